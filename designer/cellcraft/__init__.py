@@ -1,0 +1,1 @@
+"""Design neural networks in a notebook."""

@@ -1,0 +1,1 @@
+"""Runs graphs. Knows nothing of Cells, designs, foreign formats or Jupyter."""

@@ -1,0 +1,1 @@
+"""Passes that turn one graph into another, a file each."""

@@ -1,0 +1,1 @@
+"""What runs a graph: each device compiles it to a Plan."""

@@ -1,0 +1,129 @@
+"""The tensors that flow through a graph."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from cellcraft_kernel.errors import ShapeError, TraceError
+from cellcraft_kernel.graph.desc import Array, TensorDesc
+from cellcraft_kernel.graph.dims import Shape, format_shape
+
+# Filled by Operator's subclasses, which stand above this module.
+OPERATORS: dict[str, Any] = {}
+
+
+def _arithmetic(name: str, reflected: bool = False) -> Callable[[Value, Value | float], Value]:
+    def method(self: Value, other: Value | float) -> Value:
+        operand = other if isinstance(other, Value) else constant(other, self.dtype)
+        operator = OPERATORS[name]()
+        result: Value = operator(operand, self) if reflected else operator(self, operand)
+        return result
+
+    return method
+
+
+class Value:
+    """One tensor, compared by identity. It has an array unless it was only recorded.
+
+    Its array is never written to. `+ - * /` apply operators, so that gradient rules read like the
+    formulas they are; a Python number takes the other operand's dtype.
+    """
+
+    __slots__ = ("__weakref__", "_array", "desc")
+
+    def __init__(self, desc: TensorDesc, array: Array | None = None) -> None:
+        self.desc = desc
+        self._array = array
+
+    @property
+    def shape(self) -> Shape:
+        return self.desc.shape
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self.desc.sizes
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.desc.dtype
+
+    @property
+    def has_array(self) -> bool:
+        return self._array is not None
+
+    @property
+    def array(self) -> Array:
+        if self._array is None:
+            raise TraceError("A tensor's values are not known until the network runs.")
+        return self._array
+
+    __add__, __radd__ = _arithmetic("Add"), _arithmetic("Add", reflected=True)
+    __sub__, __rsub__ = _arithmetic("Sub"), _arithmetic("Sub", reflected=True)
+    __mul__, __rmul__ = _arithmetic("Mul"), _arithmetic("Mul", reflected=True)
+    __truediv__, __rtruediv__ = _arithmetic("Div"), _arithmetic("Div", reflected=True)
+
+    def __neg__(self) -> Value:
+        result: Value = OPERATORS["Neg"]()(self)
+        return result
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.desc}>"
+
+
+class Weight(Value):
+    """A tensor that outlives a run and can change: a parameter, a statistic, optimizer state.
+
+    `version` grows with every change, which tells a plan when to repack its copy. The values may be
+    deferred: not yet initialised, or newer inside the plan that is training them.
+    """
+
+    __slots__ = ("_fetch", "_lock", "trainable", "version")
+
+    def __init__(
+        self, desc: TensorDesc, fetch: Callable[[], Array], trainable: bool = True
+    ) -> None:
+        desc.check_size()
+        super().__init__(desc)
+        self._fetch: Callable[[], Array] | None = fetch
+        self._lock = threading.RLock()
+        self.trainable = trainable
+        self.version = 0
+
+    @property
+    def has_array(self) -> bool:
+        return True
+
+    @property
+    def array(self) -> Array:
+        with self._lock:
+            if self._fetch is not None:
+                self._array, self._fetch = self._fetch(), None
+            return super().array
+
+    def assign(self, values: ArrayLike) -> None:
+        """Take a copy of `values`, which must have this weight's shape."""
+        array = np.array(values, self.dtype, order="C")
+        if array.shape != self.shape:
+            raise ShapeError(
+                f"The weight is {format_shape(self.shape)}, but the new values are "
+                f"{format_shape(array.shape)}."
+            )
+        with self._lock:
+            self._array, self._fetch = array, None
+            self.version += 1
+
+    def defer(self, fetch: Callable[[], Array]) -> None:
+        """Declare that the values changed, and that `fetch` returns them as an array of its own."""
+        with self._lock:
+            self._array, self._fetch = None, fetch
+            self.version += 1
+
+
+def constant(values: ArrayLike, dtype: DTypeLike | None = None) -> Value:
+    array = np.asarray(values, dtype)
+    return Value(TensorDesc(array.shape, array.dtype), array)

@@ -1,0 +1,7 @@
+"""The operator set, a file for each family. Importing this package registers all of it."""
+
+import importlib
+import pkgutil
+
+for _family in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_family.name}")

@@ -1,0 +1,1 @@
+"""Sessions, the training loop, callbacks and metrics."""
