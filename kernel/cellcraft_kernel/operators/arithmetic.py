@@ -12,6 +12,15 @@ class Unary(Operator, abstract=True):
         return x
 
 
+class FloatUnary(Operator, abstract=True):
+    def infer(self, x: TensorDesc) -> TensorDesc:
+        if x.dtype.kind != "f":
+            raise InvalidTypeError(
+                f"expects floating-point input, not {x.dtype}. Convert it with astype(float32)."
+            )
+        return x
+
+
 class Binary(Operator, abstract=True):
     def infer(self, a: TensorDesc, b: TensorDesc) -> TensorDesc:
         if a.dtype != b.dtype:
@@ -63,3 +72,16 @@ class Div(Binary):
     def gradient(self, node: Node, dy: Value) -> list[Value]:
         a, b = node.inputs
         return [unbroadcast(dy / b, a), unbroadcast(-dy * node.output / b, b)]
+
+
+class Mod(Binary):
+    """The remainder has the divisor's sign, or with `fmod`, which floats need, the dividend's."""
+
+    fmod: bool = False
+
+    def compute(self, a: Array, b: Array) -> Array:
+        return np.asarray(np.fmod(a, b) if self.fmod else np.mod(a, b))
+
+    def gradient(self, node: Node, dy: Value) -> list[Value]:
+        a, b = node.inputs
+        return [unbroadcast(dy, a), unbroadcast(dy * (node.output - a) / b, b)]

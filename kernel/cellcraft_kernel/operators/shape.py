@@ -1,8 +1,14 @@
 """Operators that rearrange a tensor's elements."""
 
-from cellcraft_kernel.errors import ShapeError
+from itertools import accumulate
+
+import numpy as np
+
+from cellcraft_kernel.errors import InvalidTypeError, ShapeError
 from cellcraft_kernel.graph import (
+    INTERNAL,
     Array,
+    Dim,
     Node,
     Operator,
     Shape,
@@ -11,6 +17,39 @@ from cellcraft_kernel.graph import (
     format_shape,
     product,
 )
+
+
+def resolve_axis(axis: int, shape: Shape, extra: int = 0) -> int:
+    """`axis` counted from the front. `extra` is the number of axes that are about to be added."""
+    rank = len(shape) + extra
+    if not -rank <= axis < rank:
+        choice = f" Choose one from {-rank} to {rank - 1}." if rank else ""
+        raise ShapeError(f"has no axis {axis} in its input of shape {format_shape(shape)}.{choice}")
+    return axis % rank
+
+
+def splice(shape: Shape, axis: int, *sizes: Dim) -> Shape:
+    """`shape` with `sizes` in the place of one axis."""
+    axis = resolve_axis(axis, shape)
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+class Identity(Operator):
+    def infer(self, x: TensorDesc) -> TensorDesc:
+        return x
+
+    def compute(self, x: Array) -> Array:
+        return x
+
+    def gradient(self, node: Node, dy: Value) -> list[Value | None]:
+        return [dy]
+
+
+class StopGradient(Identity):
+    domain = INTERNAL
+
+    def gradient(self, node: Node, dy: Value) -> list[Value | None]:
+        return [None]
 
 
 class Reshape(Operator):
@@ -48,3 +87,50 @@ class Transpose(Operator):
 
     def gradient(self, node: Node, dy: Value) -> list[Value]:
         return [Transpose(tuple(map(self.perm.index, range(len(self.perm)))))(dy)]
+
+
+class Concat(Operator):
+    axis: int
+
+    def infer(self, first: TensorDesc, *others: TensorDesc) -> TensorDesc:
+        axis = resolve_axis(self.axis, first.shape)
+        around = splice(first.shape, axis)
+        for other in others:
+            if other.rank != first.rank or splice(other.shape, axis) != around:
+                raise ShapeError(
+                    f"cannot join {format_shape(first.shape)} and {format_shape(other.shape)} "
+                    f"along axis {self.axis}: all their other sizes must be equal."
+                )
+            if other.dtype != first.dtype:
+                raise InvalidTypeError(f"cannot join {first.dtype} and {other.dtype}.")
+        total = sum((other.shape[axis] for other in others), first.shape[axis])
+        return TensorDesc(splice(first.shape, axis, total), first.dtype)
+
+    def compute(self, *parts: Array) -> Array:
+        return np.concatenate(parts, self.axis)
+
+    def gradient(self, node: Node, dy: Value) -> tuple[Value, ...]:
+        sizes = tuple(part.shape[self.axis] for part in node.inputs)
+        return Split(self.axis, sizes).all_outputs(dy)
+
+
+class Split(Operator):
+    """`split` holds the size of each part."""
+
+    axis: int
+    split: Shape
+
+    def infer(self, x: TensorDesc) -> tuple[TensorDesc, ...]:
+        size = x.shape[resolve_axis(self.axis, x.shape)]
+        if sum(self.split) != size:
+            raise ShapeError(
+                f"cannot split the {size} elements along axis {self.axis} of "
+                f"{format_shape(x.shape)} into parts of {self.split}."
+            )
+        return tuple(TensorDesc(splice(x.shape, self.axis, part), x.dtype) for part in self.split)
+
+    def compute(self, x: Array) -> tuple[Array, ...]:
+        return tuple(np.split(x, list(accumulate(map(int, self.split[:-1]))), self.axis))
+
+    def gradient(self, node: Node, *dys: Value) -> list[Value]:
+        return [Concat(self.axis)(*dys)]
