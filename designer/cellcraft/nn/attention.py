@@ -1,0 +1,249 @@
+"""Attention, in which each step of a sequence looks at all the others, and the Transformer."""
+
+import copy
+import math
+from typing import Any
+
+from cellcraft import ops
+from cellcraft.catalogue import Attribute
+from cellcraft.catalogue.kinds import Choice, Flag, Integer, Number, optional
+from cellcraft.nn.cell import Cell, check_cell
+from cellcraft.nn.containers import CellList
+from cellcraft.nn.dense import Dense
+from cellcraft.nn.dropout import Dropout
+from cellcraft.nn.layer import COUNT, Layer, attribute, size_of_axis, weights_dtype
+from cellcraft.nn.normalization import LayerNorm
+from cellcraft.ops.initializers import HeUniform, Uniform
+from cellcraft.ops.operands import like
+from cellcraft.ops.parameter import Parameter
+from cellcraft.ops.tensor import Operand, Tensor, as_tensor
+from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, ShapeError
+from cellcraft_kernel.graph import format_shape
+
+FEATURES = size_of_axis(-1, "features")
+HEADS = "The number of heads, each of which attends with its share of the features."
+BATCH_FIRST = "Whether the input is N×T×C, and not T×N×C."
+
+
+def _dense(inputs: int, outputs: int, dtype: str, has_bias: bool = True) -> Dense:
+    """Weight and bias both start uniform within 1 / sqrt(inputs)."""
+    starts = HeUniform(math.sqrt(5)), Uniform(1 / math.sqrt(inputs))
+    return Dense(inputs, outputs, *starts, has_bias, dtype=dtype)
+
+
+def _check_heads(features: int, heads: int, field: str) -> None:
+    if features % heads:
+        raise InvalidValueError(
+            f"cannot share {features} features among {heads} heads. Set {field} to a number that "
+            f"divides {features}."
+        )
+
+
+def _penalty(mask: Tensor, scores: Tensor) -> Tensor:
+    """What a mask adds to the scores: −∞ where it is true, or its own numbers."""
+    if mask.dtype == "bool":
+        return ops.where(mask, -math.inf, ops.zeros((), scores.dtype))
+    if mask.value.dtype.kind != "f":
+        raise InvalidTypeError(f"expects a mask of booleans or floats, not {mask.value.dtype}.")
+    return mask.astype(scores.dtype)
+
+
+class MultiheadAttention(Layer, family="attention", outputs=("attn_output", "attn_weights")):
+    """For each query, a mean of the values, weighted by how well their keys match it.
+
+    It gives `(output, weights)`, or `(output,)` without `need_weights`. A true element of a mask
+    hides a key.
+    """
+
+    embed_dim: int = attribute(COUNT, "The number of features.", follows=FEATURES)
+    num_heads: int = attribute(COUNT, HEADS, palette=1, common=True)
+    dropout: float = attribute(Number(0, 1), "The share of the weights dropped.", default=0.0)
+    has_bias: bool = attribute(Flag(), "Whether the projections have biases.", default=True)
+    add_bias_kv: bool = attribute(Choice(False), "No learned key is added.", default=False)
+    add_zero_attn: bool = attribute(Choice(False), "No key of zeros is added.", default=False)
+    kdim: int | None = attribute(optional(COUNT), "The keys' features, if other.", default=None)
+    vdim: int | None = attribute(optional(COUNT), "The values' features, if other.", default=None)
+    batch_first: bool = attribute(Flag(), BATCH_FIRST, default=False, palette=True)
+    dtype: Any = weights_dtype(default="float32")
+
+    adjustable = ("num_heads", "dropout", "batch_first")
+
+    def check(self) -> None:
+        _check_heads(self.embed_dim, self.num_heads, "num_heads")
+
+    def setup(self) -> None:
+        size = self.embed_dim
+        widths = {"q": size, "k": self.kdim or size, "v": self.vdim or size}
+        shapes = {f"{part}_proj_weight": (size, width) for part, width in widths.items()}
+        self.in_proj_weight: Parameter | None = None
+        if set(widths.values()) == {size}:
+            shapes = {"in_proj_weight": (3 * size, size)}
+        for name, shape in shapes.items():
+            setattr(self, name, Parameter.starting_as("xavier_uniform", shape, self.dtype))
+        self.in_proj_bias = (
+            Parameter.starting_as("zeros", (3 * size,), self.dtype) if self.has_bias else None
+        )
+        self.out_proj = _dense(size, size, self.dtype, self.has_bias)
+
+    def _project(self, inputs: list[Tensor], is_self_attention: bool) -> list[Tensor]:
+        """The queries, keys and values, each as N × heads × T × features of a head."""
+        size, packed, bias = self.embed_dim, self.in_proj_weight, self.in_proj_bias
+        if packed is not None and is_self_attention:
+            parts = ops.dense(inputs[0].flatten(0, 1), packed, bias).split(size, 1)
+        else:
+            separate = (getattr(self, f"{part}_proj_weight") for part in "qkv")
+            weights = separate if packed is None else packed.split(size)
+            biases = (None,) * 3 if bias is None else bias.split(size)
+            parts = tuple(map(ops.dense, inputs, weights, biases))
+        order = (0, 2, 1, 3) if self.batch_first else (1, 2, 0, 3)
+        return [
+            part.reshape(*x.shape[:2], self.num_heads, size // self.num_heads).permute(order)
+            for part, x in zip(parts, inputs, strict=True)
+        ]
+
+    def _masked(self, scores: Tensor, padding: Operand | None, mask: Operand | None) -> Tensor:
+        batch, heads, queries, keys = scores.shape
+        shapes = {
+            "attn_mask": {
+                (queries, keys): (queries, keys),
+                (batch * heads, queries, keys): scores.shape,
+            },
+            "key_padding_mask": {(batch, keys): (batch, 1, 1, keys)},
+        }
+        for (name, aligned), given in zip(shapes.items(), (mask, padding), strict=True):
+            if given is not None:
+                hidden = as_tensor(given)
+                if hidden.shape not in aligned:
+                    raise ShapeError(
+                        f"expects {name} of shape {' or '.join(map(format_shape, aligned))}, but "
+                        f"got {format_shape(hidden.shape)}."
+                    )
+                scores = scores + _penalty(hidden, scores).reshape(aligned[hidden.shape])
+        return scores
+
+    def construct(
+        self,
+        query: Operand,
+        key: Operand,
+        value: Operand,
+        key_padding_mask: Operand | None = None,
+        need_weights: bool = True,
+        attn_mask: Operand | None = None,
+        average_attn_weights: bool = True,
+    ) -> tuple[Tensor, ...]:
+        inputs = [Tensor.wrap(like(x, self.out_proj.weight.value)) for x in (query, key, value)]
+        for x, field in zip(inputs, ("embed_dim", "kdim", "vdim"), strict=True):
+            self.expect_axes(x.value, "N×T×C" if self.batch_first else "T×N×C")
+            self.expect_size(field, getattr(self, field) or self.embed_dim, x.shape[2])
+        is_self_attention = inputs[0].value is inputs[1].value is inputs[2].value
+        queries, keys, values = self._project(inputs, is_self_attention)
+        if queries.shape[0] != keys.shape[0] or keys.shape != values.shape:
+            raise ShapeError(
+                "expects one batch size, and as many keys as values, but got "
+                f"{', '.join(format_shape(x.shape) for x in inputs)}."
+            )
+
+        scores = queries @ keys.swapaxes(2, 3) * (1 / math.sqrt(queries.shape[3]))
+        weights = ops.softmax(self._masked(scores, key_padding_mask, attn_mask))
+        weights = ops.dropout(weights, self.dropout, self.training)
+        heads = (weights @ values).permute((0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3))
+        output = self.out_proj(heads.reshape(inputs[0].shape))
+        if not need_weights:
+            return (output,)
+        return output, weights.mean(1) if average_attn_weights else weights
+
+    def extend_repr(self) -> str:
+        return f"embed_dim={self.embed_dim}, num_heads={self.num_heads}"
+
+
+class FeedForwardActivation(Choice):
+    """ReLU or the exact GELU, by name or as the function or the layer that computes it."""
+
+    def parse(self, value: Any) -> Any:
+        layer = type(value).__name__ if isinstance(value, Layer) else None
+        if value is ops.relu or layer == "ReLU":
+            return "relu"
+        if value is ops.gelu or (layer == "GELU" and not value.approximate):
+            return "gelu"
+        return super().parse(value)
+
+
+class TransformerEncoderLayer(Layer, family="attention"):
+    """Self-attention and then a small network at each step, both with a residual and a norm."""
+
+    d_model: int = attribute(COUNT, "The number of features.", follows=FEATURES)
+    nhead: int = attribute(COUNT, HEADS, palette=1, common=True)
+    dim_feedforward: int = attribute(
+        COUNT, "The width of the network at each step.", default=2048, palette=128, common=True
+    )
+    dropout: Any = attribute(Number(0, 1), "The share dropped, in four places.", default=0.1)
+    activation: Any = attribute(
+        FeedForwardActivation("relu", "gelu"), "That network's activation.", default="relu"
+    )
+    layer_norm_eps: float = attribute(Number(0), "The norms' epsilon.", default=1e-5)
+    batch_first: bool = attribute(Flag(), BATCH_FIRST, default=False, palette=True)
+    norm_first: bool = attribute(Flag(), "Whether each norm precedes its part.", default=False)
+    dtype: Any = weights_dtype(default="float32")
+
+    adjustable = ("activation", "norm_first")
+
+    def check(self) -> None:
+        _check_heads(self.d_model, self.nhead, "nhead")
+
+    def setup(self) -> None:
+        size, share, dtype = self.d_model, self.dropout, self.dtype
+        self.self_attn = MultiheadAttention(
+            size, self.nhead, share, batch_first=self.batch_first, dtype=dtype
+        )
+        self.dense1 = _dense(size, self.dim_feedforward, dtype)
+        self.set_child("dropout", Dropout(p=share))
+        self.dense2 = _dense(self.dim_feedforward, size, dtype)
+        self.norm1 = LayerNorm((size,), epsilon=self.layer_norm_eps, dtype=dtype)
+        self.norm2 = LayerNorm((size,), epsilon=self.layer_norm_eps, dtype=dtype)
+        self.dropout1 = Dropout(p=share)
+        self.dropout2 = Dropout(p=share)
+
+    def construct(
+        self,
+        src: Operand,
+        src_mask: Operand | None = None,
+        src_key_padding_mask: Operand | None = None,
+    ) -> Any:
+        def attend(x: Tensor) -> Any:
+            return self.dropout1(self.self_attn(x, x, x, src_key_padding_mask, False, src_mask)[0])
+
+        def feed_forward(x: Tensor) -> Any:
+            hidden = getattr(ops, self.activation)(self.dense1(x))
+            return self.dropout2(self.dense2(self.dropout(hidden)))
+
+        x = Tensor.wrap(like(src, self.dense1.weight.value))
+        self.expect_axes(x.value, "N×T×C" if self.batch_first else "T×N×C")
+        self.expect_size("d_model", self.d_model, x.shape[2])
+        for part, norm in ((attend, self.norm1), (feed_forward, self.norm2)):
+            x = x + part(norm(x)) if self.norm_first else norm(x + part(x))
+        return x
+
+
+class TransformerEncoder(Cell):
+    """A stack of copies of `encoder_layer`, and an optional norm after them."""
+
+    def __init__(
+        self, encoder_layer: TransformerEncoderLayer, num_layers: int, norm: Cell | None = None
+    ) -> None:
+        super().__init__()
+        count = Attribute(Integer(1, 1000), "", name="num_layers").parse(
+            num_layers, "TransformerEncoder"
+        )
+        check_cell(encoder_layer, self)
+        self.layers = CellList([copy.deepcopy(encoder_layer) for _ in range(count)])
+        self.norm = norm
+
+    def construct(
+        self,
+        src: Operand,
+        src_mask: Operand | None = None,
+        src_key_padding_mask: Operand | None = None,
+    ) -> Any:
+        for layer in self.layers:
+            src = layer(src, src_mask, src_key_padding_mask)
+        return src if self.norm is None else self.norm(src)

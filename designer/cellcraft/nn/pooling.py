@@ -1,0 +1,127 @@
+"""Pooling: smaller images or signals, by the maximum or the mean under a window."""
+
+from collections.abc import Sequence
+
+from cellcraft import ops
+from cellcraft.catalogue.kinds import Choice, Flag, Integer
+from cellcraft.nn.layer import COUNT, Layer, attribute, channels_first
+from cellcraft.ops.nn_ops import CEIL_MODE, COUNT_PADDING, DILATION, KERNEL, OUTPUT_SIZE, PADDING
+from cellcraft.ops.operands import floating
+from cellcraft.ops.tensor import Operand, Tensor
+from cellcraft.ops.windows import PAD_MODE, PAIR, Extent, check_padding, pair, window
+from cellcraft_kernel.errors import InvalidValueError
+from cellcraft_kernel.graph import Value
+from cellcraft_kernel.operators.pooling import AveragePool, MaxPool
+from cellcraft_kernel.operators.shape import Reshape
+from cellcraft_kernel.operators.windows import Window
+
+LENGTH = "The window's length."
+STRIDE = "How far the window moves at each step. The default is 1, not the window's size."
+MODE = "'valid' pads nothing, 'same' keeps the size (at stride 1), 'pad' uses padding."
+ENDS = "With pad_mode 'pad': the cells added at each end."
+NO_INDICES = "Only the maxima are returned."
+
+
+class Pool(Layer):
+    def check(self) -> None:
+        check_padding(self.pad_mode, self.padding)
+        spread = max(pair(self.attribute_values.get("dilation", 1))) > 1
+        if self.pad_mode != "pad" and (self.ceil_mode or spread):
+            raise InvalidValueError("needs pad_mode='pad' for ceil_mode or a dilation.")
+
+    def pool(self, x: Value, geometry: Window) -> Value:
+        if "count_include_pad" not in self.attributes:
+            return MaxPool(*geometry, self.ceil_mode)(x)
+        counts_padding = self.count_include_pad and self.pad_mode == "pad"
+        return AveragePool(*geometry, self.ceil_mode, counts_padding)(x)
+
+    def pool_images(self, images: Operand, dilation: Extent) -> Tensor:
+        x = floating(images)
+        self.expect_axes(x, "N×C×H×W")
+        extents = self.kernel_size, self.stride, dilation
+        return Tensor.wrap(self.pool(x, window(x.shape[2:], *extents, self.pad_mode, self.padding)))
+
+    def pool_signals(self, signals: Operand, dilation: int) -> Tensor:
+        """As images of height 1."""
+        x = floating(signals)
+        self.expect_axes(x, "N×C×L")
+        x = Reshape((*x.shape[:2], 1, x.shape[2]))(x)
+        extents = (1, self.kernel_size), (1, self.stride), (1, dilation)
+        geometry = window(x.shape[2:], *extents, self.pad_mode, (0, self.padding))
+        return Tensor.wrap(self.pool(x, geometry)).squeeze(2)
+
+    def extend_repr(self) -> str:
+        mode = self.pad_mode.upper()
+        return f"kernel_size={self.kernel_size}, stride={self.stride}, pad_mode={mode}"
+
+
+class MaxPool2d(Pool, family="pooling"):
+    """Shrinks images by keeping the largest value under each position of a window."""
+
+    kernel_size: Extent = attribute(PAIR, KERNEL.help, default=1, palette=2, common=True)
+    stride: Extent = attribute(PAIR, STRIDE, default=1, palette=2, common=True)
+    pad_mode: str = attribute(PAD_MODE, MODE, default="valid")
+    padding: Extent = attribute(PADDING.kind, PADDING.help, default=0)
+    dilation: Extent = attribute(PAIR, DILATION.help, default=1)
+    return_indices: bool = attribute(Choice(False), NO_INDICES, default=False)
+    ceil_mode: bool = attribute(Flag(), CEIL_MODE.help, default=False)
+    data_format: str = channels_first(default="NCHW")
+
+    def construct(self, x: Operand) -> Tensor:
+        return self.pool_images(x, self.dilation)
+
+
+class AvgPool2d(Pool, family="pooling"):
+    """Shrinks images by taking the mean under each position of a window."""
+
+    kernel_size: Extent = attribute(PAIR, KERNEL.help, default=1, palette=2, common=True)
+    stride: Extent = attribute(PAIR, STRIDE, default=1, palette=2, common=True)
+    pad_mode: str = attribute(PAD_MODE, MODE, default="valid")
+    padding: Extent = attribute(PADDING.kind, PADDING.help, default=0)
+    ceil_mode: bool = attribute(Flag(), CEIL_MODE.help, default=False)
+    count_include_pad: bool = attribute(Flag(), COUNT_PADDING.help, default=True)
+    divisor_override: None = attribute(Choice(None), "The divisor is the count.", default=None)
+    data_format: str = channels_first(default="NCHW")
+
+    def construct(self, x: Operand) -> Tensor:
+        return self.pool_images(x, 1)
+
+
+class AdaptiveAvgPool2d(Layer, family="pooling"):
+    """Averages images of any size down to a given one."""
+
+    output_size: int | Sequence[int | None] = attribute(
+        OUTPUT_SIZE.kind, OUTPUT_SIZE.help, palette=1, common=True
+    )
+
+    def construct(self, input: Operand) -> Tensor:
+        return ops.adaptive_avg_pool2d(input, self.output_size)
+
+
+class MaxPool1d(Pool, family="pooling"):
+    """Shortens signals by keeping the largest value under each position of a window."""
+
+    kernel_size: int = attribute(COUNT, LENGTH, default=1, palette=2, common=True)
+    stride: int = attribute(COUNT, STRIDE, default=1, palette=2, common=True)
+    pad_mode: str = attribute(PAD_MODE, MODE, default="valid")
+    padding: int = attribute(Integer(0), ENDS, default=0)
+    dilation: int = attribute(COUNT, DILATION.help, default=1)
+    return_indices: bool = attribute(Choice(False), NO_INDICES, default=False)
+    ceil_mode: bool = attribute(Flag(), CEIL_MODE.help, default=False)
+
+    def construct(self, x: Operand) -> Tensor:
+        return self.pool_signals(x, self.dilation)
+
+
+class AvgPool1d(Pool, family="pooling"):
+    """Shortens signals by taking the mean under each position of a window."""
+
+    kernel_size: int = attribute(COUNT, LENGTH, default=1, palette=2, common=True)
+    stride: int = attribute(COUNT, STRIDE, default=1, palette=2, common=True)
+    pad_mode: str = attribute(PAD_MODE, MODE, default="valid")
+    padding: int = attribute(Integer(0), ENDS, default=0)
+    ceil_mode: bool = attribute(Flag(), CEIL_MODE.help, default=False)
+    count_include_pad: bool = attribute(Flag(), COUNT_PADDING.help, default=True)
+
+    def construct(self, x: Operand) -> Tensor:
+        return self.pool_signals(x, 1)

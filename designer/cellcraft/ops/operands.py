@@ -1,0 +1,72 @@
+"""From what users pass at a port to the kernel Values that operators take."""
+
+import numpy as np
+
+from cellcraft.ops.dtypes import NumpyType, float32, promote, promote_with_number
+from cellcraft.ops.tensor import Operand, Tensor, to_array
+from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
+from cellcraft_kernel.graph import Symbolic, Value, constant
+from cellcraft_kernel.operators.indexing import Range
+from cellcraft_kernel.operators.logic import cast
+from cellcraft_kernel.operators.shape import Reshape
+
+NUMBERS = (int, float, np.number, np.bool_, Symbolic)
+
+
+def value_of(operand: Operand) -> Value:
+    if isinstance(operand, Tensor):
+        return operand.value
+    if isinstance(operand, Symbolic):
+        return Reshape(())(Range(operand, operand + 1)())
+    return constant(to_array(operand))
+
+
+def floating(operand: Operand) -> Value:
+    """The operand, as float32 if it holds integers or booleans."""
+    value = value_of(operand)
+    return value if value.dtype.kind == "f" else cast(value, float32.dtype)
+
+
+def numeric(operand: Operand) -> Value:
+    """The operand, as int64 if it holds booleans."""
+    value = value_of(operand)
+    return cast(value, "int64") if value.dtype.kind == "b" else value
+
+
+def like(operand: Operand, weight: Value) -> Value:
+    """An input for something with weights: any floating-point dtype is converted to theirs."""
+    value = value_of(operand)
+    if value.dtype.kind != "f":
+        raise InvalidTypeError(
+            f"expects {weight.dtype} input, not {value.dtype}. Convert it with "
+            f"astype({weight.dtype})."
+        )
+    return cast(value, weight.dtype)
+
+
+def promoted(*operands: Operand, to_float: bool = False) -> list[Value]:
+    """The operands in the one dtype that MindSpore's rules of promotion give them."""
+    values = [None if isinstance(each, NUMBERS) else value_of(each) for each in operands]
+    dtype: NumpyType | None = None
+    for value in values:
+        if value is not None:
+            dtype = value.dtype if dtype is None else promote(dtype, value.dtype)
+    dtype = np.dtype(bool) if dtype is None else dtype
+    for operand, value in zip(operands, values, strict=True):
+        if value is None:
+            dtype = promote_with_number(dtype, operand)
+    if to_float and dtype.kind != "f":
+        dtype = float32.dtype
+    return [
+        _number(operand, dtype) if value is None else cast(value, dtype)
+        for operand, value in zip(operands, values, strict=True)
+    ]
+
+
+def _number(number: Operand, dtype: NumpyType) -> Value:
+    if isinstance(number, Symbolic):
+        return cast(value_of(number), dtype)
+    try:
+        return constant(number.item() if isinstance(number, np.generic) else number, dtype)
+    except OverflowError:
+        raise InvalidValueError(f"cannot hold {number!r} in {dtype}. Use a wider dtype.") from None
