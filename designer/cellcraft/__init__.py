@@ -1,1 +1,92 @@
 """Design neural networks in a notebook."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from cellcraft import common, context, nn, ops
+from cellcraft.context import GRAPH_MODE, PYNATIVE_MODE, get_context, jit, set_context, set_device
+from cellcraft.ops import dtypes as dtype
+from cellcraft.ops.autodiff import grad, value_and_grad
+from cellcraft.ops.dtypes import (
+    bool_,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from cellcraft.ops.parameter import Parameter, ParameterTuple
+from cellcraft.ops.tensor import Tensor
+from cellcraft_kernel.errors import CellcraftError
+from cellcraft_kernel.graph import TensorDesc, set_seed
+
+if TYPE_CHECKING:
+    from cellcraft import data, templates
+    from cellcraft.front import Design
+    from cellcraft.model import Model
+    from cellcraft_widgets import Designer
+
+# Loaded on first use, to keep `import cellcraft` quick. A module stands for itself.
+_LAZY = {
+    "Design": "cellcraft.front",
+    "Designer": "cellcraft_widgets",
+    "Model": "cellcraft.model",
+    "data": "cellcraft.data",
+    "templates": "cellcraft.templates",
+}
+
+__all__ = [
+    "GRAPH_MODE",
+    "PYNATIVE_MODE",
+    "CellcraftError",
+    "Design",
+    "Designer",
+    "Model",
+    "Parameter",
+    "ParameterTuple",
+    "Tensor",
+    "TensorDesc",
+    "bool_",
+    "common",
+    "context",
+    "data",
+    "dtype",
+    "float16",
+    "float32",
+    "float64",
+    "get_context",
+    "grad",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "jit",
+    "nn",
+    "ops",
+    "set_context",
+    "set_device",
+    "set_seed",
+    "templates",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "value_and_grad",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'cellcraft' has no attribute {name!r}")
+    module = importlib.import_module(_LAZY[name])
+    return module if module.__name__ == f"{__name__}.{name}" else getattr(module, name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

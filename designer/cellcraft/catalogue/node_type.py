@@ -23,9 +23,9 @@ class Follows:
 class Attribute:
     kind: Kind
     help: str
-    default: Any = MISSING
+    default: Any = field(default_factory=lambda: MISSING)
     """MindSpore's default. Without one, the attribute must be given."""
-    palette: Any = MISSING
+    palette: Any = field(default_factory=lambda: MISSING)
     """What a node starts with in a design, where that is not the default."""
     follows: Follows | None = None
     common: bool = False
@@ -33,6 +33,11 @@ class Attribute:
     initializes: str | None = None
     """The parameter whose starting values it chooses."""
     name: str = ""
+
+    @property
+    def is_inferred(self) -> bool:
+        """Whether a design takes it from the input while it is not set."""
+        return self.follows is not None and self.default is MISSING
 
     def parse(self, value: Any, owner: str) -> Any:
         try:

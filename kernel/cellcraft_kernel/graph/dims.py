@@ -104,9 +104,11 @@ def product(dims: Iterable[Dim]) -> Dim:
 
 
 def substitute(value: Any, sizes: Mapping[str, Any]) -> Any:
-    """Replace the symbols in a dimension, or in tuples of them. Anything else stays as it is."""
+    """Replace the symbols in a dimension, or in tuples and slices of them."""
     if isinstance(value, tuple):
         return tuple(substitute(item, sizes) for item in value)
+    if isinstance(value, slice):
+        return slice(*substitute((value.start, value.stop, value.step), sizes))
     if not isinstance(value, Symbolic):
         return value
 
@@ -116,6 +118,21 @@ def substitute(value: Any, sizes: Mapping[str, Any]) -> Any:
         return substitute(factor.dividend, sizes) // substitute(factor.divisor, sizes)
 
     return sum(scale * math.prod(map(evaluate, factors)) for factors, scale in value.terms)
+
+
+def symbols_in(value: Any) -> set[str]:
+    """The names of the symbols in a dimension, or in tuples and slices of them."""
+    match value:
+        case tuple():
+            return set().union(*map(symbols_in, value))
+        case slice(start=start, stop=stop, step=step):
+            return symbols_in((start, stop, step))
+        case Quotient(dividend, divisor):
+            return symbols_in((dividend, divisor))
+        case Symbolic(terms):
+            factors = tuple(factor for factors, _ in terms for factor in factors)
+            return {factor for factor in factors if isinstance(factor, str)} | symbols_in(factors)
+    return set()
 
 
 def format_shape(shape: Iterable[object]) -> str:

@@ -1,0 +1,222 @@
+"""One class from all the instances that share its name.
+
+Each instance has its own statements. They are aligned as a diff would align them: a value that
+differs becomes an argument, and a statement that only some instances have goes under an `if`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass, field
+from difflib import SequenceMatcher
+from itertools import groupby
+from typing import Any
+
+from cellcraft.codegen.identifiers import GLOBALS, Namespace
+from cellcraft.codegen.statements import Statement
+from cellcraft.codegen.syntax import (
+    Either,
+    Expr,
+    Group,
+    Hole,
+    Mark,
+    Page,
+    call,
+    literal,
+    outline,
+    text_of,
+    with_keyword,
+)
+
+Versions = dict[str, Statement]
+"""One statement as each instance that has it wrote it, by the instance's id."""
+
+
+def align(scripts: Mapping[str, list[Statement]]) -> list[Versions]:
+    """A list in which each instance finds its own statements, in order."""
+    if len(scripts) == 1:
+        return [{id: statement} for id, script in scripts.items() for statement in script]
+    variants: dict[tuple[str, ...], list[str]] = {}
+    for id, script in scripts.items():
+        variants.setdefault(tuple(map(outline, script)), []).append(id)
+    merged: list[tuple[str, Versions]] = []
+    for outlines, ids in variants.items():
+        own = [(text, {id: scripts[id][i] for id in ids}) for i, text in enumerate(outlines)]
+        matcher = SequenceMatcher(None, [text for text, _ in merged], outlines, autojunk=False)
+        earlier, merged = merged, []
+        for tag, start, end, own_start, own_end in matcher.get_opcodes():
+            theirs, mine = earlier[start:end], own[own_start:own_end]
+            if tag == "equal":
+                merged += [(a[0], a[1] | b[1]) for a, b in zip(theirs, mine, strict=True)]
+            else:
+                merged += theirs + mine
+    return [versions for _, versions in merged]
+
+
+@dataclass
+class Column:
+    """An argument of the constructor: its value in each instance that needs it."""
+
+    hint: str
+    values: dict[str, Any]
+    default: Any = field(default_factory=lambda: MISSING)
+    kept_as: str = ""
+    """The attribute that keeps it for `construct`, if that uses it."""
+
+
+class ClassWriter:
+    def __init__(self, name: str, ids: list[str], attributes: set[str], classes: set[str]) -> None:
+        self.name, self._ids = name, ids
+        self._locals = Namespace({*GLOBALS, *classes})
+        self._attributes = Namespace(attributes)
+        self._columns: dict[str, Column] = {}
+        self._latest: list[str] = []
+        self._in_method = False
+        self._constructor: list[tuple[int, Expr]] = []
+        self._method: list[tuple[int, Expr]] = []
+
+    def merge(
+        self, constructors: Mapping[str, list[Statement]], bodies: Mapping[str, list[Statement]]
+    ) -> None:
+        self._constructor = self._lines(align(constructors))
+        self._in_method = True
+        self._method = self._lines(align(bodies))
+
+    def _lines(self, aligned: list[Versions]) -> list[tuple[int, Expr]]:
+        lines: list[tuple[int, Expr]] = []
+        everyone = frozenset(self._ids)
+        open_condition: frozenset[str] | None = None
+        for owners, run in groupby(aligned, frozenset):
+            statements = list(run)
+            if owners == everyone:
+                open_condition = None
+            elif open_condition is not None and owners == everyone - open_condition:
+                lines.append((0, "else:"))
+                open_condition = None
+            else:
+                lines.append((0, f"if {self._condition(owners, statements[0])}:"))
+                open_condition = owners
+            for versions in statements:
+                for depth in range(len(next(iter(versions.values())))):
+                    line = self.fill({id: parts[depth] for id, parts in versions.items()})
+                    lines.append((depth + (owners != everyone), line or ""))
+        return lines
+
+    def _condition(self, owners: frozenset[str], first: Versions) -> str:
+        values = {id: id in owners for id in self._ids}
+        for name, column in self._columns.items():
+            if column.default is False and column.values == values:
+                return self._use(name)
+            if column.default is False and column.values == {k: not v for k, v in values.items()}:
+                return f"not {self._use(name)}"
+        member = re.search(r"self\.(\w+)", outline(next(iter(first.values()))))
+        hint = f"{'use' if self._in_method else 'has'}_{member[1]}" if member else "variant"
+        return self._use(self._new(Column(hint, values, default=False)))
+
+    def _new(self, column: Column) -> str:
+        name = self._locals.claim(column.hint)
+        self._columns[name] = column
+        return name
+
+    def _use(self, name: str) -> str:
+        self._latest = [name, *(other for other in self._latest if other != name)]
+        if not self._in_method:
+            return name
+        column = self._columns[name]
+        column.kept_as = column.kept_as or self._attributes.claim(name)
+        return f"self.{column.kept_as}"
+
+    def fill(self, versions: Mapping[str, Any]) -> Expr | None:
+        """One expression for all versions. None stands for an argument that is left out."""
+        first = next(iter(versions.values()))
+        match first:
+            case str():
+                return first
+            case Mark():
+                return Mark(tuple(id for mark in versions.values() for id in mark.ids))
+            case Hole():
+                return self._fill_hole(versions)
+            case Either():
+                agree = len({outline(each.simple) for each in versions.values()}) == 1
+                return self.fill({k: v.simple if agree else v.general for k, v in versions.items()})
+            case Group():
+                items = self._fill_each({id: group.items for id, group in versions.items()})
+                if first.may_repeat and len(items) > 2 and len(set(map(text_of, items))) == 1:
+                    marks = tuple(_marks(item) for item in items[1:])
+                    items = [(marks, items[0], f" for _ in range({len(items)})")]
+                return Group(first.opening, tuple(items), first.closing)
+        return tuple(self._fill_each(versions))
+
+    def _fill_each(self, versions: Mapping[str, tuple[Expr, ...]]) -> list[Expr]:
+        columns = zip(*versions.values(), strict=True)
+        filled = (self.fill(dict(zip(versions, parts, strict=True))) for parts in columns)
+        return [part for part in filled if part is not None]
+
+    def _fill_hole(self, holes: Mapping[str, Hole]) -> Expr | None:
+        first = next(iter(holes.values()))
+        values = {id: hole.value for id, hole in holes.items()}
+        varies = first.is_argument or len(set(map(repr, values.values()))) > 1
+        partial = len(values) < len(self._ids)
+        fitting = [
+            name
+            for name in self._latest
+            if all(repr(self._columns[name].values.get(id)) == repr(v) for id, v in values.items())
+            and self._columns[name].default is not False
+        ]
+        named = [name for name in fitting if self._columns[name].hint == first.hint]
+        expr: Expr
+        if named and (varies or partial):
+            expr = self._use(named[0])
+        elif fitting and ((varies and not first.is_argument) or (partial and first.is_size)):
+            expr = self._use(fitting[0])
+        elif varies:
+            expr = self._use(self._new(Column(first.hint, values, None if partial else MISSING)))
+        elif first.default is not MISSING and repr(first.value) == repr(first.default):
+            return None
+        else:
+            expr = literal(first.value)
+        return with_keyword(first.keyword, expr) if first.keyword else expr
+
+    def _signature(self) -> list[tuple[str, Column]]:
+        return sorted(self._columns.items(), key=lambda item: item[1].default is not MISSING)
+
+    def construct(self, id: str) -> Expr:
+        """The call that makes one of the instances."""
+        holes = [
+            Hole(
+                column.values.get(id),
+                name,
+                "" if column.default is MISSING else name,
+                column.default,
+            )
+            for name, column in self._signature()
+        ]
+        return call(self.name, *holes)
+
+    def write(self, page: Page, base: str, method: Expr, ending: list[str]) -> None:
+        page.write(f"class {self.name}({base}):")
+        kept = [f"self.{c.kept_as} = {name}" for name, c in self._columns.items() if c.kept_as]
+        if self._constructor or kept or ending:
+            parameters = [
+                name if column.default is MISSING else f"{name}={column.default}"
+                for name, column in self._signature()
+            ]
+            page.write(call("def __init__", "self", *parameters), 1, ":")
+            for line in ("super().__init__()", *kept):
+                page.write(line, 2)
+            for depth, expr in self._constructor:
+                page.write(expr, 2 + depth)
+            for line in ending:
+                page.write(line, 2)
+            page.write("")
+        page.write(method, 1, ":")
+        for depth, expr in self._method:
+            page.write(expr, 2 + depth)
+
+
+def _marks(expr: Expr) -> tuple[Expr, ...]:
+    if isinstance(expr, Mark):
+        return (expr,)
+    parts = expr.items if isinstance(expr, Group) else expr if isinstance(expr, tuple) else ()
+    return tuple(mark for part in parts for mark in _marks(part))

@@ -1,0 +1,164 @@
+"""A whole module: imports, a class for each block, and `load`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from cellcraft.codegen.classes import ClassWriter
+from cellcraft.codegen.identifiers import GLOBALS, Namespace
+from cellcraft.codegen.statements import Body, Members
+from cellcraft.codegen.syntax import Expr, Page, call, literal, text_of
+from cellcraft.codegen.target import Target
+from cellcraft.design.cells import only_member_of
+from cellcraft.design.editor import DesignEditor
+from cellcraft.design.instances import NodeInfo
+from cellcraft.design.listing import Listing
+from cellcraft.ops.parameter import Parameter
+
+
+class Program:
+    def __init__(self, design: DesignEditor, target: Target, training: bool, stem: str) -> None:
+        design.require_runnable()
+        self._target, self._root = target, design.root
+        self._members = Members(target, self._construct_block)
+        self._writers: dict[str, ClassWriter] = {}
+        self._held = design.held_weights()
+        self._included = list(self._members_under(self._root))
+        self.weights_name = f"{stem}.{target.weights_suffix}"
+
+        page = Page()
+        constructor = self._write_network(page)
+        file_name = text_of(literal(self.weights_name))
+        page.write_text(target.loader(constructor, file_name))
+        if training:
+            page.write_text(f"\n\n{target.training_script(constructor, design.settings)}")
+        code = "\n".join(page.lines)
+        head = self._head(code)
+        offset = head.count("\n")
+        lines = {id: sorted({row + offset for row in rows}) for id, rows in page.marks.items()}
+        self.listing = Listing(f"{head}{code}\n", lines)
+
+    def _members_under(self, holder: NodeInfo) -> Iterator[NodeInfo]:
+        for info in self._members.of(holder) if holder.kind == "block" else holder.children:
+            yield info
+            yield from self._members_under(info)
+
+    def _construct_block(self, info: NodeInfo) -> Expr:
+        return self._writers[info.id].construct(info.id)
+
+    def _write_network(self, page: Page) -> str:
+        """Write the classes, each before its first use, and return what makes the network."""
+        target, whole = self._target, only_member_of(self._root)
+        groups = _classes([info for info in self._included if info.kind == "block"])
+        space = Namespace({*GLOBALS, *target.definitions, "net"})
+        top = "build" if whole else space.claim(self._root.type)
+        names = [space.claim(instances[0].type) for instances in groups]
+        for name, instances in zip([*names, top], [*groups, [self._root]], strict=True):
+            is_root = instances[0] is self._root
+            ending = list(self._ending()) if is_root else []
+            attributes = {self._members.name(m) for i in instances for m in self._members.of(i)}
+            ids = [instance.id for instance in instances]
+            writer = ClassWriter(name, ids, attributes | target.reserved, space.taken)
+            if is_root and whole:
+                page.write("def build():")
+                made = writer.fill({"": self._members.construct(whole)}) or ""
+                page.write(("net = " if ending else "return ", made), 1)
+                for line in [*ending, "return net"] if ending else ():
+                    page.write(line, 1)
+            else:
+                bodies = {i.id: Body(i, self._members, space.taken) for i in instances}
+                writer.merge(
+                    {instance.id: self._members.assignments(instance) for instance in instances},
+                    {id: body.statements() for id, body in bodies.items()},
+                )
+                method = call(f"def {target.method}", "self", *bodies[ids[0]].parameters)
+                writer.write(page, target.base_class, method, ending)
+                self._writers |= dict.fromkeys(ids, writer)
+            page.write_text("\n")
+        return top
+
+    def _parameters(self) -> Iterator[tuple[NodeInfo, str, Parameter]]:
+        for info in self._included:
+            for slot in info.slots:
+                yield info, slot, self._held[f"{info.id}:{slot}"][1]
+
+    def _ending(self) -> Iterator[str]:
+        """Starting values, shared weights and frozen ones, which belong to no one class."""
+        target, reach = self._target, self._members.reach
+        yield from target.finish(self._root, self._included, reach)
+        first: dict[int, str] = {}
+        for info, slot, parameter in self._parameters():
+            place = ".".join(filter(None, (reach(info), target.slot_name(info, slot))))
+            if first.setdefault(id(parameter), place) != place:
+                yield f"{place} = {first[id(parameter)]}"
+            elif info.slots[slot].trainable and not parameter.requires_grad:
+                if not (info.frozen and info.is_cell):
+                    yield f"{place}.requires_grad = False"
+        for info in self._included:
+            if info.frozen and info.is_cell and not (info.parent and info.parent.frozen):
+                yield from target.freeze(reach(info))
+
+    def weights(self) -> bytes:
+        """The weights under the names, and in the shapes, that the code gives them."""
+        arrays, shared = {}, {}
+        first: dict[int, str] = {}
+        for info, slot, parameter in self._parameters():
+            parts = (*self._members.path(info), self._target.slot_name(info, slot))
+            name = ".".join(filter(None, parts))
+            if first.setdefault(id(parameter), name) == name:
+                arrays[name] = self._target.convert(info, slot, parameter.value.array)
+            else:
+                shared[name] = first[id(parameter)]
+        return self._target.write_weights(arrays, shared)
+
+    def _head(self, code: str) -> str:
+        """The imports and the definitions that the code uses."""
+        used, definitions = _names_in(code), []
+        for name, text in reversed(list(self._target.definitions.items())):
+            if name in used:
+                definitions.insert(0, f"{text.strip()}\n\n\n")
+                used |= _names_in(text)
+        sections = []
+        for section in self._target.imports:
+            lines = []
+            for line in section:
+                start, _, names = line.partition("import ")
+                kept = [name for name in names.split(", ") if name.split()[-1] in used]
+                lines += [f"{start}import {', '.join(kept)}\n"] if kept else []
+            sections += ["".join(lines)] if lines else []
+        return "\n".join(sections) + "\n\n" + "".join(definitions)
+
+
+def _names_in(code: str) -> set[str]:
+    without_text = re.sub(r'""".*?"""|"(?:\\.|[^"\\\n])*"', "", code, flags=re.DOTALL)
+    return set(re.findall(r"(?<![\w.])[A-Za-z_]\w*\b(?!=)", without_text))
+
+
+def _classes(instances: list[NodeInfo]) -> list[list[NodeInfo]]:
+    """Instances grouped by class, with a class before any that holds it."""
+
+    def holder(info: NodeInfo) -> NodeInfo | None:
+        parent = info.parent
+        return holder(parent) if parent and parent.kind != "block" else parent
+
+    def ordered(keys: dict[str, Any]) -> list[list[NodeInfo]]:
+        groups: dict[Any, list[NodeInfo]] = {}
+        sorter: TopologicalSorter[Any] = TopologicalSorter()
+        for info in instances:
+            groups.setdefault(keys[info.id], []).append(info)
+            sorter.add(keys[info.id])
+            if outer := holder(info):
+                sorter.add(keys[outer.id], keys[info.id])
+        return [groups[key] for key in sorter.static_order()]
+
+    signatures = {
+        info.id: (info.type, info.ports, [child.block.packing for child in info.children[:1]])
+        for info in instances
+    }
+    try:
+        return ordered({id: repr(signature) for id, signature in signatures.items()})
+    except CycleError:  # A class that holds itself becomes one class for each level.
+        return ordered({id: repr((each, id.count("/"))) for id, each in signatures.items()})

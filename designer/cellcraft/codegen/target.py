@@ -1,0 +1,134 @@
+"""What differs from one framework to another."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import MISSING
+from typing import Any, ClassVar
+
+from cellcraft.codegen.syntax import Expr, Hole, Verbatim, as_tuple, literal
+from cellcraft.design.document import Argument, Mode
+from cellcraft.design.instances import NodeInfo
+from cellcraft.ops.dtypes import DType
+from cellcraft_kernel.graph import Array, Symbolic
+from cellcraft_kernel.graph.dims import Quotient, symbols_in
+
+
+class Values:
+    """One node's attributes as expressions."""
+
+    def __init__(self, info: NodeInfo, target: Target, sizes: Mapping[str, str]) -> None:
+        self.info, self._target, self._sizes = info, target, sizes
+
+    def __getitem__(self, name: str) -> Any:
+        return (self.info.resolved or {})[name]
+
+    def __call__(self, name: str, default: Any = MISSING, value: Any = MISSING) -> Expr:
+        """The attribute, or `value` made from it. It is left out where it equals `default`."""
+        declared, written = (
+            self.info.node_type.attributes[name],
+            self.info.node.attributes.get(name),
+        )
+        value = self[name] if value is MISSING else value
+        if isinstance(value, Mode):
+            return "self.training"
+        if symbols_in(value):
+            return self.plain(value, name)
+        if isinstance(declared.kind, DType) or name == "dtype":
+            value, default = (
+                self._target.dtype(v) if type(v) is str else v for v in (value, default)
+            )
+        is_argument = isinstance(written, Argument)
+        hint = written.name if isinstance(written, Argument) else name
+        return Hole(value, hint, "", default, is_argument, declared.is_inferred)
+
+    def plain(self, value: Any, hint: str = "value") -> Expr:
+        """A value that may hold sizes which are read from a tensor at run time."""
+        if isinstance(value, tuple) and symbols_in(value):
+            return as_tuple(self.plain(item, hint) for item in value)
+        return self._size(value) if isinstance(value, Symbolic) else Hole(value, hint)
+
+    def _size(self, size: Any) -> str:
+        if isinstance(size, str):
+            return self._sizes[size]
+        if isinstance(size, Quotient):
+            return f"({self._size(size.dividend)} // {self._size(size.divisor)})"
+        if not isinstance(size, Symbolic):
+            return str(size)
+        terms = [
+            " * ".join(map(self._size, factors if scale == 1 and factors else (*factors, scale)))
+            for factors, scale in reversed(size.terms)
+        ]
+        return terms[0] if size.name else f"({' + '.join(terms)})"
+
+    def subscript(self, items: tuple[Any, ...]) -> Expr:
+        def bound(value: Any) -> Expr:
+            return "" if value is None else self.plain(value, "index")
+
+        def spell(item: Any) -> Expr:
+            if not isinstance(item, slice):
+                return "..." if item is Ellipsis else literal(None) if item is None else bound(item)
+            step = (":", bound(item.step)) if item.step is not None else ""
+            return bound(item.start), ":", bound(item.stop), step
+
+        parts = [part for item in items for part in (", ", spell(item))][1:]
+        return "[", tuple(parts) or "()", "]"
+
+
+Locate = Callable[[NodeInfo], str]
+"""Gives the expression for a member, from the root: `self.blocks[0].conv`."""
+
+
+class Target(ABC):
+    base_class: ClassVar[str]
+    method: ClassVar[str]
+    """The method that computes."""
+    reserved: ClassVar[frozenset[str]]
+    """The attributes that the base class has, which a member cannot be named."""
+    weights_suffix: ClassVar[str]
+    containers: ClassVar[Mapping[str, str]]
+    imports: ClassVar[tuple[tuple[str, ...], ...]]
+    """Sections of import lines. A line is written if the name that it ends with is used."""
+    definitions: ClassVar[Mapping[str, str]] = {}
+    """Classes and functions that are written if they are used."""
+
+    @abstractmethod
+    def dtype(self, name: str) -> Verbatim: ...
+
+    @abstractmethod
+    def layer(self, values: Values) -> Expr:
+        """The expression that constructs a layer."""
+
+    @abstractmethod
+    def tensor_member(self, name: str, values: Values) -> Expr:
+        """The statement that makes a Parameter or a constant."""
+
+    @abstractmethod
+    def call_layer(self, values: Values, layer: str, ports: Mapping[str, Expr]) -> Expr: ...
+
+    @abstractmethod
+    def call_function(self, values: Values, ports: Mapping[str, Expr]) -> Expr: ...
+
+    @abstractmethod
+    def finish(self, root: NodeInfo, members: list[NodeInfo], locate: Locate) -> Iterator[str]:
+        """Lines for the end of the network's constructor."""
+
+    @abstractmethod
+    def freeze(self, member: str) -> Iterator[str]: ...
+
+    def slot_name(self, info: NodeInfo, slot: str) -> str:
+        return slot
+
+    def convert(self, info: NodeInfo, slot: str, array: Array) -> Array:
+        return array
+
+    @abstractmethod
+    def write_weights(self, arrays: Mapping[str, Array], shared: Mapping[str, str]) -> bytes:
+        """`shared` maps each further name of a tied Parameter to its name in `arrays`."""
+
+    @abstractmethod
+    def loader(self, constructor: str, weights_file: str) -> str: ...
+
+    @abstractmethod
+    def training_script(self, constructor: str, settings: Mapping[str, Any]) -> str: ...

@@ -1,0 +1,373 @@
+"""Changing a design. The canvas and Python use these same edits."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import MISSING, replace
+from typing import Any, Self
+
+from cellcraft.design import serialisation
+from cellcraft.design.document import ROOT, Note, empty_document, follow
+from cellcraft.design.draft import Draft, check_name
+from cellcraft.design.edits import attributes, copying, grouping, placing, sharing, wiring
+from cellcraft.design.edits.placing import Where
+from cellcraft.design.history import State
+from cellcraft.design.problems import Problem, Review
+from cellcraft.design.view import DesignView
+from cellcraft.design.weights import WeightPool
+from cellcraft.nn.cell import Cell
+from cellcraft.ops.parameter import Parameter
+from cellcraft.ops.tensor import Tensor
+from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
+from cellcraft_kernel.graph import Array
+
+
+class DesignEditor(DesignView):
+    """Each edit is one step of undo. One that is refused raises, and changes nothing.
+
+    A node is named by its address or its id. Edits that make a node return its id.
+    """
+
+    def __init__(self, name: str = "Net") -> None:
+        self._start(State(empty_document(check_name(name)), WeightPool()))
+
+    def _start(self, state: State) -> None:
+        super().__init__(state)
+        # Undo does not turn this back, so a new node never meets an undone node's weights.
+        self._ids = itertools.count(state.document.highest_id() + 1)
+        self._listeners: list[Callable[[], None]] = []
+        self._depth = 0
+        self._reviewed: tuple[object, list[Problem]] = (None, [])
+
+    @classmethod
+    def _of(cls, state: State) -> Self:
+        design = cls.__new__(cls)
+        design._start(state)
+        return design
+
+    @classmethod
+    def from_json(cls, text: str, weights: Mapping[str, Array] | None = None) -> Self:
+        """The design that `to_json` wrote, with weights under their printed names."""
+        design = cls._of(State(serialisation.from_text(text, "The design")[0], WeightPool()))
+        for info in design.nodes if weights else ():
+            for slot in info.slots:
+                if weights and (name := info.parameter_name(slot)) in weights:
+                    design._current.pool.adopt(info.id, slot, Parameter(Tensor(weights[name])))
+        return design
+
+    @property
+    def problems(self) -> list[Problem]:
+        """Errors, then warnings. Each is a first cause, and not an echo of another."""
+        with self.lock:
+            key = (self._current, self.document.settings)
+            if self._reviewed[0] != key:
+                review = Review(self, self.document, self._current.inference)
+                self._reviewed = key, review.problems()
+            return list(self._reviewed[1])
+
+    def require_runnable(self) -> None:
+        errors = [problem for problem in self.problems if problem.severity == "error"]
+        if errors:
+            more = f" ({len(errors) - 1} more in design.problems.)" if errors[1:] else ""
+            raise InvalidValueError(f"{errors[0].message}{more}")
+
+    @property
+    def cell(self) -> Cell:
+        """The network as it is now, on the design's own Parameters. Edits do not change it."""
+        with self.lock:
+            self.require_runnable()
+            return self._current.assembly.cell
+
+    # History.
+
+    def subscribe(self, listener: Callable[[], None]) -> Callable[[], None]:
+        """Call `listener` after each change, on the thread that made it. Returns how to stop."""
+        self._listeners.append(listener)
+        return lambda: self._listeners.remove(listener)
+
+    def _announce(self) -> None:
+        for listener in list(self._listeners):
+            listener()
+
+    @contextmanager
+    def editing(self) -> Iterator[None]:
+        """Join the edits inside into one step of undo. After an exception, none of them stays."""
+        with self.lock:
+            history, before = self._history, self._history.present
+            self._depth += 1
+            try:
+                yield
+            except BaseException:
+                history.present = before
+                raise
+            finally:
+                self._depth -= 1
+            if self._depth or history.present is before:
+                return
+            after, history.present = history.present, before
+            history.push(after)
+        self._announce()
+
+    def _become(self, state: State) -> None:
+        with self.editing():
+            self.revision += 1
+            self._history.present = state._replace(born=self.revision)
+
+    @contextmanager
+    def _drafting(self) -> Iterator[Draft]:
+        with self.editing():
+            state = self._history.present
+            draft = Draft(state.document, state.pool, self._ids)
+            yield draft
+            if (document := draft.finish()) != state.document:
+                self._become(State(document, state.pool))
+
+    def _travel(self, step: Callable[[], bool]) -> bool:
+        with self.lock:
+            if self._depth:
+                raise InvalidValueError("Undo and redo cannot be used inside `editing()`.")
+            moved = step()
+            self.revision += moved
+        if moved:
+            self._announce()
+        return moved
+
+    def undo(self) -> bool:
+        """Take back the last edit, weights included. Returns whether there was one."""
+        return self._travel(self._history.undo)
+
+    def redo(self) -> bool:
+        return self._travel(self._history.redo)
+
+    def replace(self, other: DesignView) -> None:
+        """Become a copy of another design, on its Parameters."""
+        with other.lock:
+            other._current.weights  # noqa: B018  (both must find the same Parameters)
+            state = State(other.document, other._current.pool.copy())
+        with self.editing():
+            self._ids = itertools.count(max(next(self._ids), state.document.highest_id() + 1))
+            self._become(state)
+
+    def reset_weights(self) -> None:
+        """Start every layer afresh, on new Parameters."""
+        with self.editing():
+            self._become(State(self.document, WeightPool()))
+
+    # Nodes and wires.
+
+    def add(
+        self,
+        type: str,
+        /,
+        name: str | None = None,
+        *,
+        after: str | None = None,
+        before: str | None = None,
+        into: str | None = None,
+        position: int | None = None,
+        port: str | None = None,
+        output: int = 0,
+        loose: bool = False,
+        **values: Any,
+    ) -> str:
+        """Add a node of a type from `palette()`, with these attribute values.
+
+        It goes `after` a node's `output`; or on the wire that enters the node `before` at `port`
+        (the wire at `position`, if several do); or `into` a container, at `position` or last; or
+        else before the only Output. With `loose`, a node outside containers is left unwired.
+        """
+        if not isinstance(type, str):
+            raise InvalidTypeError(
+                f'A type is given by name, such as "Dense", not as {type!r:.80}.'
+            )
+        where = Where(after, before, into, position, port, output, loose)
+        with self._drafting() as draft:
+            return placing.add(draft, type, name, where, values).id
+
+    def call_again(self, member: str, **where: Any) -> str:
+        """Add a further call of a Cell, such as `relu#2`, at a place given as for `add`."""
+        with self._drafting() as draft:
+            return placing.call_again(draft, member, Where(**where)).id
+
+    def move(self, node: str, **where: Any) -> str:
+        """Take a node out of the wiring, and put it at a place given as for `add`."""
+        with self._drafting() as draft:
+            return placing.move(draft, node, Where(**where)).id
+
+    def remove(self, *nodes: str) -> None:
+        """Remove nodes, and join what fed each to what it fed."""
+        with self._drafting() as draft:
+            for place in [draft.find(node) for node in nodes]:
+                if follow(draft.blocks, draft.blocks[ROOT], (*place.chain, place.node_id)):
+                    placing.remove(draft, place)
+
+    def connect(
+        self,
+        source: str | float,
+        target: str,
+        port: str | None = None,
+        output: int = 0,
+        position: int | None = None,
+    ) -> None:
+        """Wire a node's output, or a number, to a port: by default the first that is free.
+
+        It replaces what was there. A port that takes many, as Concat's does, gains a wire, unless
+        `position` names one to replace.
+        """
+        with self._drafting() as draft:
+            wiring.connect(draft, source, target, port, output, position)
+
+    def disconnect(self, target: str, port: str | None = None, position: int | None = None) -> None:
+        with self._drafting() as draft:
+            wiring.disconnect(draft, target, port, position)
+
+    def set(self, node: str, /, **values: Any) -> None:
+        """Set attributes. Inside a block this changes every instance, but for its arguments."""
+        with self._drafting() as draft:
+            attributes.set_values(draft, draft.find(node), values)
+
+    def unset(self, node: str, *names: str) -> None:
+        """Return attributes to their defaults, or let sizes follow the input again."""
+        with self._drafting() as draft:
+            attributes.unset(draft, draft.find(node), names)
+
+    def expose(self, node: str, attribute: str, argument: str | None = None) -> None:
+        """Make an attribute an argument of the block around it, so that instances can differ."""
+        with self._drafting() as draft:
+            info = self.node(node)
+            info = info.reuses or info
+            declared = info.node_type.attributes.get(attribute)
+            default = declared.default if declared else None
+            current = (info.resolved or info.attributes).get(attribute, default)
+            if current is MISSING:
+                raise InvalidValueError(f"Give {info.address}'s {attribute} a value first.")
+            attributes.expose(draft, draft.find(info.id), attribute, argument or attribute, current)
+
+    def rename(self, node: str, name: str) -> None:
+        with self._drafting() as draft:
+            attributes.rename(draft, draft.find(node), name)
+
+    def rename_class(self, name: str, instance: str | None = None) -> None:
+        """Rename the class of a block instance, or else the network's own."""
+        with self._drafting() as draft:
+            block = ROOT if instance is None else draft.find(instance).node.block
+            if not block:
+                raise InvalidValueError(f"{instance} is not an instance of one of your blocks.")
+            grouping.rename_block(draft, block, name)
+
+    # Groups.
+
+    def group(self, nodes: Iterable[str], name: str | None = None, kind: str = "Cell") -> str:
+        """Make nodes a new "Cell" class of this name, or a "SequentialCell" or "CellList"."""
+        with self._drafting() as draft:
+            return grouping.group(draft, _listed(nodes), kind, name).id
+
+    def ungroup(self, node: str) -> list[str]:
+        with self._drafting() as draft:
+            return [place.id for place in grouping.ungroup(draft, draft.find(node))]
+
+    def repeat(self, node: str, count: int) -> str:
+        """Make `count` of a Cell in a chain, in a CellList unless it is in a container already."""
+        with self._drafting() as draft:
+            return grouping.repeat(draft, draft.find(node), count).id
+
+    def copy(self, nodes: Iterable[str]) -> str:
+        """The nodes as text, without weights, for `paste` in any design."""
+        with self._drafting() as draft:
+            return copying.copy(draft, grouping.selection(draft, _listed(nodes)))
+
+    def paste(self, text: str, **where: Any) -> list[str]:
+        """Add copied nodes: unwired, or one after another at a place given as for `add`."""
+        with self._drafting() as draft:
+            return [place.id for place in copying.paste(draft, text, Where(**where))]
+
+    def duplicate(self, nodes: Iterable[str]) -> list[str]:
+        """Copy nodes. In a container the copies follow the originals; elsewhere they are loose."""
+        with self.editing():
+            with self._drafting() as draft:
+                places = grouping.selection(draft, _listed(nodes))
+                text, last = copying.copy(draft, places), places[-1]
+                contained = all(place.node.parent for place in places)
+            if contained:
+                return self.paste(text, after=last.id)
+            return self.paste(text, into="/".join(last.chain) or None)
+
+    # Weights.
+
+    def freeze(self, node: str, frozen: bool = True) -> None:
+        """Keep training from changing the weights of a node, and of all inside it."""
+        with self._drafting() as draft:
+            sharing.freeze(draft, self.node(node), frozen)
+
+    def share(self, node: str, owner: str | None) -> None:
+        """Let a node use the weights of another of its type, or with None its own again."""
+        with self._drafting() as draft:
+            sharing.share(draft, self.node(node), None if owner is None else self.node(owner))
+
+    # The canvas.
+
+    def place(self, positions: Mapping[str, tuple[float, float] | None]) -> None:
+        """Pin nodes at positions on the canvas. None lets the layout choose again."""
+        with self._drafting() as draft:
+            for node, position in positions.items():
+                id = draft.find(node).id
+                draft.positions.pop(id, None)
+                draft.positions |= {id: _point(position)} if position else {}
+
+    def tidy(self) -> None:
+        with self._drafting() as draft:
+            draft.positions.clear()
+
+    def add_note(self, text: str, position: tuple[float, float] = (0, 0), inside: str = "") -> str:
+        with self._drafting() as draft:
+            id, holder = draft.new_id(), draft.find(inside).id if inside else ""
+            draft.notes[id] = Note(_plain(str(text)), *_point(position), holder)
+            return id
+
+    def edit_note(
+        self, note: str, text: str | None = None, position: tuple[float, float] | None = None
+    ) -> None:
+        with self._drafting() as draft:
+            old = _take_note(draft, note)
+            x, y = _point(position or (old.x, old.y))
+            draft.notes[note] = replace(
+                old, text=old.text if text is None else _plain(text), x=x, y=y
+            )
+
+    def remove_note(self, note: str) -> None:
+        with self._drafting() as draft:
+            _take_note(draft, note)
+
+    def configure(self, **settings: Any) -> None:
+        """Change `settings`. None removes one."""
+        with self._drafting() as draft:
+            merged = draft.settings | _plain(settings)
+            draft.settings = {name: value for name, value in merged.items() if value is not None}
+
+
+def _listed(nodes: Iterable[str]) -> list[object]:
+    return [nodes] if isinstance(nodes, str) else list(nodes)
+
+
+def _take_note(draft: Draft, note: str) -> Note:
+    if note not in draft.notes:
+        raise InvalidValueError(f"The design has no note {note!r:.80}.")
+    return draft.notes.pop(note)
+
+
+def _point(position: Any) -> tuple[float, float]:
+    match position:
+        case (int() | float() as x, int() | float() as y) if math.isfinite(x + y):
+            return round(float(x), 1), round(float(y), 1)
+    raise InvalidValueError(f"A position is two finite numbers, not {position!r:.80}.")
+
+
+def _plain(value: Any) -> Any:
+    try:
+        return json.loads(json.dumps(value, allow_nan=False, ensure_ascii=False).encode())
+    except (TypeError, ValueError) as error:
+        raise InvalidValueError(f"{value!r:.80} cannot be saved in a design: {error}.") from None

@@ -1,0 +1,123 @@
+"""Changing a node's attributes and name, and the arguments of the block around it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from cellcraft.catalogue import Attribute, suggestion
+from cellcraft.design.document import INPUT, LIST, REUSE, Argument, Block
+from cellcraft.design.draft import Draft, Place, check_name
+from cellcraft.design.edits.interface import rename_port
+from cellcraft.design.literals import check_literal
+from cellcraft_kernel.errors import CellcraftError, InvalidValueError
+
+
+def owner_of(draft: Draft, place: Place) -> Place:
+    """The member behind a further call, or else the node itself."""
+    return draft.at((*place.chain, *place.node.reuses)) if place.node.type == REUSE else place
+
+
+def _declared(draft: Draft, place: Place, name: str) -> Attribute:
+    declared = draft.type_of(place).attributes
+    if name not in declared:
+        raise InvalidValueError(
+            f"{draft.label(place)} has no attribute {name!r:.80}.{suggestion(name, declared)}"
+        )
+    return declared[name]
+
+
+def set_values(draft: Draft, place: Place, values: Mapping[str, Any]) -> None:
+    """A literal changes in every instance of the block, and an argument in this instance only."""
+    place = owner_of(draft, place)
+    for name, value in values.items():
+        attribute = _declared(draft, place, name)
+        try:
+            parsed = attribute.parse(value, "")
+        except CellcraftError:
+            parsed = attribute.parse(value, draft.label(place))  # Fails again, with the address.
+        holder, key = place, name
+        while isinstance(current := holder.node.attributes.get(key), Argument):
+            holder, key = draft.at(holder.chain), current.name
+        changed = {**holder.node.attributes, key: check_literal(parsed, name)}
+        holder.block.put(replace(holder.node, attributes=changed))
+
+
+def unset(draft: Draft, place: Place, names: tuple[str, ...]) -> None:
+    place = owner_of(draft, place)
+    for name in {*names} - place.node.attributes.keys():
+        _declared(draft, place, name)
+    kept = {name: value for name, value in place.node.attributes.items() if name not in names}
+    place.block.put(replace(place.node, attributes=kept))
+    prune_arguments(draft, place.block)
+
+
+def let_sizes_follow(draft: Draft, place: Place) -> None:
+    """Unset the sizes that can follow from the input, so that the node fits wherever it is put."""
+    declared = draft.type_of(place).attributes
+    kept = {
+        name: value
+        for name, value in place.node.attributes.items()
+        if name not in declared or not declared[name].is_inferred
+    }
+    place.block.put(replace(place.node, attributes=kept))
+
+
+def prune_arguments(draft: Draft, block: Block) -> None:
+    """Drop the arguments that nothing uses any more, from the block and from its instances."""
+    if not block.arguments:
+        return
+    values = [value for node in block.nodes.values() for value in node.attributes.values()]
+    unused = block.arguments.keys() - {v.name for v in values if isinstance(v, Argument)}
+    if not unused:
+        return
+    block.arguments = {k: v for k, v in block.arguments.items() if k not in unused}
+    for outer_id in list(draft.blocks):
+        for node in list(draft.blocks[outer_id].composites.values()):
+            if node.block == block.id:
+                kept = {k: v for k, v in node.attributes.items() if k not in unused}
+                draft.block(outer_id).put(replace(node, attributes=kept))
+                prune_arguments(draft, draft.block(outer_id))
+
+
+def literal_values(draft: Draft, place: Place) -> dict[str, Any]:
+    """The node's attributes, with the values that the block's arguments have in this instance."""
+    if not any(isinstance(value, Argument) for value in place.node.attributes.values()):
+        return dict(place.node.attributes)
+    arguments = place.block.arguments | literal_values(draft, draft.at(place.chain))
+    return {
+        name: arguments[value.name] if isinstance(value, Argument) else value
+        for name, value in place.node.attributes.items()
+    }
+
+
+def expose(draft: Draft, place: Place, name: str, argument: str, current: Any) -> None:
+    """Turn an attribute into an argument of its block, so that each instance has its own."""
+    _declared(draft, place, name)
+    if not place.chain:
+        raise InvalidValueError(f"{draft.label(place)} is not inside a block.")
+    if not check_name(argument).isidentifier():
+        raise InvalidValueError(f"An argument's name must be a Python name, not {argument!r}.")
+    place.block.arguments.setdefault(argument, current)
+    values = {**place.node.attributes, name: Argument(argument)}
+    place.block.put(replace(place.node, attributes=values))
+    prune_arguments(draft, place.block)
+
+
+def rename(draft: Draft, place: Place, name: str) -> None:
+    """An empty name gives a SequentialCell's member its number back."""
+    place = owner_of(draft, place)
+    block, node = place.block, place.node
+    if node.parent and block.nodes[node.parent].type == LIST:
+        raise InvalidValueError("The members of a CellList are numbered, and cannot be named.")
+    if node.parent and name in ("", str(block.index(node))):
+        block.put(replace(node, name=""))
+        return
+    if check_name(name).isdecimal():
+        raise InvalidValueError(f"{name} cannot be a name: numbers are for places in containers.")
+    if (other := block.named(name, node.parent)) and other.id != node.id:
+        raise InvalidValueError(
+            f"The name {name!r} is taken by {draft.label(place.beside(other))}."
+        )
+    if node.type == INPUT:
+        rename_port(draft, block, node.name, name)
+    block.put(replace(node, name=name))

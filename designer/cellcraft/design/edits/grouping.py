@@ -1,0 +1,303 @@
+"""Gathering nodes into a container or a new block, repeating them, and taking groups apart."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+from cellcraft.catalogue import NODE_TYPES
+from cellcraft.design.document import (
+    BLOCK,
+    INPUT,
+    LIST,
+    OUTPUT,
+    REUSE,
+    SEQUENTIAL,
+    Argument,
+    Block,
+    Link,
+    Node,
+)
+from cellcraft.design.draft import Draft, Place, check_name, free_name
+from cellcraft.design.edits import attributes, placing, wiring
+from cellcraft.design.edits.copying import clone
+from cellcraft.design.limits import check_count
+from cellcraft.design.types import STRUCTURAL
+from cellcraft_kernel.errors import InvalidValueError
+
+
+def selection(draft: Draft, references: list[object]) -> list[Place]:
+    """The outermost of the chosen nodes, in tree order. They must lie in one block instance."""
+    places = {place.id: place for place in map(draft.find, references)}
+
+    def is_inside_another(place: Place) -> bool:
+        parent = place.node.parent
+        if parent is None and not place.chain:
+            return False
+        outer = place._replace(node_id=parent) if parent else draft.at(place.chain)
+        return outer.id in places or is_inside_another(outer)
+
+    chosen = [place for place in places.values() if not is_inside_another(place)]
+    if len({place.chain for place in chosen}) != 1:
+        raise InvalidValueError("Choose one or more nodes that are in the same block.")
+    ids = {place.node_id for place in chosen}
+    return [chosen[0].beside(node) for node in chosen[0].block.walk() if node.id in ids]
+
+
+def group(draft: Draft, references: list[object], kind: str, name: str | None) -> Place:
+    places = [p for p in selection(draft, references) if p.node.type not in (INPUT, OUTPUT)]
+    if len({place.node.parent for place in places}) != 1:
+        raise InvalidValueError(
+            "Choose nodes that are side by side, and not only inputs or outputs."
+        )
+    block, parent = places[0].block, places[0].node.parent
+    indices = [block.index(place.node) for place in (places[0], places[-1])]
+    if block.in_sequence(parent) and indices[1] - indices[0] >= len(places):
+        raise InvalidValueError("In a SequentialCell, only neighbours can be grouped.")
+    if kind == "Cell":
+        return _make_block(draft, places, name, indices[0])
+    if kind not in (SEQUENTIAL, LIST):
+        raise InvalidValueError(f"kind must be 'Cell', {SEQUENTIAL!r} or {LIST!r}, not {kind!r}.")
+    container = places[0].beside(block.put(Node(draft.new_id(), kind)))
+    placing.enter(draft, container, parent, indices[0])
+    if not block.in_sequence(parent):
+        rank = {node.id: index for index, node in enumerate(block.body())}
+        places.sort(key=lambda place: rank.get(place.node_id, 0))
+        for place in places:
+            if place.node.type == REUSE:
+                _separate(draft, place)
+        if kind == SEQUENTIAL:
+            _take_over_chain(draft, container, places)
+    for place in places:
+        placing.enter(draft, place, container.node_id, None)
+    if name is not None:
+        attributes.rename(draft, container, name)
+    return container
+
+
+def _take_over_chain(draft: Draft, container: Place, places: list[Place]) -> None:
+    block, last = container.block, places[-1].node_id
+    for first, second in pairwise(places):
+        readers = [node.id for node in block.consumers(first.node_id)]
+        if readers != [second.node_id] or [*second.node.links()] != [Link(first.node_id)]:
+            raise InvalidValueError(
+                f"A SequentialCell is one straight chain, but {draft.label(first)} does not feed "
+                f"{draft.label(second)} and nothing else. Make these nodes a Cell instead."
+            )
+    if any(len(place.node.inputs) > 1 for place in places):
+        raise InvalidValueError("In a SequentialCell, each Cell takes one input.")
+    wiring.feed(block, container.node_id, "x", tuple(places[0].node.links()))
+    wiring.hand_readers(block, last, container.node_id)
+    for place in places:
+        block.put(replace(place.node, inputs={}))
+
+
+def _separate(draft: Draft, place: Place) -> None:
+    """Make a further call a member of its own, on the same weights."""
+    owner = attributes.owner_of(draft, place)
+    if place.node.attributes or owner.node.id in owner.block.composites:
+        raise InvalidValueError(
+            f"{draft.label(place)} uses {draft.label(owner)}, so they must stay in one block."
+        )
+    inner = len(place.node.reuses) > 1
+    values = attributes.literal_values(draft, owner) if inner else owner.node.attributes
+    for prefix in draft.instances_of(place.block):
+        draft.ties[prefix + place.node_id] = prefix + "/".join(place.node.reuses)
+    name = free_name(place.block, owner.node.name or owner.node.type.lower())
+    place.block.put(Node(place.node_id, owner.node.type, name, values, place.node.inputs))
+
+
+def _make_block(draft: Draft, places: list[Place], name: str | None, index: int) -> Place:
+    outer, parent = places[0].block, places[0].node.parent
+    ids = {n.id for place in places for n in (place.node, *outer.walk(place.node_id))}
+    for node in list(outer.nodes.values()):
+        if node.reuses and node.id in ids and node.reuses[0] not in ids:
+            _separate(draft, places[0].beside(node))
+    inner = Block(draft.new_id(), _block_name(draft, name))
+    instance = Node(draft.new_id(), BLOCK, block=inner.id)
+    prefixes = draft.instances_of(outer)
+    draft.rekey({p + id: f"{p}{instance.id}/{id}" for p in prefixes for id in ids})
+    draft.blocks[inner.id] = inner
+
+    for node in [n for place in places for n in (place.node, *outer.walk(place.node_id))]:
+        inner.put(replace(node, parent=None, name="") if node.parent == parent else node)
+    inside = Place((*places[0].chain, instance.id), inner, "")
+    for place in places:
+        inner.put(replace(inner.nodes[place.node_id], name=place.node.name))
+        placing.enter(draft, inside.beside(place.node), None, None)
+    if outer.in_sequence(parent):
+        incoming, outgoing = [], []
+        _wire_as_chain(draft, inside)
+    else:
+        incoming, outgoing = _wire_boundary(draft, outer, inner)
+    for node in list(inner.nodes.values()):
+        if not node.reuses:
+            attributes.let_sizes_follow(draft, inside.beside(node))
+
+    used = [v for node in inner.nodes.values() for v in node.attributes.values()]
+    passed = {value.name: value for value in used if isinstance(value, Argument)}
+    inner.arguments = {key: outer.arguments[key] for key in passed}
+    ports = [node.name for node in inner.of_type(INPUT)]
+    inputs = {port: (link,) for port, link in zip(ports, incoming, strict=False)}
+    readers = [node for id in ids for node in outer.consumers(id) if node.id not in ids]
+    for id in ids:
+        outer.drop(id)
+    place = places[0].beside(outer.put(replace(instance, attributes=passed, inputs=inputs)))
+    placing.enter(draft, place, parent, index)
+    wiring.redirect(outer, readers, {link: Link(instance.id, i) for i, link in enumerate(outgoing)})
+    if instance.id in outer.upstream(*(link.node for link in incoming)):
+        raise InvalidValueError(
+            "A path leaves the chosen nodes and comes back to them. Choose the nodes on it too."
+        )
+    _reroute_reuses(draft, inner.id, {id: (instance.id, id) for id in ids})
+    return place
+
+
+def _reroute_reuses(draft: Draft, skipped: str, steps: Mapping[str, tuple[str, ...]]) -> None:
+    for block_id, node in placing.reusers(draft, set(steps)):
+        if block_id != skipped:
+            route = tuple(step for id in node.reuses for step in steps.get(id, (id,)))
+            draft.block(block_id).put(replace(node, reuses=route))
+
+
+def _block_name(draft: Draft, name: str | None) -> str:
+    taken = {*(block.name for block in draft.blocks.values()), *NODE_TYPES, *STRUCTURAL}
+    if name is None:
+        return next(n for i in range(len(taken) + 1) if (n := f"Block{i or ''}") not in taken)
+    if check_name(name) in taken:
+        raise InvalidValueError(f"There is already a type named {name!r}. Choose another name.")
+    return name
+
+
+def rename_block(draft: Draft, block_id: str, name: str) -> None:
+    if name != draft.blocks[block_id].name:
+        draft.block(block_id).name = _block_name(draft, name)
+
+
+def _add_end(draft: Draft, block: Block, type_name: str, link: Link | None = None) -> Link:
+    name = free_name(block, "x" if type_name == INPUT else "output")
+    node = Node(draft.new_id(), type_name, name, inputs={"x": (link,)} if link else {})
+    return Link(block.put(node, len(block.of_type(INPUT)) if type_name == INPUT else None).id)
+
+
+def _wire_as_chain(draft: Draft, inside: Place) -> None:
+    members = inside.block.children()
+    link = _add_end(draft, inside.block, INPUT)
+    for node in members:
+        wiring.splice_after(draft, inside.beside(node), link, readers=[])
+        link = Link(node.id)
+    _add_end(draft, inside.block, OUTPUT, link)
+
+
+def _wire_boundary(draft: Draft, outer: Block, inner: Block) -> tuple[list[Link], list[Link]]:
+    """Give `inner` an Input for each link that enters it, and an Output for each that leaves."""
+    nodes, ids = list(inner.walk()), set(inner.nodes)
+    incoming = list(dict.fromkeys(k for node in nodes for k in node.links() if k.node not in ids))
+    readers = [r for node in nodes for r in outer.consumers(node.id) if r.id not in ids]
+    outgoing = list(dict.fromkeys(k for reader in readers for k in reader.links() if k.node in ids))
+    if not outgoing:
+        ends = [node for node in inner.children() if not inner.consumers(node.id)]
+        outgoing = [Link(wiring.exit_of(inner, ends[-1]).id)] if ends else []
+    wiring.redirect(inner, nodes, {link: _add_end(draft, inner, INPUT) for link in incoming})
+    if not incoming:
+        start = Place((), inner, wiring.entry(inner, nodes[0]).id)
+        if (port := wiring.first_port(draft, start)) and not start.node.inputs:
+            wiring.feed(inner, start.node_id, port, (_add_end(draft, inner, INPUT),))
+    for link in outgoing:
+        _add_end(draft, inner, OUTPUT, link)
+    return incoming, outgoing
+
+
+def ungroup(draft: Draft, place: Place) -> list[Place]:
+    """Put a container's or a block instance's contents in its place, and return them."""
+    block, node = place.block, place.node
+    if node.id not in block.composites:
+        raise InvalidValueError(f"{draft.label(place)} is not a container or a block.")
+    if any(call.reuses[-1] == node.id for _, call in placing.reusers(draft, {node.id})):
+        raise InvalidValueError(f"{draft.label(place)} is called more than once.")
+    if node.type == BLOCK:
+        members = _inline(draft, place)
+    else:
+        members = [place.beside(child) for child in block.children(node.id)]
+        if node.type == SEQUENTIAL and members and not block.in_sequence(node.parent):
+            sources = node.inputs.get("x", ())
+            for member in members:
+                if port := wiring.first_port(draft, member):
+                    wiring.feed(block, member.node_id, port, sources)
+                sources = (Link(member.node_id),)
+            wiring.hand_readers(block, node.id, members[-1].node_id)
+        elif not members:
+            placing.unwire(draft, place)
+    for member in members:
+        parent = node.parent if draft.is_cell(member) else None
+        beside = placing.index_without(member, node) if parent == node.parent else None
+        placing.enter(draft, member, parent, beside)
+    block.drop(node.id)
+    return members
+
+
+def _inline(draft: Draft, place: Place) -> list[Place]:
+    outer, node, inner = place.block, place.node, draft.blocks[place.node.block]
+    contents = [n for n in inner.children() if n.type not in (INPUT, OUTPUT)]
+    in_sequence = outer.in_sequence(node.parent)
+    if in_sequence:
+        body = [n for n in inner.body() if n.type != INPUT]
+        straight = all([*b.links()] == [Link(a.id)] for a, b in pairwise(body))
+        contents = body[:-1]
+        if not straight or not all(draft.is_cell(Place((), inner, n.id)) for n in contents):
+            raise InvalidValueError(
+                f"{draft.label(place)} is not a straight chain of Cells, so its contents cannot "
+                "stand in a SequentialCell. Move it out first."
+            )
+    ids = {id: draft.new_id() for id in inner.nodes}
+    prefixes = draft.instances_of(outer)
+    draft.rekey({f"{p}{node.id}/{old}": p + new for p in prefixes for old, new in ids.items()})
+    arguments = inner.arguments | dict(node.attributes)
+
+    def values(original: Node) -> dict[str, Any]:
+        pairs = original.attributes.items()
+        return {k: arguments[v.name] if isinstance(v, Argument) else v for k, v in pairs}
+
+    def outside(link: Link) -> Link | None:
+        source = inner.nodes[link.node]
+        if source.type != INPUT:
+            return link._replace(node=ids[link.node])
+        return next((s for s in node.inputs.get(source.name, ()) if isinstance(s, Link)), None)
+
+    members = clone(inner, contents, outer, ids, values, outside)
+    if in_sequence:
+        for member in members:
+            outer.put(replace(member, inputs={}))
+    ends = [next(end.links(), None) for end in inner.of_type(OUTPUT)]
+    moves = {Link(node.id, index): end and outside(end) for index, end in enumerate(ends)}
+    wiring.redirect(outer, outer.consumers(node.id), moves, cut=node.id)
+    for block_id, call in placing.reusers(draft, {node.id}):
+        at = call.reuses.index(node.id)
+        route = (*call.reuses[:at], ids[call.reuses[at + 1]], *call.reuses[at + 2 :])
+        draft.block(block_id).put(replace(call, reuses=route))
+    return [place.beside(member) for member in members]
+
+
+def repeat(draft: Draft, place: Place, count: int) -> Place:
+    """Make `count` of a Cell in a chain, and return the container that holds them."""
+    if type(count) is not int or count < 1:
+        raise InvalidValueError(f"The count must be a whole number from 1, not {count!r:.80}.")
+    check_count(count * (1 + len(list(place.block.walk(place.node_id)))))
+    node_type = draft.type_of(place)
+    required = [port for port in node_type.ports if not port.optional]
+    if not draft.is_cell(place) or len(required) != 1 or len(node_type.outputs) != 1:
+        raise InvalidValueError(
+            f"{draft.label(place)} cannot be repeated: it is not a Cell with one input and one "
+            "output. Make it part of such a Cell first."
+        )
+    if place.node.parent is None:
+        group(draft, [place.id], LIST, None)
+    block, last = place.block, place
+    for _ in range(count - 1):
+        ids = {node.id: draft.new_id() for node in (place.node, *block.walk(place.node_id))}
+        (twin,) = clone(block, [place.node], block, ids)
+        for id in ids.values():
+            attributes.let_sizes_follow(draft, place._replace(node_id=id))
+        placing.settle(draft, place.beside(twin), placing.Where(after=last.id), last)
+        last = place.beside(twin)
+    return place._replace(node_id=place.node.parent or "")

@@ -1,0 +1,195 @@
+"""Connecting nodes within one block."""
+
+from dataclasses import replace
+from numbers import Real
+
+from cellcraft.catalogue import Port, suggestion
+from cellcraft.design.document import (
+    LIST,
+    OUTPUT,
+    Block,
+    Fixed,
+    Link,
+    Node,
+    Source,
+)
+from cellcraft.design.draft import Draft, Place
+from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError
+
+
+def entry(block: Block, node: Node) -> Node:
+    """What takes a wire aimed at `node`: a CellList's first member, since a list is not called."""
+    while node.type == LIST and block.child_ids(node.id):
+        node = block.nodes[block.child_ids(node.id)[0]]
+    return node
+
+
+def exit_of(block: Block, node: Node) -> Node:
+    while node.type == LIST and block.child_ids(node.id):
+        node = block.nodes[block.child_ids(node.id)[-1]]
+    return node
+
+
+def feed(block: Block, node_id: str, port: str, sources: tuple[Source, ...]) -> None:
+    node = block.nodes[node_id]
+    inputs = {**node.inputs, port: sources}
+    block.put(replace(node, inputs={name: given for name, given in inputs.items() if given}))
+
+
+def redirect(
+    block: Block, readers: list[Node], moves: dict[Link, Link | None], cut: str = ""
+) -> None:
+    """Make `readers` read other links. None disconnects, as does any other link from `cut`."""
+
+    def moved(source: Source) -> Source | None:
+        if isinstance(source, Fixed):
+            return source
+        return moves.get(source, None if source.node == cut else source)
+
+    for reader in readers:
+        for port, sources in block.nodes[reader.id].inputs.items():
+            feed(block, reader.id, port, tuple(filter(None, map(moved, sources))))
+
+
+def hand_readers(block: Block, old: str, new: str) -> None:
+    """Let whatever read an output of `old` read that output of `new`."""
+    readers = block.consumers(old)
+    links = {link for reader in readers for link in reader.links() if link.node == old}
+    redirect(block, readers, {link: link._replace(node=new) for link in links})
+
+
+def first_port(draft: Draft, place: Place) -> str | None:
+    ports = draft.type_of(place).ports
+    return ports[0].name if ports else None
+
+
+def first_link(draft: Draft, place: Place) -> Link | None:
+    sources = place.node.inputs.get(first_port(draft, place) or "", ())
+    return next((s for s in (*sources, *place.node.links()) if isinstance(s, Link)), None)
+
+
+def lift(draft: Draft, place: Place) -> None:
+    """Take a node out of the wiring, and join what fed it to what it fed."""
+    block = place.block
+    inside = block.children(place.node_id) if place.node.type == LIST else []
+    if inside:
+        held = {node.id for node in block.walk(place.node_id)}
+        first, last = entry(block, place.node), exit_of(block, place.node)
+        link = first_link(draft, place.beside(first))
+        for id in held:
+            readers = [node for node in block.consumers(id) if node.id not in held]
+            redirect(block, readers, {Link(last.id): link}, cut=id)
+            outer = {link: None for link in block.nodes[id].links() if link.node not in held}
+            redirect(block, [block.nodes[id]], dict(outer))
+        return
+    moves = {Link(place.node_id): first_link(draft, place)}
+    redirect(block, block.consumers(place.node_id), moves, cut=place.node_id)
+    block.put(replace(place.node, inputs={}))
+
+
+def splice_after(draft: Draft, place: Place, link: Link, readers: list[Node] | None = None) -> None:
+    """Feed a node from `link`, and let it feed the link's readers, or only `readers`."""
+    block = place.block
+    first, last = entry(block, place.node), exit_of(block, place.node)
+    port = first_port(draft, place.beside(first))
+    if port is None:
+        raise InvalidValueError(f"{draft.type_of(place).name} has no input to connect.")
+    if draft.type_of(place.beside(last)).outputs:
+        own = {place.node_id, *(node.id for node in block.walk(place.node_id))}
+        readers = block.consumers(link.node) if readers is None else readers
+        redirect(block, [node for node in readers if node.id not in own], {link: Link(last.id)})
+    feed(block, first.id, port, (link,))
+
+
+def splice_before(draft: Draft, place: Place, target: Place, port: Port, index: int = 0) -> None:
+    """Put a node on the one wire that enters `target` at `port`."""
+    sources = list(target.node.inputs.get(port.name, ()))
+    if not draft.type_of(place).outputs:
+        raise InvalidValueError(f"{draft.type_of(place).name} has no output to connect.")
+    if sources and not 0 <= index < len(sources):
+        raise InvalidIndexError(f"{draft.label(target)}'s {port.name} has no wire {index}.")
+    if sources and isinstance(link := sources[index], Link):
+        splice_after(draft, place, link, readers=[])
+    sources[index : index + 1] = [Link(exit_of(place.block, place.node).id)]
+    feed(place.block, target.node_id, port.name, tuple(sources))
+
+
+def choose_port(draft: Draft, target: Place, name: str | None, free: bool = False) -> Port:
+    ports = {port.name: port for port in draft.type_of(target).ports}
+    if name is None and ports:
+        vacant = [p for p in ports.values() if not p.optional and p.name not in target.node.inputs]
+        return (vacant if free and vacant else [*ports.values()])[0]
+    if name not in ports:
+        wanted = "." if name is None else f" {name!r}.{suggestion(name, ports)}"
+        raise InvalidValueError(f"{draft.label(target)} has no input{wanted}")
+    return ports[name]
+
+
+def wired_end(draft: Draft, place: Place, at_start: bool) -> Place:
+    """The node that takes a wire to or from `place`: its SequentialCell, if it is at that end."""
+    block, node = place.block, (entry if at_start else exit_of)(place.block, place.node)
+    while node.parent is not None and block.in_sequence(node.parent):
+        if block.child_ids(node.parent)[0 if at_start else -1] != node.id:
+            raise InvalidValueError(
+                f"{draft.label(place)} is in the middle of a SequentialCell, whose order is its "
+                "wiring. Reorder it, move it out, or ungroup the container."
+            )
+        node = block.nodes[node.parent]
+    return place.beside(node)
+
+
+def connect(
+    draft: Draft,
+    source: object,
+    target: object,
+    port: str | None,
+    output: int,
+    position: int | None,
+) -> None:
+    end = wired_end(draft, draft.find(target), at_start=True)
+    chosen = choose_port(draft, end, port, free=True)
+    given: Source
+    if isinstance(source, Real):
+        if end.node.type == OUTPUT or end.node.id in end.block.composites:
+            raise InvalidValueError(f"{draft.label(end)} takes a tensor, not the number {source}.")
+        given = Fixed(source if isinstance(source, int) else float(source))
+    else:
+        start = wired_end(draft, draft.find(source), at_start=False)
+        _check_wire(draft, start, end, output)
+        given = Link(start.node_id, output)
+    sources = list(end.node.inputs.get(chosen.name, ()))
+    if position is None:
+        sources = [*sources, given] if chosen.many else [given]
+    elif type(position) is int and 0 <= position <= len(sources):
+        sources[position : position + 1] = [given]
+    else:
+        raise InvalidIndexError(f"{draft.label(end)}'s {chosen.name} has no wire {position!r}.")
+    feed(end.block, end.node_id, chosen.name, tuple(sources))
+
+
+def _check_wire(draft: Draft, start: Place, end: Place, output: int) -> None:
+    if start.block is not end.block:
+        raise InvalidValueError(
+            f"{draft.label(start)} and {draft.label(end)} are in different blocks. A tensor enters "
+            "a block through an Input inside it, and leaves through an Output."
+        )
+    if start.node.type == OUTPUT:
+        raise InvalidValueError(f"{draft.label(start)} is an Output, so nothing can read it.")
+    if type(output) is not int or output < 0:
+        raise InvalidIndexError(f"An output is chosen by its number, from 0, not {output!r}.")
+    may_loop = start.node_id == end.node_id or end.block.consumers(end.node_id)
+    if may_loop and end.node_id in start.block.upstream(start.node_id):
+        raise InvalidValueError(
+            f"That wire would make a cycle: {draft.label(start)} already depends on "
+            f"{draft.label(end)}."
+        )
+
+
+def disconnect(draft: Draft, target: object, port: str | None, index: int | None) -> None:
+    end = wired_end(draft, draft.find(target), at_start=True)
+    name = choose_port(draft, end, port).name
+    sources = end.node.inputs.get(name, ())
+    kept = () if index is None else tuple(s for i, s in enumerate(sources) if i != index)
+    if kept == sources:
+        raise InvalidValueError(f"{draft.label(end)} has no such wire at its input {name}.")
+    feed(end.block, end.node_id, name, kept)

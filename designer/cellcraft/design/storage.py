@@ -1,0 +1,135 @@
+"""A design on disk: `net.design.json`, and its weights beside it in `net.design.safetensors`.
+
+Each file is written atomically, and either opens with any version of the other: weights are matched
+to nodes by id and shape, and a node that finds none starts afresh.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import safetensors.numpy
+
+from cellcraft.design import serialisation
+from cellcraft.design.document import Document
+from cellcraft.design.weights import WeightPool
+from cellcraft.ops.parameter import Parameter
+from cellcraft.ops.tensor import Tensor
+from cellcraft_kernel.errors import FileError
+from cellcraft_kernel.files import read_bytes, write_atomically
+
+if TYPE_CHECKING:
+    from cellcraft.design.view import DesignView
+
+
+class FileChangedError(FileError):
+    """The file is not what this process last read or wrote."""
+
+
+class DesignFile:
+    """One design file, which is not overwritten once somebody else has changed it."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).absolute()
+        self.weights_path = self.path.parent / f"{self.path.stem}.safetensors"
+        self._known: bytes | None = None
+        self._saved_weights: object = None
+        self._structure_lock, self._weights_lock = threading.Lock(), threading.Lock()
+
+    def read(self, weights: str | os.PathLike[str] | None = None) -> tuple[Document, WeightPool]:
+        with self._structure_lock:
+            content = read_bytes(self.path)
+            document, named = serialisation.from_text(content, self.path.name)
+            if weights is None and named is not None:
+                weights = self._beside(named)
+            pool = WeightPool() if weights is None else read_weights(Path(weights))
+            self._known, self._saved_weights = content, None
+        return document, pool
+
+    def _beside(self, name: str) -> Path | None:
+        folder = self.path.parent.resolve()
+        if "\0" in name or not (folder / name).resolve().is_relative_to(folder):
+            raise FileError(f"{self.path.name} names weights outside its own folder: {name!r:.80}.")
+        # A pair that was renamed together still names its old weights file.
+        for candidate in (folder / name, self.weights_path):
+            if os.path.isfile(candidate):  # noqa: PTH113  (never raises, whatever the name)
+                return candidate
+        warnings.warn(
+            f"{self.path.name} names the weights file {name}, which is missing, so its layers start "
+            "untrained.",
+            stacklevel=4,
+        )
+        return None
+
+    def changed_elsewhere(self) -> bool:
+        return self.path.exists() and read_bytes(self.path) != self._known
+
+    def _check(self, overwrite: bool) -> None:
+        if not overwrite and self.changed_elsewhere():
+            raise FileChangedError(
+                f"{self.path.name} was changed by someone else, so it was not overwritten. Reload "
+                "it, overwrite it, or save under another name."
+            )
+
+    def save_structure(self, design: DesignView, overwrite: bool = False) -> None:
+        with self._structure_lock:
+            self._check(overwrite)
+            content = serialisation.to_text(design.document, self.weights_path.name).encode()
+            if overwrite or content != self._known or not self.path.exists():
+                write_atomically(self.path, content)
+            self._known = content
+
+    def save_weights(self, design: DesignView, overwrite: bool = False) -> None:
+        """Write the weights, unless they are as they were at the last call."""
+        with self._weights_lock:
+            with self._structure_lock:
+                self._check(overwrite)
+            held = design.held_weights()
+            state = [(key, name, p.value, p.value.version) for key, (name, p) in held.items()]
+            if overwrite or state != self._saved_weights or not self.weights_path.exists():
+                write_atomically(self.weights_path, _weights_bytes(held))
+            self._saved_weights = state
+
+    def save(self, design: DesignView, overwrite: bool = False) -> None:
+        self.save_weights(design, overwrite)
+        self.save_structure(design, overwrite)
+
+
+def _weights_bytes(held: dict[str, tuple[str, Parameter]]) -> bytes:
+    """Tensors have their printed names, and the metadata says which nodes they belong to."""
+    names: dict[int, str] = {}
+    arrays = {}
+    for key, (name, parameter) in held.items():
+        if id(parameter) not in names:
+            names[id(parameter)] = key if name in arrays or name == "__metadata__" else name
+            arrays[names[id(parameter)]] = np.array(parameter.value.array, order="C", copy=None)
+    owners = {key: names[id(parameter)] for key, (_, parameter) in held.items()}
+    return safetensors.numpy.save(arrays, {"owners": json.dumps(owners, sort_keys=True)})
+
+
+def read_weights(path: Path) -> WeightPool:
+    pool = WeightPool()
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            for key, name in json.loads((file.metadata() or {})["owners"]).items():
+                instance_id, _, slot = key.partition(":")
+                pool.adopt(instance_id, slot, Parameter(Tensor(file.get_tensor(name))))
+    except (
+        safetensors.SafetensorError,
+        OSError,
+        KeyError,
+        ValueError,
+        TypeError,
+        AttributeError,
+    ) as error:
+        raise FileError(
+            f"{path.name} is damaged, or is not a design's weights file ({error}). Move it away to "
+            "open the design untrained."
+        ) from None
+    return pool

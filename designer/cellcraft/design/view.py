@@ -1,0 +1,198 @@
+"""Reading a design. Everything here is derived on demand, once for each revision."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any
+
+from cellcraft.catalogue import NODE_TYPES, NodeType, suggestion
+from cellcraft.design import serialisation
+from cellcraft.design.cells import Assembly
+from cellcraft.design.document import ROOT, Document, Note
+from cellcraft.design.history import History, State
+from cellcraft.design.inference import Inference
+from cellcraft.design.instances import NodeInfo
+from cellcraft.design.listing import Listing, printed_tree
+from cellcraft.design.types import STRUCTURAL, block_type
+from cellcraft.design.wires import Wire, block_wires, innermost_wires
+from cellcraft.ops.parameter import Parameter
+from cellcraft_kernel.errors import InvalidValueError
+from cellcraft_kernel.graph import TensorDesc
+
+
+class Revision:
+    """One structure with its weights. Moving a node or writing a note keeps the same Revision."""
+
+    def __init__(self, state: State, history: History, serial: int) -> None:
+        self.document, self.pool = state.document, state.pool
+        self._horizon, self._serial = history.oldest.born, serial
+
+    def describes(self, state: State) -> bool:
+        mine, other = self.document, state.document
+        same = (mine.blocks, mine.frozen, mine.ties) == (other.blocks, other.frozen, other.ties)
+        return same and self.pool is state.pool
+
+    @cached_property
+    def inference(self) -> Inference:
+        return Inference(self.document)
+
+    @cached_property
+    def by_address(self) -> dict[str, NodeInfo]:
+        return {info.address: info for info in self.inference.nodes}
+
+    @cached_property
+    def wires(self) -> list[Wire]:
+        return list(block_wires([self.inference.root, *self.inference.nodes]))
+
+    @cached_property
+    def weights(self) -> dict[str, dict[str, Parameter]]:
+        claimed = self.pool.claim(self.document, self.inference.nodes, self._serial)
+        self.pool.forget(self._horizon, self.inference.by_id)
+        return claimed
+
+    @cached_property
+    def assembly(self) -> Assembly:
+        return Assembly(self.document, self.inference.root, self.weights)
+
+    @cached_property
+    def tree(self) -> Listing:
+        return printed_tree(self.assembly, self.inference.root)
+
+
+class DesignView:
+    def __init__(self, state: State) -> None:
+        self.lock = threading.RLock()
+        """Held during every edit. Hold it to read several things of one revision."""
+        self.revision = 0
+        """Grows with every edit, undo and redo."""
+        self._history = History(state)
+        self._derived = Revision(state, self._history, 0)
+
+    @property
+    def document(self) -> Document:
+        return self._history.present.document
+
+    @property
+    def _current(self) -> Revision:
+        with self.lock:
+            if not self._derived.describes(self._history.present):
+                self._derived = Revision(self._history.present, self._history, self.revision)
+            return self._derived
+
+    @property
+    def name(self) -> str:
+        """The name of the network's class."""
+        return self.document.root.name
+
+    @property
+    def root(self) -> NodeInfo:
+        """The network as a whole, whose children are the top-level nodes."""
+        with self.lock:
+            return self._current.inference.root
+
+    @property
+    def nodes(self) -> list[NodeInfo]:
+        """Every node, with blocks expanded, in the order of the printed tree."""
+        with self.lock:
+            return list(self._current.inference.nodes)
+
+    def node(self, reference: str) -> NodeInfo:
+        """The node with this address, such as "features.0" or "relu#2", or with this id."""
+        with self.lock:
+            known = self._current.by_address
+            found = self._current.inference.by_id.get(reference) or known.get(reference)
+        if found is None:
+            raise InvalidValueError(
+                f"The design has no node {reference!r:.80}.{suggestion(reference, known)}"
+            )
+        return found
+
+    @property
+    def wires(self) -> list[Wire]:
+        """The wires within each block instance, which end at containers and at other instances."""
+        with self.lock:
+            return list(self._current.wires)
+
+    @property
+    def innermost_wires(self) -> list[Wire]:
+        """The wires from the layer that makes a tensor to the one that uses it, across boxes."""
+        return list(innermost_wires(self.nodes))
+
+    @property
+    def inputs(self) -> dict[str, TensorDesc]:
+        """The network's inputs whose shapes are known."""
+        starts = [info for info in self.root.children if info.kind == "input"]
+        return {info.node.name: desc for info in starts if (desc := info.outputs[0])}
+
+    @property
+    def outputs(self) -> dict[str, TensorDesc | None]:
+        ends = [info for info in self.root.children if info.kind == "output"]
+        return {info.node.name: info.outputs[0] for info in ends}
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        """Every Parameter once, under its name in the printed tree."""
+        named: dict[int, tuple[str, Parameter]] = {}
+        with self.lock:
+            weights = self._current.weights
+            for info in self._current.inference.nodes:
+                for slot, parameter in weights.get(info.id, {}).items():
+                    named.setdefault(id(parameter), (info.parameter_name(slot), parameter))
+        return dict(named.values())
+
+    def held_weights(self) -> dict[str, tuple[str, Parameter]]:
+        """What a file keeps, as `{"id:slot": (name, Parameter)}`.
+
+        A node whose sizes are unknown for the moment keeps the weights that it had last.
+        """
+        with self.lock:
+            current = self._current
+            return {
+                f"{info.id}:{slot}": (info.parameter_name(slot), parameter)
+                for info in current.inference.nodes
+                for slot, parameter in (
+                    current.weights.get(info.id)
+                    or (current.pool.latest(info.id) if info.resolved is None else {})
+                ).items()
+            }
+
+    def tree(self) -> Listing:
+        """The printed Cell tree. A layer whose sizes are not known yet shows a question mark."""
+        with self.lock:
+            return self._current.tree
+
+    def palette(self) -> list[NodeType]:
+        """Everything that `add` accepts, the design's own blocks last."""
+        blocks = self.document.blocks
+        own = {block.name: block for id, block in reversed(blocks.items()) if id != ROOT}
+        types = [block_type(blocks, block) for block in reversed(own.values())]
+        return [*NODE_TYPES.values(), *STRUCTURAL.values(), *types]
+
+    @property
+    def positions(self) -> Mapping[str, tuple[float, float]]:
+        """Where people put nodes on the canvas, by node id."""
+        return MappingProxyType(self.document.positions)
+
+    @property
+    def notes(self) -> Mapping[str, Note]:
+        return MappingProxyType(self.document.notes)
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """Plain values that are saved with the design, such as how to train it."""
+        return MappingProxyType(self.document.settings)
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self._history.past)
+
+    @property
+    def can_redo(self) -> bool:
+        return bool(self._history.future)
+
+    def to_json(self) -> str:
+        """The structure, without weights."""
+        return serialisation.to_text(self.document)

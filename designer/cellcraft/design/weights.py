@@ -1,0 +1,124 @@
+"""The Parameters of a design's nodes, kept by instance id and so across renames and moves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from cellcraft.design.document import Document
+from cellcraft.design.instances import NodeInfo
+from cellcraft.design.probe import construct, parameters_of
+from cellcraft.ops.parameter import Parameter
+
+
+@dataclass(eq=False)
+class _Held:
+    slot: str
+    parameter: Parameter
+    recipe: str | None
+    """The initializer that it started from. None until a node claims an adopted Parameter."""
+    last_used: int
+    trainable: bool | None = None
+    """What the design last asked of it, so that a change made on the Parameter itself stays."""
+
+
+class WeightPool:
+    """For each instance, the Parameters that it has now and those that undo may bring back."""
+
+    def __init__(self) -> None:
+        self._held: dict[str, list[_Held]] = {}
+        self._now = 0
+
+    def adopt(self, instance_id: str, slot: str, parameter: Parameter) -> None:
+        self._held.setdefault(instance_id, []).append(_Held(slot, parameter, None, self._now))
+
+    def rekey(self, moved: Callable[[str], str], present: Iterable[str]) -> None:
+        """Let instances that get new ids go on with their weights, under the old ids too."""
+        for id in present:
+            if moved(id) != id:
+                self._held[moved(id)] = self._held.setdefault(id, [])
+
+    def copy(self) -> WeightPool:
+        """Another pool on the same Parameters."""
+        twin = WeightPool()
+        twin._held = {id: [replace(held) for held in all] for id, all in self._held.items()}
+        twin._now = self._now
+        return twin
+
+    def latest(self, instance_id: str) -> dict[str, Parameter]:
+        """What an instance had when its sizes were last known."""
+        held = sorted(self._held.get(instance_id, ()), key=lambda held: held.last_used)
+        return {entry.slot: entry.parameter for entry in held}
+
+    def claim(
+        self, document: Document, nodes: Iterable[NodeInfo], serial: int
+    ) -> dict[str, dict[str, Parameter]]:
+        """Each instance's Parameters by slot: those that still fit, and otherwise new ones."""
+        self._now = max(self._now + 1, serial)
+        holders = [info for info in nodes if info.slots]
+        owned = {info.id: self._own(document, info) for info in holders}
+        if not document.ties:
+            return owned
+        return {
+            id: {slot: _tied(document.ties, owned, id, slot) for slot in parameters}
+            for id, parameters in owned.items()
+        }
+
+    def _own(self, document: Document, info: NodeInfo) -> dict[str, Parameter]:
+        assert info.resolved is not None
+        kept = self._held.setdefault(info.id, [])
+        recipes = {
+            attribute.initializes: repr(info.resolved[name])
+            for name, attribute in info.node_type.attributes.items()
+            if attribute.initializes is not None
+        }
+        fresh, parameters = None, {}
+        for name, slot in info.slots.items():
+            recipe = recipes.get(name, "")
+            for held in reversed(kept):
+                fits = held.slot == name and held.parameter.value.desc == slot.desc
+                if fits and held.recipe in (None, recipe):
+                    break
+            else:
+                fresh = fresh or parameters_of(construct(info.node_type, info.resolved))
+                held = _Held(name, fresh[name], recipe, self._now)
+                kept.append(held)
+            held.recipe, held.last_used = recipe, self._now
+            trainable = slot.trainable and not is_frozen(document, info.id, name)
+            if held.trainable != trainable:
+                held.parameter.requires_grad = held.trainable = trainable
+            parameters[name] = held.parameter
+        return parameters
+
+    def forget(self, before: int, present: Mapping[str, object]) -> None:
+        """Drop what no revision from `before` on has used, but a present node's latest weights."""
+        for id, kept in list(self._held.items()):
+            newest = max((held.last_used for held in kept), default=0) if id in present else before
+            kept[:] = [held for held in kept if held.last_used >= min(before, newest)]
+
+
+def is_frozen(document: Document, instance_id: str, slot: str) -> bool:
+    frozen = document.frozen
+    return bool(frozen) and (instance_id in frozen or f"{instance_id}:{slot}" in frozen)
+
+
+def tie_target(ties: Mapping[str, str], instance_id: str, slot: str) -> tuple[str, str] | None:
+    """The instance and the slot whose Parameter this slot uses in place of its own."""
+    if target := ties.get(f"{instance_id}:{slot}"):
+        owner, _, owner_slot = target.partition(":")
+        return owner, owner_slot
+    return (ties[instance_id], slot) if instance_id in ties else None
+
+
+def _tied(
+    ties: Mapping[str, str], owned: Mapping[str, Mapping[str, Parameter]], id: str, slot: str
+) -> Parameter:
+    parameter, seen = owned[id][slot], set()
+    while (target := tie_target(ties, id, slot)) and target not in seen:
+        seen.add(target)
+        id, slot = target
+        other = owned.get(id, {}).get(slot)
+        if other is None or other.value.desc != parameter.value.desc:
+            break
+        parameter = other
+    return parameter

@@ -1,0 +1,164 @@
+"""`cellcraft.Design`: the editable document, with its files, pictures and exports."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from cellcraft.design.editor import DesignEditor
+from cellcraft.design.fitting import fit_problems
+from cellcraft.design.history import State
+from cellcraft.design.listing import Listing
+from cellcraft.design.problems import Problem
+from cellcraft.design.storage import DesignFile
+from cellcraft.design.tracing import trace
+from cellcraft.nn.cell import Cell
+from cellcraft.render.summary import Summary, summarise
+from cellcraft_kernel.errors import InvalidValueError
+from cellcraft_kernel.files import write_atomically
+from cellcraft_kernel.graph import Array
+
+if TYPE_CHECKING:
+    from cellcraft.exporting import ExportReport
+    from cellcraft.model import Model
+
+PathLike = str | os.PathLike[str]
+
+MAX_NODES_SHOWN = 400
+"""A notebook shows a larger design with its blocks closed, and a still larger one as text."""
+
+
+class Design(DesignEditor):
+    """A network that can be drawn, edited, run, saved and exported.
+
+    It may be unfinished or wrong and still open, draw and save: see `problems`.
+    """
+
+    _file: DesignFile | None = None
+    _runner: tuple[Cell, Model] | None = None
+
+    @classmethod
+    def from_cell(cls, net: Cell, *inputs: Any) -> Self:
+        """The design of a hand-written Cell, on its Parameters.
+
+        `inputs` are the arguments of a call, as example arrays or TensorDescs. Without them, the
+        design has what can be found without shapes, and a problem that asks for them.
+        """
+        return cls._of(trace(net, inputs))
+
+    @classmethod
+    def from_file(cls, file: DesignFile, weights: PathLike | None = None) -> Self:
+        design = cls._of(State(*file.read(weights)))
+        design._file = file
+        return design
+
+    @classmethod
+    def open(
+        cls,
+        source: PathLike | bytes,
+        weights: PathLike | None = None,
+        inputs: Mapping[str, Sequence[int | str]] | None = None,
+        outputs: Sequence[str] | None = None,
+        key: bytes | None = None,
+    ) -> Self:
+        """Open a design file or a model file, from its path or its bytes.
+
+        `weights` names another weights file. `inputs` gives shapes for nodes that become the
+        inputs, and `outputs` names those that become the outputs; what is not between them goes.
+        `key` opens an encrypted model.
+        """
+        from cellcraft.opening import open_design
+
+        return open_design(cls, source, weights, inputs, outputs, key)
+
+    def save(self, path: PathLike, overwrite: bool = False) -> None:
+        """Write the structure as JSON, and the weights beside it.
+
+        If the design was opened from or saved to this file, and somebody else has changed it since,
+        it is only replaced with `overwrite`.
+        """
+        file = DesignFile(path)
+        if file.path.suffix.lower() != ".json":
+            raise InvalidValueError(
+                f"A design is saved as NAME.design.json, not as {file.path.name}. For other "
+                "formats, use export or draw."
+            )
+        if self._file is not None and self._file.path == file.path:
+            file = self._file
+        file.save(self, overwrite or file is not self._file)
+        self._file = file
+
+    def run(self, inputs: Mapping[str, Any] | Any) -> dict[str, Array]:
+        """The outputs by name, in eval mode. A network of one input also takes a bare array."""
+        from cellcraft.model import Model
+
+        with self.lock:
+            cell, names, outputs = self.cell, list(self.inputs), list(self.outputs)
+            if self._runner is None or self._runner[0] is not cell:
+                self._runner = cell, Model(cell)
+            model = self._runner[1]
+        given = inputs if isinstance(inputs, Mapping) else dict.fromkeys(names[:1], inputs)
+        if given.keys() != set(names):
+            raise InvalidValueError(
+                f"{self.name} takes the inputs {names}, but got {list(given)}. Pass a dict that "
+                "has an array for each."
+            )
+        result = model.predict(*(given[name] for name in names))
+        results = result if isinstance(result, tuple | list) else (result,)
+        return {name: np.asarray(item) for name, item in zip(outputs, results, strict=True)}
+
+    def summary(self) -> Summary:
+        """A table of each node's output shape, parameters and multiply-adds."""
+        return summarise(self)
+
+    def fit_problems(self, sample_shape: Sequence[int], classes: int) -> list[Problem]:
+        """What keeps the network from classifying samples of this shape, with fixes."""
+        with self.lock:
+            return list(fit_problems(self, tuple(sample_shape), classes))
+
+    def picture(self, format: str = "svg", depth: int | None = None) -> bytes:
+        """The picture as "svg", "png", "pdf" or "dot". Only `depth` levels of boxes are opened."""
+        from cellcraft.render.picture import picture
+
+        return picture(self, format, depth)
+
+    def draw(self, path: PathLike, depth: int | None = None) -> None:
+        """Write the picture, in the format that the suffix names."""
+        write_atomically(path, self.picture(Path(path).suffix.lower().lstrip("."), depth))
+
+    def to_code(self, target: str = "cellcraft", training: bool = False) -> Listing:
+        """Python for "cellcraft", "mindspore" or "torch", with a training script if asked."""
+        from cellcraft.codegen import generate
+
+        return generate(self, target, training).listing
+
+    def export(
+        self, path: PathLike, target: str | None = None, training: bool = False
+    ) -> ExportReport:
+        """Write a file of the kind that the suffix names, and report what was checked.
+
+        `.py` is code for `target` with its weights beside it, `.onnx` and `.cellcraft` are model
+        files, and `.svg`, `.png`, `.pdf` and `.dot` are pictures.
+        """
+        from cellcraft.exporting import export
+
+        return export(self, Path(path), target, training)
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        bundle = {"text/plain": repr(self)}
+        nodes = self.nodes
+        for depth in (None, 2, 1, 0):
+            shown = [info for info in nodes if depth is None or len(info.path) <= depth + 1]
+            if len(shown) <= MAX_NODES_SHOWN:
+                return bundle | {"image/svg+xml": self.picture("svg", depth).decode()}
+        return bundle
+
+    def __str__(self) -> str:
+        return str(self.tree())
+
+    def __repr__(self) -> str:
+        return f"<Design {self.name}: {len(self.nodes):,} nodes, {len(self.problems)} problem(s)>"

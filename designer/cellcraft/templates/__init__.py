@@ -1,0 +1,120 @@
+"""Ready-made designs to start from. Each call gives a new one, with new weights.
+
+`shape` is one sample's, without the batch axis. Input sizes follow from it, so a template can be
+edited without mending every later layer.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+from cellcraft.catalogue import Attribute
+from cellcraft.catalogue.kinds import Integer, TupleOf
+from cellcraft.design.draft import Draft, Place
+from cellcraft.design.edits.attributes import let_sizes_follow, prune_arguments
+from cellcraft.design.tracing import trace
+from cellcraft.front import Design
+from cellcraft.nn.cell import Cell
+from cellcraft.templates import networks
+from cellcraft_kernel.graph import TensorDesc
+
+__all__ = [
+    "TEMPLATES",
+    "autoencoder",
+    "conv_bn_relu",
+    "lenet5",
+    "lstm_classifier",
+    "mlp",
+    "mobilenet",
+    "resnet8",
+    "resnet18",
+    "transformer_encoder",
+    "unet",
+    "vgg",
+]
+
+FASHION = (1, 28, 28)
+ROWS = (28, 28)
+
+
+def _checked(shape: Sequence[int], axes: int | None) -> tuple[int, ...]:
+    sizes = Attribute(TupleOf(Integer(1), axes), "", name="shape").parse(shape, "The template")
+    return tuple(sizes)
+
+
+def _design(net: Cell, shape: Sequence[int]) -> Design:
+    state = trace(net, [TensorDesc(("N", *shape))])
+    draft = Draft(state.document, state.pool, iter(()))
+    for block in map(draft.block, list(draft.blocks)):
+        for id in list(block.nodes):
+            let_sizes_follow(draft, Place((), block, id))
+        prune_arguments(draft, block)
+    return Design._of(state._replace(document=draft.finish()))
+
+
+def mlp(shape: Sequence[int] = FASHION, classes: int = 10) -> Design:
+    """MLP: three Dense layers."""
+    return _design(networks.MLP(math.prod(_checked(shape, None)), classes), shape)
+
+
+def lenet5(shape: Sequence[int] = FASHION, classes: int = 10) -> Design:
+    """LeNet-5: two convolutions and three Dense layers."""
+    channels, height, width = _checked(shape, 3)
+    return _design(networks.LeNet5(channels, height, width, classes), shape)
+
+
+def conv_bn_relu(shape: Sequence[int] = (3, 64, 32)) -> Design:
+    """ConvBNReLU: the container example of MindSpore's manual."""
+    return _design(networks.MyNet(_checked(shape, 3)[0]), shape)
+
+
+def vgg(shape: Sequence[int] = FASHION, classes: int = 10) -> Design:
+    """Small VGG: pairs of 3×3 convolutions between poolings."""
+    channels, height, width = _checked(shape, 3)
+    return _design(networks.SmallVGG(channels, height, width, classes), shape)
+
+
+def resnet8(shape: Sequence[int] = FASHION, classes: int = 10) -> Design:
+    """ResNet-8: three residual blocks."""
+    return _design(networks.ResNet8(_checked(shape, 3)[0], classes), shape)
+
+
+def resnet18(shape: Sequence[int] = (3, 224, 224), classes: int = 1000) -> Design:
+    """ResNet-18: the ImageNet network, with the usual layer names."""
+    return _design(networks.ResNet18(_checked(shape, 3)[0], classes), shape)
+
+
+def mobilenet(shape: Sequence[int] = FASHION, classes: int = 10) -> Design:
+    """MobileNet-style: depthwise and pointwise convolutions in turn."""
+    return _design(networks.MobileNet(_checked(shape, 3)[0], classes), shape)
+
+
+def unet(shape: Sequence[int] = FASHION, classes: int = 2) -> Design:
+    """U-Net: a score for each pixel and class, with skips from the way down to the way up."""
+    return _design(networks.UNet(_checked(shape, 3)[0], classes), shape)
+
+
+def autoencoder(shape: Sequence[int] = FASHION, code: int = 16) -> Design:
+    """Autoencoder: squeezes a sample into a few numbers, and rebuilds it."""
+    sizes = _checked(shape, None)
+    return _design(networks.Autoencoder(sizes, math.prod(sizes), code), shape)
+
+
+def lstm_classifier(shape: Sequence[int] = ROWS, classes: int = 10) -> Design:
+    """LSTM classifier: reads steps × features, and decides after the last step."""
+    return _design(networks.LSTMClassifier(_checked(shape, 2)[1], classes), shape)
+
+
+def transformer_encoder(shape: Sequence[int] = ROWS, classes: int = 10) -> Design:
+    """Transformer encoder: two attention layers over steps × features."""
+    length, features = _checked(shape, 2)
+    return _design(networks.TransformerEncoder(length, features, classes), shape)
+
+
+TEMPLATES: dict[str, Callable[[], Design]] = {
+    template.__name__: template
+    for template in (
+        *(mlp, lenet5, conv_bn_relu, vgg, resnet8, resnet18, mobilenet),
+        *(unet, autoencoder, lstm_classifier, transformer_encoder),
+    )
+}
+"""Each template by its function's name. Its docstring is "Title: a line of help"."""
