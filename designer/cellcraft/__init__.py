@@ -27,24 +27,33 @@ from cellcraft_kernel.errors import CellcraftError
 from cellcraft_kernel.graph import TensorDesc, set_seed
 
 if TYPE_CHECKING:
-    from cellcraft import data, templates
+    from cellcraft import data, dataset, templates, train
+    from cellcraft.checkpoints import load_checkpoint, load_param_into_net, save_checkpoint
     from cellcraft.front import Design
-    from cellcraft.model import Model
+    from cellcraft.model import Context, Model, TrainCfg
     from cellcraft_widgets import Designer
 
 # Loaded on first use, to keep `import cellcraft` quick. A module stands for itself.
 _LAZY = {
+    "Context": "cellcraft.model",
     "Design": "cellcraft.front",
     "Designer": "cellcraft_widgets",
     "Model": "cellcraft.model",
+    "TrainCfg": "cellcraft.model",
     "data": "cellcraft.data",
+    "dataset": "cellcraft.dataset",
+    "load_checkpoint": "cellcraft.checkpoints",
+    "load_param_into_net": "cellcraft.checkpoints",
+    "save_checkpoint": "cellcraft.checkpoints",
     "templates": "cellcraft.templates",
+    "train": "cellcraft.train",
 }
 
 __all__ = [
     "GRAPH_MODE",
     "PYNATIVE_MODE",
     "CellcraftError",
+    "Context",
     "Design",
     "Designer",
     "Model",
@@ -52,10 +61,12 @@ __all__ = [
     "ParameterTuple",
     "Tensor",
     "TensorDesc",
+    "TrainCfg",
     "bool_",
     "common",
     "context",
     "data",
+    "dataset",
     "dtype",
     "float16",
     "float32",
@@ -67,12 +78,16 @@ __all__ = [
     "int32",
     "int64",
     "jit",
+    "load_checkpoint",
+    "load_param_into_net",
     "nn",
     "ops",
+    "save_checkpoint",
     "set_context",
     "set_device",
     "set_seed",
     "templates",
+    "train",
     "uint8",
     "uint16",
     "uint32",

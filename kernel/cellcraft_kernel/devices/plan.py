@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cellcraft_kernel.errors import CellcraftError
 from cellcraft_kernel.graph import Array, Graph
 
 
@@ -53,7 +54,8 @@ class Plan(ABC):
     ) -> list[Array]:
         """Run a step for each row of the feeds, and return each output stacked over the steps.
 
-        The length of the results is the number of steps that were done before `stop` was set.
+        The length of the results is the number of steps that were done before `stop` was set or a
+        step failed. Only the first step's failure is raised, so the caller never loses count.
         """
         steps = len(feeds[0].rows)
         results = [np.empty((steps, *v.sizes), v.dtype) for v in self.graph.outputs.values()]
@@ -61,7 +63,12 @@ class Plan(ABC):
             if stop.is_set():
                 return [result[:index] for result in results]
             inputs = [np.asarray(feed.source[feed.rows[index]]) for feed in feeds]
-            outputs = self.run(inputs, seed, first_step + index)
+            try:
+                outputs = self.run(inputs, seed, first_step + index)
+            except CellcraftError:
+                if index == 0:
+                    raise
+                return [result[:index] for result in results]
             for result, output in zip(results, outputs, strict=True):
                 result[index] = output
         return results

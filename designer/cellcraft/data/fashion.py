@@ -1,0 +1,27 @@
+"""The sample of Fashion-MNIST that comes with Cellcraft. Its notice is in fashion_mnist.LICENSE."""
+
+from importlib import resources
+
+import numpy as np
+
+from cellcraft_kernel.runtime.dataset import Dataset
+
+CLASSES = (
+    "T-shirt/top", "Trouser", "Pullover", "Dress", "Coat",
+    "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot",
+)  # fmt: skip
+
+
+def fashion_mnist() -> tuple[Dataset, Dataset]:
+    """10,000 training and 2,000 test pictures of clothes, by Zalando Research.
+
+    Inputs are N×1×28×28 float32 from 0 to 1, and labels are int32.
+    """
+    with (resources.files("cellcraft.data") / "fashion_mnist.npz").open("rb") as file:
+        stored = dict(np.load(file))
+
+    def part(name: str) -> Dataset:
+        images = stored[f"{name}_images"][:, None] / np.float32(255)
+        return Dataset(images, stored[f"{name}_labels"].astype(np.int32), CLASSES)
+
+    return part("train"), part("test")

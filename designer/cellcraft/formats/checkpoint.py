@@ -1,0 +1,97 @@
+"""MindSpore's `.ckpt`: one protobuf message of named tensors, and perhaps a CRC after it."""
+
+import functools
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from cellcraft_kernel.errors import FileError, InvalidTypeError, LimitError
+from cellcraft_kernel.graph import Array
+
+SCHEMA = """
+name: "cellcraft_checkpoint.proto" package: "cellcraft_checkpoint"
+message_type { name: "Checkpoint"
+  field { number: 1 name: "value" label: LABEL_REPEATED type_name: "Value" } }
+message_type { name: "Value"
+  field { number: 1 name: "tag" label: LABEL_OPTIONAL type: TYPE_BYTES }
+  field { number: 2 name: "tensor" label: LABEL_OPTIONAL type_name: "Tensor" } }
+message_type { name: "Tensor"
+  field { number: 1 name: "dims" label: LABEL_REPEATED type: TYPE_INT64 }
+  field { number: 2 name: "tensor_type" label: LABEL_OPTIONAL type: TYPE_BYTES }
+  field { number: 3 name: "tensor_content" label: LABEL_OPTIONAL type: TYPE_BYTES } }
+"""
+TYPE_NAMES = {
+    np.dtype(code).name: np.dtype(code).name.title().replace("Uint", "UInt")
+    for code in "?bBhHiIqQefd"
+}
+DTYPES = {type_name: np.dtype(name) for name, type_name in TYPE_NAMES.items()}
+CRC_MARK, CRC_BYTES = b"crc_num", 10
+MAX_BYTES = 2**31 - 2**20
+
+
+def write_ckpt(arrays: Mapping[str, Array | str], crc: bool = False) -> bytes:
+    if sum(np.asarray(array).nbytes for array in arrays.values()) > MAX_BYTES:
+        raise LimitError("A .ckpt file holds up to 2 GB. Save these weights as .safetensors.")
+    checkpoint = _message_class()()
+    for name, array in arrays.items():
+        tensor = checkpoint.value.add(tag=name.encode()).tensor
+        if isinstance(array, str):
+            tensor.tensor_type, tensor.tensor_content = b"str", array.encode("utf-32-le")
+        elif array.dtype.name in TYPE_NAMES:
+            tensor.dims.extend(array.shape)
+            tensor.tensor_type = TYPE_NAMES[array.dtype.name].encode()
+            tensor.tensor_content = array.astype(array.dtype.newbyteorder("<")).tobytes()
+        else:
+            raise InvalidTypeError(f"A checkpoint cannot hold {name}, which is {array.dtype}.")
+    content: bytes = checkpoint.SerializeToString()
+    return content + CRC_MARK + zlib.crc32(content).to_bytes(CRC_BYTES) if crc else content
+
+
+def read_ckpt(content: bytes, name: str = "The file") -> dict[str, Any]:
+    """Arrays, and any strings, by name. A CRC is checked if there is one."""
+    from google.protobuf.message import DecodeError
+
+    if content[:-CRC_BYTES].endswith(CRC_MARK):
+        content, crc = content[: -CRC_BYTES - len(CRC_MARK)], content[-CRC_BYTES:]
+        if zlib.crc32(content) != int.from_bytes(crc):
+            raise FileError(f"{name} is damaged: its CRC does not match.")
+    try:
+        # A large tensor comes in pieces under one tag.
+        pieces: dict[str, list[Any]] = {}
+        for value in _message_class().FromString(content).value:
+            pieces.setdefault(value.tag.decode(), []).append(value.tensor)
+        if not pieces:
+            raise ValueError("it holds no tensors")
+        return {tag: _joined(tag, tensors) for tag, tensors in pieces.items()}
+    except (DecodeError, ValueError) as error:
+        raise FileError(f"{name} cannot be read as a MindSpore checkpoint: {error}.") from error
+
+
+def _joined(tag: str, pieces: list[Any]) -> Array | str:
+    content = b"".join(piece.tensor_content for piece in pieces)
+    type_name, dims = pieces[0].tensor_type.decode(), list(pieces[0].dims)
+    if type_name == "str":
+        return content.decode("utf-32-le").rstrip("\0")
+    if type_name == "BFloat16":
+        values = (np.frombuffer(content, "<u2").astype(np.uint32) << 16).view(np.float32)
+    elif type_name in DTYPES:
+        values = np.frombuffer(content, DTYPES[type_name].newbyteorder("<")).astype(
+            DTYPES[type_name]
+        )
+    else:
+        raise ValueError(f"{tag!r:.60} has the unknown type {type_name!r:.30}")
+    if min(dims, default=0) < 0:
+        raise ValueError(f"{tag!r:.60} has a negative size")
+    return values.reshape(() if dims == [0] and values.size == 1 else dims)
+
+
+@functools.cache
+def _message_class() -> Any:
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
+
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(text_format.Parse(SCHEMA, descriptor_pb2.FileDescriptorProto()))
+    descriptor = pool.FindMessageTypeByName("cellcraft_checkpoint.Checkpoint")
+    return message_factory.GetMessageClass(descriptor)

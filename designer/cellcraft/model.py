@@ -1,0 +1,375 @@
+"""The door to the kernel's runtime, for Cells, designs and model files."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, ParamSpec, Self, TypeVar, overload
+
+import numpy as np
+
+from cellcraft.design.editor import DesignEditor
+from cellcraft.nn.cell import Cell
+from cellcraft.nn.networks import CellNetwork, LossNetwork
+from cellcraft.nn.optimizers import Optimizer, updater_of
+from cellcraft.nn.training import TrainOneStepCell, WithLossCell
+from cellcraft.ops.parameter import Parameter
+from cellcraft.ops.tensor import Tensor
+from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, UnsupportedError
+from cellcraft_kernel.files import read_bytes, write_atomically
+from cellcraft_kernel.graph import TensorDesc, Value, Weight, constant
+from cellcraft_kernel.runtime import run_context
+from cellcraft_kernel.runtime.arguments import check_count
+from cellcraft_kernel.runtime.batches import Batches
+from cellcraft_kernel.runtime.callbacks import History, Progress
+from cellcraft_kernel.runtime.context import DEVICES, Context, TrainCfg
+from cellcraft_kernel.runtime.encryption import encrypt
+from cellcraft_kernel.runtime.loop import TrainLoop, as_callbacks
+from cellcraft_kernel.runtime.metrics import Metric, as_metrics
+from cellcraft_kernel.runtime.network import Network, TransferNetwork, check_input_count
+from cellcraft_kernel.runtime.preprocessing import Transform
+from cellcraft_kernel.runtime.session import Session
+from cellcraft_kernel.runtime.stepwise import NodeCallback
+from cellcraft_kernel.runtime.train_session import TrainSession
+
+__all__ = ["Context", "Model", "TrainCfg"]
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+File = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+
+def _also_named(
+    **aliases: str,
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """Let a method that has MindSpore's argument names take the shorter ones too."""
+
+    def decorate(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        @functools.wraps(method)
+        def renaming(*args: Any, **kwargs: Any) -> Result:
+            return method(*args, **{aliases.get(name, name): v for name, v in kwargs.items()})
+
+        return renaming
+
+    return decorate
+
+
+class Model(TrainSession):
+    """A network made ready to predict, train and save. docs/runtime.md lists all that it does.
+
+    `network` is a Cell, a Design, another Model, or a `.cellcraft` file as a path or bytes. The
+    model works on that source's own Parameters, and follows edits to it. `inputs` declares a shape,
+    a TensorDesc or an example for each input; a Cell's are otherwise taken from each call.
+    """
+
+    def __init__(
+        self,
+        network: Cell | DesignEditor | Model | Network | File,
+        loss_fn: Callable[..., Any] | None = None,
+        optimizer: Optimizer | None = None,
+        metrics: Any = None,
+        *,
+        context: Context | None = None,
+        train_cfg: TrainCfg | None = None,
+        inputs: Any = None,
+        preprocess: Sequence[Transform] | None = None,
+        key: bytes | None = None,
+        amp_level: str = "O0",
+    ) -> None:
+        if amp_level != "O0":
+            raise UnsupportedError('Cellcraft has no mixed precision. Leave amp_level at "O0".')
+        if isinstance(network, TrainOneStepCell) and optimizer is None:
+            network, optimizer = network.network, network.optimizer
+        if isinstance(network, WithLossCell) and loss_fn is None:
+            network, loss_fn = network._backbone, network._loss_fn
+        loss: Network | None = None if loss_fn is None else LossNetwork(loss_fn)
+        updater = None if optimizer is None else updater_of(optimizer)
+        self._stored_design: str | None = None
+
+        if isinstance(network, str | os.PathLike | bytes | bytearray | memoryview):
+            from cellcraft_kernel.runtime.model_file import read_model
+
+            if isinstance(network, str | os.PathLike):
+                saved = read_model(read_bytes(network), key, os.fspath(network))
+            else:
+                saved = read_model(bytes(network), key, "The model")
+            super().__init__(saved.network, loss or saved.loss, updater or saved.updater, context)
+            self._resized, self._preprocessing = saved.inputs, saved.preprocessing
+            self._stored_design, self._loss_name = saved.design, saved.loss_name
+            if updater is None:
+                saved.resume(self)
+        elif key is not None:
+            raise InvalidValueError("A key is for opening a model file. Give it to save instead.")
+        else:
+            super().__init__(_as_network(network), loss, updater, context)
+            if isinstance(network, Model):
+                self._take_inputs_of(network)
+                self._stored_design = network._stored_design
+
+        self._loop = TrainLoop(self, metrics, RunContext)
+        if inputs is not None:
+            self.resize(inputs)
+        if preprocess is not None:
+            self.set_preprocess(preprocess)
+        if train_cfg is not None:
+            self._apply_train_cfg(train_cfg)
+
+    def _take_inputs_of(self, other: Model) -> None:
+        self._resized, self._preprocessing = other._resized, dict(other._preprocessing)
+
+    @classmethod
+    def load(
+        cls, source: File, key: bytes | None = None, context: Context | None = None, **options: Any
+    ) -> Self:
+        """Open what `save` wrote. The options are the constructor's, such as `metrics`."""
+        return cls(source, key=key, context=context, **options)
+
+    @classmethod
+    def transfer(cls, backbone: Any, head: Any, *args: Any, **options: Any) -> Self:
+        """A head that learns, on a backbone whose weights and statistics stay as they are.
+
+        Each is anything that Model takes, and the other arguments are the constructor's. A head
+        that is a Model or a file brings its loss and its optimizer, unless others are given.
+        """
+        parts = [part if isinstance(part, Model) else Model(part) for part in (backbone, head)]
+        model = cls(TransferNetwork(parts[0]._network, parts[1]._network), *args, **options)
+        model._resized = model._resized or parts[0]._resized
+        model._preprocessing = {**parts[0]._preprocessing, **model._preprocessing}
+        model._loss = model._loss or parts[1]._loss
+        model._updater = model._updater or parts[1]._updater
+        model.set_train(model._updater is not None)
+        return model
+
+    @staticmethod
+    def check_model_support(device: str, model_type: str) -> bool:
+        """Whether Model can run this kind of file, named by its suffix, on this device."""
+        return str(device).upper() in DEVICES and str(model_type).lower().lstrip(".") == "cellcraft"
+
+    def predict(
+        self, *inputs: Any, before: NodeCallback | None = None, after: NodeCallback | None = None
+    ) -> Any:
+        """Run the network in eval mode, and return its output, or a tuple of several.
+
+        They are Tensors if the first input is one, and otherwise arrays. Without inputs it reads
+        those that were bound or set. `before` and `after` are called at each of the user's nodes,
+        and stop the run by returning False.
+        """
+        outputs = self._predict(inputs, before, after)
+        results: Sequence[Any] = outputs
+        if inputs and isinstance(inputs[0], Tensor):
+            results = [Tensor.wrap(constant(array)) for array in outputs]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def trainable_params(self) -> list[Parameter]:
+        """Parameters for an optimizer, on the model's own weights. A loaded model has no others."""
+        fixed, parameters = self._network.fixed_weights(), []
+        for name, weight in self._network.weights().items():
+            if weight.trainable and weight not in fixed:
+                parameters.append(Parameter.from_weight(weight))
+                parameters[-1].name = name or "Parameter"
+        return parameters
+
+    # The loop
+
+    @_also_named(epochs="epoch", dataset="train_dataset")
+    def train(
+        self,
+        epoch: int,
+        train_dataset: Any,
+        callbacks: Any = None,
+        dataset_sink_mode: bool = False,
+        **options: Any,
+    ) -> History:
+        """`fit` without evaluation between the epochs."""
+        return self.fit(epoch, train_dataset, None, 1, callbacks, dataset_sink_mode, **options)
+
+    @_also_named(epochs="epoch", dataset="train_dataset")
+    def fit(
+        self,
+        epoch: int,
+        train_dataset: Any,
+        valid_dataset: Any = None,
+        valid_frequency: int | Sequence[int] = 1,
+        callbacks: Any = None,
+        dataset_sink_mode: bool = False,
+        valid_dataset_sink_mode: bool = False,
+        *,
+        batch_size: int | None = None,
+        max_steps: int | None = None,
+        load_func: Callable[[Any], Any] | None = None,
+        progress: bool = True,
+    ) -> History:
+        """Train for `epoch` more epochs, of which the first may be one that was cut short.
+
+        The data is a Dataset, a tuple of arrays, or any iterable of batches; `load_func` may turn
+        each batch into another. `valid_frequency` is a number of epochs, or a list of them. The
+        sink modes change nothing: steps always run natively, as many at a time as callbacks allow.
+        """
+        listed = valid_frequency if isinstance(valid_frequency, list | tuple) else None
+        period = 0 if listed is not None else check_count("valid_frequency", valid_frequency)
+        history = History()
+        self._loop.train(
+            epoch,
+            Batches(train_dataset, load_func, batch_size),
+            [history, *[Progress()] * progress, *as_callbacks(callbacks)],
+            max_steps,
+            None if valid_dataset is None else Batches(valid_dataset, load_func, batch_size),
+            lambda number: number % period == 0 if listed is None else number in listed,
+        )
+        return history
+
+    @_also_named(dataset="valid_dataset")
+    def eval(
+        self,
+        valid_dataset: Any,
+        callbacks: Any = None,
+        dataset_sink_mode: bool = False,
+        *,
+        batch_size: int | None = None,
+        max_steps: int | None = None,
+        load_func: Callable[[Any], Any] | None = None,
+    ) -> dict[str, Any]:
+        """Each metric's value. Without metrics: the loss, and the accuracy where there is one."""
+        batches = Batches(valid_dataset, load_func, batch_size)
+        return self._loop.eval(batches, as_callbacks(callbacks), max_steps)
+
+    def stop(self) -> None:
+        """From any thread: end `train` or `eval` after the step in progress."""
+        self._loop.stop()
+
+    def reset(self) -> None:
+        """Count epochs from the first again. Weights and the optimizer's state stay."""
+        self._loop.reset()
+
+    def set_metrics(self, metrics: Any) -> None:
+        self._loop.metrics = as_metrics(metrics)
+
+    def get_metrics(self) -> dict[str, Metric]:
+        return dict(self._loop.metrics)
+
+    def set_kernel_callback(
+        self, before: NodeCallback | None = None, after: NodeCallback | None = None
+    ) -> None:
+        """Have `train` and `eval` call these at each node, as `predict` can. It is slow."""
+        self._loop.node_callbacks = before, after
+
+    # Saving
+
+    @property
+    def design(self) -> DesignEditor | None:
+        """The design that the model was built from. Of a loaded model, a copy as it is now."""
+        if isinstance(self._network, DesignNetwork):
+            return self._network.design
+        if self._stored_design is None:
+            return None
+        from cellcraft.front import Design
+
+        return Design.from_json(self._stored_design, self.get_feature_maps())
+
+    @overload
+    def save(self, path: None = None, **options: Any) -> bytes: ...
+    @overload
+    def save(self, path: str | os.PathLike[str], **options: Any) -> None: ...
+    def save(  # type: ignore[misc]
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        training: bool = True,
+        key: bytes | None = None,
+        mode: str = "AES-GCM",
+    ) -> bytes | None:
+        """Write a `.cellcraft` file, whole or not at all. Without a path, return its bytes.
+
+        It holds all that training needs to go on, unless `training` is False. A `key` encrypts it.
+        """
+        from cellcraft_kernel.runtime.model_file import write_model
+
+        network, design = self._network, self._stored_design
+        design = network.design.to_json() if isinstance(network, DesignNetwork) else design
+        content = write_model(self, training, design)
+        content = content if key is None else encrypt(content, key, mode)
+        if path is None:
+            return content
+        write_atomically(path, content)
+        return None
+
+    def _adopt(self, network: Network, replaced: Mapping[Weight, Weight]) -> None:
+        super()._adopt(network, replaced)
+        self._stored_design = None
+
+    def __repr__(self) -> str:
+        weights = self._network.weights().values()
+        numbers = sum(int(np.prod(weight.sizes)) for weight in weights)
+        return f"<Model of {numbers:,} weights, at step {self._position.step:,}>"
+
+
+class RunContext(run_context.RunContext):
+    """Also answers to the names that MindSpore's callbacks use."""
+
+    def original_args(self) -> Self:
+        return self
+
+    def get_stop_requested(self) -> bool:
+        return self.stop_requested
+
+    cur_epoch_num = property(lambda run: run.epoch)
+    cur_step_num = property(lambda run: run.step)
+    epoch_num = property(lambda run: run.last_epoch)
+    batch_num = property(lambda run: run.steps_per_epoch)
+    net_outputs = property(lambda run: None if run.loss is None else Tensor(run.loss))
+    metrics = eval_results = property(lambda run: run.results)
+    network = train_network = property(lambda run: getattr(run.model._network, "cell", None))
+
+
+class DesignNetwork(Network):
+    """A design's Cell, as of its latest edit."""
+
+    def __init__(self, design: DesignEditor) -> None:
+        self.design, self._edits_seen = design, -1
+        self._current = CellNetwork(design.cell)
+
+    @property
+    def cell(self) -> Cell:
+        return self._follow().cell
+
+    def _follow(self) -> CellNetwork:
+        if self.design.revision != self._edits_seen:
+            with self.design.lock:
+                if self.design.cell is not self._current.cell:
+                    self._current = CellNetwork(self.design.cell)
+                self._inputs, self._edits_seen = self.design.inputs, self.design.revision
+        return self._current
+
+    def revision(self) -> Hashable:
+        current = self._follow()
+        return current, current.revision()
+
+    def apply(self, inputs: Sequence[Value], training: bool) -> dict[str, Value]:
+        return self._follow().apply(inputs, training)
+
+    def weights(self) -> dict[str, Weight]:
+        return self._follow().weights()
+
+    def input_descs(self) -> dict[str, TensorDesc]:
+        self._follow()
+        return self._inputs
+
+    def input_names(self, count: int) -> list[str]:
+        return check_input_count(list(self.input_descs()), count)
+
+
+def _as_network(source: object) -> Network:
+    match source:
+        case Cell():
+            return CellNetwork(source)
+        case DesignEditor():
+            return DesignNetwork(source)
+        case Session():
+            return source._network
+        case Network():
+            return source
+    raise InvalidTypeError(
+        "A Model is built from a Cell, a Design, or a .cellcraft file's path or bytes, not "
+        f"{source!r:.60}."
+    )

@@ -1,0 +1,43 @@
+"""What `mindspore.train` has: Model, callbacks and metrics."""
+
+from cellcraft.checkpoints import load_checkpoint, load_param_into_net, save_checkpoint
+from cellcraft.model import Model, RunContext
+from cellcraft.train.model_checkpoint import CheckpointConfig, ModelCheckpoint
+from cellcraft_kernel.runtime.callbacks import (
+    Checkpoint,
+    EarlyStopping,
+    History,
+    LambdaCallback,
+    LearningRateScheduler,
+    LossMonitor,
+    Progress,
+    ReduceLROnPlateau,
+    TimeMonitor,
+)
+from cellcraft_kernel.runtime.metrics import (
+    F1,
+    MAE,
+    MSE,
+    Accuracy,
+    ConfusionMatrix,
+    Fbeta,
+    Loss,
+    Metric,
+    Precision,
+    Recall,
+    Top1CategoricalAccuracy,
+    Top5CategoricalAccuracy,
+    TopKCategoricalAccuracy,
+)
+from cellcraft_kernel.runtime.run_context import Callback
+from cellcraft_kernel.runtime.session import EagerWarning
+from cellcraft_kernel.runtime.stepwise import RunStopped
+
+__all__ = [
+    "F1", "MAE", "MSE", "Accuracy", "Callback", "Checkpoint", "CheckpointConfig", "ConfusionMatrix",
+    "EagerWarning", "EarlyStopping", "Fbeta", "History", "LambdaCallback", "LearningRateScheduler",
+    "Loss", "LossMonitor", "Metric", "Model", "ModelCheckpoint", "Precision", "Progress", "Recall",
+    "ReduceLROnPlateau", "RunContext", "RunStopped", "TimeMonitor", "Top1CategoricalAccuracy",
+    "Top5CategoricalAccuracy", "TopKCategoricalAccuracy", "load_checkpoint", "load_param_into_net",
+    "save_checkpoint",
+]  # fmt: skip

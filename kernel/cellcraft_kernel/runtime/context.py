@@ -1,0 +1,81 @@
+"""Where and how a session runs, and the settings file that can say so."""
+
+import configparser
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from cellcraft_kernel.devices.plan import Plan
+from cellcraft_kernel.devices.reference import ReferencePlan
+from cellcraft_kernel.errors import FileError, InvalidTypeError, UnsupportedError
+from cellcraft_kernel.files import read_bytes
+from cellcraft_kernel.graph import Graph
+from cellcraft_kernel.runtime.arguments import check_count
+
+MAX_THREADS = 256
+
+
+@dataclass(frozen=True)
+class Context:
+    device: str = "CPU"
+    """"CPU", or "Reference" for the operators' plain NumPy definitions."""
+    threads: int | None = None
+    """None means as many as this process may use."""
+    bind_threads: bool = False
+    winograd: bool = True
+    """Whether 3×3 convolutions may trade a little rounding error for speed."""
+    max_plans: int = 8
+    """How many compiled plans a session keeps: it needs one for each input shape and mode."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.device, str) or self.device.upper() not in DEVICES:
+            raise UnsupportedError(
+                f'Cellcraft cannot run on the device {self.device!r}. Use device="CPU".'
+            )
+        if self.threads is not None:
+            check_count("threads", self.threads, maximum=MAX_THREADS)
+        check_count("max_plans", self.max_plans)
+        if not isinstance(self.bind_threads, bool) or not isinstance(self.winograd, bool):
+            raise InvalidTypeError("bind_threads and winograd must each be True or False.")
+
+    def compile(self, graph: Graph) -> Plan:
+        return DEVICES[self.device.upper()](graph, self)
+
+
+@dataclass(frozen=True)
+class TrainCfg:
+    loss_name: str | None = None
+    """For a network that computes its own loss, the output that is the loss; else the first."""
+    accumulation: int = 1
+    """How many batches make one virtual batch."""
+
+    def __post_init__(self) -> None:
+        check_count("accumulation", self.accumulation)
+        if not isinstance(self.loss_name, str | None):
+            raise InvalidTypeError(f"loss_name must be text, not {self.loss_name!r}.")
+
+
+def _plan_for_cpu(graph: Graph, context: Context) -> Plan:
+    return ReferencePlan(graph)
+
+
+DEVICES: dict[str, Callable[[Graph, Context], Plan]] = {
+    "CPU": _plan_for_cpu,
+    "REFERENCE": lambda graph, _: ReferencePlan(graph),
+}
+
+
+def read_config(path: str | os.PathLike[str]) -> dict[str, dict[str, str]]:
+    """The sections of an INI file in UTF-8."""
+    parser = configparser.ConfigParser(
+        interpolation=None, inline_comment_prefixes="#;", default_section=""
+    )
+    try:
+        parser.read_string(read_bytes(path).decode("utf-8-sig"), str(path))
+    except (configparser.Error, UnicodeDecodeError) as error:
+        raise FileError(f"{path} is not an INI file in UTF-8: {error}") from error
+    return {section: dict(parser[section]) for section in parser.sections()}
+
+
+def parse_flag(text: str) -> bool:
+    return configparser.ConfigParser.BOOLEAN_STATES[text.lower()]

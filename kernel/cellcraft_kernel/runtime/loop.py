@@ -1,0 +1,318 @@
+"""Epochs of training and evaluation, about 50 ms of steps to each native call."""
+
+import signal
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+
+from cellcraft_kernel.devices.plan import StopFlag
+from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
+from cellcraft_kernel.graph import Array
+from cellcraft_kernel.runtime.arguments import check_count, converted
+from cellcraft_kernel.runtime.batches import Batches, Chunk
+from cellcraft_kernel.runtime.metrics import Loss, Metric, as_metrics
+from cellcraft_kernel.runtime.run_context import Callback, RunContext
+from cellcraft_kernel.runtime.stepwise import NodeCallback, RunStopped
+from cellcraft_kernel.runtime.train_session import Position, TrainSession
+
+CHUNK_SECONDS = 0.05
+LONGEST_CHUNK_SECONDS = 0.25
+CHUNK_BYTES = 2**24
+HOOKS = ("begin", "epoch_begin", "step_begin", "step_end", "steps_end", "epoch_end", "end")
+
+
+class TrainLoop:
+    """Drives a TrainSession, whose private steps are there for it."""
+
+    def __init__(
+        self, session: TrainSession, metrics: Any = None, run_type: type[RunContext] = RunContext
+    ) -> None:
+        self.session, self.run_type = session, run_type
+        self.metrics: dict[str, Metric] = as_metrics(metrics)
+        self.node_callbacks: tuple[NodeCallback | None, NodeCallback | None] = (None, None)
+        self._running: set[StopFlag] = set()
+        self._training = threading.Lock()
+
+    def stop(self) -> None:
+        """From any thread: end what is running after the step in progress."""
+        for flag in list(self._running):
+            flag.set()
+
+    def reset(self) -> None:
+        with self.session._lock:
+            self.session._position.epoch = self.session._position.step_in_epoch = 0
+
+    def train(
+        self,
+        epochs: int,
+        batches: Batches,
+        callbacks: Sequence[Callback],
+        max_steps: int | None = None,
+        validation: Batches | None = None,
+        validation_epochs: Callable[[int], bool] = lambda _: True,
+    ) -> None:
+        """Train for this many more epochs, of which the first may be one that was cut short."""
+        check_count("The number of epochs", epochs, 0)
+        self.session._require_updater()
+        if not self._training.acquire(blocking=False):
+            raise InvalidValueError("The model is already training. Call stop() first.")
+        try:
+            position = self.session._position
+            if position.steps_per_epoch != batches.steps:
+                position.steps_per_epoch, position.step_in_epoch = batches.steps, 0
+            with _Run(self, "train", batches, callbacks, position, epochs, max_steps) as run:
+                run.context.validates = validation is not None
+                while position.epoch < run.context.last_epoch and run.epoch():
+                    if validation and validation_epochs(run.context.epoch):
+                        results = self._evaluate(validation, callbacks, None, inside=run)
+                        if run.stopped:
+                            break
+                        run.context.results |= results
+                    run.call("epoch_end")
+        finally:
+            self._training.release()
+
+    def eval(
+        self, batches: Batches, callbacks: Sequence[Callback], max_steps: int | None = None
+    ) -> dict[str, Any]:
+        """Each metric's value. Without metrics: the loss, and the accuracy where there is one."""
+        results = self._evaluate(batches, callbacks, max_steps)
+        if "eval_loss" in results and not self.metrics:
+            return {"loss": results.pop("eval_loss"), **results}
+        return {name: results[name] for name in self.metrics or results if name in results}
+
+    def _evaluate(
+        self,
+        batches: Batches,
+        callbacks: Sequence[Callback],
+        max_steps: int | None,
+        inside: "_Run | None" = None,
+    ) -> dict[str, Any]:
+        for metric in self.metrics.values():
+            metric.clear()
+        position = Position(self.session._position.seed)
+        with _Run(self, "eval", batches, callbacks, position, 1, max_steps, inside) as run:
+            run.epoch()
+            if position.step:
+                run.context.results |= {name: m.eval() for name, m in self.metrics.items()}
+                run.call("epoch_end")
+        results = run.context.results
+        if inside and "loss" in results:
+            del results["loss"]  # That name is taken by the training loss.
+        return results
+
+
+class _Run:
+    """One call of `train` or `eval`."""
+
+    def __init__(
+        self,
+        loop: TrainLoop,
+        mode: str,
+        batches: Batches,
+        callbacks: Sequence[Callback],
+        position: Position,
+        epochs: int,
+        max_steps: int | None,
+        inside: "_Run | None" = None,
+    ) -> None:
+        self.loop, self.session, self.batches, self.position = loop, loop.session, batches, position
+        self.training = mode == "train"
+        self.steps_left = 2**62 if max_steps is None else check_count("max_steps", max_steps)
+        total = max_steps
+        if batches.steps is not None:
+            total = min(max(epochs * batches.steps - position.step_in_epoch, 0), self.steps_left)
+        self.context = loop.run_type(
+            self.session, mode, batches.steps, total, position.epoch + epochs
+        )
+        self.context.epoch, self.context.step = position.epoch, position.step
+        self.flag: StopFlag = inside.flag if inside else StopFlag()
+        self.is_nested = inside is not None
+        self.hooks = {name: _hooks(callbacks, mode, name, self.is_nested) for name in HOOKS}
+        self.periods = [c.every for c in callbacks if c.every and self.training]
+        self.chunk_steps = 1
+        self.sums: Counter[str] = Counter()
+
+    def __enter__(self) -> "_Run":
+        with ExitStack() as on_error:
+            on_error.push(self)
+            self.loop._running.add(self.flag)
+            self.call("begin")
+            on_error.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self.is_nested:
+            self.loop._running.discard(self.flag)
+        with ExitStack() as endings:
+            for hook in reversed(self.hooks["end"]):
+                endings.callback(hook, self.context)
+
+    @property
+    def stopped(self) -> bool:
+        return self.flag.is_set() or self.context.stop_requested
+
+    def call(self, name: str) -> None:
+        for hook in self.hooks[name]:
+            if (answer := hook(self.context)) is not None and not answer:
+                self.context.request_stop()
+
+    def epoch(self) -> bool:
+        """Run the rest of the epoch, and return whether its end was reached."""
+        context, position = self.context, self.position
+        if self.stopped or not self.steps_left:
+            return False
+        context.epoch, context.step_in_epoch = position.epoch + 1, position.step_in_epoch
+        context.results = {}
+        self.sums.clear()
+        self.call("epoch_begin")
+        self.batches.start((position.seed, position.epoch), self.training, position.step_in_epoch)
+        while position.epoch < context.epoch:
+            if self.stopped or not self.steps_left:
+                return False
+            started = time.perf_counter()
+            watched = any(self.loop.node_callbacks)
+            if chunk := self.batches.take(position.step_in_epoch, self._chunk_length(), watched):
+                self._advance(chunk, started)
+            elif position.step_in_epoch:
+                position.epoch, position.step_in_epoch = position.epoch + 1, 0
+            else:
+                raise InvalidValueError(
+                    f"The data has no batches for epoch {context.epoch}. It may be empty, smaller "
+                    "than one batch with drop_remainder, or a generator, which lasts one epoch."
+                )
+        return True
+
+    def _chunk_length(self) -> int:
+        if self.hooks["step_begin"] or self.hooks["step_end"]:
+            return 1
+        until = [period - self.position.step % period for period in self.periods]
+        return min(self.chunk_steps, self.steps_left, *until)
+
+    def _advance(self, chunk: Chunk, started: float) -> None:
+        session, position, (columns, rows) = self.session, self.position, chunk
+        self.call("step_begin")
+        if self.stopped:
+            return
+        # Compiling comes first, since an interrupt may break that off at once.
+        if rows is None:
+            program = session._prepare(session._next_kind(self.training), columns)[0]
+        elif casts := (program := session._prepare_rows(self.training, columns, rows)).casts:
+            columns = [converted(c, d, "The data") for c, d in zip(columns, casts, strict=True)]
+            self.batches.data.columns = columns
+            program = session._prepare_rows(self.training, columns, rows)
+        if not any(self.loop.node_callbacks):
+            _ = program.plan
+        with session._lock, _interrupts_deferred(self.flag):
+            entered = time.perf_counter()
+            try:
+                if rows is None:
+                    results = session._run_batch(self.training, columns, *self.loop.node_callbacks)
+                    outputs = [result[None] for result in results]
+                else:
+                    outputs = session._run_rows(self.training, columns, rows, self.flag)
+            except RunStopped:
+                self.flag.set()
+                return
+            native, done = time.perf_counter() - entered, len(outputs[0])
+            position.step += 0 if self.training else done
+            position.step_in_epoch += done
+            self.context.step, self.context.step_in_epoch = position.step, position.step_in_epoch
+            if position.step_in_epoch == self.batches.steps:
+                position.epoch, position.step_in_epoch = position.epoch + 1, 0
+        if done:
+            self.steps_left -= done
+            self._report(outputs, columns[-1][None] if rows is None else columns[-1][rows[:done]])
+            # While another thread is busy, each return to Python waits for the GIL. Longer calls
+            # then keep that wait a small share.
+            overhead = time.perf_counter() - started - native
+            seconds = min(max(CHUNK_SECONDS, 10 * overhead), LONGEST_CHUNK_SECONDS)
+            size = sum(output.nbytes for output in outputs) or 1
+            self.chunk_steps = max(1, int(done * min(seconds / (native or 1), CHUNK_BYTES / size)))
+
+    def _report(self, outputs: list[Array], labels: Array) -> None:
+        """Pass the figures of a chunk, each stacked over its steps, to metrics and callbacks."""
+        context, sums = self.context, self.sums
+        losses, *predictions = outputs if self.session._has_loss else [np.empty(0), *outputs]
+        samples = labels.shape[1] if labels.ndim > 1 else 1
+        context.losses = losses
+        context.accuracies = _accuracies(predictions[0], labels) if predictions else None
+        names = ("loss", "train_accuracy") if self.training else ("eval_loss", "accuracy")
+        for name, figures in zip(names, (losses, context.accuracies), strict=True):
+            if figures is not None and len(figures):
+                sums[name] += sum(figures.tolist()) * samples
+                sums[f"{name} samples"] += len(figures) * samples
+                context.results[name] = sums[name] / sums[f"{name} samples"]
+        for metric in () if self.training else self.loop.metrics.values():
+            if not (len(losses) if isinstance(metric, Loss) else predictions):
+                raise InvalidValueError(
+                    f"{type(metric).__name__} has nothing to measure: a model needs a loss_fn for "
+                    "the loss, and an output other than the loss for the other metrics."
+                )
+            for step in range(len(labels)):
+                if isinstance(metric, Loss):
+                    metric.update(losses[step], samples)
+                else:
+                    metric.update(predictions[0][step], labels[step])
+        self.call("step_end")
+        self.call("steps_end")
+
+
+def as_callbacks(callbacks: Any) -> list[Callback]:
+    several = isinstance(callbacks, list | tuple)
+    given = list(callbacks) if several else [] if callbacks is None else [callbacks]
+    for callback in given:
+        if not isinstance(callback, Callback):
+            raise InvalidTypeError(f"A callback must be a Callback, not {callback!r:.60}.")
+    return given
+
+
+def _hooks(
+    callbacks: Sequence[Callback], mode: str, name: str, only_specific: bool
+) -> list[Callable[[RunContext], Any]]:
+    hooks = []
+    for callback in callbacks:
+        general = getattr(callback, name)
+        if specific := getattr(callback, f"on_{mode}_{name}", None):
+            hooks.append(specific)
+        elif not only_specific and getattr(general, "__func__", None) is not getattr(
+            Callback, name
+        ):
+            hooks.append(general)
+    return hooks
+
+
+def _accuracies(scores: Array, labels: Array) -> Array | None:
+    """For each step, where the scores are steps×N×C×… and the labels classes of steps×N×…."""
+    fits = scores.ndim > 2 and scores.shape[:2] + scores.shape[3:] == labels.shape
+    if not fits or labels.dtype.kind not in "iu" or scores.shape[2] < 2 or not labels.size:
+        return None
+    return np.asarray((scores.argmax(2) == labels).reshape(len(labels), -1).mean(1))
+
+
+@contextmanager
+def _interrupts_deferred(stop: StopFlag) -> Iterator[None]:
+    """Hold Ctrl-C back until the step and its counters agree. A second one gets through."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or not callable(former := signal.getsignal(signal.SIGINT)):
+        yield
+        return
+    caught: list[Any] = []
+
+    def hold(_: int, frame: Any) -> None:
+        caught.append(frame)
+        stop.set()
+        signal.signal(signal.SIGINT, former)
+
+    signal.signal(signal.SIGINT, hold)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, former)
+    if caught:
+        former(signal.SIGINT, caught[0])

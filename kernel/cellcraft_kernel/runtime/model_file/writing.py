@@ -1,0 +1,165 @@
+"""From a session to the bytes of a model file."""
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Sequence
+
+import numpy as np
+import safetensors.numpy
+
+from cellcraft_kernel.errors import CellcraftError, TraceError, UnsupportedError
+from cellcraft_kernel.graph import Array, Graph, Symbolic, TensorDesc, Value, Weight
+from cellcraft_kernel.runtime.model_file import schema
+from cellcraft_kernel.runtime.model_file.records import to_record
+from cellcraft_kernel.runtime.network import GraphNetwork, Network
+from cellcraft_kernel.runtime.schedules import Schedule
+from cellcraft_kernel.runtime.train_session import TrainSession
+from cellcraft_kernel.runtime.updater import Updater
+
+
+def write_model(session: TrainSession, training: bool, design: str | None) -> bytes:
+    """The model as it is at one step's boundary."""
+    with session._lock:
+        writer = _Writer(session._network)
+        try:
+            model = writer.model(session, training, design)
+        except TraceError as error:
+            raise UnsupportedError(
+                f"A model file holds a graph, but the network cannot be traced: {error} "
+                "save_checkpoint can keep its weights."
+            ) from error
+    text = json.dumps(model.model_dump(), separators=(",", ":"))
+    metadata = {"format": schema.FORMAT, "version": str(schema.VERSION), "model": text}
+    metadata["checksum"] = schema.checksum(text, writer.tensors)
+    return safetensors.numpy.save(writer.tensors, metadata)
+
+
+class _Writer:
+    def __init__(self, network: Network) -> None:
+        self.tensors: dict[str, Array] = {}
+        self.keys: dict[Value, str] = {}
+        self.trainable: dict[str, bool] = {}
+        for name, weight in network.weights().items():
+            # Weights keep their names where they can, for any other reader of safetensors.
+            self.key(weight, None if name.startswith(("$", "__")) else name)
+
+    def key(self, value: Value, name: str | None = None) -> str:
+        if value not in self.keys:
+            key = self.keys[value] = name or f"${len(self.keys)}"
+            self.tensors[key] = np.asarray(value.array, order="C")
+            if isinstance(value, Weight):
+                self.trainable[key] = value.trainable
+        return self.keys[value]
+
+    def model(self, session: TrainSession, training: bool, design: str | None) -> schema.Model:
+        descs, declared = list(session._input_descs().values()), session._declared()
+        return schema.Model(
+            network=self.network(session._network, [descs], training),
+            inputs=[_input(name, desc) for name, desc in declared.items()] if declared else None,
+            preprocess={n: list(map(to_record, s)) for n, s in session._preprocessing.items()},
+            training=self.training(session) if training else None,
+            design=design,
+            trainable=self.trainable,
+        )
+
+    def network(
+        self, network: Network, forms: Sequence[Sequence[TensorDesc]], training: bool
+    ) -> schema.Network:
+        def graphs(mode: bool) -> list[schema.Graph]:
+            if isinstance(network, GraphNetwork):
+                return [self.graph(graph) for graph in network.graphs[mode]]
+            return [self.graph(network.record_flexibly(descs, mode)) for descs in forms]
+
+        return schema.Network(
+            weights={name: self.key(weight) for name, weight in network.weights().items()},
+            fixed=sorted(map(self.key, network.fixed_weights())),
+            eval=graphs(False),
+            train=graphs(True) if training else [],
+        )
+
+    def graph(self, graph: Graph) -> schema.Graph:
+        values = [graph.clock, *graph.inputs.values(), *graph.producers()]
+        numbers = {value: number for number, value in enumerate(values)}
+
+        def refer(value: Value) -> int | str:
+            return numbers[value] if value in numbers else self.key(value)
+
+        return schema.Graph(
+            inputs=[_input(name, value.desc) for name, value in graph.inputs.items()],
+            nodes=[
+                schema.Node(
+                    **dict(to_record(node.operator)),
+                    inputs=list(map(refer, node.inputs)),
+                    origin=list(node.origin) if node.origin else None,
+                )
+                for node in graph.nodes
+            ],
+            outputs={name: refer(value) for name, value in graph.outputs.items()},
+            updates={self.key(weight): refer(value) for weight, value in graph.updates.items()},
+        )
+
+    def training(self, session: TrainSession) -> schema.Training:
+        loss, virtual = session._loss, session._virtual
+        if session._updater:
+            session._learning()
+        forms = _loss_forms(session, loss) if loss and not isinstance(loss, GraphNetwork) else []
+        sums = {self.key(weight): self.key(total) for weight, total in virtual.sums.items()}
+        return schema.Training(
+            loss=self.network(loss, forms, True) if loss else None,
+            loss_name=session._loss_name,
+            optimizer=self.optimizer(session._updater) if session._updater else None,
+            position=schema.Position(**dataclasses.asdict(session._position)),
+            virtual_batch=schema.VirtualBatch(**{**vars(virtual), "sums": sums}),
+            train_mode=session.is_train(),
+        )
+
+    def optimizer(self, updater: Updater) -> schema.Optimizer:
+        if not all(_is_built_in(group.rate) for group in updater.groups):
+            raise UnsupportedError(
+                "A model file holds no code, so it cannot hold a learning-rate schedule of your "
+                "own. Give the optimizer a list of rates, or save with training=False."
+            )
+        groups = [
+            schema.Group(
+                rule=to_record(group.rule),
+                rate=to_record(group.rate),
+                centralize=group.centralize,
+                state={
+                    self.key(weight): list(map(self.key, updater.state[weight].values()))
+                    for weight in group.weights
+                },
+            )
+            for group in updater.groups
+        ]
+        settings = {name: getattr(updater, name) for name in schema.Optimizer.model_fields}
+        return schema.Optimizer(**{**settings, "groups": groups})
+
+
+def _is_built_in(rate: object) -> bool:
+    return type(rate).__module__ == Schedule.__module__
+
+
+def _input(name: str, desc: TensorDesc) -> schema.Input:
+    shape: list[int | str] = [str(n) if isinstance(n, Symbolic) else n for n in desc.shape]
+    return schema.Input(name=name, shape=shape, dtype=desc.dtype.name)
+
+
+def _loss_forms(session: TrainSession, loss: Network) -> list[list[TensorDesc]]:
+    """The loss's inputs: as in the last step, or else with each usual form of label that suits."""
+    *inputs, labels = session._last_batch or [*session._input_descs().values(), None]
+    graph = session._network.record([desc for desc in inputs if desc], False)
+    outputs = [
+        TensorDesc([n if type(n) is int else str(n) for n in value.shape], value.dtype)
+        for value in graph.outputs.values()
+    ]
+    if labels:
+        return [[*outputs, labels]]
+    scores, forms = outputs[0], []
+    for guess in (TensorDesc(scores.shape[:1] + scores.shape[2:], np.int32), scores):
+        with contextlib.suppress(CellcraftError):
+            loss.record([*outputs, guess], False)
+            forms.append([*outputs, guess])
+    if not forms:
+        raise UnsupportedError("The shape of the labels is not known yet. Run one step first.")
+    return forms

@@ -1,0 +1,101 @@
+"""A session's inputs and outputs by name, and the memory that may be bound to them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, ShapeError
+from cellcraft_kernel.graph import (
+    Array,
+    Graph,
+    Shape,
+    Symbolic,
+    TensorDesc,
+    Value,
+    bind_sizes,
+    format_shape,
+)
+from cellcraft_kernel.runtime.arguments import as_array, converted
+
+
+@dataclass(frozen=True, eq=False)
+class Port:
+    name: str
+    desc: TensorDesc
+    _arrays: Mapping[str, Array] = field(repr=False)
+
+    @property
+    def shape(self) -> Shape:
+        return self.desc.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.desc.dtype
+
+    @property
+    def data(self) -> Array | None:
+        """What an input was given, or what an output held when it was looked up."""
+        return self._arrays.get(self.name)
+
+
+@dataclass(frozen=True, eq=False)
+class InputPort(Port):
+    _arrays: dict[str, Array] = field(repr=False)
+
+    def set_data(self, data: Any) -> None:
+        """Take a copy, for runs that are given no inputs."""
+        array = as_array(data, f"Input {self.name}")
+        array = converted(array, target_dtype(array.dtype, self.dtype), f"Input {self.name}")
+        check_inputs({self.name: self.desc}, [TensorDesc(array.shape, array.dtype)])
+        self._arrays[self.name] = array.copy()
+
+
+def target_dtype(given: np.dtype[Any], wanted: np.dtype[Any]) -> np.dtype[Any]:
+    """Floats are converted to other floats, and integers to other integers, but no more."""
+    return wanted if {given.kind, wanted.kind} in ({"f"}, {"i"}, {"u"}, {"i", "u"}) else given
+
+
+def check_inputs(declared: Mapping[str, TensorDesc], descs: Sequence[TensorDesc]) -> None:
+    bind_sizes(Graph({name: Value(desc) for name, desc in declared.items()}), descs)
+
+
+def is_size(given: Any) -> bool:
+    return isinstance(given, int | np.integer | str | Symbolic)
+
+
+def describe(given: Any, former: TensorDesc | None = None) -> TensorDesc:
+    """The description of an example array, or of a shape in the dtype that was there before."""
+    if isinstance(given, TensorDesc):
+        return given
+    if isinstance(given, tuple | list):
+        return TensorDesc(given, former.dtype if former else np.float32)
+    array = as_array(given, "An example input")
+    return TensorDesc(array.shape, np.float32 if array.dtype == np.float64 else array.dtype)
+
+
+def shared_view(memory: Any, name: str, writable: bool) -> Array:
+    """An array on the caller's own memory, through DLPack or the buffer protocol."""
+    try:
+        is_dlpack = hasattr(memory, "__dlpack__") and not isinstance(memory, np.ndarray)
+        view = np.from_dlpack(memory, copy=False) if is_dlpack else np.asarray(memoryview(memory))
+    except (TypeError, ValueError, BufferError, RuntimeError) as error:
+        raise InvalidTypeError(
+            f"{name} must be bound to CPU memory with DLPack or the buffer protocol: {error}"
+        ) from error
+    if writable and not view.flags.writeable:
+        raise InvalidValueError(f"Output {name} cannot be bound to read-only memory.")
+    return as_array(view, name)
+
+
+def fill_bound(bound: Mapping[str, Array], results: Mapping[str, Array]) -> None:
+    pairs = [(name, memory, results[name]) for name, memory in bound.items() if name in results]
+    for name, memory, result in pairs:
+        if (memory.shape, memory.dtype) != (result.shape, result.dtype):
+            raise ShapeError(
+                f"Output {name} is {format_shape(result.shape)} {result.dtype}, but the memory "
+                f"bound to it is {format_shape(memory.shape)} {memory.dtype}."
+            )
+    for _, memory, result in pairs:
+        memory[...] = result

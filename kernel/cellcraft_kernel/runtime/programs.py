@@ -1,0 +1,64 @@
+"""A step made ready for inputs of given shapes, and the bounded cache of them."""
+
+import itertools
+import threading
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cellcraft_kernel.devices.plan import Plan
+from cellcraft_kernel.errors import UnsupportedError
+from cellcraft_kernel.graph import Graph, TensorDesc
+from cellcraft_kernel.runtime.context import Context
+from cellcraft_kernel.runtime.stepwise import EagerPlan, NodeCallback, WatchedPlan
+
+
+@dataclass(eq=False)
+class Program:
+    source: Graph | EagerPlan
+    context: Context
+    inputs: dict[str, TensorDesc]
+    """The network's own inputs, without labels or rates."""
+    labels: TensorDesc | None
+    casts: list[np.dtype[Any]] | None
+    """The dtypes that the caller's arrays must be given, unless they have them."""
+    last_used: int = field(default=0, init=False)
+
+    @cached_property
+    def plan(self) -> Plan:
+        return self.context.compile(self.source) if isinstance(self.source, Graph) else self.source
+
+    @property
+    def output_names(self) -> list[str]:
+        source = self.source
+        return list(source.outputs) if isinstance(source, Graph) else source.output_names
+
+    def watched(self, before: NodeCallback | None, after: NodeCallback | None) -> Plan:
+        if not isinstance(self.source, Graph):
+            raise UnsupportedError("Node callbacks need a network that can be traced.")
+        return WatchedPlan(self.source, before, after)
+
+
+class ProgramCache:
+    """Keeps the programs used last. A key starts with the revision of what was recorded."""
+
+    def __init__(self) -> None:
+        self.programs: dict[tuple[Hashable, ...], Program] = {}
+        self.ticks = itertools.count(1)
+        self._lock = threading.RLock()
+
+    def add(self, key: tuple[Hashable, ...], build: Callable[[], Program]) -> Program:
+        with self._lock:
+            if key not in self.programs:
+                program = build()
+                current = [item for item in self.programs.items() if item[0][0] == key[0]]
+                current.sort(key=lambda item: -item[1].last_used)
+                self.programs = dict([*current[: program.context.max_plans - 1], (key, program)])
+            return self.programs[key]
+
+    def clear(self) -> None:
+        with self._lock:
+            self.programs = {}
