@@ -123,6 +123,13 @@ class Container(Cell):
         self._members.insert(self._position(index, may_be_the_end=True), (None, self._accept(cell)))
         self._changed()
 
+    def insert_child_to_cell(self, child_name: str, child_cell: Cell) -> None:
+        if check_name(child_name) in self._cells:
+            setattr(self, child_name, check_cell(child_cell, self))
+        else:
+            self._members.append((child_name, self._accept(child_cell)))
+            self._changed()
+
     def append(self, cell: Cell) -> Self:
         self.insert(len(self), cell)
         return self

@@ -9,9 +9,10 @@ from cellcraft.catalogue.kinds import Flag, Integer, optional
 from cellcraft.nn.activations import Activation, get_activation
 from cellcraft.nn.layer import COUNT, Layer, attribute, initial, size_of_axis, weights_dtype
 from cellcraft.ops.initializers import Start
+from cellcraft.ops.parameter import Parameter
 from cellcraft.ops.tensor import Operand, Tensor
 from cellcraft_kernel.errors import InvalidValueError, ShapeError
-from cellcraft_kernel.graph import Array
+from cellcraft_kernel.graph import Array, Weight
 
 
 class Dense(Layer, family="dense"):
@@ -75,19 +76,18 @@ class Embedding(Layer, family="dense"):
 
     def setup(self) -> None:
         shape, row = (self.vocab_size, self.embedding_size), self.padding_idx
-        self.embedding_table = self.parameter("embedding_table", shape)
-        if row is not None:
-            drawn = self.parameter("embedding_table", shape)
+        drawn = self.parameter("embedding_table", shape).value
 
-            def with_empty_row() -> Array:
-                return np.where(np.arange(shape[0])[:, None] == row, 0, drawn.value.array)
+        def with_empty_row() -> Array:
+            return np.where(np.arange(shape[0])[:, None] == row, 0, drawn.array)
 
-            self.embedding_table.value.defer(with_empty_row)
+        table = drawn if row is None else Weight(drawn.desc, with_empty_row)
+        self.embedding_table = Parameter.from_weight(table)
 
     def construct(self, ids: Operand) -> Tensor:
         table = self.embedding_table
         if self.use_one_hot:
-            return ops.one_hot(ids, table.shape[0]).astype(table.dtype) @ table
+            return ops.matmul(ops.one_hot(ids, table.shape[0]), table)
         return ops.gather(table, ids, 0)
 
     def extend_repr(self) -> str:

@@ -76,8 +76,7 @@ def reshape(input: Operand, shape: Sequence[Dim]) -> Tensor:
     x, sizes = value_of(input), tuple(shape)
     if -1 in sizes:
         total, known = product(x.shape), product(size for size in sizes if size != -1)
-        remainder = 1 if sizes.count(-1) > 1 or known == 0 else total % known
-        if remainder != 0:
+        if sizes.count(-1) > 1 or known == 0 or total // known * known != total:
             raise ShapeError(
                 f"cannot reshape {format_shape(x.shape)} to {sizes}: the sizes beside one -1 must "
                 f"divide its {total} elements."

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Callable
+from statistics import NormalDist
 from typing import Any, ClassVar, TypeAlias, dataclass_transform
 
 import numpy as np
@@ -99,34 +100,31 @@ class Normal(BuiltIn):
 
 
 class TruncatedNormal(BuiltIn):
-    """Normal values, of those that lie from `a` to `b` standard deviations from the mean."""
+    """Normal values, of those that lie from `a` to `b`."""
 
     sigma: float = 0.01
     mean: float = 0.0
     a: float = -2.0
     b: float = 2.0
 
-    @property
-    def share(self) -> float:
-        return (math.erf(self.b / math.sqrt(2)) - math.erf(self.a / math.sqrt(2))) / 2
-
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.share < 0.001:
+        bell = NormalDist(self.mean, max(self.sigma, 1e-30))
+        if self.sigma <= 0 or bell.cdf(self.b) - bell.cdf(self.a) < 0.001:
             raise InvalidValueError(
-                f"TruncatedNormal keeps almost no values from a={self.a} to b={self.b}, which are "
-                "counted in standard deviations. Widen the range."
+                f"{self} keeps almost no values. It needs a sigma above 0, and a range from a to b "
+                "that lies near the mean."
             )
 
     def sample(self, shape: Sizes, random: Generator) -> Array:
         values = np.empty(math.prod(shape), np.float32)
         filled = 0
         while filled < values.size:
-            drawn = random.standard_normal(max(values.size, 1024), np.float32)
+            drawn = random.normal(self.mean, self.sigma, max(values.size, 1024))
             kept = drawn[(drawn >= self.a) & (drawn <= self.b)][: values.size - filled]
             values[filled : filled + kept.size] = kept
             filled += kept.size
-        return np.asarray(values.reshape(shape) * self.sigma + self.mean)
+        return values.reshape(shape)
 
 
 class Uniform(BuiltIn):

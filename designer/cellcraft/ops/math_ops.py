@@ -10,7 +10,6 @@ from cellcraft.ops.tensor import Operand, Tensor
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Value, constant, format_shape
 from cellcraft_kernel.operators import arithmetic, elementary, logic
-from cellcraft_kernel.operators.activations import Clip
 from cellcraft_kernel.operators.logic import cast
 from cellcraft_kernel.operators.matrix import MatMul
 
@@ -123,7 +122,13 @@ def clamp(input: Operand, min: float | None = None, max: float | None = None) ->
     if not bounds:
         raise InvalidValueError("needs min, max or both.")
     whole = all(bound == int(bound) for bound in bounds)
-    return wrap(Clip(min, max)(numeric(input) if whole else floating(input)))
+    x = numeric(input) if whole else floating(input)
+    # Unlike Clip's, this slope is 1 at a bound, so a value that starts there can leave it.
+    for bound, beyond in ((min, logic.Less()), (max, logic.Greater())):
+        if bound is not None:
+            limit = promoted(wrap(x), int(bound) if x.dtype.kind != "f" else bound)[1]
+            x = logic.Where()(beyond(x, limit), limit, x)
+    return wrap(x)
 
 
 def clip_by_value(

@@ -41,9 +41,8 @@ def _spread(arguments: tuple[Any, ...]) -> Any:
     return arguments[0] if packed else arguments
 
 
-def _reduction(name: str, *parameters: str) -> Callable[..., Tensor]:
+def _along(name: str, axis_name: str = "axis", keep_name: str = "keepdims") -> Callable[..., Any]:
     """MindSpore's methods take NumPy's keywords, PyTorch's and its own, so all three work here."""
-    axis_name, keep_name = parameters or ("axis", "keepdims")
     spellings = {
         **dict.fromkeys(("axis", "dim"), axis_name),
         **dict.fromkeys(("keepdims", "keepdim", "keep_dims"), keep_name),
@@ -55,7 +54,7 @@ def _reduction(name: str, *parameters: str) -> Callable[..., Tensor]:
             raise InvalidTypeError(f"{name} got one argument under two names: {', '.join(kwargs)}.")
         return getattr(ops, name)(self, *args, **renamed)
 
-    method.__name__, method.__doc__ = name, f"`ops.{name}` along `axis`, by default along all."
+    method.__name__, method.__doc__ = name, f"`ops.{name}` of this tensor, along `axis` or `dim`."
     return method
 
 
@@ -104,16 +103,17 @@ class TensorMethods:
     isnan, isfinite, logical_not = _unary("isnan"), _unary("isfinite"), _unary("logical_not")
     detach = _unary("stop_gradient")
 
-    sum = _reduction("sum", "dim", "keepdim")
-    mean = _reduction("mean", "axis", "keep_dims")
-    prod = _reduction("prod", "axis", "keep_dims")
-    amax, amin = _reduction("amax"), _reduction("amin")
-    var, std = _reduction("var"), _reduction("std")
-    all, any = _reduction("all", "axis", "keep_dims"), _reduction("any", "axis", "keep_dims")
-    argmax, argmin = _reduction("argmax", "dim", "keepdim"), _reduction("argmin")
+    sum = _along("sum", "dim", "keepdim")
+    mean = _along("mean", "axis", "keep_dims")
+    prod = _along("prod", "axis", "keep_dims")
+    amax, amin = _along("amax"), _along("amin")
+    var, std = _along("var"), _along("std")
+    all, any = _along("all", "axis", "keep_dims"), _along("any", "axis", "keep_dims")
+    cumsum, split, chunk = _along("cumsum"), _along("split"), _along("chunk")
+    argmax, argmin = _along("argmax", "dim", "keepdim"), _along("argmin")
     logsumexp, norm = (
-        _reduction("logsumexp", "dim", "keepdim"),
-        _reduction("norm", "dim", "keepdim"),
+        _along("logsumexp", "dim", "keepdim"),
+        _along("norm", "dim", "keepdim"),
     )
 
     def __eq__(self, other: Any) -> Any:
@@ -146,15 +146,12 @@ class TensorMethods:
         ops.indexing.write(self, index, values)
 
     def max(self, *args: Any, **kwargs: Any) -> Any:
-        """The largest values along `axis`. With `dim` or `return_indices`, their indices too."""
+        """The largest values along `axis=`. Along `dim`, which comes first, their indices too."""
         return _extremum(self, ops.amax, ops.max, *args, **kwargs)
 
     def min(self, *args: Any, **kwargs: Any) -> Any:
-        """The smallest values along `axis`. With `dim` or `return_indices`, their indices too."""
+        """The smallest values along `axis=`. Along `dim`, which comes first, their indices too."""
         return _extremum(self, ops.amin, ops.min, *args, **kwargs)
-
-    def cumsum(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
-        return ops.cumsum(self.flatten() if axis is None else self, axis or 0, dtype)
 
     def topk(self, k: int, dim: int | None = None, largest: bool = True) -> tuple[Tensor, Tensor]:
         return ops.topk(self, k, dim, largest)
@@ -163,7 +160,8 @@ class TensorMethods:
         return ops.sort(self, axis, descending)
 
     def clamp(self, min: Operand | None = None, max: Operand | None = None) -> Tensor:
-        return ops.clip_by_value(self, min, max)
+        clamped: Tensor = ops.clip_by_value(self, min, max)
+        return clamped
 
     clip = clamp
 
@@ -194,7 +192,7 @@ class TensorMethods:
 
     def transpose(self, *axes: Any) -> Tensor:
         """Reorder all axes, reverse them if none is named, or swap the two that are named."""
-        if len(axes) == 2 and sorted(axes) != list(range(len(self.shape))):
+        if len(axes) == 2:
             return self.swapaxes(*axes)
         return ops.transpose(self, _spread(axes) or tuple(reversed(range(len(self.shape)))))
 
@@ -235,12 +233,6 @@ class TensorMethods:
     def triu(self, diagonal: int = 0) -> Tensor:
         return ops.triu(self, diagonal)
 
-    def split(self, split_size: int | Sequence[int], axis: int = 0) -> tuple[Tensor, ...]:
-        return ops.split(self, split_size, axis)
-
-    def chunk(self, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
-        return ops.chunk(self, chunks, axis)
-
     def unbind(self, dim: int = 0) -> tuple[Tensor, ...]:
         return ops.unstack(self, dim)
 
@@ -280,12 +272,12 @@ def _extremum(
     x: TensorMethods,
     values: Callable[..., Tensor],
     with_indices: Callable[..., tuple[Tensor, Tensor]],
-    axis: Axes = None,
-    keepdims: bool = False,
-    *,
-    return_indices: bool = False,
     dim: int | None = None,
     keepdim: bool = False,
+    *,
+    axis: Axes = None,
+    keepdims: bool = False,
+    return_indices: bool = False,
 ) -> Tensor | tuple[Tensor, Tensor]:
     if dim is not None and axis is not None:
         raise InvalidTypeError("Give either axis or dim, not both.")

@@ -288,7 +288,7 @@ def interpolate(
     check_resizing(size, scale_factor, mode, align_corners)
     x = value_of(input) if mode == "nearest" else floating(input)
     old = x.shape[2:]
-    given = scale_factor if size is None else size
+    given: Any = scale_factor if size is None else size
     new = given if isinstance(given, tuple) else (given,) * len(old)
     needed = {"linear": 1, "bilinear": 2, "trilinear": 3}.get(mode, len(new))
     if not old or not len(old) == len(new) == needed:

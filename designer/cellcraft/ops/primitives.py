@@ -3,6 +3,9 @@
 A primitive keeps the arguments of its constructor and passes them on to a function.
 """
 
+# Tensor's methods import this package back, so mypy meets these lines before the functions.
+# mypy: disable-error-code="has-type"
+
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, dataclass_transform
@@ -107,7 +110,9 @@ class Reduce(Primitive):
 
 class ReduceSum(Reduce):
     def __call__(self, x: Operand, axis: Axes = ()) -> Tensor:
-        return reductions.sum(x, None if axis == () else axis, self.keep_dims)
+        kept = as_tensor(x).value.dtype
+        dtype = kept if kept.kind in "iu" else None
+        return reductions.sum(x, None if axis == () else axis, self.keep_dims, dtype=dtype)
 
 
 class ReduceMean(Reduce):

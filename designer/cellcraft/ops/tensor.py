@@ -190,10 +190,7 @@ def to_array(data: object, dtype: DTypeLike | None = None) -> Array:
             f"{data!r:.80}."
         ) from error
     if dtype is None and array.dtype == np.float64 and not hasattr(data, "dtype"):
-        leaf = data
-        while isinstance(leaf, list | tuple) and leaf:
-            leaf = leaf[0]
-        dtype = None if hasattr(leaf, "dtype") else np.float32
+        dtype = np.float32
     return array.astype(array.dtype.name if dtype is None else dtype, copy=False)
 
 

@@ -208,7 +208,7 @@ class GatherND(Operator):
         coordinates = tuple(np.moveaxis(indices, -1, 0))
         for along, size in zip(coordinates, x.shape, strict=False):
             check_range(along, size)
-        return x[coordinates]
+        return np.asarray(x[coordinates])
 
     def gradient(self, node: Node, dy: Value) -> list[Value | None]:
         x, indices = node.inputs
