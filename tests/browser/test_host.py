@@ -1,0 +1,174 @@
+"""Living in a notebook: its shortcuts, scrolling, themes, reloads and kernel."""
+
+import nbformat
+from playwright.sync_api import expect
+
+from tests.browser import jupyter
+from tests.browser.canvas import Canvas, centre
+
+
+def test_the_notebooks_shortcuts_stay_out_except_to_save_and_to_run(show, notebook):
+    canvas = show("cc.templates.lenet5()", "1 + 1")
+    cells = notebook.sources
+    for letters in ("dd", "a", "b", "z"):
+        canvas.select("conv1")
+        canvas.page.keyboard.type(letters)
+        expect(canvas.dialog.get_by_role("combobox")).to_have_value(letters)
+        canvas.press("Escape")
+    canvas.button("Fit").focus()
+    canvas.page.keyboard.type("abdd")
+    assert notebook.sources == cells
+
+    canvas.focus()
+    canvas.press("Control+s")
+    canvas.page.wait_for_function("!panel.model.dirty")
+    outputs = nbformat.read(notebook.folder / "test.ipynb", 4).cells[0].outputs
+    assert "conv1.weight" in outputs[1].data["image/svg+xml"]
+    expect(canvas.page.locator(".cellcraft-still")).to_be_hidden()
+    canvas.press("Shift+Enter")
+    canvas.page.wait_for_function("panel.content.activeCellIndex === 1")
+
+
+def test_delete_acts_only_while_the_canvas_has_the_focus(show, notebook):
+    canvas = show("", "# other")
+    canvas.type("ReLU", "Tanh", "Sigmoid")
+    canvas.expect_selected("sigmoid")
+    canvas.page.get_by_text("# other").click()
+    canvas.press("End", "Backspace", "Delete")
+    assert notebook.sources[1] == "# othe"
+    canvas.select("tanh")
+    canvas.press("Delete", "Delete")
+    expect(canvas.wire("x", "sigmoid")).to_be_attached()
+
+
+def test_the_context_menu_is_the_designers_own(show):
+    canvas = show("cc.templates.lenet5()")
+    canvas.title("conv1").click(button="right")
+    canvas.dialog.get_by_role("button", name="Freeze").click()
+    expect(canvas.node("conv1").get_by_role("img", name="Frozen")).to_be_visible()
+    expect(canvas.page.locator(".lm-Menu")).to_have_count(0)
+
+
+def test_the_wheel_scrolls_the_notebook_and_zooms_only_with_control(show):
+    canvas = show("cc.templates.lenet5()", "\n" * 80)
+    viewport = canvas.surface.locator(".react-flow__viewport")
+    before = viewport.get_attribute("style")
+    canvas.page.mouse.wheel(0, 40)
+    canvas.page.wait_for_function("panel.content.outerNode.scrollTop >= 30")
+    assert viewport.get_attribute("style") == before
+    canvas.page.mouse.move(*centre(canvas.surface))
+    canvas.page.keyboard.down("Control")
+    canvas.page.mouse.wheel(0, 40)
+    canvas.page.keyboard.up("Control")
+    expect(viewport).not_to_have_attribute("style", before)
+
+
+CONTRAST = """([element, property]) => {
+    const context = new OffscreenCanvas(1, 1).getContext("2d");
+    const ground = getComputedStyle(element.closest(".react-flow")).backgroundColor;
+    const luminance = colour => {
+        for (context.fillStyle of [ground, colour]) context.fillRect(0, 0, 1, 1);
+        const [r, g, b] = [...context.getImageData(0, 0, 1, 1).data].map(v => (v / 255) ** 2.2);
+        return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+    };
+    return luminance(getComputedStyle(element)[property]) / luminance(ground);
+}"""
+
+
+def test_wires_and_text_stand_out_in_both_themes(show, notebook):
+    canvas = show("cc.templates.lenet5()")
+    wire = canvas.wire("x", "conv1")
+    parts = [(wire.locator("path").first, "stroke", 3), (wire.locator("text"), "fill", 4.5)]
+    for theme, power in (("Dark", 1), ("Light", -1)):
+        notebook.use_theme(theme)
+        for part, colour, least in [*parts, (canvas.title("conv1"), "color", 7)]:
+            assert canvas.page.evaluate(CONTRAST, [part.element_handle(), colour]) ** power > least
+
+
+def test_two_views_agree_and_share_one_copy_of_the_bundle(show, notebook):
+    first = show("", "designer")
+    first.type("ReLU")
+    second = Canvas(notebook, 1)
+    expect(second.node("relu")).to_be_attached()
+    second.focus()
+    second.press("Control+z")
+    expect(first.node("relu")).to_have_count(0)
+    assert notebook.ask("len(designer._esm)") < 650_000
+
+
+def test_a_busy_kernel_is_announced_and_edits_wait_for_it(show, notebook, tmp_path):
+    canvas = show("cc.templates.lenet5()")
+    notebook.start(
+        "import time\n"
+        "with designer.design.editing():\n"
+        "    open('busy', 'w').close()\n"
+        "    while not os.path.exists('free'): time.sleep(0.05)"
+    )
+    while not (tmp_path / "busy").exists():
+        canvas.page.wait_for_timeout(20)
+    try:
+        canvas.select("conv1")
+        canvas.expect_selected("conv1")
+        canvas.type("Tanh")
+        expect(canvas.banners).to_contain_text("The kernel is busy")
+    finally:
+        (tmp_path / "free").touch()
+    expect(canvas.wire("conv1", "tanh")).to_be_attached()
+    expect(canvas.banners).to_have_text("")
+
+
+def test_training_leaves_everything_usable_and_its_curves_survive_a_reload(show, notebook):
+    canvas = show("cc.templates.mlp()")
+    canvas.tab("Training")
+    canvas.fill("Epochs", "1000")
+    canvas.button("Train").click()
+    accuracy = canvas.root.get_by_role("figure", name="Accuracy")
+    expect(accuracy).to_contain_text("test 8", timeout=300_000)
+    assert notebook.ask("6 * 7") == 42
+    canvas.focus()
+    canvas.answer("Alt+n", "Still here")
+    canvas.button("Stop").click()
+    expect(canvas.root.get_by_label("Training status")).to_contain_text("Stopped after")
+    shown = accuracy.inner_text()
+
+    notebook.command("docmanager:save")
+    canvas.page.reload()
+    notebook.wait_for_kernel()
+    Canvas(notebook).tab("Training")
+    expect(accuracy).to_have_text(shown, use_inner_text=True)
+
+
+def test_a_notebook_on_a_new_kernel_shows_the_picture(show, notebook):
+    show("cc.templates.lenet5()")
+    notebook.command("docmanager:save")
+    notebook.restart_kernel()
+    notebook.page.reload()
+    notebook.wait_for_kernel()
+    expect(notebook.page.get_by_role("img", name="The network")).to_be_visible()
+
+
+def test_it_is_usable_at_800_pixels_and_in_full_screen(show):
+    canvas = show("cc.templates.lenet5()")
+    size = canvas.page.viewport_size
+    canvas.root.evaluate("root => root.style.width = '680px'")  # What a window of 800 leaves.
+    toolbar = canvas.root.locator(".cc-toolbar")
+    assert toolbar.evaluate("bar => bar.scrollWidth <= bar.clientWidth")
+    canvas.button("Show or hide the palette").click()
+    assert canvas.surface.bounding_box()["width"] > 400
+    canvas.root.evaluate("root => root.style.width = ''")
+    canvas.button("Full screen").click()
+    expect(canvas.root).to_have_css("height", f"{size['height']}px")
+    canvas.press("Alt+Enter")
+    canvas.page.wait_for_function("!document.fullscreenElement")
+
+
+def test_notebook_7(browser, server):
+    notebook = jupyter.Notebook(browser, server, application="notebooks", name="seven")
+    notebook.run("import cellcraft as cc; designer = cc.Designer(); designer")
+    canvas = Canvas(notebook)
+    canvas.focus()
+    canvas.type("flatten", "dense 10")
+    expect(canvas.wire("dense", "output")).to_have_text("N×10")
+    assert notebook.ask("list(designer.design.parameters)") == ["dense.weight", "dense.bias"]
+    assert len(notebook.sources) == 1
+    notebook.close()

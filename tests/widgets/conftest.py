@@ -1,0 +1,19 @@
+import pytest
+
+import cellcraft as cc
+from tests.widgets.view import View
+
+
+@pytest.fixture
+def watch(tmp_path, monkeypatch):
+    """Open a view of a design, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    views = []
+
+    def watch(design=None):
+        views.append(View(cc.Design() if design is None else design))
+        return views[-1]
+
+    yield watch
+    for view in views:
+        view.workbench.close()

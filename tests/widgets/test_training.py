@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+
+import cellcraft as cc
+from tests.widgets.view import Refusal, wait_until
+
+
+@pytest.fixture
+def linear(watch):
+    cc.set_seed(0)
+    view = watch()
+    view.add("Flatten")
+    view.add("Dense 10")
+    return view
+
+
+def configure(view, **values):
+    for name, value in values.items():
+        view.ask("assign", node="", name=name, text=str(value))
+
+
+def train(view):
+    view.ask("train")
+    wait_until(lambda: view.state["training"]["phase"] not in ("preparing", "running"))
+    return view.state["training"]
+
+
+def accuracy_in_numpy(design):
+    test = cc.data.fashion_mnist()[1]
+    weight, bias = (design.parameters[f"dense.{name}"].asnumpy() for name in ("weight", "bias"))
+    scores = test.inputs.reshape(len(test), -1) @ weight.T + bias
+    return np.mean(scores.argmax(1) == test.labels)
+
+
+@pytest.mark.parametrize(
+    ("loss", "optimizer", "rate"),
+    [
+        ("CrossEntropyLoss", "Adam", 0.002),
+        ("MSELoss", "Momentum", 0.01),
+        ("CrossEntropyLoss", "SGD", 0.05),
+    ],
+)
+def test_the_reported_accuracy_is_that_of_the_saved_weights(linear, loss, optimizer, rate):
+    linear.ask("save_as", name="net")
+    configure(linear, loss=loss, optimizer=optimizer, learning_rate=rate, epochs=3)
+    assert train(linear)["phase"] == "finished"
+    epoch, _, reported = list(linear.state["testCurve"].values())[-1]
+    assert epoch == 3
+    assert reported > 0.6
+    saved = cc.Design.open("net.design.json")
+    assert saved.settings["optimizer"] == optimizer
+    assert accuracy_in_numpy(saved) == pytest.approx(reported, abs=1e-3)
+    losses = [loss for _, loss, _ in linear.state["trainCurve"].values()]
+    assert losses[-1] < losses[0]
+
+
+def test_a_network_that_does_not_fit_is_led_by_fixes_to_one_that_does(watch):
+    view = watch()
+    view.ask("assign", node="x", name="shape", text="Nx3x32x32")
+    assert train(view)["phase"] == "refused"
+    for expected in ("N×1×28×28", "10 classes"):
+        (problem,) = view.state["training"]["problems"]
+        assert expected in problem["message"]
+        view.ask("fix", message=problem["message"], label=problem["fixes"][0])
+    configure(view, epochs=1)
+    assert train(view)["phase"] == "finished"
+
+
+def test_edits_go_on_during_a_run_which_stop_ends(linear):
+    configure(linear, epochs=10_000)
+    linear.ask("train")
+    wait_until(lambda: linear.state["testCurve"])
+    with pytest.raises(Refusal, match="already"):
+        linear.ask("train")
+    linear.ask("assign", node="dense", name="out_channels", text="12")
+    linear.ask("stop")
+    wait_until(lambda: linear.state["training"]["phase"] == "stopped")
+    assert "resized or replaced" in linear.state["training"]["message"]
+
+
+def test_a_loss_that_blows_up_ends_the_run_with_advice(linear):
+    configure(linear, loss="MSELoss", optimizer="SGD", learning_rate=10)
+    assert "lower the learning rate" in train(linear)["message"]
+
+
+def test_a_frozen_network_is_refused(linear):
+    linear.ask("freeze", nodes=["dense"], frozen=True)
+    assert "unfreeze" in train(linear)["problems"][0]["message"]

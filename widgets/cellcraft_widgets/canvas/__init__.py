@@ -1,0 +1,1 @@
+"""What the canvas draws of a design, and where."""

@@ -1,0 +1,118 @@
+"""What a node shows on the canvas, and the room that takes in `styles/canvas.css`."""
+
+import math
+import textwrap
+from typing import NamedTuple
+
+from cellcraft.design.document import Note
+from cellcraft.design.instances import NodeInfo
+from cellcraft.design.problems import Problem
+from cellcraft_kernel.graph import format_shape
+from cellcraft_widgets.canvas.layout import HEADER
+from cellcraft_widgets.palette import family_title
+from cellcraft_widgets.protocol import Json
+
+CONTAINERS = ("block", "sequential", "list")
+TERMINALS = ("input", "output")
+
+TITLE_HEIGHT, PILL_HEIGHT, ROW_HEIGHT, NOTE_LINE_HEIGHT = 30, 26, 15, 18
+TITLE_CHARACTER, ROW_CHARACTER, PROSE_CHARACTER = 7.4, 6.7, 6.4
+NARROWEST, WIDEST, WIDTH_STEP, NOTE_WIDTH = 240, 440, 40, 180
+MOST_ROWS, MOST_PROBLEM_LINES, MOST_NOTE_LINES = 8, 4, 20
+
+
+class Socket(NamedTuple):
+    """Where one wire enters. A port that takes many tensors has one for each, and one to spare."""
+
+    port: str
+    position: int
+
+
+def sockets(info: NodeInfo) -> list[Socket]:
+    return [
+        Socket(port.name, position)
+        for port in info.ports
+        for position in range(len(info.node.inputs.get(port.name, ())) + 1 if port.many else 1)
+    ]
+
+
+def _rows(info: NodeInfo, is_open: bool) -> list[tuple[str, str]]:
+    if is_open:
+        return [] if info.children else [("Drop layers here, or type a name", "")]
+    if info.kind in CONTAINERS:
+        layers = sum(1 for node in info.walk() if node.kind not in CONTAINERS + TERMINALS)
+        return [(f"{layers:,} node{'s' * (layers != 1)}", f"{parameter_count(info):,} parameters")]
+    rows = [(name, format_shape(desc.shape)) for name, desc in info.parameters.items()]
+    if len(rows) > MOST_ROWS:
+        rows[MOST_ROWS - 1 :] = [(f"and {len(rows) - MOST_ROWS + 1} more", "")]
+    return rows
+
+
+def parameter_count(info: NodeInfo) -> int:
+    """Of a node and all inside it. Weights that are shared count once, with their owner."""
+    slots = (slot for node in info.walk() if not node.shares for slot in node.slots.values())
+    return sum(math.prod(slot.desc.sizes) for slot in slots if slot.trainable)
+
+
+def node_card(info: NodeInfo, parent: str | None, is_open: bool, problem: Problem | None) -> Json:
+    kind = info.kind
+    return {
+        "id": info.id,
+        "kind": kind,
+        "parent": parent,
+        "name": info.name,
+        "address": info.address or info.type,
+        "type": info.type,
+        "caption": (info.reuses or info).caption,
+        "family": family_title(info.node_type.family),
+        "rows": _rows(info, is_open),
+        "inputs": []
+        if is_open and kind == "list" and info.children
+        else [s.port for s in sockets(info)],
+        "outputs": [] if is_open and kind == "list" and info.children else _outputs(info),
+        "problem": problem and {"severity": problem.severity, "message": problem.message},
+        "open": is_open,
+        "frozen": info.frozen,
+        "shares": info.shares and info.shares.address,
+    }
+
+
+def _outputs(info: NodeInfo) -> list[str]:
+    named = info.node_type.outputs
+    count = max(len(named), len(info.signals)) if named else 0
+    return [named[index] if index < len(named) else str(index) for index in range(count)]
+
+
+def note_card(id: str, note: Note) -> Json:
+    blank: Json = dict.fromkeys(("name", "address", "type", "family"), "")
+    blank |= {"rows": [], "inputs": [], "outputs": [], "open": False, "frozen": False}
+    blank |= dict.fromkeys(("parent", "problem", "shares"))
+    return blank | {"id": id, "kind": "note", "caption": note.text}
+
+
+def _line_count(text: str, width: float, most: int) -> int:
+    per_line = int(width / PROSE_CHARACTER)
+    paragraphs = text[: per_line * most].split("\n")
+    return min(most, sum(len(textwrap.wrap(line, per_line)) or 1 for line in paragraphs))
+
+
+def card_size(card: Json) -> tuple[float, float]:
+    """For an open container, the least. Widths come in steps, so that neighbours line up."""
+    if card["kind"] == "note":
+        lines = _line_count(card["caption"], NOTE_WIDTH - 34, MOST_NOTE_LINES)
+        return NOTE_WIDTH, 18 + NOTE_LINE_HEIGHT * max(2, lines)
+    title = len(card["name"]) + len(card["caption"])
+    if card["kind"] in TERMINALS and not card["problem"]:
+        return min(WIDEST, 2 * round(title * TITLE_CHARACTER / 2) + 48), PILL_HEIGHT
+    icons = (card["kind"] in CONTAINERS) + card["frozen"] + bool(card["shares"])
+    needed = (title + len(card["type"])) * TITLE_CHARACTER + 20 * icons
+    for left, right in card["rows"]:
+        needed = max(needed, (len(left) + len(right)) * ROW_CHARACTER)
+    width = min(WIDEST, max(NARROWEST, WIDTH_STEP * math.ceil((needed + 34) / WIDTH_STEP)))
+    if card["open"]:
+        return width, HEADER + 3 * ROW_HEIGHT
+    lines = len(card["rows"])
+    if card["problem"]:
+        width = max(width, NARROWEST + WIDTH_STEP)
+        lines += _line_count(card["problem"]["message"], width - 24, MOST_PROBLEM_LINES)
+    return width, TITLE_HEIGHT + (lines * ROW_HEIGHT + 4 if lines else 0)

@@ -1,0 +1,166 @@
+"""Arranging a graph in rows, steadily and in linear time.
+
+The graph is cut wherever all that flows passes through one node, and Graphviz lays out each piece
+alone. So an edit can rearrange only its own piece, and pieces that look alike are laid out once.
+"""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+from cellcraft.render.graphviz_engine import run_dot
+
+Link: TypeAlias = tuple[int, int]
+Row: TypeAlias = list[tuple[int, float]]
+"""Items, each with the x of its centre."""
+
+LONGEST_LINK = 64
+"""A wire that passes more nodes than this is drawn around them, and moves none of them."""
+LARGEST_PIECE = 200
+POINTS_PER_INCH = 72
+GAP_ACROSS = 36
+FRAME_MARGIN = 24
+
+
+class Item(NamedTuple):
+    width: float
+    frames: tuple[str, ...] = ()
+    """The frames around it, outermost first. Nothing else is placed inside a frame."""
+
+
+class Rows(NamedTuple):
+    rows: list[Row]
+    lanes: int
+    """The most wires that pass by the nodes of one piece."""
+
+
+def arrange_rows(items: Sequence[Item], links: Sequence[Link]) -> Rows:
+    order = _flow_order(len(items), links)
+    rank = dict(zip(order, range(len(order)), strict=True))
+    sources: list[list[int]] = [[] for _ in order]
+    for source, target in dict.fromkeys(links):
+        if 0 < rank[target] - rank[source] <= LONGEST_LINK:
+            sources[rank[target]].append(rank[source])
+    ordered = [items[index] for index in order]
+
+    rows: list[Row] = []
+    lanes, axis = 0, 0.0
+    for start, stop in _pieces(ordered, sources):
+        if stop - start == 1:
+            axis = axis if sources[start] else 0.0
+            rows.append([(order[start], axis)])
+            continue
+        # In a piece, 0 is the node above it, from which everything in it flows.
+        local = tuple(
+            (max(0, source - start + 1), target - start + 1)
+            for target in range(start, stop)
+            for source in sources[target]
+        )
+        piece = _lay_out(_anonymous(ordered[start:stop]), local)
+        rows += [[(order[start + i - 1], axis + x) for i, x in row] for row in piece.rows]
+        axis += next(x for row in piece.rows for i, x in row if i == stop - start)
+        lanes = max(lanes, piece.lanes)
+    return Rows(rows, lanes)
+
+
+def _flow_order(count: int, links: Sequence[Link]) -> list[int]:
+    """Sources before their readers, dead ends at once, and otherwise the order given."""
+    readers: list[list[int]] = [[] for _ in range(count)]
+    waiting = [0] * count
+    for source, target in links:
+        readers[source].append(target)
+        waiting[target] += 1
+    ready = [(True, index) for index in range(count) if not waiting[index]]
+    placed: dict[int, None] = {}
+    unplaced = (index for index in range(count) if index not in placed)
+    while len(placed) < count:
+        # Wires can leave a collapsed CellList and come back, so there may be a cycle to break.
+        index = heapq.heappop(ready)[1] if ready else next(unplaced)
+        placed[index] = None
+        for reader in readers[index]:
+            waiting[reader] -= 1
+            if not waiting[reader] and reader not in placed:
+                heapq.heappush(ready, (bool(readers[reader]), reader))
+    return list(placed)
+
+
+def _pieces(items: list[Item], sources: list[list[int]]) -> Iterator[tuple[int, int]]:
+    reach = list(range(len(items)))
+    members: dict[str, list[int]] = {}
+    for target, item in enumerate(items):
+        for source in sources[target]:
+            reach[source] = target
+        for frame in item.frames:
+            members.setdefault(frame, []).append(target)
+    # Other nodes run between the members of such a frame, and must be kept beside it.
+    interleaved: dict[int, int] = {}
+    for inside in members.values():
+        if inside[-1] - inside[0] >= len(inside):
+            interleaved[inside[0]] = max(inside[-1], interleaved.get(inside[0], 0))
+    start = furthest = 0
+    for index in range(len(items)):
+        furthest = max(furthest, interleaved.get(index, 0))
+        if furthest <= index or index + 1 - start == LARGEST_PIECE or index + 1 == len(items):
+            yield start, index + 1
+            start = index + 1
+        furthest = max(furthest, reach[index])
+
+
+def _anonymous(items: list[Item]) -> tuple[Item, ...]:
+    """With frames numbered, so that no user's text reaches Graphviz and equal pieces are equal."""
+    names: dict[str, str] = {}
+    return tuple(
+        Item(item.width, tuple(names.setdefault(f, str(len(names))) for f in item.frames))
+        if item.frames
+        else item
+        for item in items
+    )
+
+
+@lru_cache(maxsize=4096)
+def _lay_out(items: tuple[Item, ...], links: tuple[Link, ...]) -> Rows:
+    last = len(items)
+    fed = {target for _, target in links}
+    links = tuple(
+        sorted({*links, *((0, index) for index in range(1, last + 1) if index not in fed)})
+    )
+    depth, height = [0] * (last + 1), [0] * (last + 1)
+    for source, target in links:
+        depth[target] = max(depth[target], depth[source] + 1)
+    for source, target in reversed(links):
+        height[source] = max(height[source], height[target] + 1)
+
+    lines = [
+        "newrank=true",  # Otherwise each cluster is ranked alone, and wires run upwards.
+        f"nodesep={GAP_ACROSS / POINTS_PER_INCH}",
+        'node[shape=box fixedsize=true label=""]',
+        "0",
+    ]
+    for index, item in enumerate(items, 1):
+        opening = "".join(
+            f"subgraph cluster{frame}{{margin={FRAME_MARGIN};" for frame in item.frames
+        )
+        closing = "}" * len(item.frames)
+        lines.append(f"{opening}{index}[width={item.width / POINTS_PER_INCH}]{closing}")
+    # A skip connection needs only a lane at the side, which the browser finds.
+    short = [link for link in links if depth[link[1]] - depth[link[0]] == 1]
+    followed = {source for source, _ in short}
+    kept = short + [link for link in links if link[0] not in followed]
+    for source, target in kept:
+        on_trunk = depth[source] + 1 + height[target] == height[0]
+        lines.append(f"{source}->{target}[weight={8 if on_trunk else 1}]")
+
+    centres = {}
+    for line in run_dot(f"digraph{{{';'.join(lines)}}}", "plain").decode().splitlines():
+        kind, *fields = line.split()
+        if kind == "node":
+            centres[int(fields[0])] = round(float(fields[1]) * POINTS_PER_INCH), -float(fields[2])
+    axis = centres.pop(0)[0]
+    levels: dict[float, Row] = {}
+    for index, (x, y) in centres.items():
+        levels.setdefault(y, []).append((index, x - axis))
+    rows = [levels[y] for y in sorted(levels)]
+    if rows[-1][0][0] == last and len(rows[-1]) == 1 and not any(item.frames for item in items):
+        rows[-1] = [(last, 0)]  # Branches join under where they parted.
+    return Rows(rows, len(links) - len(kept))

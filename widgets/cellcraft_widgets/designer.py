@@ -1,0 +1,61 @@
+"""The Jupyter widget."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import anywidget
+from IPython.display import display
+
+from cellcraft.front import Design
+from cellcraft_widgets.opening import open_design
+from cellcraft_widgets.still import StillPicture
+from cellcraft_widgets.workbench import Workbench
+
+STATIC = Path(__file__).parent / "static"
+
+
+class Designer(anywidget.AnyWidget):
+    """A canvas on which to draw, train and export a network.
+
+    `source` is a Design, a Cell or a file, and `inputs` gives example arrays or shapes for it.
+    Every edit is saved to `path`. If that file exists already, it wins over `source`.
+    """
+
+    _esm = STATIC / "designer.js"
+    _css = STATIC / "designer.css"
+    _parts: tuple[Workbench, StillPicture] | tuple[()] = ()
+
+    def __init__(
+        self, source: Any = None, path: str | os.PathLike[str] | None = None, inputs: Any = None
+    ) -> None:
+        self.comm = None  # `close` runs even if what follows raises.
+        design, file, overruled = open_design(source, path, inputs)
+        super().__init__()
+        self._design = design
+        workbench = Workbench(design, self.send)
+        self._still = StillPicture(design)
+        self._parts = workbench, self._still
+        if file is not None:
+            workbench.autosave.keep(file, overruled)
+        self.on_msg(
+            lambda _, request, buffers: workbench.answer(request, list(map(bytes, buffers)))
+        )
+        workbench.compile_kernels()
+
+    @property
+    def design(self) -> Design:
+        """What the canvas shows. An edit on either side is on the other at once."""
+        return self._design
+
+    def close(self) -> None:
+        """Stop training, save, and take the canvas away. The design stays usable."""
+        parts, self._parts = self._parts, ()
+        for part in parts:
+            part.close()
+        super().close()
+
+    def _ipython_display_(self) -> None:
+        if bundle := self._repr_mimebundle_():
+            display(bundle[0], metadata=bundle[1], raw=True)
+        self._still.display()

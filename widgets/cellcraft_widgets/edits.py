@@ -1,0 +1,215 @@
+"""The canvas's edits, in terms of the design's own. Each is one step of undo."""
+
+from typing import Any, Literal
+
+from cellcraft.design.editor import DesignEditor
+from cellcraft.templates import TEMPLATES
+from cellcraft_kernel.errors import InvalidValueError
+from cellcraft_widgets import fields, settings
+from cellcraft_widgets.canvas.scene import Scene
+from cellcraft_widgets.palette import typed_attributes
+from cellcraft_widgets.protocol import Index, Outcome, Point, action
+from cellcraft_widgets.spots import Spot, drawn_wire, put, socket_of
+
+GROUP_KINDS = {"block": "Cell", "sequential": "SequentialCell", "list": "CellList"}
+
+
+class Edits:
+    def __init__(self, design: DesignEditor, scene: Scene) -> None:
+        self._design, self._scene = design, scene
+
+    def _selecting(self, ids: list[str]) -> Outcome:
+        for id in ids[:1]:
+            self._scene.reveal(id)
+        return Outcome(select=ids)
+
+    def _without_notes(self, nodes: list[str]) -> list[str]:
+        return [node for node in nodes if node not in self._design.notes]
+
+    @action
+    def add(self, entry: str, spot: Spot, values: list[str]) -> Outcome:
+        design = self._design
+        node_type = next((each for each in design.palette() if each.name == entry), None)
+        if node_type is None:
+            raise InvalidValueError(f"The palette has no {entry!r:.80}.")
+        unnamed, attributes = typed_attributes(node_type), {}
+        for value in values:
+            name, equals, text = value.rpartition("=")
+            if not equals and not unnamed:
+                raise InvalidValueError(f"{entry} takes no more values. Write name={text:.80}.")
+            attributes[name if equals else unnamed.pop(0)] = text
+
+        def edit(**where: Any) -> list[str]:
+            id = design.add(entry, **where)
+            for name, text in attributes.items():
+                self._assign(id, name, text)
+            return [id]
+
+        return self._selecting(put(self._scene, spot, edit, wired=bool(node_type.ports)))
+
+    @action
+    def move(self, nodes: list[str], spot: Spot) -> Outcome:
+        design = self._design
+        chosen = {design.node(node).id for node in self._without_notes(nodes)}
+        in_order = [info.id for info in design.nodes if info.id in chosen]
+
+        def edit(**where: Any) -> list[str]:
+            moved: list[str] = []
+            for node in in_order:
+                moved.append(design.move(node, **where))
+                where = {"after": moved[-1]}
+            return moved
+
+        return self._selecting(put(self._scene, spot, edit))
+
+    @action
+    def nudge(self, node: str, by: Literal[-1, 1]) -> None:
+        info = self._design.node(node)
+        if info.parent is None or info.parent.kind == "block":
+            raise InvalidValueError(f"{info} is not in a SequentialCell or a CellList.")
+        position = info.parent.children.index(info) + by
+        if 0 <= position < len(info.parent.children):
+            self._design.move(node, into=info.parent.id, position=position)
+
+    @action
+    def place(self, points: dict[str, Point]) -> None:
+        design, origins = self._design, self._scene.picture.layout.origins
+        if not points.keys() <= self._scene.picture.cards.keys():
+            raise InvalidValueError("That node is no longer on the canvas.")
+        with design.editing():
+            for note in points.keys() & design.notes.keys():
+                design.edit_note(note, position=points.pop(note))
+            design.place(
+                {id: (x - origins[id][0], y - origins[id][1]) for id, (x, y) in points.items()}
+            )
+
+    @action
+    def remove(self, nodes: list[str], wires: list[str]) -> Outcome:
+        design, drawn = self._design, self._scene.picture.wires.values()
+        doomed = set(nodes)
+        # Selecting what fed the node lets the keyboard go on from there.
+        feeders = [
+            w["source"] for w in drawn if w["target"] in doomed and w["source"] not in doomed
+        ]
+        cut = [drawn_wire(self._scene, id) for id in set(wires)]
+        with design.editing():
+            for wire in sorted(cut, key=lambda wire: -wire.position):
+                if doomed.isdisjoint((wire.source.id, wire.target.id)):
+                    design.disconnect(wire.target.id, wire.port, wire.position)
+            design.remove(*self._without_notes(nodes))
+            for note in doomed & design.notes.keys():
+                design.remove_note(note)
+        return Outcome(select=feeders[:1]) if nodes else Outcome()
+
+    @action
+    def connect(self, source: str, output: Index, target: str, port: Index | None) -> None:
+        name = None if port is None else socket_of(self._design.node(target), port).port
+        self._design.connect(source, target, name, output)
+
+    @action
+    def assign(self, node: str, name: str, text: str | None) -> None:
+        design = self._design
+        if node in design.notes:
+            design.edit_note(node, text or "")
+        elif name == fields.CLASS_NAME:
+            design.rename_class((text or "").strip(), node or None)
+        elif not node:
+            self._configure(name, text)
+        else:
+            self._assign(node, name, text)
+
+    def _configure(self, name: str, text: str | None) -> None:
+        attribute = settings.named(name)
+        value = None if text is None else fields.parse(attribute, text, self._design.name)
+        self._design.configure(**{name: value})
+
+    def _assign(self, node: str, name: str, text: str | None) -> None:
+        info = self._design.node(node)
+        if text is None:
+            self._design.unset(node, name)
+        elif name in info.node_type.attributes:
+            value = fields.parse(info.node_type.attributes[name], text, info.address)
+            self._design.set(node, **{name: value})
+        else:
+            self._design.set(node, **{name: text})  # Refused, with the name that was meant.
+
+    @action
+    def rename(self, node: str, name: str) -> None:
+        self._design.rename(node, name.strip())
+
+    @action
+    def group(
+        self, nodes: list[str], kind: Literal["block", "sequential", "list"], name: str
+    ) -> Outcome:
+        design, nodes = self._design, self._without_notes(nodes)
+        parent = design.node(nodes[0]).parent if nodes else None
+        is_numbered = kind != "block" and parent is not None and parent.kind != "block"
+        with design.editing():
+            id = design.group(
+                nodes, None if is_numbered else name.strip() or None, GROUP_KINDS[kind]
+            )
+            design.place({info.id: None for info in design.node(id).children})
+        return self._selecting([id])
+
+    @action
+    def ungroup(self, node: str) -> Outcome:
+        with self._design.editing():
+            ids = self._design.ungroup(node)
+            self._design.place(dict.fromkeys(ids))
+        return self._selecting(ids)
+
+    @action
+    def repeat(self, node: str, count: str) -> Outcome:
+        times = fields.from_text(count)
+        if type(times) is not int:
+            raise InvalidValueError(f"Give a whole number of times, not {count!r:.80}.")
+        return self._selecting([self._design.repeat(node, times)])
+
+    @action
+    def freeze(self, nodes: list[str], frozen: bool) -> None:
+        with self._design.editing():
+            for node in nodes:
+                self._design.freeze(node, frozen)
+
+    @action
+    def share(self, node: str, other: str | None) -> None:
+        self._design.share(node, other)
+
+    @action
+    def copy(self, nodes: list[str]) -> str:
+        return self._design.copy(self._without_notes(nodes))
+
+    @action
+    def paste(self, text: str, spot: Spot) -> Outcome:
+        return self._selecting(
+            put(self._scene, spot, lambda **where: self._design.paste(text, **where))
+        )
+
+    @action
+    def duplicate(self, nodes: list[str]) -> Outcome:
+        return self._selecting(self._design.duplicate(self._without_notes(nodes)))
+
+    @action
+    def note(self, text: str, at: Point) -> Outcome:
+        return Outcome(select=[self._design.add_note(text, at, self._scene.scope.id)])
+
+    @action
+    def template(self, key: str) -> Outcome:
+        if key not in TEMPLATES:
+            raise InvalidValueError(f"There is no template {key!r:.80}.")
+        had_layers = not self._scene.outline()["empty"]
+        settings.replace_network(self._design, TEMPLATES[key]())
+        self._scene.restart()
+        return Outcome([], "Undo brings your network back." if had_layers else None)
+
+    @action
+    def tidy(self) -> None:
+        self._design.tidy()
+
+    @action
+    def undo(self) -> None:
+        self._design.undo()
+
+    @action
+    def redo(self) -> None:
+        self._design.redo()

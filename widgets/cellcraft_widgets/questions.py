@@ -1,0 +1,146 @@
+"""What the inspector, Find and the text tabs ask about a design."""
+
+import math
+
+from cellcraft.design.draft import check_name
+from cellcraft.design.instances import NodeInfo
+from cellcraft.design.listing import Listing
+from cellcraft.design.probe import per_sample
+from cellcraft.design.wires import is_innermost
+from cellcraft.front import Design
+from cellcraft_kernel.errors import InvalidValueError
+from cellcraft_kernel.graph import TensorDesc, format_shape, product
+from cellcraft_widgets import fields, settings
+from cellcraft_widgets.canvas.cards import CONTAINERS, parameter_count
+from cellcraft_widgets.protocol import Json, action
+
+MOST_MATCHES = 50
+CODE_TARGETS = {"Cellcraft": "cellcraft", "MindSpore": "mindspore", "PyTorch": "torch"}
+
+
+class Questions:
+    def __init__(self, design: Design) -> None:
+        self._design = design
+
+    def _info(self, node: str) -> NodeInfo:
+        return self._design.node(node) if node else self._design.root
+
+    @action
+    def inspect(self, node: str) -> Json:
+        info = self._info(node)
+        member = info.reuses or info
+        described = _attribute_fields(member)
+        if member.kind == "block":
+            described.append(fields.class_name(member.type))
+        if not node:
+            described += settings.describe(self._design, settings.TEACHING)
+        help = info.node_type.help if node else "Select a node to see and change its attributes."
+        return {"id": node, "help": help, "fields": described, "facts": _facts(info)}
+
+    @action
+    def check(self, node: str, name: str, text: str) -> None:
+        info = self._info(node)
+        if name == fields.CLASS_NAME:
+            check_name(text.strip())
+        elif not node:
+            fields.parse(settings.named(name), text, self._design.name)
+        elif name in info.node_type.attributes:
+            fields.parse(info.node_type.attributes[name], text, info.address)
+
+    @action
+    def find(self, query: str, like: str | None) -> list[Json]:
+        """With `like`, only the other members of that node's type."""
+        wanted = query.strip().lower()
+        model = None if like is None else self._design.node(like)
+        ranked = []
+        for info in self._design.nodes:
+            if model and (info is model or info.type != model.type or info.reuses):
+                continue
+            address = info.address.lower()
+            parameter = next((name for name in info.parameters if wanted in name.lower()), None)
+            ways = [address == wanted, wanted in address, wanted in info.type.lower(), parameter]
+            rank = next((rank for rank, matches in enumerate(ways) if matches), None)
+            if rank is not None:
+                detail = parameter if rank == 3 else info.type
+                ranked.append((rank, {"id": info.id, "address": info.address, "detail": detail}))
+        return [match for _, match in sorted(ranked, key=lambda pair: pair[0])[:MOST_MATCHES]]
+
+    @action
+    def tree(self) -> Json:
+        return _listing(self._design.tree())
+
+    @action
+    def code(self, target: str) -> Json:
+        if target not in CODE_TARGETS:
+            raise InvalidValueError(f"There is no code for {target!r:.80}.")
+        return _listing(self._design.to_code(CODE_TARGETS[target]))
+
+    @action
+    def summary(self) -> Json:
+        summary = self._design.summary()
+
+        def counts(*figures: int) -> list[str]:
+            return [f"{figure:,}" if figure else "" for figure in figures]
+
+        rows: list[Json] = [
+            {
+                "node": row.node_id,
+                "cells": [
+                    *("  " * row.depth + row.address, row.type, row.output),
+                    *counts(row.parameters, row.multiply_adds),
+                ],
+            }
+            for row in summary.rows
+        ]
+        total = ["Total", f"{summary.trainable:,} trainable", ""]
+        rows.append(
+            {"node": None, "cells": total + counts(summary.parameters, summary.multiply_adds)}
+        )
+        return {"columns": ["Node", "Type", "Output", "Parameters", "Multiply-adds"], "rows": rows}
+
+
+def _listing(listing: Listing) -> Json:
+    return {"text": str(listing), "lines": dict(listing.lines)}
+
+
+def _attribute_fields(info: NodeInfo) -> list[Json]:
+    """The common ones first, and among them the sizes that follow the input last."""
+    described = []
+    for name, attribute in sorted(
+        info.node_type.attributes.items(), key=lambda a: a[1].is_inferred
+    ):
+        origin = "follows" if attribute.is_inferred else "default"
+        value = (info.resolved or {}).get(name, attribute.default)
+        if name in info.attributes:
+            origin, value = "set", info.attributes[name]
+        described.append(fields.describe(attribute, value, origin))
+    return described
+
+
+def _size(descs: list[TensorDesc]) -> str:
+    size = sum(per_sample(product(desc.shape)) * desc.dtype.itemsize for desc in descs)
+    power = min(3, int(math.log10(size or 1)) // 3)
+    return f"{size / 1000**power:.3g} {('B', 'kB', 'MB', 'GB')[power]}"
+
+
+def _facts(info: NodeInfo) -> list[tuple[str, str]]:
+    inside = info.walk()
+    outputs = (
+        info.outputs if info.id else [o.outputs[0] for o in info.children if o.kind == "output"]
+    )
+    weights = [slot.desc for node in inside if not node.shares for slot in node.slots.values()]
+    computed = [desc for node in inside if is_innermost(node) for desc in node.outputs if desc]
+    shapes = ", ".join(format_shape(desc.shape) if desc else "unknown" for desc in outputs)
+    field = info.receptive_field
+    facts = {
+        "Output": shapes,
+        "Parameters": f"{parameter_count(info):,}" if weights or info.kind in CONTAINERS else "",
+        **{name: format_shape(desc.shape) for name, desc in info.parameters.items()},
+        "Shares the weights of": info.shares.address if info.shares else "",
+        "Calls again": info.reuses.address if info.reuses else "",
+        "Multiply-adds a sample": f"{info.multiply_adds:,}" if info.multiply_adds else "",
+        "Memory, weights": _size(weights) if weights else "",
+        "Memory a sample": _size(computed) if computed else "",
+        "Receptive field": f"{field:,} px" if field else "",
+    }
+    return [(name, value) for name, value in facts.items() if value]

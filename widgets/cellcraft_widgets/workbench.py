@@ -1,0 +1,153 @@
+"""All that a designer does, with no Jupyter: requests come in, and replies and patches go out."""
+
+import logging
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from typing import Any
+
+from cellcraft.front import Design
+from cellcraft.templates import TEMPLATES
+from cellcraft_kernel.devices import cpu
+from cellcraft_kernel.errors import CellcraftError, InvalidValueError
+from cellcraft_widgets import palette, settings
+from cellcraft_widgets.autosave import Autosave
+from cellcraft_widgets.canvas.scene import Scene
+from cellcraft_widgets.edits import Edits
+from cellcraft_widgets.protocol import (
+    Actions,
+    Download,
+    Json,
+    Outcome,
+    Send,
+    SharedState,
+    action,
+    describe_problem,
+)
+from cellcraft_widgets.questions import CODE_TARGETS, Questions
+from cellcraft_widgets.training import Trainer
+from cellcraft_widgets.transfer import EXPORTS, Transfer
+
+MOST_PROBLEMS = 200
+_log = logging.getLogger(__name__)
+
+
+class Workbench:
+    def __init__(self, design: Design, send: Send) -> None:
+        self.design, self._send = design, send
+        self.state = SharedState(send)
+        self.autosave = Autosave(design, self.state)
+        self._scene = Scene(design)
+        self._trainer = Trainer(design, self.state, on_end=self.autosave.save_weights)
+        self._actions = Actions(
+            [
+                *(self, self.state, self.autosave, self._scene, self._trainer),
+                *(Edits(design, self._scene), Questions(design), Transfer(design, self._scene)),
+            ]
+        )
+        self._answering: int | None = None
+        self._drawn: object = None
+        self._redraws = ThreadPoolExecutor(1, "cellcraft-canvas")
+        self._redraw_is_due = False
+        self.state.update(
+            templates=palette.templates(TEMPLATES),
+            choices={
+                "code": list(CODE_TARGETS),
+                "exports": [{"label": label, "suffix": how[0]} for label, how in EXPORTS.items()],
+            },
+            compilation=None,
+        )
+        self._draw()
+        self._unsubscribe = design.subscribe(self._follow_edit)
+
+    def compile_kernels(self) -> None:
+        """Start the compilation that a machine needs once, so that Train seldom has to wait."""
+
+        def show(done: int, total: int) -> None:
+            self.state.update(compilation=[done, total] if done < total else None)
+
+        def work() -> None:
+            try:
+                cpu.warm(show)
+            except CellcraftError:
+                show(0, 0)  # Train meets the same error, and says it.
+
+        threading.Thread(target=work, name="cellcraft-compilation", daemon=True).start()
+
+    def close(self) -> None:
+        self._unsubscribe()
+        self._trainer.close()
+        self.autosave.close()
+        self._redraws.shutdown()
+
+    def _follow_edit(self) -> None:
+        """An edit from Python is saved at once, and a loop of them is drawn only now and then."""
+        if self._answering == threading.get_ident():
+            return
+        self.autosave.save()
+        if not self._redraw_is_due:
+            self._redraw_is_due = True
+            self._redraws.submit(self._draw).add_done_callback(lambda done: done.result())
+
+    def _draw(self) -> None:
+        design = self.design
+        with design.lock:
+            self._redraw_is_due = False
+            picture = self._scene.picture
+            if self._drawn == (picture, design.revision):
+                return
+            self._drawn = picture, design.revision
+            with_fixes = settings.offers_fixes(design)
+            self.state.update(
+                cards=picture.cards,
+                boxes=picture.layout.boxes,
+                wires=picture.wires,
+                outline=self._scene.outline(),
+                problems=[describe_problem(p, with_fixes) for p in design.problems[:MOST_PROBLEMS]],
+                palette=palette.entries(design.palette()),
+                settings=settings.describe(design, settings.TRAINING),
+            )
+            self._trainer.review()
+
+    def answer(self, request: object, buffers: list[bytes]) -> None:
+        """A request without an id cannot be answered, and is ignored."""
+        if not isinstance(request, dict) or not isinstance(request.get("id"), str):
+            return
+        reply: Json = {"type": "reply", "id": request["id"]}
+        files: list[bytes] = []
+        try:
+            result = self._perform(request, buffers)
+            if isinstance(result, Download):
+                files = list(result.files.values())
+                result = {"names": list(result.files), "message": result.message}
+            reply["result"] = asdict(result) if isinstance(result, Outcome) else result
+        except CellcraftError as error:
+            reply["error"] = str(error)
+        except Exception as error:
+            _log.exception("The designer could not answer %.200r", request)
+            reply["error"] = f"That failed inside Cellcraft, through no fault of yours: {error!r}"
+        self._send(reply, files)
+
+    def _perform(self, request: Json, buffers: list[bytes]) -> Any:
+        with self.design.lock:
+            before, self._answering = self.design.document, threading.get_ident()
+            try:
+                return self._actions.perform(request, buffers)
+            finally:
+                self._answering = None
+                self._draw()
+                if self.design.document is not before:
+                    self.autosave.save()
+
+    @action
+    def fix(self, message: str, label: str) -> None:
+        """A fix is named by its words, so that a click on a stale list cannot apply another."""
+        if not settings.offers_fixes(self.design):
+            raise InvalidValueError("Fixes are turned off for this design.")
+        for problems in (lambda: self.design.problems, self._trainer.obstacles):
+            for fix in (
+                fix for each in problems() if each.message == message for fix in each.fixes
+            ):
+                if fix.label == label:
+                    return fix.apply()
+        raise InvalidValueError("That problem is no longer there.")

@@ -1,0 +1,144 @@
+import {
+  Background,
+  ConnectionLineType,
+  ReactFlow,
+  useReactFlow,
+  useViewportStore,
+  ViewportPortal,
+} from "@xyflow/react";
+import { useEffect, useMemo, useRef } from "react";
+import { useShallow } from "zustand/shallow";
+import { useEditor, useView } from "../editor/editor";
+import { CommandButton } from "../panels/CommandButton";
+import type { Box } from "../protocol";
+import { CardNode } from "./CardNode";
+import { MIN_ZOOM } from "./camera";
+import { membersOf } from "./dropping";
+import { elementsIn, type FlowEdge, type FlowNode } from "./elements";
+import { gestures } from "./gestures";
+import { Minimap } from "./Minimap";
+import { routeWires } from "./routing";
+import { Welcome } from "./Welcome";
+import { WireEdge } from "./WireEdge";
+
+const NODE_TYPES = { card: CardNode };
+const EDGE_TYPES = { wire: WireEdge };
+const MULTI_SELECTION_KEYS = ["Shift", "Control", "Meta"];
+const TILE = 400;
+
+/** The tiles that the screen touches and one more around, so that most panning changes nothing. */
+function useSight(): Box {
+  return useViewportStore(
+    useShallow(({ transform: [x, y, zoom], width, height }): Box => {
+      const start = (offset: number) => (Math.floor(-offset / zoom / TILE) - 1) * TILE;
+      const length = (size: number) => (Math.ceil(size / zoom / TILE) + 3) * TILE;
+      return [start(x), start(y), length(width), length(height)];
+    }),
+  );
+}
+
+/** The line between two members of a container, where what is being dragged would go. */
+function InsertionMark() {
+  const { shared } = useEditor();
+  const spot = useView((view) => view.dropSpot);
+  const dragged = useView((view) => view.dragged);
+  if (spot?.index === undefined) return null;
+  const members = membersOf(shared, spot.into ?? null).filter(({ id }) => !dragged[id]);
+  const [above, below] = [spot.index - 1, spot.index].map(
+    (at) => shared.boxes[members[at]?.id ?? ""],
+  );
+  const [left, y, width, height] = above ?? below ?? [0, 0, 0, 0];
+  const top = above ? y + height + 7 : y - 9;
+  return <div className="cc-insertion" style={{ left, top, width }} />;
+}
+
+export function Canvas() {
+  const editor = useEditor();
+  const { cards, settled, wires, picture, empty, dragged, selection, selectedWires, fullScreen } =
+    useView(
+      useShallow(({ shared, dragged, selection, selectedWires, fullScreen }) => ({
+        cards: shared.cards,
+        settled: shared.boxes,
+        wires: shared.wires,
+        picture: shared.outline.picture,
+        empty: shared.outline.empty,
+        dragged,
+        selection,
+        selectedWires,
+        fullScreen,
+      })),
+    );
+  const flow = useReactFlow();
+  editor.camera.flow = flow;
+
+  const scene = useMemo(() => {
+    const boxes = Object.keys(dragged).length ? { ...settled, ...dragged } : settled;
+    return { cards, boxes, wires, routes: routeWires(cards, boxes, wires) };
+  }, [cards, settled, wires, dragged]);
+  const sight = useSight();
+  const { nodes, edges } = useMemo(
+    () => elementsIn(sight, scene, new Set([...selection, ...selectedWires])),
+    [sight, scene, selection, selectedWires],
+  );
+  const routes = useRef(scene.routes);
+  routes.current = scene.routes;
+  const handlers = useMemo(() => gestures(editor, () => routes.current), [editor]);
+
+  const width = useViewportStore((viewport) => viewport.width);
+  const isReady = flow.viewportInitialized && width > 0;
+  // biome-ignore lint/correctness/useExhaustiveDependencies: another picture is fitted afresh
+  useEffect(() => {
+    if (isReady) editor.camera.fitReadably();
+  }, [editor, isReady, picture]);
+  useEffect(() => editor.camera.keepCentred(width), [editor, width]);
+
+  return (
+    <div
+      className="cc-canvas"
+      role="application"
+      aria-label="Canvas. Type to add a node, or press ? for all keys."
+      // biome-ignore lint/a11y/noNoninteractiveTabindex: the canvas takes keys
+      tabIndex={0}
+      // Nodes come and go, so the focus stays on the canvas itself.
+      onPointerDownCapture={() => editor.focus()}
+      {...handlers.surface}
+    >
+      <ReactFlow<FlowNode, FlowEdge>
+        {...handlers.flow}
+        nodes={nodes}
+        edges={edges}
+        nodeTypes={NODE_TYPES}
+        edgeTypes={EDGE_TYPES}
+        zIndexMode="manual"
+        minZoom={MIN_ZOOM}
+        connectionLineType={ConnectionLineType.SmoothStep}
+        connectOnClick={false}
+        nodeDragThreshold={4}
+        nodesFocusable={false}
+        edgesFocusable={false}
+        disableKeyboardA11y
+        multiSelectionKeyCode={MULTI_SELECTION_KEYS}
+        // xyflow listens for these on the whole page, even while another cell has the focus.
+        deleteKeyCode={null}
+        panActivationKeyCode={null}
+        // The plain wheel belongs to the notebook, unless the designer fills the screen.
+        zoomOnScroll={false}
+        zoomOnDoubleClick={false}
+        panOnScroll={fullScreen}
+        preventScrolling={fullScreen}
+        attributionPosition="top-right"
+      >
+        <Background gap={20} />
+        <ViewportPortal>
+          <InsertionMark />
+        </ViewportPortal>
+      </ReactFlow>
+      {empty ? <Welcome /> : <Minimap />}
+      <div className="cc-zoom">
+        <CommandButton id="zoomIn" />
+        <CommandButton id="zoomOut" />
+        <CommandButton id="fit" />
+      </div>
+    </div>
+  );
+}

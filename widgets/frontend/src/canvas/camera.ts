@@ -1,0 +1,89 @@
+import type { ReactFlowInstance } from "@xyflow/react";
+import type { Editor } from "../editor/editor";
+import type { Box, Point } from "../protocol";
+import { bounds } from "./geometry";
+
+export const MIN_ZOOM = 0.1;
+const READABLE_ZOOM = 0.9;
+const MARGIN = 24;
+
+type Flow = Pick<
+  ReactFlowInstance,
+  "getViewport" | "setViewport" | "screenToFlowPosition" | "zoomIn" | "zoomOut"
+>;
+
+/** Which part of the picture a view shows. It never involves Python. */
+export class Camera {
+  flow: Flow | null = null;
+  private width = 0;
+
+  constructor(private editor: Editor) {}
+
+  private get frame() {
+    return (
+      this.editor.element.querySelector(".cc-canvas")?.getBoundingClientRect() ?? new DOMRect()
+    );
+  }
+
+  pointAt({ clientX, clientY }: { clientX: number; clientY: number }): Point {
+    const point = this.flow?.screenToFlowPosition({ x: clientX, y: clientY });
+    return [point?.x ?? 0, point?.y ?? 0];
+  }
+
+  /** A point that is in sight and usually free: near the top left corner. */
+  get corner(): Point {
+    const { x, y } = this.frame;
+    return this.pointAt({ clientX: x + 120, clientY: y + 2 * MARGIN });
+  }
+
+  /** Show everything, or as much from the top as can be shown at `smallest` zoom. */
+  fit(smallest = MIN_ZOOM) {
+    const [x, y, width, height] = bounds(Object.values(this.editor.shared.boxes));
+    const frame = this.frame;
+    const whole = Math.min(
+      (frame.width - 2 * MARGIN) / width,
+      (frame.height - 2 * MARGIN) / height,
+    );
+    this.width = Math.round(frame.width);
+    const zoom = Math.min(1, Math.max(smallest, whole));
+    this.flow?.setViewport({
+      x: frame.width / 2 - (x + width / 2) * zoom,
+      y: MARGIN - y * zoom,
+      zoom,
+    });
+  }
+
+  fitReadably() {
+    this.fit(READABLE_ZOOM);
+  }
+
+  /** When a panel opens or the window changes, what was in the middle stays there. */
+  keepCentred(width: number) {
+    const viewport = this.flow?.getViewport();
+    if (viewport && this.width && width) {
+      this.flow?.setViewport({ ...viewport, x: viewport.x + (width - this.width) / 2 });
+    }
+    this.width = width || this.width;
+  }
+
+  centre([x, y]: Point) {
+    const { width, height } = this.frame;
+    const zoom = this.flow?.getViewport().zoom ?? 1;
+    this.flow?.setViewport({ x: width / 2 - x * zoom, y: height / 2 - y * zoom, zoom });
+  }
+
+  /** Pan by as little as brings the node into sight. */
+  reveal(id: string) {
+    const box: Box | undefined = this.editor.shared.boxes[id];
+    if (!box || !this.flow) return;
+    const { x, y, zoom } = this.flow.getViewport();
+    const shift = (start: number, length: number, room: number, margin: number) =>
+      Math.max(MARGIN - start, Math.min(0, room - margin - start - length));
+    const { width, height } = this.frame;
+    this.flow.setViewport({
+      x: x + shift(x + box[0] * zoom, box[2] * zoom, width, MARGIN),
+      y: y + shift(y + box[1] * zoom, box[3] * zoom, height, 3 * MARGIN),
+      zoom,
+    });
+  }
+}

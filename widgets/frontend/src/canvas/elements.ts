@@ -1,0 +1,77 @@
+/** The nodes and edges that xyflow is given: those near the screen, with their sizes declared. */
+
+import { type Edge, type Node, Position } from "@xyflow/react";
+import type { Box, Card, Wire } from "../protocol";
+import { type Boxes, type Cards, lineage, overlaps, portOffset } from "./geometry";
+import type { Route } from "./routing";
+
+export type FlowNode = Node<Card, "card">;
+export type FlowEdge = Edge<{ route: Route; shape: string }, "wire">;
+
+/** Up to this many, all are drawn, so that a screen reader finds the whole network. */
+const ALWAYS_DRAWN = 80;
+const HANDLE = 10;
+
+function flowNode(card: Card, box: Box, depth: number, selected: boolean): FlowNode {
+  const [x, y, width, height] = box;
+  const handles = (names: string[], type: "source" | "target") =>
+    names.map((_, index) => ({
+      id: String(index),
+      type,
+      position: type === "source" ? Position.Bottom : Position.Top,
+      x: portOffset(width, index, names.length) - HANDLE / 2,
+      y: (type === "source" ? height : 0) - HANDLE / 2,
+      width: HANDLE,
+      height: HANDLE,
+    }));
+  return {
+    id: card.id,
+    type: "card",
+    data: card,
+    position: { x, y },
+    width,
+    height,
+    measured: { width, height },
+    handles: [...handles(card.inputs, "target"), ...handles(card.outputs, "source")],
+    selected,
+    zIndex: card.open ? depth : 100 + Number(selected),
+    className: card.open ? "cc-see-through" : undefined,
+    ariaRole: "group",
+    ariaLabel: card.kind === "note" ? "Note" : `${card.address} (${card.type})`,
+  };
+}
+
+export function elementsIn(
+  sight: Box,
+  scene: { cards: Cards; boxes: Boxes; wires: Record<string, Wire>; routes: Map<string, Route> },
+  selected: Set<string>,
+) {
+  const { cards, boxes, wires, routes } = scene;
+  const ids = Object.keys(cards);
+  const inSight = (box: Box | undefined) =>
+    box && (ids.length <= ALWAYS_DRAWN || overlaps(box, sight));
+  const drawn = new Set(ids.filter((id) => inSight(boxes[id])));
+  const edges: FlowEdge[] = [];
+  for (const [id, route] of routes) {
+    const wire = wires[id];
+    if (!wire || !inSight(route.box)) continue;
+    drawn.add(wire.source).add(wire.target);
+    edges.push({
+      id,
+      type: "wire",
+      source: wire.source,
+      sourceHandle: String(wire.output),
+      target: wire.target,
+      targetHandle: String(wire.port),
+      data: { route, shape: wire.shape },
+      selected: selected.has(id),
+      zIndex: 0,
+      ariaLabel: `Wire from ${cards[wire.source]?.address} to ${cards[wire.target]?.address}`,
+    });
+  }
+  const nodes = [...drawn].flatMap((id) => {
+    const [card, box] = [cards[id], boxes[id]];
+    return card && box ? [flowNode(card, box, lineage(cards, id).length, selected.has(id))] : [];
+  });
+  return { nodes, edges };
+}

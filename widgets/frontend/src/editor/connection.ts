@@ -1,0 +1,105 @@
+import type { AnyModel } from "@anywidget/types";
+import type { Patch, Reply, Shared, Tables } from "../protocol";
+import { watchKernel } from "./host";
+import type { View } from "./store";
+
+const WORKING_AFTER_MS = 200;
+const BUSY_AFTER_MS = 2000;
+export const GONE = "The kernel that held this design is gone. Run the cell again to go on.";
+
+type Answer = { result: unknown; buffers: DataView[] };
+type Waiter = { resolve(answer: Answer): void; reject(error: Error): void };
+
+function patched(state: Shared, patch: Patch): Shared {
+  const next = { ...state, ...patch.values };
+  for (const [name, changes] of Object.entries(patch.tables)) {
+    const table: Record<string, unknown> = { ...state[name as keyof Tables] };
+    for (const [key, value] of Object.entries(changes)) {
+      if (value === null) delete table[key];
+      else table[key] = value;
+    }
+    Object.assign(next, { [name]: table });
+  }
+  return next;
+}
+
+/** One view's line to Python: requests go out, and replies and patches of the state come back. */
+export class Connection {
+  onState: (state: Shared) => void = () => {};
+  onKernel: (kernel: View["kernel"]) => void = () => {};
+  private known: { serial: number; state: Shared } | null = null;
+  private early: Patch[] = [];
+  private waiters = new Map<string, Waiter>();
+  private timers: number[] = [];
+  private gone = false;
+  /** Replies reach every view of the widget, so each view marks its requests. */
+  private prefix = Math.random().toString(36).slice(2);
+  private count = 0;
+
+  constructor(
+    private model: AnyModel,
+    signal: AbortSignal,
+  ) {
+    model.on("msg:custom", (message: Patch | Reply, buffers) => {
+      if (message.type === "patch") this.receivePatch(message);
+      else this.receiveReply(message, buffers);
+    });
+    watchKernel(model, signal, { lost: () => this.lose(), reconnected: () => this.synchronise() });
+  }
+
+  /** Ask for the whole state: when the view mounts, and whenever it may have missed a patch. */
+  async synchronise() {
+    this.known = null;
+    const { result } = await this.request("state", {});
+    const known = result as { serial: number; state: Shared };
+    this.known = known;
+    this.onState(known.state);
+    for (const patch of this.early.splice(0)) this.receivePatch(patch);
+  }
+
+  request(action: string, args: object, buffers: ArrayBuffer[] = []): Promise<Answer> {
+    if (this.gone) return Promise.reject(new Error(GONE));
+    const id = `${this.prefix}-${this.count++}`;
+    return new Promise((resolve, reject) => {
+      this.model.send({ id, action, arguments: args }, undefined, buffers);
+      this.waiters.set(id, { resolve, reject });
+      if (this.waiters.size === 1) this.restartTimers();
+    });
+  }
+
+  private receivePatch(patch: Patch) {
+    if (!this.known || patch.serial > this.known.serial + 1) {
+      this.early.push(patch);
+      if (this.known) this.synchronise();
+    } else if (patch.serial > this.known.serial) {
+      this.known = { serial: patch.serial, state: patched(this.known.state, patch) };
+      this.onState(this.known.state);
+    }
+  }
+
+  private receiveReply({ id, result, error }: Reply, buffers: DataView[]) {
+    const waiter = this.waiters.get(id);
+    if (!waiter) return;
+    this.waiters.delete(id);
+    this.restartTimers();
+    if (error === undefined) waiter.resolve({ result, buffers });
+    else waiter.reject(new Error(error));
+  }
+
+  private restartTimers() {
+    for (const timer of this.timers.splice(0)) clearTimeout(timer);
+    this.onKernel(this.gone ? "gone" : "ready");
+    if (this.waiters.size === 0) return;
+    this.timers = [
+      setTimeout(() => this.onKernel("working"), WORKING_AFTER_MS),
+      setTimeout(() => this.onKernel("busy"), BUSY_AFTER_MS),
+    ];
+  }
+
+  private lose() {
+    this.gone = true;
+    for (const waiter of this.waiters.values()) waiter.reject(new Error(GONE));
+    this.waiters.clear();
+    this.restartTimers();
+  }
+}

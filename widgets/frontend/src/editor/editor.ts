@@ -1,0 +1,120 @@
+import type { AnyModel } from "@anywidget/types";
+import { createContext, type ReactNode, useContext, useEffect, useState } from "react";
+import { flushSync } from "react-dom";
+import { useStore } from "zustand";
+import { Camera } from "../canvas/camera";
+import type { Card, Edits, Outcome, Questions } from "../protocol";
+import type { Connection } from "./connection";
+import type { Store, View } from "./store";
+
+/** One view of the designer: its state, and the verbs that every control is built from. */
+export class Editor {
+  readonly camera = new Camera(this);
+  private queue: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    readonly model: AnyModel,
+    readonly element: HTMLElement,
+    readonly connection: Connection,
+    readonly store: Store,
+  ) {}
+
+  get view() {
+    return this.store.getState();
+  }
+
+  get shared() {
+    return this.view.shared;
+  }
+
+  get selected(): Card[] {
+    return this.view.selection.flatMap((id) => this.shared.cards[id] ?? []);
+  }
+
+  set(changes: Partial<View>) {
+    this.store.setState(changes);
+  }
+
+  select(selection: string[], selectedWires: string[] = []) {
+    this.set({ selection, selectedWires, editing: false });
+  }
+
+  say(message: string, failed = false) {
+    this.set({ toast: { message, failed } });
+  }
+
+  /** Run after everything asked for so far, so that fast typing sees each edit's selection. */
+  inTurn(task: () => unknown) {
+    this.queue = this.queue.then(task).catch((error: Error) => this.say(error.message, true));
+  }
+
+  /** As `inTurn`, but without waiting for a kernel that is busy. */
+  soon(task: () => void) {
+    if (this.view.kernel === "busy") task();
+    else this.inTurn(task);
+  }
+
+  async ask<Name extends keyof Questions>(name: Name, args: Questions[Name][0]) {
+    return (await this.connection.request(name, args)).result as Questions[Name][1];
+  }
+
+  /** Rejects with Python's reason if the edit is refused. */
+  async edit<Name extends keyof Edits>(name: Name, args: Edits[Name], buffers?: ArrayBuffer[]) {
+    const { result } = await this.connection.request(name, args, buffers);
+    const { select, message } = (result ?? {}) as Outcome;
+    if (select) {
+      this.select(select);
+      if (select[0]) this.camera.reveal(select[0]);
+    }
+    if (message) this.say(message);
+  }
+
+  /** Make an edit in its turn, and show the reason if it is refused. */
+  send<Name extends keyof Edits>(name: Name, args: Edits[Name]) {
+    this.inTurn(() => this.edit(name, args));
+  }
+
+  /** Drawn at once, so that the very next key already goes to it. */
+  show(overlay: ReactNode) {
+    flushSync(() => this.set({ overlay }));
+  }
+
+  dismiss() {
+    this.set({ overlay: null });
+    this.focus();
+  }
+
+  focus() {
+    this.element.querySelector<HTMLElement>(".cc-canvas")?.focus({ preventScroll: true });
+  }
+}
+
+export const EditorContext = createContext<Editor | null>(null);
+
+export function useEditor() {
+  return useContext(EditorContext) as Editor;
+}
+
+export function useView<Part>(select: (view: View) => Part) {
+  return useStore(useEditor().store, select);
+}
+
+/** Python's answer to a question, asked again after every edit. The last answer stays meanwhile. */
+export function useAnswer<Name extends keyof Questions>(name: Name, args: Questions[Name][0]) {
+  const editor = useEditor();
+  const revision = useView((view) => view.shared.outline.revision);
+  const question = JSON.stringify(args);
+  const [state, setState] = useState<{ answer?: Questions[Name][1]; error?: string }>({});
+  // biome-ignore lint/correctness/useExhaustiveDependencies: a new revision has a new answer
+  useEffect(() => {
+    let current = true;
+    editor.ask(name, JSON.parse(question)).then(
+      (answer) => current && setState({ answer }),
+      (error: Error) => current && setState({ error: error.message }),
+    );
+    return () => {
+      current = false;
+    };
+  }, [editor, name, question, revision]);
+  return state;
+}

@@ -1,0 +1,81 @@
+/** Opening, saving and exporting, in the kernel's folder or through the browser. */
+
+import { Dialog } from "../overlays/Dialog";
+import { Picker } from "../overlays/Picker";
+import type { Editor } from "./editor";
+import { download } from "./host";
+
+/** The Jupyter server drops a connection that sends it a message of over 10 MB. */
+const PART_BYTES = 4_000_000;
+
+export function openFiles(editor: Editor, files: File[]) {
+  if (files.length === 0) return;
+  editor.inTurn(async () => {
+    for (const file of files) {
+      for (let offset = 0; offset === 0 || offset < file.size; offset += PART_BYTES) {
+        const part = await file.slice(offset, offset + PART_BYTES).arrayBuffer();
+        await editor.edit("receive", { name: file.name, offset }, [part]);
+      }
+    }
+    await editor.edit("open", { names: files.map((file) => file.name) });
+  });
+}
+
+export function chooseFiles(editor: Editor) {
+  const input = Object.assign(document.createElement("input"), { type: "file", multiple: true });
+  input.onchange = () => openFiles(editor, [...(input.files ?? [])]);
+  input.click();
+}
+
+function stem(editor: Editor) {
+  const { file, outline } = editor.shared;
+  return file.name.split(".")[0] || outline.trail[0]?.name.toLowerCase();
+}
+
+export function saveAs(editor: Editor) {
+  editor.show(
+    <Dialog
+      title="Save the design"
+      explanation="From now on, every edit is saved to this file."
+      label="File name"
+      initial={`${stem(editor)}.design.json`}
+      actions={{ Save: (name) => editor.edit("save_as", { name }) }}
+    />,
+  );
+}
+
+function exportAs(editor: Editor, label: string, suffix: string) {
+  const fetchFiles = async (name: string) => {
+    const { result, buffers } = await editor.connection.request("download", { label, name });
+    const { names, message } = result as { names: string[]; message: string };
+    for (const [index, content] of buffers.entries()) download(names[index] ?? name, content);
+    editor.say(message);
+  };
+  editor.show(
+    <Dialog
+      title={`Export: ${label}`}
+      explanation="Save writes beside the notebook, and Download to this computer."
+      label="File name"
+      initial={`${stem(editor)}${suffix}`}
+      actions={{
+        Save: (name) => editor.edit("export", { label, name, replace: false }),
+        Download: fetchFiles,
+      }}
+      lastResort={{
+        when: /already exists/,
+        label: "Replace",
+        run: (name) => editor.edit("export", { label, name, replace: true }),
+      }}
+    />,
+  );
+}
+
+export function chooseExport(editor: Editor) {
+  const options = editor.shared.choices.exports.map(({ label, suffix }) => ({
+    key: label,
+    label,
+    detail: suffix,
+    choose: () => exportAs(editor, label, suffix),
+  }));
+  editor.show(<Picker title="Export as" options={options} />);
+}

@@ -1,0 +1,58 @@
+import type { KeyboardEvent } from "react";
+import { TABS, toggleTab } from "../panels/Drawer";
+import type { Point } from "../protocol";
+import { COMMANDS, perform } from "./commands";
+import type { Editor } from "./editor";
+import { step } from "./navigation";
+import { pickEntry } from "./prompts";
+
+const ARROWS: Record<string, Point> = {
+  ArrowUp: [0, -1],
+  ArrowDown: [0, 1],
+  ArrowLeft: [-1, 0],
+  ArrowRight: [1, 0],
+};
+
+/** The event as commands spell their keys. */
+function chord(event: KeyboardEvent) {
+  // Some keyboards type [ and ] with AltGr, which reports itself as Ctrl and Alt.
+  if (event.getModifierState("AltGraph")) return event.key;
+  const control = event.ctrlKey || event.metaKey;
+  // With Alt, a Mac types another character, so there the place of the key decides.
+  const placed =
+    event.altKey && !/^[ -~]$/.test(event.key) && /^(?:Key|Digit)(.)$/.exec(event.code)?.[1];
+  const key = placed || (event.key === " " ? "Space" : event.key);
+  const name = key.length === 1 ? key.toUpperCase() : key;
+  const shift = event.shiftKey && /^[A-Z]/.test(name);
+  return [control && "Ctrl", event.altKey && "Alt", shift && "Shift", name]
+    .filter(Boolean)
+    .join("+");
+}
+
+function actionFor(editor: Editor, event: KeyboardEvent): (() => void) | undefined {
+  const target = event.target as HTMLElement;
+  const keys = chord(event);
+  const onCanvas = target.matches(".cc-canvas, .cc-root");
+  if (keys === "Escape") return onCanvas ? () => editor.select([]) : () => editor.focus();
+  const tab = Object.keys(TABS).find((_, index) => keys === `Alt+${index + 1}`);
+  if (target.matches("input:not([type=checkbox]), textarea")) return;
+  if (tab) return () => toggleTab(editor, tab);
+  const isChord = keys.startsWith("Ctrl+") || keys.startsWith("Alt+") || keys === "?";
+  const copiesText = keys === "Ctrl+C" && !onCanvas && !document.getSelection()?.isCollapsed;
+  if ((!onCanvas && !isChord) || copiesText) return;
+
+  const command = Object.values(COMMANDS).find((each) => each.keys.includes(keys));
+  if (command) return () => perform(editor, command);
+  const arrow = ARROWS[event.key];
+  if (arrow && !isChord) return () => editor.soon(() => step(editor, arrow, event.shiftKey));
+  if (/^\p{L}$/u.test(event.key) && !isChord) return () => pickEntry(editor, { typed: event.key });
+}
+
+export function handleKey(editor: Editor, event: KeyboardEvent) {
+  const action =
+    editor.view.overlay || event.defaultPrevented ? undefined : actionFor(editor, event);
+  if (!action) return;
+  event.preventDefault();
+  event.stopPropagation();
+  action();
+}

@@ -1,0 +1,80 @@
+import { useState } from "react";
+import { useEditor } from "../editor/editor";
+import { Popover } from "./Popover";
+
+type Action = (text: string) => Promise<unknown>;
+
+type Props = {
+  title: string;
+  explanation?: string;
+  label: string;
+  initial: string;
+  /** By the label of their button. Enter runs the first. */
+  actions: Record<string, Action>;
+  /** Offered only after a refusal that matches. */
+  lastResort?: { when: RegExp; label: string; run: Action };
+};
+
+/** Asks for one line of text, and stays open with the reason if Python refuses it. */
+export function Dialog({ title, explanation, label, initial, actions, lastResort }: Props) {
+  const editor = useEditor();
+  const [text, setText] = useState(initial);
+  const [refusal, setRefusal] = useState("");
+  const [working, setWorking] = useState(false);
+
+  const attempt = async (action: Action | undefined) => {
+    if (working) return;
+    setWorking(true);
+    try {
+      await action?.(text);
+      editor.dismiss();
+    } catch (error) {
+      setRefusal((error as Error).message);
+      setWorking(false);
+    }
+  };
+  const offered = Object.entries(actions);
+  if (lastResort?.when.test(refusal)) offered.push([lastResort.label, lastResort.run]);
+
+  return (
+    <Popover label={title} className="cc-dialog">
+      <h4>{title}</h4>
+      {explanation && <p className="cc-quiet">{explanation}</p>}
+      <label>
+        {label}
+        <input
+          value={text}
+          spellCheck={false}
+          aria-invalid={refusal !== ""}
+          onFocus={({ target }) => target.select()}
+          onChange={({ target }) => {
+            setText(target.value);
+            setRefusal("");
+          }}
+          onKeyDown={(event) => event.key === "Enter" && attempt(offered[0]?.[1])}
+        />
+      </label>
+      {refusal && (
+        <p className="cc-refusal" role="alert">
+          {refusal}
+        </p>
+      )}
+      <footer>
+        {working && <i className="cc-spinner" />}
+        <button type="button" className="cc-button" onClick={() => editor.dismiss()}>
+          Cancel
+        </button>
+        {offered.map(([name, action], index) => (
+          <button
+            type="button"
+            key={name}
+            className={index === 0 ? "cc-button cc-primary" : "cc-button"}
+            onClick={() => attempt(action)}
+          >
+            {name}
+          </button>
+        ))}
+      </footer>
+    </Popover>
+  );
+}

@@ -1,0 +1,29 @@
+import { COMMANDS, type CommandId, perform } from "../editor/commands";
+import { useEditor, useView } from "../editor/editor";
+import { keyLabel } from "../overlays/Menu";
+
+type Props = { id: CommandId; labelled?: boolean; className?: string; pressed?: boolean };
+
+/** A button that cannot act stays focusable, and says why in its tooltip and when pressed. */
+export function CommandButton({ id, labelled, className = "", pressed }: Props) {
+  const editor = useEditor();
+  const command = COMMANDS[id];
+  const obstacle = useView(() => command.obstacle?.(editor));
+  return (
+    <button
+      type="button"
+      className={`${labelled ? "cc-button" : "cc-icon"} ${className}`}
+      aria-label={command.label}
+      aria-disabled={Boolean(obstacle)}
+      aria-pressed={pressed}
+      title={`${command.label} (${keyLabel(command.keys[0] ?? "")})${obstacle ? `. ${obstacle}` : ""}`}
+      onClick={() => {
+        editor.focus();
+        perform(editor, command);
+      }}
+    >
+      <command.icon />
+      {labelled && <span>{command.label}</span>}
+    </button>
+  );
+}

@@ -1,0 +1,86 @@
+import { ChevronDown } from "lucide-react";
+import { type ComponentType, type PointerEvent, useState } from "react";
+import { isTraining } from "../editor/commands";
+import { type Editor, useEditor, useView } from "../editor/editor";
+import { Code, Summary, Tree } from "./Listings";
+import { Problems } from "./Problems";
+import { Training } from "./Training";
+
+function ProblemCount() {
+  const problems = useView((view) => view.shared.problems);
+  const severity = problems.some(({ severity }) => severity === "error") ? "error" : "warning";
+  return (
+    problems.length > 0 && (
+      <i className="cc-count" data-severity={severity}>
+        {problems.length}
+      </i>
+    )
+  );
+}
+
+function Activity() {
+  return useView(isTraining) && <i className="cc-spinner" />;
+}
+
+/** A new tab is one more line here. */
+export const TABS: Record<string, { Panel: ComponentType; Badge?: ComponentType }> = {
+  Problems: { Panel: Problems, Badge: ProblemCount },
+  Tree: { Panel: Tree },
+  Code: { Panel: Code },
+  Summary: { Panel: Summary },
+  Training: { Panel: Training, Badge: Activity },
+};
+
+export function toggleTab(editor: Editor, name: string) {
+  editor.set({ tab: editor.view.tab === name ? null : name });
+}
+
+export function Drawer() {
+  const editor = useEditor();
+  const tab = useView((view) => view.tab);
+  const [height, setHeight] = useState(190);
+  const Panel = TABS[tab ?? ""]?.Panel;
+
+  const resize = (event: PointerEvent) => {
+    if (event.buttons !== 1) return;
+    event.currentTarget.setPointerCapture(event.pointerId);
+    const { bottom, height: room } = editor.element.getBoundingClientRect();
+    setHeight(Math.max(80, Math.min(room - 200, bottom - event.clientY - 32)));
+  };
+  return (
+    <footer className="cc-drawer">
+      {Panel && <div className="cc-grip" onPointerDown={resize} onPointerMove={resize} />}
+      <div className="cc-tabs">
+        <div role="tablist">
+          {Object.entries(TABS).map(([name, { Badge }], index) => (
+            <button
+              type="button"
+              role="tab"
+              key={name}
+              aria-selected={name === tab}
+              title={`Alt+${index + 1}`}
+              onClick={() => toggleTab(editor, name)}
+            >
+              {name} {Badge && <Badge />}
+            </button>
+          ))}
+        </div>
+        {Panel && (
+          <button
+            type="button"
+            className="cc-icon"
+            aria-label="Close the tab"
+            onClick={() => editor.set({ tab: null })}
+          >
+            <ChevronDown />
+          </button>
+        )}
+      </div>
+      {Panel && (
+        <div className="cc-tab" role="tabpanel" aria-label={tab ?? ""} style={{ height }}>
+          <Panel />
+        </div>
+      )}
+    </footer>
+  );
+}

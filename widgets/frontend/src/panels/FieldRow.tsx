@@ -1,0 +1,109 @@
+import { RotateCcw } from "lucide-react";
+import { useEffect, useId, useState } from "react";
+import { useEditor } from "../editor/editor";
+import type { Field } from "../protocol";
+
+const CHECK_AFTER_MS = 150;
+
+/** One attribute of a node or, where `node` is empty, of the design as a whole. */
+export function FieldRow({ node, field }: { node: string; field: Field }) {
+  const editor = useEditor();
+  const id = useId();
+  const [draft, setDraft] = useState<string | null>(null);
+  const [refusal, setRefusal] = useState("");
+  const { name, control } = field;
+  const text = draft ?? field.text;
+
+  // biome-ignore lint/correctness/useExhaustiveDependencies: Python's new value ends the draft
+  useEffect(() => setDraft(null), [field.text, field.origin]);
+  useEffect(() => {
+    if (!draft) return setRefusal("");
+    let current = true;
+    const check = () =>
+      editor.ask("check", { node, name, text: draft }).then(
+        () => current && setRefusal(""),
+        (error: Error) => current && setRefusal(error.message),
+      );
+    const timer = setTimeout(check, CHECK_AFTER_MS);
+    return () => {
+      current = false;
+      clearTimeout(timer);
+    };
+  }, [editor, node, name, draft]);
+
+  const commit = (value: string | null) =>
+    editor.inTurn(async () => {
+      try {
+        await editor.edit("assign", { node, name, text: value });
+        setDraft((latest) => (latest === (value ?? "") ? null : latest));
+      } catch (error) {
+        setRefusal((error as Error).message);
+        throw error;
+      }
+    });
+  const shared = { id, "aria-invalid": refusal !== "", "aria-describedby": `${id}-note` };
+
+  return (
+    <div
+      className="cc-field"
+      title={field.help}
+      data-origin={draft === null ? field.origin : "set"}
+    >
+      <label htmlFor={id}>{field.label}</label>
+      {control === "flag" ? (
+        <input
+          {...shared}
+          type="checkbox"
+          checked={text === "True"}
+          onChange={({ target }) => {
+            setDraft(target.checked ? "True" : "False");
+            commit(target.checked ? "True" : "False");
+          }}
+        />
+      ) : control === "choice" ? (
+        <select {...shared} value={text} onChange={({ target }) => commit(target.value)}>
+          {[...new Set([...field.options, text])].map((option) => (
+            <option key={option}>{option}</option>
+          ))}
+        </select>
+      ) : (
+        <input
+          {...shared}
+          value={text}
+          inputMode={control === "number" ? "decimal" : "text"}
+          spellCheck={false}
+          autoComplete="off"
+          onFocus={({ target }) => target.select()}
+          onChange={({ target }) => setDraft(target.value)}
+          onBlur={() => draft !== null && commit(draft.trim() ? draft : null)}
+          onKeyDown={(event) => {
+            const step = { ArrowUp: 1, ArrowDown: -1 }[event.key];
+            if (step && /^-?\d+$/.test(text)) setDraft(String(Number(text) + step));
+            else if (event.key === "Escape" && draft !== null) setDraft(null);
+            else if (event.key !== "Enter" || event.shiftKey) return;
+            else if (!refusal) editor.focus();
+            event.preventDefault();
+          }}
+        />
+      )}
+      {field.resettable && (
+        <button
+          type="button"
+          className="cc-icon"
+          tabIndex={-1}
+          aria-label={`Reset ${field.label}`}
+          title="Back to the default (or empty the field)"
+          onClick={() => {
+            editor.focus();
+            commit(null);
+          }}
+        >
+          <RotateCcw />
+        </button>
+      )}
+      <small id={`${id}-note`} className={refusal ? "cc-refusal" : undefined}>
+        {refusal || (field.origin === "follows" && draft === null && "from its input")}
+      </small>
+    </div>
+  );
+}
