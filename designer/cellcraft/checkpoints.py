@@ -170,16 +170,15 @@ def _named(source: Any) -> Mapping[str, Any]:
             raise InvalidTypeError(
                 f"Expected a Cell, a Design or named tensors, not {source!r:.60}."
             )
-    named = {}
+    named: dict[str, Any] = {}
     for each in parameters:
-        match each:
-            case Parameter(name=name, data=data) | {"name": name, "data": data} if (
-                name not in named
-            ):
+        entry = {"name": each.name, "data": each} if isinstance(each, Parameter) else each
+        match entry:
+            case {"name": str(name), "data": data} if name not in named:
                 named[name] = data
             case _:
                 raise InvalidValueError(
-                    f'Expected a Parameter or a {{"name", "data"}} with a name of its own, but got '
+                    'Expected a Parameter or a {"name", "data"} with a name of its own, but got '
                     f"{each!r:.80}."
                 )
     return named
@@ -215,7 +214,8 @@ def _renaming(missing: Mapping[str, Parameter], unused: Mapping[str, Any]) -> di
             names.setdefault((name.rpartition(".")[2], np.shape(tensor)), []).append(name)
         return names
 
-    wanted, pairs = kinds(missing), {}
+    wanted = kinds(missing)
+    pairs: dict[str, str] = {}
     for kind, names in kinds(unused).items():
         if len(names) == len(wanted.get(kind, ())):
             pairs.update(zip(names, wanted[kind], strict=True))

@@ -196,6 +196,7 @@ class GeneratorDataset(Stage):
         limit = None if num_samples is None else check_count("num_samples", num_samples)
 
         def rows(random: np.random.Generator) -> Iterator[Row]:
+            items: Iterable[Any]
             if is_indexed:
                 order = range(len(source)) if shuffle is False else random.permutation(len(source))
                 items = (source[int(index)] for index in order)

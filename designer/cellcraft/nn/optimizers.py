@@ -296,7 +296,7 @@ def as_rate(rate: Any) -> Rate:
     if callable(rate):
         return lambda step: _call_schedule(rate, step)
     if isinstance(rate, Real | str) or not isinstance(rate, Iterable):
-        return ConstantLR(rate)
+        return ConstantLR(check_number("learning_rate", rate))
     rates = as_array(rate if hasattr(rate, "shape") else list(rate), "learning_rate").tolist()
     return ListedLR(tuple(rates)) if isinstance(rates, list) else ConstantLR(rates)
 

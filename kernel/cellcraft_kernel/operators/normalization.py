@@ -210,5 +210,5 @@ def _sum(x: Array, axes: tuple[int, ...]) -> Array:
 
 
 def _mean_of_last(x: Array, gamma: Array) -> Array:
-    total = x.sum(tuple(range(-gamma.ndim, 0)), np.promote_types(x.dtype, np.float32), None, True)
-    return np.asarray(total / gamma.size)
+    axes, dtype = tuple(range(-gamma.ndim, 0)), np.promote_types(x.dtype, np.float32)
+    return np.asarray(x.sum(axes, dtype, keepdims=True) / gamma.size)

@@ -29,6 +29,7 @@ from cellcraft_kernel.graph import (
     format_shape,
     product,
 )
+from cellcraft_kernel.operators.activations import sigmoid
 from cellcraft_kernel.operators.operands import check_same_floats, check_shape
 
 BACKWARDS = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}
@@ -110,7 +111,7 @@ class LSTM(Recurrence):
 
     def _open(self, sums: Array) -> list[Array]:
         size = self.hidden_size
-        gates = _sigmoid(sums[:, : 3 * size])
+        gates = sigmoid(sums[:, : 3 * size])
         return [*[gates[:, k * size : (k + 1) * size] for k in range(3)], np.tanh(sums[:, -size:])]
 
     def advance(self, from_input: Array, from_hidden: Array, *state: Array) -> list[Array]:
@@ -149,7 +150,7 @@ class GRU(Recurrence):
 
     def _open(self, from_input: Array, from_hidden: Array) -> list[Array]:
         size = self.hidden_size
-        gates = _sigmoid(from_input[:, :-size] + from_hidden[:, :-size])
+        gates = sigmoid(from_input[:, :-size] + from_hidden[:, :-size])
         keep, reset = gates[:, :size], gates[:, size:]
         return [keep, reset, np.tanh(from_input[:, -size:] + reset * from_hidden[:, -size:])]
 
@@ -255,7 +256,3 @@ def _where(active: Array, new: list[Array], old: list[Array]) -> list[Array]:
 
 def _project(sequence: Array, weight: Array, bias: Array) -> Array:
     return np.asarray(np.tensordot(sequence, weight, (2, 1)) + bias)
-
-
-def _sigmoid(x: Array) -> Array:
-    return np.asarray(0.5 * np.tanh(0.5 * x) + 0.5)

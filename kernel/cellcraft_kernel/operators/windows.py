@@ -79,7 +79,7 @@ class Window(NamedTuple):
     def interior(self, canvas: Array, sizes: tuple[int, ...]) -> Array:
         """The view of a canvas that is not padding."""
         inside = [slice(before, before + n) for before, n in zip(self.pads, sizes, strict=False)]
-        return canvas[(..., *inside)]
+        return canvas[:, :, *inside]
 
     def pad(self, x: Array, positions: tuple[int, ...], fill: float = 0) -> Array:
         canvas = self.canvas(x.shape, positions, np.array(fill, x.dtype))
@@ -95,4 +95,4 @@ class Window(NamedTuple):
                     tap, self.dilations, positions, self.strides, strict=True
                 )
             ]
-            yield canvas[(..., *cells)]
+            yield canvas[:, :, *cells]

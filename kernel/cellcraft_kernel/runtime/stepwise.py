@@ -99,7 +99,7 @@ class WatchedPlan(Plan):
             made = dict.fromkeys(value for node in nodes for value in node.outputs)
             read = dict.fromkeys(value for node in nodes for value in node.inputs)
             taken = [value for value in read if value in flowing and value not in made]
-            view = NodeView(*origin, backward=origin in seen, inputs=arrays(taken))
+            view = NodeView(origin.address, origin.type, origin in seen, arrays(taken))
             seen.add(origin)
             _report(self._before, view, "before")
             _execute(nodes, values)

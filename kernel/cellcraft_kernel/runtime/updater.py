@@ -117,7 +117,7 @@ class Updater:
         if self.clip_norm is not None:
             limit, squares = constant(self.clip_norm, np.float32), constant(0, np.float32)
             for gradient in gradients.values():
-                wide = cast(gradient, np.float32)
+                wide = cast(gradient, "float32")
                 squares += ReduceSum(tuple(range(wide.desc.rank)), keepdims=False)(wide * wide)
             factor = limit / Max()(Sqrt()(squares), limit)
             gradients = {w: g * cast(factor, g.dtype) for w, g in gradients.items()}

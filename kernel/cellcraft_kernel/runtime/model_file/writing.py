@@ -147,14 +147,14 @@ def _input(name: str, desc: TensorDesc) -> schema.Input:
 
 def _loss_forms(session: TrainSession, loss: Network) -> list[list[TensorDesc]]:
     """The loss's inputs: as in the last step, or else with each usual form of label that suits."""
-    *inputs, labels = session._last_batch or [*session._input_descs().values(), None]
-    graph = session._network.record([desc for desc in inputs if desc], False)
+    batch = session._last_batch
+    graph = session._network.record(batch[:-1] or list(session._input_descs().values()), False)
     outputs = [
         TensorDesc([n if type(n) is int else str(n) for n in value.shape], value.dtype)
         for value in graph.outputs.values()
     ]
-    if labels:
-        return [[*outputs, labels]]
+    if batch:
+        return [[*outputs, batch[-1]]]
     scores, forms = outputs[0], []
     for guess in (TensorDesc(scores.shape[:1] + scores.shape[2:], np.int32), scores):
         with contextlib.suppress(CellcraftError):
