@@ -1,4 +1,4 @@
-"""The element-wise, shape, indexing and reduction operators, against ONNX and finite differences."""
+"""Element-wise, shape, indexing and reduction operators, against ONNX and finite differences."""
 
 import numpy as np
 import onnx
@@ -97,6 +97,7 @@ INTERNAL_CASES = [
     case("GatherElementsGrad", (2, 2), np.int64([[1, 1], [0, 2]]), shape=(2, 3), axis=1),
     case("GatherNDGrad", (2, 3), np.int64([[1], [1]]), shape=(2, 3)),
     case("ResizeGrad", (2, 7), sizes=(3,), axes=(1,), mode="linear"),
+    case("LabelMask", (2, 3), np.int64([2, 0])),
     case("Dropout", X, CLOCK, ratio=0.5, stream=1),
     case("BatchNormTraining", (4, 3, 2), *CHANNELS),
     case(

@@ -171,7 +171,7 @@ class SequentialCell(Container):
 
     def __init__(self, *args: Cell | Iterable[Cell] | Mapping[str, Cell]) -> None:
         super().__init__()
-        cells: Any = args[0] if len(args) == 1 and not isinstance(args[0], Cell) else args
+        cells: Any = args[0] if len(args) == 1 and not isinstance(args[0], Cell | type) else args
         if isinstance(cells, Mapping):
             self._members.extend((check_name(key), self._accept(c)) for key, c in cells.items())
             self._changed()

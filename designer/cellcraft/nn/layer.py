@@ -119,6 +119,8 @@ class Layer(Cell):
 
     def set_child(self, name: str, child: object) -> None:
         """Hold a child under the name of the attribute that describes it."""
+        if name in self._cells:
+            self._register(name, None, None)
         super().__setattr__(name, child)
 
     def _origin(self) -> Origin:

@@ -7,7 +7,7 @@ from cellcraft.catalogue import observer
 from cellcraft.nn.cell import Cell, in_mode
 from cellcraft.ops.tensor import Tensor
 from cellcraft_kernel.errors import InvalidValueError, TraceError
-from cellcraft_kernel.graph import Builder, Graph, TensorDesc
+from cellcraft_kernel.graph import Builder, Graph, TensorDesc, Value
 
 
 def flatten_outputs(result: Any) -> Iterator[Tensor]:
@@ -21,6 +21,19 @@ def flatten_outputs(result: Any) -> Iterator[Tensor]:
         raise TraceError(f"A graph's outputs are tensors, but construct returned {result!r:.80}.")
 
 
+def name_outputs(cell: Cell, result: Any) -> dict[str, Value]:
+    """What the Cell returned, under its `output_names`, or as "output" or "output_0", …."""
+    values = [tensor.value for tensor in flatten_outputs(result)]
+    numbered = [f"output_{position}" for position in range(len(values))]
+    names = getattr(cell, "output_names", None) or (["output"] if len(values) == 1 else numbered)
+    if not values or not len(set(names)) == len(names) == len(values):
+        raise InvalidValueError(
+            f"{type(cell).__name__} must return at least one tensor, and one for each of its "
+            f"output_names if it has any, but returned {len(values)}."
+        )
+    return dict(zip(names, values, strict=True))
+
+
 def record(cell: Cell, descs: Mapping[str, TensorDesc], training: bool) -> Graph:
     """Call the Cell on tensors that have only these shapes, and return what it did as a Graph."""
     weights = {name: parameter.value for name, parameter in cell.parameters_and_names()}
@@ -28,18 +41,8 @@ def record(cell: Cell, descs: Mapping[str, TensorDesc], training: bool) -> Graph
     try:
         with in_mode(training), Builder() as builder:
             inputs = [Tensor.wrap(builder.input(name, desc)) for name, desc in descs.items()]
-            outputs = list(flatten_outputs(cell(*inputs)))
+            builder.graph.outputs = name_outputs(cell, cell(*inputs))
     finally:
         observer.reset(token)
-
-    numbered = [f"output_{position}" for position in range(len(outputs))]
-    names = getattr(cell, "output_names", None) or (["output"] if len(outputs) == 1 else numbered)
-    if not outputs or len(set(names)) != len(outputs):
-        raise InvalidValueError(
-            f"{type(cell).__name__} returned {len(outputs)} tensors. It must return at least one, "
-            "and one for each of its output_names if it has any."
-        )
-    graph = builder.graph
-    graph.outputs = {name: tensor.value for name, tensor in zip(names, outputs, strict=True)}
-    graph.weights = weights
-    return graph
+    builder.graph.weights = weights
+    return builder.graph

@@ -36,7 +36,9 @@ AXIS = Attribute(Integer(), "The axis; negative ones count from the last.", comm
 SIZES = TupleOf(Integer(-1, symbolic=True))
 START_DIM = Attribute(Integer(), "The first of the axes that become one.")
 END_DIM = Attribute(Integer(), "The last of the axes that become one.")
-DIAGONAL = Attribute(Integer(), "Where the triangle ends: 0 is the main diagonal, 1 the one above.")
+DIAGONAL = Attribute(
+    Integer(-(2**31), 2**31), "Where the triangle ends: 0 is the main diagonal, 1 the one above."
+)
 
 
 def shape(input_x: Operand) -> tuple[Any, ...]:

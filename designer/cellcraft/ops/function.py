@@ -48,7 +48,7 @@ def function(
             try:
                 return run(**arguments)
             except CellcraftError as error:
-                error.origin = Origin("", name)
+                error.origin = Origin("", node_type.python_name)
                 raise
 
         def unobserved(arguments: Mapping[str, Any]) -> Result:

@@ -41,6 +41,8 @@ class Index(Kind):
             return item
         if not isinstance(item, slice):
             return _POSITION.parse(item)
+        if item.start is item.stop is item.step is None:
+            return item
         start, stop, step = (
             None if bound is None else _POSITION.parse(_plain(bound))
             for bound in (item.start, item.stop, item.step)
@@ -66,14 +68,18 @@ def _spell_out(items: tuple[Any, ...], shape: Shape) -> list[Any]:
     return [*items[:gap], *[EVERYTHING] * (len(shape) - named), *items[gap + 1 :]]
 
 
+def _check_position(item: Any, size: Dim, axis: int) -> None:
+    if isinstance(item, int) and isinstance(size, int) and not -size <= item < size:
+        raise InvalidIndexError(f"There is no index {item} along axis {axis}, of size {size}.")
+
+
 def _bounds(item: Any, size: Dim, axis: int) -> tuple[Dim, Dim, int]:
     if isinstance(item, slice):
         step = item.step or 1
         start, end = (0, END) if step > 0 else (-1, -END)
         start = start if item.start is None else item.start
         return start, end if item.stop is None else item.stop, step
-    if isinstance(item, int) and isinstance(size, int) and not -size <= item < size:
-        raise InvalidIndexError(f"has no index {item} along axis {axis}, whose size is {size}.")
+    _check_position(item, size, axis)
     return item, END if item == -1 else item + 1, 1
 
 
@@ -160,6 +166,8 @@ def read(x: Any, index: Any) -> Tensor:
     # Beside an array, NumPy treats an integer as an array too.
     axes = [i for i, item in enumerate(spelled) if not (item is None or isinstance(item, slice))]
     arrays = [as_tensor(spelled[axis]) for axis in axes]
+    for axis, item in enumerate(item for item in spelled if item is not None):
+        _check_position(item, x.shape[axis], axis)
     basic = tuple(EVERYTHING if i in axes else item for i, item in enumerate(spelled))
     if any(item != EVERYTHING for item in basic):
         x = getitem(x, basic)

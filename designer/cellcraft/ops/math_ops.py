@@ -5,7 +5,7 @@ from typing import Any
 from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Number, optional
 from cellcraft.ops.function import function
-from cellcraft.ops.operands import NUMBERS, floating, numeric, promoted, value_of
+from cellcraft.ops.operands import NUMBERS, floating, number, numeric, promoted, value_of
 from cellcraft.ops.tensor import Operand, Tensor
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Value, constant, format_shape
@@ -126,7 +126,7 @@ def clamp(input: Operand, min: float | None = None, max: float | None = None) ->
     # Unlike Clip's, this slope is 1 at a bound, so a value that starts there can leave it.
     for bound, beyond in ((min, logic.Less()), (max, logic.Greater())):
         if bound is not None:
-            limit = promoted(wrap(x), int(bound) if x.dtype.kind != "f" else bound)[1]
+            limit = number(bound if x.dtype.kind == "f" else int(bound), x.dtype)
             x = logic.Where()(beyond(x, limit), limit, x)
     return wrap(x)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cellcraft.ops.dtypes import NumpyType, float32, promote, promote_with_number
+from cellcraft.ops.dtypes import NumpyType, bool_, float32, promote, promote_with_number
 from cellcraft.ops.tensor import Operand, Tensor, to_array
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph import Symbolic, Value, constant
@@ -47,26 +47,27 @@ def like(operand: Operand, weight: Value) -> Value:
 def promoted(*operands: Operand, to_float: bool = False) -> list[Value]:
     """The operands in the one dtype that MindSpore's rules of promotion give them."""
     values = [None if isinstance(each, NUMBERS) else value_of(each) for each in operands]
-    dtype: NumpyType | None = None
+    dtype = bool_.dtype
     for value in values:
         if value is not None:
-            dtype = value.dtype if dtype is None else promote(dtype, value.dtype)
-    dtype = np.dtype(bool) if dtype is None else dtype
-    for operand, value in zip(operands, values, strict=True):
-        if value is None:
-            dtype = promote_with_number(dtype, operand)
-    if to_float and dtype.kind != "f":
-        dtype = float32.dtype
+            dtype = promote(dtype, value.dtype)
+    if dtype.kind != "f":
+        for operand in operands:
+            if isinstance(operand, NUMBERS):
+                dtype = promote_with_number(dtype, operand)
+        dtype = float32.dtype if to_float else dtype
     return [
-        _number(operand, dtype) if value is None else cast(value, dtype)
+        number(operand, dtype) if value is None else cast(value, dtype)
         for operand, value in zip(operands, values, strict=True)
     ]
 
 
-def _number(number: Operand, dtype: NumpyType) -> Value:
-    if isinstance(number, Symbolic):
-        return cast(value_of(number), dtype)
+def number(given: Operand, dtype: NumpyType) -> Value:
+    """One number as a scalar of this dtype. A float that is too large for it becomes infinite."""
+    if isinstance(given, Symbolic):
+        return cast(value_of(given), dtype)
     try:
-        return constant(number.item() if isinstance(number, np.generic) else number, dtype)
+        with np.errstate(over="ignore"):
+            return constant(given.item() if isinstance(given, np.generic) else given, dtype)
     except OverflowError:
-        raise InvalidValueError(f"cannot hold {number!r} in {dtype}. Use a wider dtype.") from None
+        raise InvalidValueError(f"cannot hold {given!r} in {dtype}. Use a wider dtype.") from None

@@ -25,7 +25,7 @@ AXES = Attribute(optional(one_or(None, Integer())), "The axes to reduce; None is
 AXIS = Attribute(optional(Integer()), "The axis to search; None is all elements.", common=True)
 KEEP = Attribute(Flag(), "Whether the reduced axes stay, with size 1.")
 DTYPE = Attribute(optional(DType()), "The dtype to compute in, if not the input's.")
-DDOF = Attribute(Integer(0), "What is taken from the count before dividing: 1 is unbiased.")
+DDOF = Attribute(Integer(0, 1000), "What is taken from the count before dividing: 1 is unbiased.")
 
 
 def resolve_axes(axes: Axes, shape: Shape) -> tuple[int, ...]:
@@ -129,7 +129,9 @@ def std(input: Operand, axis: Axes = None, ddof: int = 0, keepdims: bool = False
 @function(
     "Norm",
     "math",
-    ord=Attribute(optional(Number(1)), "The power, along one axis; None is the Euclidean length."),
+    ord=Attribute(
+        optional(Number(1, 1000)), "The power, along one axis; None is the Euclidean length."
+    ),
     dim=AXES,
     keepdim=KEEP,
 )

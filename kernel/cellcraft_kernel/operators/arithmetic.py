@@ -25,7 +25,8 @@ class Binary(Operator, abstract=True):
     def infer(self, a: TensorDesc, b: TensorDesc) -> TensorDesc:
         if a.dtype != b.dtype:
             raise InvalidTypeError(f"needs operands of one dtype, not {a.dtype} and {b.dtype}.")
-        return a if a.shape == b.shape else TensorDesc(broadcast_shapes(a.shape, b.shape), a.dtype)
+        shape = broadcast_shapes(a.shape, b.shape)
+        return a if shape == a.shape else TensorDesc(shape, a.dtype)
 
 
 class Neg(Unary):

@@ -19,8 +19,8 @@ from cellcraft_kernel.operators.shape import Reshape
 
 
 def broadcast_shapes(first: Shape, second: Shape) -> Shape:
-    if first == second:
-        return first
+    if first == second or not first or not second:
+        return first or second
     pairs = list(zip_longest(reversed(first), reversed(second), fillvalue=1))
     if any(a != b and a != 1 and b != 1 for a, b in pairs):
         raise ShapeError(

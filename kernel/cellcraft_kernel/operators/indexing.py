@@ -5,7 +5,12 @@ The gradient of picking is adding each element back where it came from, and the 
 
 import numpy as np
 
-from cellcraft_kernel.errors import InvalidIndexError, InvalidTypeError, ShapeError
+from cellcraft_kernel.errors import (
+    InvalidIndexError,
+    InvalidTypeError,
+    InvalidValueError,
+    ShapeError,
+)
 from cellcraft_kernel.graph import (
     INTERNAL,
     Array,
@@ -45,7 +50,7 @@ def scatter_add(values: Array, indices: Array, size: int, axis: int) -> Array:
         order = np.argsort(indices, kind="stable")
         targets, starts = np.unique(indices[order], return_index=True)
         sums = np.add.reduceat(values.take(order, axis), starts, axis)
-        totals[(*[slice(None)] * axis, targets)] = sums
+        totals.swapaxes(0, axis)[targets] = sums.swapaxes(0, axis)
     return totals
 
 
@@ -149,7 +154,7 @@ class GatherGrad(Scatter):
 
 
 def _coordinates(indices: Array, axis: int) -> tuple[Array, ...]:
-    coordinates = list(np.indices(indices.shape, sparse=True))
+    coordinates: list[Array] = list(np.indices(indices.shape, sparse=True))
     coordinates[axis] = indices
     return tuple(coordinates)
 
@@ -262,6 +267,12 @@ class Pad(Operator):
                 f"needs one pair of paddings from 0 for each of the {x.rank} axes of "
                 f"{format_shape(x.shape)}, but has {tuple(self.pairs)}."
             )
+        if x.dtype.kind in "iu" and not (
+            np.iinfo(x.dtype).min <= self.constant_value <= np.iinfo(x.dtype).max
+        ):
+            raise InvalidValueError(f"cannot fill {x.dtype} with {self.constant_value}.")
+        if max(self.pads, default=0) >= 2**31:
+            raise ShapeError("expects paddings below 2**31.")
         for size, pair in zip(x.shape, self.pairs, strict=True):
             needed = max(pair) + 1 if self.mode == "reflect" else int(self.mode != "constant")
             if any(pair) and isinstance(size, int) and size < needed:

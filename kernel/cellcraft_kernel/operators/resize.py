@@ -34,6 +34,8 @@ class Resize(Operator):
     def infer(self, x: TensorDesc) -> TensorDesc:
         if max(self.axes) >= x.rank or any(x.shape[axis] == 0 for axis in self.axes):
             raise ShapeError(f"cannot resize axes {self.axes} of {format_shape(x.shape)}.")
+        for size in self.sizes:
+            TensorDesc((size,), np.int64).check_size()  # A table of taps has this size.
         sizes = dict(zip(self.axes, self.sizes, strict=True))
         return TensorDesc((sizes.get(axis, size) for axis, size in enumerate(x.shape)), x.dtype)
 

@@ -122,7 +122,7 @@ class Split(Operator):
 
     def infer(self, x: TensorDesc) -> tuple[TensorDesc, ...]:
         size = x.shape[resolve_axis(self.axis, x.shape)]
-        if sum(self.split) != size:
+        if not self.split or sum(self.split) != size:
             raise ShapeError(
                 f"cannot split the {size} elements along axis {self.axis} of "
                 f"{format_shape(x.shape)} into parts of {self.split}."

@@ -104,6 +104,12 @@ def test_a_dense_layers_activation_is_a_name_a_cell_or_a_function(activation, ex
     assert nn.Dense(1, 1, 1.0, activation=activation)(np.float32([-2])).item() == expected
 
 
+def test_a_removed_activation_leaves_the_tree():
+    layer = nn.Dense(4, 2, activation="relu")
+    layer.activation = None
+    assert repr(layer) == repr(nn.Dense(4, 2))
+
+
 def test_a_changed_attribute_takes_effect_or_changes_nothing():
     conv = nn.Conv2d(1, 1, 3)
     conv.stride = 2
@@ -134,7 +140,7 @@ REFUSALS = {
     "nn.LayerNorm((4,))(ones(2, 3))": "Set its normalized_shape to (3,)",
     "nn.LSTM(2, 3)(ones(4, 1, 2), ones(1, 1, 3))": "as a pair",
     "nn.GRU(2, 3)(ones(4, 1, 2), ones(2, 1, 3))": "initial state of 1×1×3",
-    "nn.MultiheadAttention(4, 2)(*[ones(3, 2, 4)] * 3, ones(3, 2))": "key_padding_mask of shape 2×3",
+    "nn.MultiheadAttention(4, 2)(*[ones(3, 2, 4)] * 3, ones(3, 2))": "mask of shape 2×3",
     "nn.Conv2d(3, 8, 3, padding=1)": "Set pad_mode to 'pad'",
     "nn.Conv2d(3, 8, 3, groups=3)": "Did you mean 'group'?",
     "nn.Conv2d(3, 8, 3, group=2)": "into 2 groups",

@@ -310,6 +310,33 @@ def test_every_attribute_starts_with_a_value_that_it_accepts(node_type):
             assert attribute.parse(start, node_type.name) == start
 
 
+PRIMITIVES = {
+    "x": "Neg Abs Sign Exp Square Sin Cos Erf Floor Ceil Round IsNan IsFinite ReLU ReLU6 Sigmoid "
+    "Tanh HSwish HSigmoid Softplus Elu Softmax LogSoftmax Flatten ZerosLike OnesLike Argmin "
+    "ReduceMax ReduceMin Squeeze Unstack",
+    "p": "Log Sqrt Rsqrt Reciprocal",
+    "x, p": "Sub Div RealDiv FloorDiv FloorMod Maximum Minimum Equal NotEqual Less LessEqual "
+    "Greater GreaterEqual",
+    "p, y": "Pow",
+    "x > 0, y > 0": "LogicalAnd LogicalOr",
+    "x > 0": "LogicalNot ReduceAll ReduceAny",
+    "x, 1": "ExpandDims ReduceProd CumSum TopK",
+    "i, 1": "ReduceSum",
+    "x, (2, 0, 1)": "Transpose Tile",
+    "x, b": "PReLU BiasAdd",
+    "x > 0, x, y": "Select",
+    "x, y > 0, 2.0": "MaskedFill",
+    "x[:, 0], 1, i": "GatherD",
+    "x, i, 1": "Gather",
+    "x, int32": "Cast",
+    "[x, y]": "Stack",
+    "(2, 3), int32": "Zeros Ones",
+    "int32, (2, 3), 7": "Fill",
+}
+ASKED = [
+    *CASES,
+    *[f"ops.{name}()({given})" for given, names in PRIMITIVES.items() for name in names.split()],
+]
 PEER_SCRIPT = """
 import inspect, json
 import numpy as np
@@ -344,7 +371,7 @@ def mindspore(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mindspore")
     names = [each.python_name for each in SPELLED_IN_MINDSPORE]
     names += [f"ops.{name}" for name in ops.__all__ if name != "getitem"]
-    (folder / "asked.json").write_text(json.dumps([list(CASES), names]))
+    (folder / "asked.json").write_text(json.dumps([ASKED, names]))
     np.savez(folder / "inputs.npz", **SINGLE)
     reference.run_in_peer("mindspore", PEER_SCRIPT, folder)
     failures, signatures = json.loads((folder / "answers.json").read_text())
@@ -359,11 +386,11 @@ MINDSPORE_DIFFERS = {
 
 
 @pytest.mark.peer
-@pytest.mark.parametrize("expression", [case for case in CASES if case not in MINDSPORE_DIFFERS])
+@pytest.mark.parametrize("expression", [case for case in ASKED if case not in MINDSPORE_DIFFERS])
 def test_mindspore_gives_the_same(expression, mindspore):
     failures, _, results = mindspore
     assert failures.get(expression) is None
-    prefix = f"{list(CASES).index(expression)}/"
+    prefix = f"{ASKED.index(expression)}/"
     theirs = [array for key, array in results.items() if key.startswith(prefix)]
     assert_same(evaluate(expression, tensors(SINGLE)), theirs, 2e-4)
 

@@ -21,6 +21,7 @@ CPU_FAULTS = {
     ("Add", "uint8", "uint8"): ("uint8", [3, 4, 5]),
     ("Add", "uint8", "int8"): ("int16", [3, 4, 5]),
     ("Mul", "uint8", 2): ("uint8", [2, 4, 6]),
+    ("Mul", "int8", 2): ("int8", [2, 4, 6]),
 }
 """Where MindSpore has no CPU kernel or a faulty one, what its other rows imply."""
 
@@ -117,7 +118,7 @@ REFUSALS = {
     "Tensor([[1], [1, 2]])": "equal length",
     "Tensor([1], 'complex64')": "must be a dtype",
     "x + None": "made of numbers",
-    "x + x.T": "Add cannot combine 2×3 with 3×2",
+    "x + x.T": "ops.add cannot combine 2×3 with 3×2",
     "bool(x)": "Reduce it first",
     "x & x": "dtype Bool",
     "x[2]": "no index 2 along axis 0",
