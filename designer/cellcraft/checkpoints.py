@@ -23,7 +23,7 @@ from cellcraft_kernel.errors import (
 from cellcraft_kernel.files import read_bytes, write_atomically
 from cellcraft_kernel.graph import Array, format_shape
 from cellcraft_kernel.runtime.arguments import look_up
-from cellcraft_kernel.runtime.encryption import decrypt, encrypt
+from cellcraft_kernel.runtime.encryption import MAGIC, decrypt, encrypt
 
 __all__ = ["load_checkpoint", "load_param_into_net", "save_checkpoint"]
 
@@ -88,6 +88,7 @@ def load_checkpoint(
 
     The file itself tells its encryption mode, and a CRC is checked whenever there is one.
     """
+    look_up(MAGIC, dec_mode, "encryption mode")
     path = _with_suffix(ckpt_file_name, format)
     read = read_ckpt if path.suffix == ".ckpt" else read_safetensors
     found = {

@@ -257,15 +257,12 @@ class Model(TrainSession):
     # Saving
 
     @property
-    def design(self) -> DesignEditor | None:
-        """The design that the model was built from. Of a loaded model, a copy as it is now."""
-        if isinstance(self._network, DesignNetwork):
-            return self._network.design
-        if self._stored_design is None:
-            return None
-        from cellcraft.front import Design
-
-        return Design.from_json(self._stored_design, self.get_feature_maps())
+    def design_json(self) -> str | None:
+        """The structure of the design that the model came from, if any. `Design.open` reads it."""
+        network = self._network
+        return (
+            network.design.to_json() if isinstance(network, DesignNetwork) else self._stored_design
+        )
 
     @overload
     def save(self, path: None = None, **options: Any) -> bytes: ...
@@ -285,9 +282,7 @@ class Model(TrainSession):
         """
         from cellcraft_kernel.runtime.model_file import write_model
 
-        network, design = self._network, self._stored_design
-        design = network.design.to_json() if isinstance(network, DesignNetwork) else design
-        content = write_model(self, training, design)
+        content = write_model(self, training, self.design_json)
         content = content if key is None else encrypt(content, key, mode)
         if path is None:
             return content

@@ -1,9 +1,11 @@
 """The sample of Fashion-MNIST that comes with Cellcraft. Its notice is in fashion_mnist.LICENSE."""
 
+from functools import cache
 from importlib import resources
 
 import numpy as np
 
+from cellcraft_kernel.graph import Array
 from cellcraft_kernel.runtime.dataset import Dataset
 
 CLASSES = (
@@ -17,11 +19,16 @@ def fashion_mnist() -> tuple[Dataset, Dataset]:
 
     Inputs are N×1×28×28 float32 from 0 to 1, and labels are int32.
     """
-    with (resources.files("cellcraft.data") / "fashion_mnist.npz").open("rb") as file:
-        stored = dict(np.load(file))
+    stored = _stored()
 
     def part(name: str) -> Dataset:
         images = stored[f"{name}_images"][:, None] / np.float32(255)
         return Dataset(images, stored[f"{name}_labels"].astype(np.int32), CLASSES)
 
     return part("train"), part("test")
+
+
+@cache
+def _stored() -> dict[str, Array]:
+    with (resources.files("cellcraft.data") / "fashion_mnist.npz").open("rb") as file:
+        return dict(np.load(file))

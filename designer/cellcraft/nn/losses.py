@@ -37,7 +37,7 @@ class LossBase(Cell):
         self.reduction = self._parse("reduction", Choice(*self._reductions), reduction)
 
     def get_loss(self, x: Tensor, weights: Operand = 1.0) -> Tensor:
-        weighted = x if isinstance(weights, float) and weights == 1 else x * weights
+        weighted: Tensor = x if isinstance(weights, float) and weights == 1 else x * weights
         if self.reduction == "none":
             return weighted
         return weighted.mean() if self.reduction == "mean" else weighted.sum()

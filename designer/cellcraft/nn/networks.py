@@ -6,7 +6,7 @@ from typing import Any
 
 from cellcraft.catalogue import observer
 from cellcraft.nn.cell import Cell, changes, in_mode
-from cellcraft.nn.recording import flatten_outputs
+from cellcraft.nn.recording import name_outputs
 from cellcraft.ops.parameter import Parameter
 from cellcraft.ops.tensor import Tensor
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, TraceError
@@ -90,15 +90,7 @@ class CellNetwork(Network):
             result = self._call(list(map(Tensor.wrap, inputs)), training)
         finally:
             observer.reset(token)
-        values = [tensor.value for tensor in flatten_outputs(result)]
-        numbered = ["output"] if len(values) == 1 else [f"output_{i}" for i in range(len(values))]
-        names = getattr(self.cell, "output_names", None) or numbered
-        if not values or len(set(names)) != len(values):
-            raise InvalidValueError(
-                f"{type(self.cell).__name__} must return at least one tensor, and one for each of "
-                f"its output_names if it has any, but returned {len(values)}."
-            )
-        return dict(zip(names, values, strict=True))
+        return name_outputs(self.cell, result)
 
     def _call(self, inputs: list[Tensor], training: bool) -> Any:
         with in_mode(training):

@@ -33,7 +33,11 @@ class Batches:
         if isinstance(data, tuple | list) and data and all(hasattr(a, "shape") for a in data):
             data = Dataset(tuple(data))
         if isinstance(data, Dataset):
-            data = data.batch(batch_size or data.batch_size, data.drop_remainder, data.shuffle)
+            data = data.batch(
+                data.batch_size if batch_size is None else batch_size,
+                data.drop_remainder,
+                data.shuffle,
+            )
         elif batch_size or not isinstance(data, Iterable) or hasattr(data, "shape"):
             wanted = "" if batch_size else ", or an iterable of batches"
             raise InvalidTypeError(

@@ -56,7 +56,10 @@ class TrainCfg:
 
 
 def _plan_for_cpu(graph: Graph, context: Context) -> Plan:
-    return ReferencePlan(graph)
+    from cellcraft_kernel.devices.cpu import CpuPlan, default_threads  # loads LLVM
+
+    threads = context.threads or default_threads()
+    return CpuPlan(graph, threads, context.bind_threads, context.winograd)
 
 
 DEVICES: dict[str, Callable[[Graph, Context], Plan]] = {
@@ -71,7 +74,7 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, dict[str, str]]:
         interpolation=None, inline_comment_prefixes="#;", default_section=""
     )
     try:
-        parser.read_string(read_bytes(path).decode("utf-8-sig"), str(path))
+        parser.read_file(read_bytes(path).decode("utf-8-sig").splitlines(), str(path))
     except (configparser.Error, UnicodeDecodeError) as error:
         raise FileError(f"{path} is not an INI file in UTF-8: {error}") from error
     return {section: dict(parser[section]) for section in parser.sections()}

@@ -1,8 +1,10 @@
 """Epochs of training and evaluation, about 50 ms of steps to each native call."""
 
+import math
 import signal
 import threading
 import time
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -18,7 +20,8 @@ from cellcraft_kernel.runtime.batches import Batches, Chunk
 from cellcraft_kernel.runtime.metrics import Loss, Metric, as_metrics
 from cellcraft_kernel.runtime.run_context import Callback, RunContext
 from cellcraft_kernel.runtime.stepwise import NodeCallback, RunStopped
-from cellcraft_kernel.runtime.train_session import Position, TrainSession
+from cellcraft_kernel.runtime.train_session import TrainSession
+from cellcraft_kernel.runtime.training_steps import Position
 
 CHUNK_SECONDS = 0.05
 LONGEST_CHUNK_SECONDS = 0.25
@@ -81,6 +84,8 @@ class TrainLoop:
         self, batches: Batches, callbacks: Sequence[Callback], max_steps: int | None = None
     ) -> dict[str, Any]:
         """Each metric's value. Without metrics: the loss, and the accuracy where there is one."""
+        if not (self.metrics or self.session._has_loss):
+            raise InvalidValueError("The model has nothing to measure. Give it a loss or metrics.")
         results = self._evaluate(batches, callbacks, max_steps)
         if "eval_loss" in results and not self.metrics:
             return {"loss": results.pop("eval_loss"), **results}
@@ -135,7 +140,7 @@ class _Run:
         self.is_nested = inside is not None
         self.hooks = {name: _hooks(callbacks, mode, name, self.is_nested) for name in HOOKS}
         self.periods = [c.every for c in callbacks if c.every and self.training]
-        self.chunk_steps = 1
+        self.chunk_steps, self.diverged = 1, False
         self.sums: Counter[str] = Counter()
 
     def __enter__(self) -> "_Run":
@@ -227,7 +232,10 @@ class _Run:
                 position.epoch, position.step_in_epoch = position.epoch + 1, 0
         if done:
             self.steps_left -= done
-            self._report(outputs, columns[-1][None] if rows is None else columns[-1][rows[:done]])
+            labels = np.atleast_1d(columns[-1])
+            if self.training and labels.dtype.kind == "f":
+                labels = np.empty((len(labels), 0))  # They give no accuracy: spare the copy.
+            self._report(outputs, labels[None] if rows is None else labels[rows[:done]])
             # While another thread is busy, each return to Python waits for the GIL. Longer calls
             # then keep that wait a small share.
             overhead = time.perf_counter() - started - native
@@ -239,7 +247,7 @@ class _Run:
         """Pass the figures of a chunk, each stacked over its steps, to metrics and callbacks."""
         context, sums = self.context, self.sums
         losses, *predictions = outputs if self.session._has_loss else [np.empty(0), *outputs]
-        samples = labels.shape[1] if labels.ndim > 1 else 1
+        samples = labels.shape[1]
         context.losses = losses
         context.accuracies = _accuracies(predictions[0], labels) if predictions else None
         names = ("loss", "train_accuracy") if self.training else ("eval_loss", "accuracy")
@@ -259,6 +267,14 @@ class _Run:
                     metric.update(losses[step], samples)
                 else:
                     metric.update(predictions[0][step], labels[step])
+        if self.training and not self.diverged and not math.isfinite(sums["loss"]):
+            self.diverged = True
+            warnings.warn(
+                f"By step {context.step} the loss is no longer a finite number. Lower the learning "
+                "rate, or look for NaN in the data.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
         self.call("step_end")
         self.call("steps_end")
 

@@ -169,6 +169,8 @@ def _apply_as(
     builder = current_builder()
     nodes = builder.graph.nodes if builder else []
     start = len(nodes)
+    if builder:
+        builder._visits.clear()  # An address in one part is no second visit to that in the other.
     outputs = network.apply(inputs, training)
     for index, node in enumerate(nodes[start:], start):
         if node.origin:

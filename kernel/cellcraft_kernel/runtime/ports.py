@@ -1,6 +1,6 @@
 """A session's inputs and outputs by name, and the memory that may be bound to them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +17,7 @@ from cellcraft_kernel.graph import (
     bind_sizes,
     format_shape,
 )
-from cellcraft_kernel.runtime.arguments import as_array, converted
+from cellcraft_kernel.runtime.arguments import as_array, converted, look_up
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,14 +61,30 @@ def check_inputs(declared: Mapping[str, TensorDesc], descs: Sequence[TensorDesc]
     bind_sizes(Graph({name: Value(desc) for name, desc in declared.items()}), descs)
 
 
-def is_size(given: Any) -> bool:
-    return isinstance(given, int | np.integer | str | Symbolic)
+def redeclared(
+    former: Mapping[str, TensorDesc], given: Any, names: Callable[[int], list[str]]
+) -> dict[str, TensorDesc]:
+    """The inputs after a resize, from a dict of those that change, a list of all, or just one."""
+    if not isinstance(given, Mapping):
+        several = isinstance(given, list | tuple) and not all(
+            isinstance(size, int | np.integer | str | Symbolic) for size in given
+        )
+        given = (
+            dict(zip(names(len(given)), given, strict=True)) if several else {names(1)[0]: given}
+        )
+    order = dict.fromkeys(former if set(given) < set(former) else names(len(given)))
+    for name in given:
+        look_up(order, name, "input")
+    return {n: _describe(given[n], former.get(n)) if n in given else former[n] for n in order}
 
 
-def describe(given: Any, former: TensorDesc | None = None) -> TensorDesc:
+def _describe(given: Any, former: TensorDesc | None) -> TensorDesc:
     """The description of an example array, or of a shape in the dtype that was there before."""
     if isinstance(given, TensorDesc):
         return given
+    if isinstance(value := getattr(given, "value", None), Value):  # A Tensor may have only a shape.
+        given = value.array if value.has_array else value.desc
+        return _describe(given, former)
     if isinstance(given, tuple | list):
         return TensorDesc(given, former.dtype if former else np.float32)
     array = as_array(given, "An example input")

@@ -19,16 +19,15 @@ from cellcraft_kernel.runtime.ports import (
     InputPort,
     Port,
     check_inputs,
-    describe,
     fill_bound,
-    is_size,
+    redeclared,
     shared_view,
     target_dtype,
 )
 from cellcraft_kernel.runtime.preprocessing import Transform, make_batch
 from cellcraft_kernel.runtime.programs import Program, ProgramCache
 from cellcraft_kernel.runtime.reshaping import resized_array, with_weights
-from cellcraft_kernel.runtime.stepwise import EagerPlan, NodeCallback, Step
+from cellcraft_kernel.runtime.stepwise import EagerPlan, NodeCallback, Step, users_line
 
 PREDICT = "predict"
 
@@ -53,6 +52,7 @@ class Session:
         self._preprocessing: dict[str, list[Transform]] = {}
         self._bound_inputs: dict[str, Array] = {}
         self._bound_outputs: dict[str, Array] = {}
+        self._seen: dict[str, TensorDesc] = {}
         self._last: tuple[Program, list[Array]] | None = None
 
     # Running
@@ -83,7 +83,7 @@ class Session:
             key += (array.shape, array.dtype)  # type: ignore[assignment]
         cache = self._cache
         program = cache.programs.get(key) or cache.add(key, lambda: self._record(kind, arrays))
-        program.last_used = next(cache.ticks)
+        program.last_used, self._seen = next(cache.ticks), program.inputs
         if program.casts:
             arrays = [
                 converted(a, d, "An input") for a, d in zip(arrays, program.casts, strict=True)
@@ -118,9 +118,9 @@ class Session:
         except TraceError as error:
             source = EagerPlan(step, self._changing_weights)
             if self.eager_reason is None:
-                self.eager_reason = str(error)
+                self.eager_reason = f"{error}{users_line(error)}"
                 advice = "The network runs eagerly, which is slower, because it cannot be traced"
-                warnings.warn(f"{advice}: {error}", EagerWarning, stacklevel=6)
+                warnings.warn(f"{advice}: {self.eager_reason}", EagerWarning, stacklevel=6)
         dtypes = [desc.dtype for desc in descs]
         return Program(
             source,
@@ -149,9 +149,11 @@ class Session:
     def _declared(self) -> dict[str, TensorDesc] | None:
         return self._resized or self._network.input_descs()
 
+    def _known_inputs(self) -> dict[str, TensorDesc]:
+        return self._declared() or self._seen
+
     def _input_descs(self) -> dict[str, TensorDesc]:
-        descs = self._declared() or (self._last and self._last[0].inputs)
-        if not descs:
+        if not (descs := self._known_inputs()):
             raise InvalidValueError(
                 "The shapes of the model's inputs are not known yet. Run it once, or declare "
                 'them, as in Model(net, inputs=[("N", 1, 28, 28)]).'
@@ -204,24 +206,8 @@ class Session:
 
     def resize(self, dims: Mapping[str, Any] | Sequence[Any]) -> None:
         """Declare the inputs' shapes: a list in order, or a dict by name. A name is a free size."""
-        # One shape, description or example may stand for the list of them.
-        if not isinstance(dims, Mapping | list | tuple) or all(map(is_size, dims)):
-            dims = dims if isinstance(dims, Mapping) else [dims]
         with self._lock:
-            if isinstance(dims, Mapping) and (self._declared() or self._last):
-                descs = dict(self._input_descs())
-                for name, shape in dims.items():
-                    descs[name] = describe(shape, look_up(descs, name, "input"))
-            elif isinstance(dims, Mapping):
-                descs = {name: describe(shape) for name, shape in dims.items()}
-                expected = dict.fromkeys(self._network.input_names(len(descs)))
-                for name in descs:
-                    look_up(expected, name, "input")
-                descs = {name: descs[name] for name in expected}
-            else:
-                former = self._declared() or (self._last[0].inputs if self._last else {})
-                names = self._network.input_names(len(dims))
-                descs = {n: describe(d, former.get(n)) for n, d in zip(names, dims, strict=True)}
+            descs = redeclared(self._known_inputs(), dims, self._network.input_names)
             with contextlib.suppress(TraceError):  # Such a network needs real values to be tried.
                 self._network.record(list(descs.values()), False)
             self._resized, self._last = descs, None

@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -52,6 +53,15 @@ def rollback(weights: Iterable[Weight]) -> Iterator[Callable[[], dict[Weight, Ar
     except BaseException:
         undo()
         raise
+
+
+def users_line(error: BaseException) -> str:
+    """The innermost line outside Cellcraft and NumPy that led to the error, to end its message."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if package not in ("cellcraft", "cellcraft_kernel", "numpy", "contextlib"):
+            return f" See {frame.f_code.co_qualname}, line {line} of {frame.f_code.co_filename}."
+    return ""
 
 
 class EagerPlan(Plan):

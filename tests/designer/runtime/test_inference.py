@@ -75,7 +75,6 @@ def test_a_model_follows_edits_to_its_design():
     model = cc.Model(design)
     design.set("fc2", out_channels=7)
     assert model.predict(X).shape == (5, 7)
-    assert model.design is design
 
 
 def test_the_plans_used_last_are_kept(compiled):

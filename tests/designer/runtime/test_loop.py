@@ -151,6 +151,12 @@ def test_a_bad_label_late_in_an_epoch_keeps_the_count_of_steps():
     small.assert_same_weights(model, twin)
 
 
+def test_a_diverged_run_warns():
+    with pytest.warns(RuntimeWarning, match="no longer a finite number"):
+        history = fit(small.model(), 2, (X * np.nan, Y))
+    assert "<svg" in history.plot().svg()
+
+
 def test_kernel_callbacks_see_both_passes_of_every_step():
     model, twin, seen = small.model(nn.SGD), small.model(nn.SGD), []
     model.set_kernel_callback(after=lambda node: seen.append((node.name, node.backward)))

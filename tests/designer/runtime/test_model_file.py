@@ -80,7 +80,7 @@ def test_every_layer_comes_back(case):
 
 def test_the_design_comes_back_with_its_weights():
     design = cc.Design.from_cell(small.Net(norm=True), X)
-    loaded = cc.Model.load(cc.Model(design).save()).design
+    loaded = cc.Design.open(cc.Model(design).save())
     assert loaded.to_json() == design.to_json()
     assert np.array_equal(loaded.cell(X), design.cell(X))
 

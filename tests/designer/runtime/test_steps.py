@@ -197,7 +197,7 @@ def test_a_cell_that_cannot_be_traced_trains_eagerly_and_says_why():
     cc.set_seed(1)
     net = Branching(norm=True)
     model = cc.Model(net, nn.CrossEntropyLoss(), nn.SGD(net.trainable_params(), 0.02))
-    with pytest.warns(EagerWarning, match="slower, because it cannot be traced"):
+    with pytest.warns(EagerWarning, match=r"slower, because .* See Branching\.construct, line"):
         model.train(2, small.dataset(), progress=False)
     traced.train(2, small.dataset(), progress=False)
     small.assert_same_weights(model, traced, 1e-5)

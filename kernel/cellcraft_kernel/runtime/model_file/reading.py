@@ -29,7 +29,8 @@ from cellcraft_kernel.runtime.model_file.records import from_record
 from cellcraft_kernel.runtime.network import GraphNetwork
 from cellcraft_kernel.runtime.preprocessing import TRANSFORMS, Transform
 from cellcraft_kernel.runtime.schedules import SCHEDULES
-from cellcraft_kernel.runtime.train_session import Position, TrainSession, VirtualBatch
+from cellcraft_kernel.runtime.train_session import TrainSession
+from cellcraft_kernel.runtime.training_steps import Position, VirtualBatch
 from cellcraft_kernel.runtime.updater import Group, Updater
 
 DTYPES = {np.dtype(code).name for code in "?bBhHiIqQefd"}
