@@ -101,9 +101,17 @@ class Weight(Value):
     @property
     def array(self) -> Array:
         with self._lock:
-            if self._fetch is not None:
-                self._array, self._fetch = self._fetch(), None
-            return super().array
+            fetch, version = self._fetch, self.version
+            if fetch is None:
+                return super().array
+        # A fetch may wait for a plan, which must be free to call `defer` meanwhile.
+        array = fetch()
+        with self._lock:
+            if self.version == version:
+                if self._array is None:
+                    self._array, self._fetch = array, None
+                return self._array
+        return array
 
     def assign(self, values: ArrayLike) -> None:
         """Take a copy of `values`, which must have this weight's shape."""
@@ -117,11 +125,17 @@ class Weight(Value):
             self._array, self._fetch = array, None
             self.version += 1
 
-    def defer(self, fetch: Callable[[], Array]) -> None:
-        """Declare that the values changed, and that `fetch` returns them as an array of its own."""
+    def defer(self, fetch: Callable[[], Array], since: int | None = None) -> bool:
+        """Declare that the values changed, and that `fetch` returns them as an array of its own.
+
+        With `since`, nothing happens if the version is no longer that one: the other change wins.
+        """
         with self._lock:
+            if since is not None and since != self.version:
+                return False
             self._array, self._fetch = None, fetch
             self.version += 1
+            return True
 
 
 def constant(values: ArrayLike, dtype: DTypeLike | None = None) -> Value:

@@ -1,0 +1,64 @@
+"""Worker threads. They live in native code, never hold the GIL, and sleep when there is no work."""
+
+import contextlib
+import ctypes
+import os
+import sys
+import threading
+from collections import defaultdict
+
+import numpy as np
+
+from cellcraft_kernel.devices.cpu import records
+from cellcraft_kernel.devices.cpu.library import LIBRARY
+
+Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+"""A kernel's entry point. ctypes lets go of the GIL for the length of a call."""
+
+
+def _address(function: object) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
+
+
+class Crew:
+    """The threads that run one job at a time. The job's caller is thread 0."""
+
+    def __init__(self, threads: int, bind: bool) -> None:
+        python = ctypes.pythonapi
+        new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", python))
+        take_lock = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
+            ("PyThread_acquire_lock", python)
+        )
+        if sys.platform == "win32":
+            give_way = ctypes.windll.kernel32.SwitchToThread
+        else:
+            give_way = ctypes.CDLL(None).sched_yield
+        self._seats = np.zeros(threads, records.SEAT)
+        self._record = np.zeros(1, records.CREW)
+        self._record["threads"], self._record["seats"] = threads, self._seats.ctypes.data
+        # Python's own locks are the one way to sleep that every system has, and need no GIL.
+        self._record["acquire"] = _address(python.PyThread_acquire_lock)
+        self._record["release"] = _address(python.PyThread_release_lock)
+        self._record["give_way"] = _address(give_way)
+        self.address = self._record.ctypes.data
+        for thread in range(1, threads):
+            self._seats["lock"][thread] = lock = new_lock()
+            take_lock(lock, 1)
+            name = f"cellcraft-worker-{thread}"
+            threading.Thread(
+                target=self._serve, args=(thread, bind), name=name, daemon=True
+            ).start()
+
+    def _serve(self, thread: int, bind: bool) -> None:
+        if bind and hasattr(os, "sched_setaffinity"):
+            cores = sorted(os.sched_getaffinity(0))
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(0, [cores[thread % len(cores)]])
+        Entry(LIBRARY.kernels["serve"].address)((ctypes.c_int64 * 2)(self.address, thread))
+
+
+IDLE: dict[tuple[int, bool], list[Crew]] = defaultdict(list)
+"""By size and binding. Plans share crews, and one that finds none idle starts another."""
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=IDLE.clear)

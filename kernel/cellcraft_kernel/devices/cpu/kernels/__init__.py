@@ -1,0 +1,1 @@
+"""The numba kernels. Only the process that compiles them imports this package; see `build`."""

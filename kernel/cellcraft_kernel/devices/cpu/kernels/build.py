@@ -1,0 +1,99 @@
+"""Compiles kernels to machine code, as a process of its own.
+
+A notebook therefore never imports numba, and none of its threads waits for the compiler. numba
+makes LLVM code, which is optimised here and given the entry points that the runner calls: each
+takes one array of words. Each line of input names a family, and is answered by a line of JSON.
+"""
+
+import base64
+import importlib
+import json
+import sys
+import typing
+from collections.abc import Callable
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+from llvmlite import ir
+from numba import types
+
+from cellcraft_kernel.devices.cpu.kernels.language import KERNELS, OPTIONS, WORD, Rest
+from cellcraft_kernel.devices.cpu.target import Target, host
+
+# All that the machine code may need of the process that loads it.
+C_LIBRARY = {"memcpy", "memmove", "memset"}
+SCALARS = {int: (types.int64, WORD), float: (types.float32, ir.FloatType())}
+
+
+def parameters(function: Callable[..., Any]) -> dict[str, Any]:
+    hints = typing.get_type_hints(function, include_extras=True)
+    return {name: hint for name, hint in hints.items() if name != "return"}
+
+
+def entry_point(name: str, callee: str, hints: list[Any]) -> str:
+    """LLVM code for `name(words)`, which passes each word to `callee` as one argument."""
+    module = ir.Module()
+    entry = ir.Function(module, ir.FunctionType(ir.VoidType(), [WORD.as_pointer()]), name)
+    builder = ir.IRBuilder(entry.append_basic_block())
+    # numba's functions first take places for a result and for an exception.
+    arguments = [builder.alloca(WORD), builder.alloca(WORD)]
+    for index, hint in enumerate(hints):
+        place = builder.gep(entry.args[0], [WORD(index)])
+        kind = SCALARS[hint][1] if hint in SCALARS else WORD.as_pointer()
+        typed_place = builder.bitcast(place, kind.as_pointer())
+        arguments.append(place if hint == Rest else builder.load(typed_place))
+    signature = ir.FunctionType(ir.IntType(32), [argument.type for argument in arguments])
+    builder.call(ir.Function(module, signature, callee), arguments)
+    builder.ret_void()
+    return str(module)
+
+
+def translate(kernels: dict[str, Callable[..., Any]]) -> llvm.ModuleRef:
+    """The kernels as unoptimised LLVM code, in which only their entry points are public."""
+    module = llvm.parse_assembly("")
+    for name, function in kernels.items():
+        hints = list(parameters(function).values())
+        kinds = [SCALARS[hint][0] if hint in SCALARS else hint.__metadata__[0] for hint in hints]
+        compiled = numba.njit(tuple(kinds), **OPTIONS)(function).overloads[tuple(kinds)]
+        module.link_in(llvm.parse_assembly(compiled.library.get_llvm_str()))
+        module.link_in(llvm.parse_assembly(entry_point(name, compiled.fndesc.mangled_name, hints)))
+    for symbol in [*module.functions, *module.global_variables]:
+        if not symbol.is_declaration and symbol.name not in kernels:
+            symbol.linkage = "internal"
+    return module
+
+
+def optimise(module: llvm.ModuleRef, target: Target) -> llvm.TargetMachine:
+    machine = target.machine()
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    # A tile stays in registers only if the loops over it are unrolled. Other loops are best left.
+    llvm.set_option("", "-unroll-threshold=4000")
+    llvm.set_option("", "-unroll-runtime=false")
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_vectorization = tuning.slp_vectorization = False
+    passes = llvm.create_pass_builder(machine, tuning)
+    passes.getModulePassManager().run(module, passes)
+    needed = {function.name for function in module.functions if function.is_declaration}
+    if missing := {name for name in needed if not name.startswith("llvm.")} - C_LIBRARY:
+        raise RuntimeError(f"A kernel needs {missing}, which only numba's runtime has.")
+    return machine
+
+
+def family_kernels(family: str) -> dict[str, Callable[..., Any]]:
+    source = importlib.import_module(f"{__package__}.{family}").__name__
+    return {name: function for name, function in KERNELS.items() if function.__module__ == source}
+
+
+def main() -> None:
+    while family := sys.stdin.readline().strip():
+        kernels = family_kernels(family)
+        module = translate(kernels)
+        code = optimise(module, host()).emit_object(module)
+        names = {name: list(parameters(function)) for name, function in kernels.items()}
+        built = {"parameters": names, "code": base64.b64encode(code).decode()}
+        print(json.dumps(built), flush=True)
+
+
+if __name__ == "__main__":
+    main()

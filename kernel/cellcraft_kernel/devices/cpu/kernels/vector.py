@@ -1,0 +1,191 @@
+"""A vector of floats for numba.
+
+`+ - * /` and comparisons work lane by lane, and a number beside a vector stands for itself in
+every lane. A vector has `LANES` lanes, or a constant multiple that takes several registers.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from cellcraft_kernel.devices.cpu.kernels.language import call_intrinsic, define, primitive
+from cellcraft_kernel.devices.cpu.target import host
+
+Vector: TypeAlias = Any
+
+LANES = host().lanes
+FLOAT, INTEGER = ir.FloatType(), ir.IntType(32)
+
+
+class VectorType(types.Type):  # type: ignore[misc]
+    def __init__(self, lanes: int, is_mask: bool = False) -> None:
+        self.lanes, self.is_mask = lanes, is_mask
+        super().__init__(f"{'mask' if is_mask else 'vector'}{lanes}")
+
+
+@register_model(VectorType)
+class VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: VectorType) -> None:
+        element = ir.IntType(1) if vector.is_mask else FLOAT
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def repeat(builder: ir.IRBuilder, scalar: Any, lanes: int) -> Any:
+    empty = ir.VectorType(scalar.type, lanes)(ir.Undefined)
+    first = builder.insert_element(empty, scalar, INTEGER(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(INTEGER, lanes)(None))
+
+
+def _first_lanes(builder: ir.IRBuilder, count: Any, lanes: int) -> Any:
+    numbers = ir.VectorType(INTEGER, lanes)(list(range(lanes)))
+    return builder.icmp_signed("<", numbers, repeat(builder, builder.trunc(count, INTEGER), lanes))
+
+
+def _lanewise(name: Any, body: Callable[..., Any], is_mask: bool = False) -> None:
+    def lanes_of(operands: Any) -> int:
+        return max(each.lanes if isinstance(each, VectorType) else 0 for each in operands)
+
+    def typer(a: Any, b: Any = None, c: Any = None) -> VectorType | None:
+        return VectorType(lanes, is_mask) if (lanes := lanes_of((a, b, c))) else None
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, operands: Any) -> Any:
+        lanes = lanes_of(signature.args)
+        vectors = [
+            value
+            if isinstance(kind, VectorType)
+            else repeat(builder, context.cast(builder, value, kind, types.float32), lanes)
+            for kind, value in zip(signature.args, operands, strict=True)
+        ]
+        return body(builder, *vectors)
+
+    if name is body:
+        define(name, typer, emit)
+        return
+    type_callable(name)(lambda _: typer)
+    for pair in [(VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)]:
+        lower_builtin(name, *pair)(emit)
+
+
+def lanewise(body: Callable[..., Any]) -> Callable[..., Vector]:
+    """Declare an operation whose body emits LLVM code for operands that are all vectors."""
+    _lanewise(body, body)
+    return body
+
+
+def _arithmetic(instruction: str) -> Callable[..., Any]:
+    # "contract" lets a product and the sum that uses it become one fused multiply-add.
+    return lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"])
+
+
+def _comparison(relation: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.fcmp_ordered(relation, a, b)
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _lanewise(getattr(operator, _name), _arithmetic(_instruction))
+    _lanewise(getattr(operator, f"i{_name}"), _arithmetic(_instruction))
+for _name, _relation in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
+    _lanewise(getattr(operator, _name), _comparison(_relation), is_mask=True)
+
+
+@lanewise
+def select(builder: ir.IRBuilder, mask: Any, chosen: Any, otherwise: Any) -> Any:
+    return builder.select(mask, chosen, otherwise)
+
+
+@lanewise
+def sqrt(builder: ir.IRBuilder, x: Any) -> Any:
+    return call_intrinsic(builder, f"llvm.sqrt.v{x.type.count}f32", x.type, x)
+
+
+@lanewise
+def power_of_two(builder: ir.IRBuilder, exponent: Any) -> Any:
+    """For whole numbers from -126 to 127. Zero at -127."""
+    integers = ir.VectorType(INTEGER, exponent.type.count)
+    # Adding 2**23 leaves a whole number in the low bits of a float.
+    biased = builder.bitcast(builder.fadd(exponent, exponent.type(2.0**23 + 127)), integers)
+    return builder.bitcast(builder.shl(biased, integers(23)), exponent.type)
+
+
+@lanewise
+def binary_exponent(builder: ir.IRBuilder, x: Any) -> Any:
+    """The floor of the logarithm to base 2, for positive numbers."""
+    integers = ir.VectorType(INTEGER, x.type.count)
+    biased = builder.lshr(builder.bitcast(x, integers), integers(23))
+    return builder.sitofp(builder.sub(biased, integers(127)), x.type)
+
+
+def _vector_of(lanes: Any) -> VectorType | None:
+    if lanes is None:
+        return VectorType(LANES)
+    return VectorType(lanes.literal_value) if isinstance(lanes, types.IntegerLiteral) else None
+
+
+@primitive(lambda lanes=None: _vector_of(lanes))
+def zeros(builder: ir.IRBuilder, result: ir.Type, lanes: Any = None) -> Any:
+    return result(None)
+
+
+@primitive(lambda pointer, lanes=None: _vector_of(lanes))
+def load(builder: ir.IRBuilder, result: ir.Type, pointer: Any, lanes: Any = None) -> Any:
+    """A whole vector. Lanes past the end of the data hold rubbish, which must not be stored."""
+    return builder.load(builder.bitcast(pointer, result.as_pointer()), align=4)
+
+
+@primitive(lambda pointer, vector, count=None: types.none)
+def store(builder: ir.IRBuilder, _: ir.Type, pointer: Any, vector: Any, count: Any = None) -> None:
+    """Write the vector, or at most its first `count` lanes."""
+    lanes, target = vector.type.count, builder.bitcast(pointer, vector.type.as_pointer())
+    if count is None:
+        builder.store(vector, target, align=4)
+        return
+    with builder.if_else(builder.icmp_signed(">=", count, count.type(lanes))) as (whole, part):
+        with whole:
+            builder.store(vector, target, align=4)
+        with part:
+            name, mask = f"llvm.masked.store.v{lanes}f32.p0", _first_lanes(builder, count, lanes)
+            call_intrinsic(builder, name, ir.VoidType(), vector, target, INTEGER(4), mask)
+
+
+@primitive(lambda count: VectorType(LANES, is_mask=True))
+def first_lanes(builder: ir.IRBuilder, result: ir.Type, count: Any) -> Any:
+    """A mask of the first `count` lanes."""
+    return _first_lanes(builder, count, LANES)
+
+
+def _fold(builder: ir.IRBuilder, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    lanes = vector.type.count
+    for bit in reversed(range(lanes.bit_length() - 1)):
+        partners = ir.VectorType(INTEGER, lanes)([lane ^ 1 << bit for lane in range(lanes)])
+        vector = combine(vector, builder.shuffle_vector(vector, vector, partners))
+    return vector
+
+
+@lanewise
+def lane_sum(builder: ir.IRBuilder, x: Any) -> Any:
+    """The sum of the lanes, in every lane."""
+    return _fold(builder, x, builder.fadd)
+
+
+@lanewise
+def lane_maximum(builder: ir.IRBuilder, x: Any) -> Any:
+    """The largest lane, in every lane. NaN may be passed over."""
+    return _fold(builder, x, lambda a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+
+
+@primitive(lambda square: types.none)
+def transpose_square(builder: ir.IRBuilder, _: ir.Type, square: Any) -> None:
+    """Exchange the rows and columns of a local array of `LANES` vectors."""
+    places = [builder.gep(square, [INTEGER(row)]) for row in range(LANES)]
+    rows, half = [builder.load(place) for place in places], LANES // 2
+    zipped = [source + lane for lane in range(LANES) for source in (0, LANES)]
+    halves = [ir.VectorType(INTEGER, LANES)(part) for part in (zipped[:LANES], zipped[LANES:])]
+    for _round in range(half.bit_length()):
+        pairs = zip(rows[:half], rows[half:], strict=True)
+        rows = [builder.shuffle_vector(a, b, order) for a, b in pairs for order in halves]
+    for place, row in zip(places, rows, strict=True):
+        builder.store(row, place)

@@ -1,0 +1,250 @@
+"""Sums of products of two views, as `np.einsum` names them, on the micro-kernel."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cellcraft_kernel.compiler.layout import Sizes, View, dense_strides
+from cellcraft_kernel.devices.cpu.calls import Access, Linear, Loop, Work, merged, private, table
+from cellcraft_kernel.devices.cpu.lowering import strided
+from cellcraft_kernel.devices.cpu.lowering.terms import term
+from cellcraft_kernel.devices.cpu.program import Program
+from cellcraft_kernel.devices.cpu.target import Tile, host
+
+A, B, C, BIAS = range(4)
+DEPTHWISE = Tile(9, 1)
+BLOCK_FLOATS = 8192
+"""How much of `b` to use for every row before moving on: most of the first-level cache."""
+
+
+class Finish(NamedTuple):
+    """A `fusion.Group`'s epilogue. The views have the result's shape, or broadcast to it."""
+
+    scale: float = 1.0
+    bias: View | None = None
+    addend: View | None = None
+    gate: View | None = None
+    low: float = -math.inf
+    high: float = math.inf
+
+    def map(self, change: Any) -> "Finish":
+        bias, addend, gate = (view and change(view) for view in (self.bias, self.addend, self.gate))
+        return self._replace(bias=bias, addend=addend, gate=gate)
+
+    def laid_out(self, program: Program, result: View) -> "Finish":
+        """Kernels read the addend and the gate at the offsets of the dense result."""
+        addend, gate = (
+            v and strided.dense(program, v, result.order) for v in (self.addend, self.gate)
+        )
+        bias = self.bias and strided.dense(program, self.bias).broadcast(result.shape)
+        return self._replace(bias=bias, addend=addend, gate=gate)
+
+    def apply(self, program: Program, result: View) -> View:
+        """In a pass of its own, where the kernel could not."""
+        value = term(result) if self.scale == 1 else term(result) * self.scale
+        value = sum((term(view) for view in (self.bias, self.addend) if view), value)
+        if self.gate:
+            gate = term(self.gate)
+            value = np.where((gate > self.low) & (gate < self.high), value, 0)
+        elif (self.low, self.high) != (-math.inf, math.inf):
+            value = np.clip(value, self.low, self.high)
+        return strided.computed(program, value, result)
+
+
+PLAIN = Finish()
+
+
+def contract(
+    program: Program,
+    labels: tuple[Sequence[Any], Sequence[Any], Sequence[Any]],
+    a: View,
+    b: View,
+    c: View,
+    finish: Finish = PLAIN,
+    accumulate: bool = False,
+) -> None:
+    """Write the sum of a × b over the labels that `c` lacks. `c`'s contiguous axis is the columns.
+
+    With `accumulate` it is added to `c`, whose elements may overlap but for those of two samples.
+    The addend may be `c` itself.
+    """
+    loops = _loops(labels, [a, b, c, finish.bias])
+    is_added = finish.addend == c
+    finish = finish._replace(addend=None) if is_added else finish
+    columns = next((loop for loop in reversed(loops) if loop.strides[C] == 1), None)
+    if columns is None:
+        columns = Loop(1, (0, 1, 1, 1))
+    else:
+        loops.pop(len(loops) - 1 - loops[::-1].index(columns))
+    if columns.strides[A] and not columns.strides[B]:
+        a, b = b, a
+        columns, *loops = [
+            Loop(size, (steps[B], steps[A], *steps[C:])) for size, steps, _ in [columns, *loops]
+        ]
+    if (
+        columns.strides[A] > 1
+        or columns.strides[A] < 0
+        or (finish.bias and columns.strides[BIAS] != 1)
+    ):
+        loops, columns = [*loops, columns], Loop(1, (0, 1, 1, 1))
+    for loop in sorted(loops, key=lambda loop: loop.strides[C]):
+        if len(merged([loop, columns])) == 1:
+            loops.remove(loop)
+            columns = merged([loop, columns])[0]
+
+    rows = math.prod(loop.size for loop in loops if _is_row(loop))
+    is_depthwise = columns.strides[A] != 0
+    tile = DEPTHWISE if is_depthwise else _best_tile(rows, columns.size)
+    width = panel_stride = tile.vectors * host().lanes
+    if columns.strides[B] != 1 or (b.buffer.is_fixed and columns.size > width and not is_depthwise):
+        b, loops, panel_stride = _pack(program, b, loops, columns, width)
+    columns = _with(columns, B, 1)
+
+    work, loops, columns = _divide(program, loops, columns, [a, b], tile, accumulate)
+    terms = merged([loop for loop in loops if not loop.strides[C]])
+    row_loops = merged([loop for loop in loops if _is_row(loop)])
+    batches = merged([loop for loop in loops if loop.strides[C] and not _is_row(loop)])
+    steps = work.steps(loops, 4)
+    count = work.extent([columns])
+    if columns.is_divided:
+        # Items are whole panels; the last one's missing columns are taken off by `column_limit`.
+        steps = (width * is_depthwise, panel_stride, width, width)
+        count = Linear(per_count=width)
+
+    target, adds = Access(c, steps[C], writes=True), Linear(accumulate or is_added)
+    sums_samples = any(loop.is_divided for loop in terms)
+    if sums_samples:
+        adds = Linear(if_later=1)
+        if program.threads > 1:
+            target = private(strided.partial_sums(program, c, zeroed=False))
+    own = PLAIN if sums_samples else finish
+    term_count = math.prod(loop.size for loop in terms)
+    blocks = math.ceil(term_count * width / BLOCK_FLOATS)
+    program.call(
+        "product_depthwise" if is_depthwise else tile.kernel, work,
+        a=Access(a, steps[A]), b=Access(b, steps[B]), c=target,
+        batches=work.extent(batches), batch_offsets=table(batches, A, B, C, BIAS),
+        rows=work.extent(row_loops), row_offsets=table(row_loops, A, C),
+        terms=work.extent(terms), term_offsets=table(terms, A, B),
+        columns=count, panel_stride=panel_stride,
+        column_limit=Linear(columns.size, per_first=-width * columns.is_divided),
+        term_block=term_count if rows <= tile.rows else math.ceil(term_count / blocks),
+        prefetch_stride=min(16, math.ceil(width * tile.rows / rows)) * (panel_stride != width),
+        accumulate=adds, finishes=own != PLAIN, scale=float(own.scale),
+        bias=own.bias and Access(own.bias, steps[BIAS]),
+        addend=own.addend and Access(own.addend, steps[C]),
+        gate=own.gate and Access(own.gate, steps[C]),
+        low=float(own.low), high=float(own.high),
+    )  # fmt: skip
+    if target.is_private:
+        strided.evaluate(program, [(c, strided.total(program, target.view))])
+    if own != finish:
+        strided.copy(program, c, finish.apply(program, c))
+
+
+def _loops(labels: Sequence[Sequence[Any]], views: Sequence[View | None]) -> list[Loop]:
+    """A loop for each label: the result's in its order, then the summed ones in `a`'s."""
+    sizes: dict[Any, int] = {}
+    strides: dict[Any, list[int]] = {
+        label: [0] * 4 for label in (*labels[C], *labels[A], *labels[B])
+    }
+    for tensor, (names, view) in enumerate(zip((*labels, labels[C]), views, strict=True)):
+        if view:
+            for label, size, stride in zip(names, view.shape, view.strides, strict=True):
+                assert sizes.setdefault(label, size) == size
+                strides[label][tensor] = stride
+    return [Loop(sizes[label], tuple(strides[label])) for label in strides if sizes[label] > 1]
+
+
+def _with(loop: Loop, tensor: int, stride: int) -> Loop:
+    return loop._replace(strides=(*loop.strides[:tensor], stride, *loop.strides[tensor + 1 :]))
+
+
+def _is_row(loop: Loop) -> bool:
+    return loop.strides[C] != 0 and loop.strides[B] == 0 and loop.strides[BIAS] == 0
+
+
+def _best_tile(rows: int, columns: int) -> Tile:
+    """A term costs a tile a turn for each multiply-add, or for each load if those are more."""
+
+    def turns(tile: Tile) -> float:
+        tiles = math.ceil(rows / tile.rows) * math.ceil(columns / (tile.vectors * host().lanes))
+        loads = tile.rows + tile.vectors + 2
+        return tiles * (max(tile.rows * tile.vectors, loads, 8) + loads / 4)
+
+    return min(host().tiles, key=turns)
+
+
+def _pack(
+    program: Program, b: View, loops: list[Loop], columns: Loop, width: int
+) -> tuple[View, list[Loop], int]:
+    """Copy `b` so that its columns are contiguous and, if it is weights, so is each panel."""
+    places = [place for place, loop in enumerate(loops) if loop.strides[B]]
+    panel_stride = width
+    if b.buffer.is_batched:
+        places.sort(key=lambda place: -abs(loops[place].strides[B]))
+        width = columns.size
+    sizes = tuple(loops[place].size for place in places)
+    old = tuple(loops[place].strides[B] for place in places)
+    outer = 0 if b.buffer.is_batched else sum(loops[place].strides[C] != 0 for place in places)
+    whole, rest = divmod(columns.size, width)
+    shape = (*sizes[:outer], whole + bool(rest), *sizes[outer:], width)
+    step = columns.strides[B]
+    source = b.restride(shape, (*old[:outer], width * step, *old[outer:], step))
+    if (packed := program.copies.get((source, rest))) is None:
+        with program.hoisted(b.buffer.is_fixed):
+            packed = program.copies[source, rest] = program.allocate(shape)
+            for panel, panels, count in [(0, whole, width), (whole, bool(rest), rest)]:
+                parts = [v.narrow(outer, panel, panels) for v in (packed, source)]
+                strided.copy(program, *[part.narrow(len(shape) - 1, 0, count) for part in parts])
+    new: Sizes = dense_strides(shape)
+    loops = list(loops)
+    for place, stride in zip(places, new[:outer] + new[outer + 1 : -1], strict=True):
+        loops[place] = _with(loops[place], B, stride)
+    return packed, loops, new[outer] if shape[outer] > 1 else panel_stride
+
+
+def _divide(
+    program: Program,
+    loops: list[Loop],
+    columns: Loop,
+    operands: list[View],
+    tile: Tile,
+    overlaps: bool,
+) -> tuple[Work, list[Loop], Loop]:
+    """Choose the items: samples where that pays, and else batches, columns or rows."""
+    width = tile.vectors * host().lanes
+    result = columns.size * math.prod(loop.size for loop in loops if loop.strides[C])
+    weights = columns.size * math.prod(loop.size for loop in loops if loop.strides[B])
+    rows = math.prod(loop.size for loop in loops if _is_row(loop))
+    marked = list(loops)
+    if work := program.divide_by_sample(marked, operands):
+        loop = next(loop for loop in marked if loop.is_divided)
+        if _is_row(loop):
+            wanted = 48 if weights > 8 * BLOCK_FLOATS else 2 * tile.rows
+            return work._replace(least_chunk=math.ceil(wanted * work.items / rows)), marked, columns
+        if loop.strides[C]:
+            return work, marked, columns
+        # A sum over the samples passes through the whole result for every chunk and thread.
+        if result < sum(view.buffer.size for view in operands) / 2:
+            terms = math.prod(loop.size for loop in loops if not loop.strides[C])
+            return work._replace(least_chunk=math.ceil(48 * work.items / terms)), marked, columns
+    if overlaps or program.threads == 1:
+        return Work(), loops, columns
+
+    cost = math.prod(loop.size for loop in loops) * columns.size // 16 + 1
+
+    def idle_share(items: int) -> float:
+        return math.ceil(items / program.threads) * program.threads / items
+
+    panels = math.ceil(columns.size / width)
+    # Threads that divide the columns each read only their own part of `b`.
+    choices = {-1: idle_share(panels) - (0.1 if weights > result else -0.1)}
+    choices |= {n: idle_share(loop.size) for n, loop in enumerate(loops) if loop.strides[C]}
+    place = min(choices, key=choices.__getitem__)
+    if place < 0:
+        return Work.of(panels, cost), loops, columns._replace(is_divided=True)
+    loops[place] = loops[place]._replace(is_divided=True)
+    return Work.of(loops[place].size, cost), loops, columns

@@ -1,0 +1,213 @@
+"""Convolution and its two gradients, each a contraction over a view of sliding windows.
+
+Images have channels last and filters are taps… × inputs × outputs. In the labels, n is the sample,
+p a position, t a tap, g the group, and i and o a channel of Conv's input and of its output.
+"""
+
+import itertools
+import math
+from typing import Any
+
+from cellcraft_kernel.compiler.layout import Sizes, View, channels_last
+from cellcraft_kernel.devices.cpu.lowering import strided, windows, winograd
+from cellcraft_kernel.devices.cpu.lowering.context import Context, lowers
+from cellcraft_kernel.devices.cpu.lowering.contraction import PLAIN, Finish, contract
+from cellcraft_kernel.devices.cpu.program import Program
+from cellcraft_kernel.devices.cpu.target import host
+from cellcraft_kernel.graph import Node
+from cellcraft_kernel.operators.convolution import Conv, ConvTranspose, ConvWeightGradient
+from cellcraft_kernel.operators.windows import Window
+
+MOST_PHASES = 16
+
+
+def _labels(window: Window) -> tuple[list[str], list[str], list[str]]:
+    """Those of the input's windows, of the filters, and of the output."""
+    positions, taps = ([f"{name}{axis}" for axis in range(len(window.kernel))] for name in "pt")
+    return ["n", *positions, *taps, "g", "i"], ["g", "o", "i", *taps], ["n", *positions, "g", "o"]
+
+
+def _filter_order(rank: int) -> Sizes:
+    return (*range(2, rank), 1, 0)
+
+
+def _grouped(view: View, groups: int) -> View:
+    return view.split(len(view.shape) - 1, groups)
+
+
+def _operands(context: Context, node: Node, finish: Finish) -> tuple[View, View, Window, Finish]:
+    operator: Any = node.operator
+    x, filters, *bias = node.inputs
+    rank = x.desc.rank
+    if bias:
+        finish = finish._replace(
+            bias=context.dense(bias[0]).restride(
+                bias[0].sizes + (1,) * (rank - 2), (1,) * (rank - 1)
+            )
+        )
+    weights = context.view(filters, _filter_order(rank))
+    return context.view(x), weights, operator.window(filters.sizes[2:]), finish
+
+
+@lowers(Conv)
+def conv(context: Context, node: Node, finish: Finish) -> View:
+    x, filters, window, finish = _operands(context, node, finish)
+    groups, shape = node.operator.attributes["group"], node.output.sizes
+    if context.winograd and groups == 1 and winograd.pays(window, shape, filters):
+        image = context.dense(node.inputs[0], channels_last(4))
+        return winograd.convolve(context.program, image, filters, window.pads, shape, finish)
+    return convolve(context.program, x, filters, window, groups, shape, finish)
+
+
+def convolve(
+    program: Program,
+    x: View,
+    filters: View,
+    window: Window,
+    groups: int,
+    shape: Sizes,
+    finish: Finish = PLAIN,
+) -> View:
+    seen = windows.sliding(windows.canvas(program, x, window, shape[2:]), window, shape[2:])
+    y = program.allocate(shape, channels_last(len(shape)))
+    finish = finish.laid_out(program, y).map(lambda v: _grouped(windows.pixels(v), groups))
+    operands = _grouped(seen, groups), filters.split(0, groups), _grouped(windows.pixels(y), groups)
+    contract(program, _labels(window), *operands, finish)
+    return y
+
+
+@lowers(ConvWeightGradient)
+def weight_gradient(context: Context, node: Node, _: Finish) -> View:
+    operator: Any = node.operator
+    program, groups, rank = context.program, operator.group, node.output.desc.rank
+    window = operator.window(operator.kernel_shape)
+    dy = context.dense(node.inputs[1], channels_last(rank))
+    result = program.allocate(node.output.sizes, _filter_order(rank))
+    if context.winograd and groups == 1 and winograd.pays(window, dy.shape, result):
+        image = context.dense(node.inputs[0], channels_last(4))
+        winograd.filter_gradient(program, image, dy, window.pads, result)
+        return result
+    canvas = windows.canvas(program, context.view(node.inputs[0]), window, dy.shape[2:])
+    seen = _grouped(windows.sliding(canvas, window, dy.shape[2:]), groups)
+    inputs, filters, outputs = _labels(window)
+    upstream, order = _grouped(windows.pixels(dy), groups), (*range(3, rank + 1), 0, 2, 1)
+    labels = inputs, outputs, [filters[axis] for axis in order]
+    contract(program, labels, seen, upstream, result.split(0, groups).transpose(*order))
+    return result
+
+
+@lowers(ConvTranspose)
+def conv_transpose(context: Context, node: Node, finish: Finish) -> View:
+    dy, filters, window, finish = _operands(context, node, finish)
+    groups, shape = node.operator.attributes["group"], node.output.sizes
+    if context.winograd and groups == 1 and winograd.pays(window, shape, filters):
+        image, backward = context.dense(node.inputs[0], channels_last(4)), slice(None, None, -1)
+        flipped = filters.transpose(1, 0, 2, 3).index(slice(None), slice(None), backward, backward)
+        pads = tuple(2 - pad for pad in window.pads)
+        return winograd.convolve(context.program, image, flipped, pads, shape, finish)
+    return spread(context.program, dy, filters, window, groups, shape, finish)
+
+
+def spread(
+    program: Program,
+    dy: View,
+    filters: View,
+    window: Window,
+    groups: int,
+    shape: Sizes,
+    finish: Finish = PLAIN,
+) -> View:
+    """The gradient of `convolve` for its input, which has `shape`."""
+    phases = [
+        [_phase(phase, size, *geometry) for phase in range(min(geometry[1], size, MOST_PHASES + 1))]
+        for size, *geometry in zip(
+            shape[2:], *window[:2], window.pads, window.dilations, strict=False
+        )
+    ]
+    is_narrow = groups == 1 and shape[1] <= host().lanes * 3 // 4 and window.kernel[-1] > 1
+    if is_narrow or math.prod(map(len, phases)) > MOST_PHASES or not all(map(all, phases)):
+        return finish.apply(program, _scatter(program, dy, filters, window, groups, shape))
+    return _gather(program, dy, filters, window, groups, shape, finish, phases)
+
+
+def _scatter(
+    program: Program, dy: View, filters: View, window: Window, groups: int, shape: Sizes
+) -> View:
+    """Add each position's share to its window, whose rows are longer than a few channels are."""
+    canvas, dx = windows.blank_canvas(program, dy, shape, window, dy.shape[2:])
+    if not windows.covers(window, canvas, dy.shape[2:]):
+        strided.fill(program, canvas, 0)
+    seen = _grouped(windows.sliding(canvas, window, dy.shape[2:]), groups)
+    inputs, taps, outputs = _labels(window)
+    rank, adds = len(window.kernel), windows.overlaps(window)
+    # Neighbours in a tile must not overlap, or each would wait for the store before it.
+    order = (0, *range(rank, 0, -1), *range(rank + 1, len(inputs))) if adds else range(len(inputs))
+    labels = outputs, taps, [inputs[axis] for axis in order]
+    packed = strided.dense(program, filters, (0, *range(2, rank + 2), 1)).split(0, groups)
+    upstream = _grouped(windows.pixels(dy), groups)
+    contract(program, labels, upstream, packed, seen.transpose(*order), accumulate=adds)
+    return dx
+
+
+def _phase(
+    phase: int, size: int, kernel: int, stride: int, pad: int, gap: int
+) -> tuple[slice, slice, range, int] | None:
+    """The cells of one axis that are `phase` past a multiple of the stride meet the same taps.
+
+    Returns those cells, their taps, the position at which the first cell meets each, and the
+    number of cells. Each further cell meets them one position on.
+    """
+    taps = [tap for tap in range(kernel) if (phase + pad - tap * gap) % stride == 0]
+    if not taps:
+        return None
+    common = math.gcd(stride, gap)
+    first, last = ((phase + pad - tap * gap) // stride for tap in (taps[0], taps[-1]))
+    cells = slice(phase, None, stride)
+    positions = range(first, last - 1, -gap // common)
+    return cells, slice(taps[0], None, stride // common), positions, len(range(size)[cells])
+
+
+def _gather(
+    program: Program,
+    dy: View,
+    filters: View,
+    window: Window,
+    groups: int,
+    shape: Sizes,
+    finish: Finish,
+    phases: list[list[Any]],
+) -> View:
+    """A convolution of the padded gradient for each combination of phases."""
+    pairs = [(0, 0), (0, 0)] + [
+        (
+            max(0, *[-positions[-1] for _, _, positions, _ in axis]),
+            max(0, *[positions[0] + count - size for _, _, positions, count in axis]),
+        )
+        for axis, size in zip(phases, dy.shape[2:], strict=True)
+    ]
+    order = channels_last(len(shape))
+    canvas = strided.padded(program, dy, pairs, 0, order) if any(map(any, pairs)) else dy
+    dx = program.allocate(shape, order)
+    finish = finish.laid_out(program, dx)
+    inputs, taps, outputs = _labels(window)
+    labels = [*inputs[:-1], "o"], taps, [*outputs[:-1], "i"]
+    whole, steps = slice(None), canvas.strides[2:]
+    for combination in itertools.product(*phases):
+        cells, chosen, positions, counts = zip(*combination, strict=True)
+        shift = sum(
+            step * (before + each[0])
+            for step, (before, _), each in zip(steps, pairs[2:], positions, strict=True)
+        )
+        by_tap = [step * each.step for step, each in zip(steps, positions, strict=True)]
+        seen = canvas.restride(
+            (shape[0], *counts, *map(len, positions), dy.shape[1]),
+            (canvas.strides[0], *steps, *by_tap, canvas.strides[1]),
+            shift,
+        )
+
+        def part(image: View, cells: tuple[slice, ...] = cells) -> View:
+            return _grouped(windows.pixels(image.index(whole, whole, *cells)), groups)
+
+        used = filters.index(whole, whole, *chosen).split(0, groups)
+        contract(program, labels, _grouped(seen, groups), used, part(dx), finish.map(part))
+    return dx

@@ -1,0 +1,227 @@
+"""Copies, sums and formulas over views of any strides, of which other lowerings are made."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cellcraft_kernel.compiler.layout import Sizes, View
+from cellcraft_kernel.devices.cpu.calls import (
+    Access,
+    Loop,
+    Work,
+    loops_over,
+    merged,
+    private,
+    table,
+)
+from cellcraft_kernel.devices.cpu.lowering.terms import Term, in_order, term
+from cellcraft_kernel.devices.cpu.program import Program
+from cellcraft_kernel.devices.cpu.records import BLOCK, MAX_INSTRUCTIONS, Opcode
+
+LINE = 16  # floats in a line of the cache, which two threads should not share
+
+
+def _nest(program: Program, views: Sequence[View], guide: int) -> tuple[Work, list[Loop]]:
+    """Loops that pass through view `guide` in memory order. View 0 is the one written."""
+    loops = sorted(loops_over(views), key=lambda loop: -abs(loop.strides[guide]))
+    work = program.divide_by_sample(loops, views)
+    loops = merged(loops)
+    if work is None:
+        work = Work()
+        free = [place for place, loop in enumerate(loops) if loop.strides[0]]
+        place = next((p for p in free if loops[p].size >= 4 * program.threads), None)
+        if place is not None:
+            loops[place] = loop = loops[place]._replace(is_divided=True)
+            is_innermost = any(abs(stride) == 1 for stride in loop.strides)
+            work = Work.of(loop.size, views[0].size, LINE if is_innermost else 1)
+    unit = Loop(1, (0,) * len(views))
+    return work, [unit] * (2 - len(loops)) + loops
+
+
+def _move(
+    program: Program, kernel: str, work: Work, loops: list[Loop], views: list[View], **more: Any
+) -> None:
+    *planes, rows, columns = loops
+    steps = work.steps(loops, 2)
+    more.setdefault("target", Access(views[0], steps[0], writes=True))
+    program.call(
+        kernel, work, source=Access(views[1], steps[1]), **more,
+        planes=work.extent(planes), plane_offsets=table(planes, 0, 1),
+        rows=work.extent([rows]), target_row=rows.strides[0], source_row=rows.strides[1],
+        width=work.extent([columns]), target_column=columns.strides[0],
+        source_column=columns.strides[1],
+    )  # fmt: skip
+
+
+def copy(program: Program, target: View, source: View) -> None:
+    if not target.size:
+        return
+    views = [target, source.broadcast(target.shape)]
+    if target.buffer.dtype.itemsize == 8:
+        _copy_doubles(program, views)
+        return
+    work, loops = _nest(program, views, guide=0)
+    if loops[-1].strides[1] > 1:
+        # The kernel transposes squares whose rows are contiguous in the source.
+        loops[:-1] = sorted(loops[:-1], key=lambda loop: loop.strides[1] == 1)
+    _move(program, "copy", work, loops, views)
+
+
+def _copy_doubles(program: Program, views: list[View]) -> None:
+    """Elements of eight bytes, such as labels, move as pairs of floats."""
+    loops = [Loop(n, (2 * steps[0], 2 * steps[1])) for n, steps, _ in loops_over(views)]
+    _move(program, "copy", Work(), [Loop(1, (0, 0)), *merged([*loops, Loop(2, (1, 1))])], views)
+
+
+def fill(program: Program, target: View, value: float) -> None:
+    if target.size:
+        copy(program, target, program.number(value))
+
+
+def copied(program: Program, source: View, order: Sizes | None = None) -> View:
+    with program.hoisted(source.buffer.is_fixed):
+        target = program.allocate(source.shape, order, source.buffer.dtype)
+        copy(program, target, source)
+    return target
+
+
+def dense(program: Program, view: View, order: Sizes | None = None) -> View:
+    """The view itself if it has no gaps and this order, and else a copy that does."""
+    return view if view.is_dense(order) else copied(program, view, order)
+
+
+def reshaped(program: Program, view: View, shape: Sizes) -> View:
+    if result := view.reshape(shape):
+        return result
+    return reshaped(program, copied(program, view, view.order_for_reshape(shape)), shape)
+
+
+def allocate_like(program: Program, model: View, shape: Sizes, order: Sizes | None = None) -> View:
+    """A tensor that is to be filled before anything of `model`, with its samples, reaches it."""
+    view = program.allocate(shape, order or model.order)
+    axis = (order or model.order or (0,))[0]
+    view.buffer.is_batched = (
+        bool(shape)
+        and shape[axis] == model.shape[axis]
+        and program.is_sample_axis(model.buffer, shape[axis], model.strides[axis])
+    )
+    return view
+
+
+def padded(
+    program: Program, x: View, pairs: Sequence[tuple[int, int]], value: float, order: Sizes
+) -> View:
+    """A dense copy with so many cells of `value` before and after each axis."""
+    shape = tuple(size + sum(pair) for size, pair in zip(x.shape, pairs, strict=True))
+    whole = inside = allocate_like(program, x, shape, order)
+    for axis in order:
+        (before, after), size = pairs[axis], x.shape[axis]
+        if before == after > 0:
+            ends = inside.restride(
+                (2, *inside.shape), ((before + size) * inside.strides[axis], *inside.strides)
+            )
+            fill(program, ends.narrow(axis + 1, 0, before), value)
+        else:
+            fill(program, inside.narrow(axis, 0, before), value)
+            fill(program, inside.narrow(axis, before + size, after), value)
+        inside = inside.narrow(axis, before, size)
+    copy(program, inside, x)
+    return whole
+
+
+def partial_sums(program: Program, like: View, zeroed: bool = True) -> View:
+    """A copy of a dense tensor for each thread to add to, along a new first axis."""
+    spacing = -(-like.size // LINE) * LINE + LINE
+    copies = program.allocate((program.threads, spacing))
+    if zeroed:
+        fill(program, copies, 0)
+    return copies.restride((program.threads, *like.shape), (spacing, *like.strides))
+
+
+def total(program: Program, copies: View) -> Any:
+    """The term that adds up `partial_sums`, always in the same order."""
+    terms = [term(copies.index(thread)) for thread in range(copies.shape[0])]
+    while len(terms) > 8:
+        terms[:8] = [term(computed(program, sum(terms[1:8], terms[0]), copies.index(0)))]
+    return sum(terms[1:], terms[0])
+
+
+def computed(program: Program, result: Term, like: View) -> View:
+    """The formula's values, in a tensor of the shape and order of `like`."""
+    if result.opcode == Opcode.LOAD and result.source.shape == like.shape:
+        view: View = result.source
+        return view
+    target = program.allocate(like.shape, like.order)
+    evaluate(program, [(target, result)])
+    return target
+
+
+def summed(program: Program, source: View, axes: Sizes, scale: float = 1.0) -> View:
+    """`scale` times the sums along `axes`, which are kept with size 1."""
+    shape = tuple(1 if axis in axes else size for axis, size in enumerate(source.shape))
+    target = allocate_like(program, source, shape)
+    views = [target.broadcast(source.shape), source]
+    work, loops = _nest(program, views, guide=1)
+    if not work.by_sample or work.steps(loops, 2)[0]:
+        fill(program, target, 0)
+        _move(program, "add_up", work, loops, views, scale=scale)
+        return target
+    copies = partial_sums(program, target)
+    _move(program, "add_up", work, loops, views, scale=scale, target=private(copies))
+    return computed(program, total(program, copies), target)
+
+
+def evaluate(program: Program, assignments: Sequence[tuple[View, Term]]) -> None:
+    """Compute formulas into targets of one shape. All reading comes before any writing."""
+    first = assignments[0][0]
+    terms = in_order(result for _, result in assignments)
+    sources = list(dict.fromkeys(each.source for each in terms if each.opcode == Opcode.LOAD))
+    views = [target for target, _ in assignments]
+    views += [_alongside(program, source.broadcast(first.shape), first) for source in sources]
+    work, loops = _nest(program, views, guide=0)
+    *planes, rows, columns = loops
+    tensors = {source: len(assignments) + place for place, source in enumerate(sources)}
+
+    def is_invariant(each: Term) -> bool:
+        if each.opcode != Opcode.LOAD:
+            return each.opcode == Opcode.NUMBER
+        varying = loops if columns.size > BLOCK else loops[:-1]
+        return not any(loop.strides[tensors[each.source]] for loop in varying)
+
+    instructions: dict[tuple[int, ...], int] = {}
+    numbers: dict[int, int] = {}
+    invariants = 0
+    for each in sorted(terms, key=lambda each: not is_invariant(each)):
+        if each.opcode == Opcode.NUMBER:
+            with np.errstate(over="ignore"):
+                operands = [int(np.float32(each.source).view(np.int32))]
+        elif each.opcode == Opcode.LOAD:
+            operands = [tensors[each.source]]
+        else:
+            operands = [numbers[id(operand)] for operand in each.operands]
+        instruction = (each.opcode, *operands, *operands[:1] * 2)[:4]
+        numbers[id(each)] = instructions.setdefault(instruction, len(instructions))
+        invariants = len(instructions) if is_invariant(each) else invariants
+    code = list(instructions)
+    code += [(Opcode.STORE, n, numbers[id(result)], 0) for n, (_, result) in enumerate(assignments)]
+    assert len(code) <= MAX_INSTRUCTIONS
+    steps = work.steps(loops, len(views))
+    program.call(
+        "evaluate", work,
+        program=np.array(code, np.int32).tobytes(), instructions=len(code), invariants=invariants,
+        registers=Access(program.registers, is_private=True),
+        planes=work.extent(planes), plane_offsets=table(planes, *range(len(views))),
+        rows=work.extent([rows]), width=work.extent([columns]),
+        strides=np.array([rows.strides, columns.strides], np.int32).T.tobytes(),
+        tensors=len(views),
+        addresses=[Access(view, steps[n], n < len(assignments)) for n, view in enumerate(views)],
+    )  # fmt: skip
+
+
+def _alongside(program: Program, source: View, target: View) -> View:
+    """A source that runs across the target's rows is transposed first, which is much faster."""
+    axes = [axis for axis in target.order if target.shape[axis] > 1]
+    if not axes or source.strides[axes[-1]] <= 1 or source.is_broadcast or 1 not in source.strides:
+        return source
+    return copied(program, source, target.order)

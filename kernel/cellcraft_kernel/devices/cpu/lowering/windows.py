@@ -1,0 +1,60 @@
+"""Views of what a sliding window sees, which convolution and pooling share."""
+
+from cellcraft_kernel.compiler.layout import Sizes, View, channels_last
+from cellcraft_kernel.devices.cpu.lowering import strided
+from cellcraft_kernel.devices.cpu.program import Program
+from cellcraft_kernel.operators.windows import Window
+
+
+def margins(window: Window, sizes: Sizes, positions: Sizes) -> list[tuple[int, int]]:
+    """For every axis of N×C×…, the padding that the window reaches before and after the image."""
+    geometry = zip(window.pads, sizes, positions, window.strides, window.spans, strict=False)
+    return [(0, 0), (0, 0)] + [
+        (before, max(0, (count - 1) * stride + span - before - size))
+        for before, size, count, stride, span in geometry
+    ]
+
+
+def canvas(program: Program, x: View, window: Window, positions: Sizes, fill: float = 0) -> View:
+    """`x` with channels last and a border, which spares the kernels every check of bounds."""
+    pairs = margins(window, x.shape[2:], positions)
+    if not any(map(any, pairs)) and (x.shape[1] == 1 or x.strides[1] == 1):
+        return x
+    return strided.padded(program, x, pairs, fill, channels_last(len(x.shape)))
+
+
+def blank_canvas(
+    program: Program, model: View, shape: Sizes, window: Window, positions: Sizes
+) -> tuple[View, View]:
+    """Room for an image of `shape` with its border, and the view of the image in it."""
+    pairs = margins(window, shape[2:], positions)
+    sizes = tuple(size + sum(pair) for size, pair in zip(shape, pairs, strict=True))
+    whole = strided.allocate_like(program, model, sizes, channels_last(len(shape)))
+    inside = [slice(before, before + n) for (before, _), n in zip(pairs, shape, strict=True)]
+    return whole, whole.index(*inside)
+
+
+def sliding(canvas: View, window: Window, positions: Sizes) -> View:
+    """N × positions… × taps… × C."""
+    samples, channels, *steps = canvas.strides
+    by_position = [step * stride for step, stride in zip(steps, window.strides, strict=True)]
+    by_tap = [step * gap for step, gap in zip(steps, window.dilations, strict=True)]
+    return canvas.restride(
+        (canvas.shape[0], *positions, *window.kernel, canvas.shape[1]),
+        (samples, *by_position, *by_tap, channels),
+    )
+
+
+def overlaps(window: Window) -> bool:
+    return any(span > stride for span, stride in zip(window.spans, window.strides, strict=True))
+
+
+def covers(window: Window, canvas: View, positions: Sizes) -> bool:
+    """Whether the window meets every cell of the canvas exactly once."""
+    sizes = tuple(count * size for count, size in zip(positions, window.kernel, strict=True))
+    return not overlaps(window) and sizes == canvas.shape[2:]
+
+
+def pixels(image: View) -> View:
+    """N×C×… as N × … × C."""
+    return image.transpose(*channels_last(len(image.shape)))

@@ -1,0 +1,157 @@
+"""Where each buffer of a program lives, and how many samples a thread takes at a time.
+
+Weights that are trained have a block of their own, which may outlive the plan. A buffer that only
+carries samples within one stage is *local*: it needs room for just one chunk for each thread, and
+so never leaves the cache. All the others share an arena, by their lifetimes.
+"""
+
+import contextlib
+import math
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from cellcraft_kernel.compiler import memory
+from cellcraft_kernel.compiler.layout import Buffer, View
+from cellcraft_kernel.compiler.memory import ALIGNMENT, Lifetime
+from cellcraft_kernel.devices.cpu.calls import Access, Linear
+from cellcraft_kernel.devices.cpu.cores import control_groups
+from cellcraft_kernel.devices.cpu.lowering.graph import Lowered
+from cellcraft_kernel.devices.cpu.records import SLACK_BYTES
+from cellcraft_kernel.devices.cpu.schedule import Stage, keeps_to_sample
+from cellcraft_kernel.errors import LimitError
+from cellcraft_kernel.graph import Array
+
+CHUNK_BYTES = 256 * 1024
+"""What one call may touch of a chunk: a small part of the second-level cache."""
+SURELY_FREE = 64 * 2**20
+
+
+def _bytes(buffer: Buffer) -> int:
+    return buffer.size * buffer.dtype.itemsize
+
+
+class Placement:
+    def __init__(self, lowered: Lowered) -> None:
+        program = lowered.program
+        self._threads, self._samples = program.threads, program.samples
+        setup = program.setup.stages
+        stages = setup + program.step.stages
+        self.chunks = {stage: self._chunk(stage) for stage in stages if stage.samples}
+
+        trained = [view.buffer for view in lowered.weights.values() if not view.buffer.is_fixed]
+        ends = [*lowered.inputs, *lowered.outputs, *lowered.weights.values(), lowered.clock]
+        lasting = {view.buffer: None for view in [*ends, program.fault.view]}
+        lasting |= dict.fromkeys(program.constants)
+        spans: dict[Buffer, tuple[int, int]] = {}
+        for moment, stage in enumerate(stages):
+            for access in stage.accesses:
+                spans[access.view.buffer] = spans.get(access.view.buffer, (moment,))[0], moment
+        lasting |= {b: None for b, (first, last) in spans.items() if first < len(setup) <= last}
+        spans |= dict.fromkeys(lasting, (-1, len(stages)))
+        for buffer in trained:
+            del spans[buffer]
+
+        self._local: dict[Buffer, tuple[int, int]] = {}  # offset and size
+        local_size = max([0, *[self._place_locals(stage, spans) for stage in self.chunks]])
+        lifetimes = [Lifetime(_bytes(buffer), *span) for buffer, span in spans.items()]
+        offsets, shared_size = memory.allocate(lifetimes)
+        weight_offsets, weight_size = memory.allocate([Lifetime(_bytes(b), 0, 0) for b in trained])
+        arena_size = shared_size + self._threads * local_size
+        _check_free_memory(arena_size + weight_size, [*spans, *trained])
+
+        self.arena, self.trained = _aligned(arena_size), _aligned(weight_size)
+        self._local_size = local_size
+        self._places = {b: (self.arena, at) for b, at in zip(spans, offsets, strict=True)}
+        self._places |= {
+            b: (self.trained, at) for b, at in zip(trained, weight_offsets, strict=True)
+        }
+        self._places |= {b: (self.arena, shared_size + at) for b, (at, _) in self._local.items()}
+        self._addresses = {id(block): block.ctypes.data for block in (self.arena, self.trained)}
+        for buffer, values in program.constants.items():
+            self.array(View.dense(buffer, values.shape))[...] = values
+
+    def _chunk(self, stage: Stage) -> int:
+        share = math.ceil(stage.samples / self._threads)
+        sample_bytes = max(sum(4 * abs(a.step) for a in call.accesses) for call in stage.calls)
+        least = max(call.work.least_chunk for call in stage.calls)
+        wanted = max(least, CHUNK_BYTES // max(sample_bytes, 1), 1)
+        return math.ceil(share / max(1, round(share / wanted)))
+
+    def _place_locals(self, stage: Stage, spans: dict[Buffer, tuple[int, int]]) -> int:
+        """Take the stage's local buffers out of `spans`. Returns what one thread needs for them."""
+        uses: dict[Buffer, tuple[int, int]] = {}
+        crossing = set()
+        for moment, call in enumerate(stage.calls):
+            for access in call.accesses:
+                buffer = access.view.buffer
+                uses[buffer] = uses.get(buffer, (moment,))[0], moment
+                first, last = spans.get(buffer, (0, 1))
+                if first != last or not keeps_to_sample(access, stage.samples):
+                    crossing.add(buffer)
+        local = [buffer for buffer in uses if buffer not in crossing]
+        chunk = self.chunks[stage]
+        lifetimes = [Lifetime(_bytes(b) // stage.samples * chunk, *uses[b]) for b in local]
+        offsets, size = memory.allocate(lifetimes)
+        for buffer, offset, lifetime in zip(local, offsets, lifetimes, strict=True):
+            self._local[buffer] = offset, lifetime.size
+            del spans[buffer]
+        return size
+
+    def pointer(self, access: Access) -> Linear:
+        view, size = access.view, access.view.buffer.dtype.itemsize
+        block, offset = self._places[view.buffer]
+        start = self._addresses[id(block)] + offset + view.offset * size
+        if view.buffer in self._local:
+            return Linear(start, per_thread=self._local_size)
+        per_thread = view.strides[0] * size if access.is_private else 0
+        return Linear(start, per_first=access.step * size, per_thread=per_thread)
+
+    def occupied(self, block: Array) -> Iterator[tuple[int, int]]:
+        """The ranges of bytes in `arena` or `trained` that belong to some buffer."""
+        for buffer, (home, start) in self._places.items():
+            if home is block and buffer in self._local:
+                for thread in range(self._threads):
+                    own = start + thread * self._local_size
+                    yield own, own + self._local[buffer][1]
+            elif home is block:
+                yield start, start + _bytes(buffer)
+
+    def array(self, view: View) -> Array:
+        (block, offset), size = self._places[view.buffer], view.buffer.dtype.itemsize
+        strides = [stride * size for stride in view.strides]
+        return np.ndarray(
+            view.shape, view.buffer.dtype, block, offset + view.offset * size, strides
+        )
+
+
+def _aligned(size: int) -> Array:
+    block = np.zeros(size + SLACK_BYTES + ALIGNMENT, np.uint8)
+    return block[-block.ctypes.data % ALIGNMENT :]
+
+
+def free_memory() -> int:
+    """Bytes, within the machine's memory and the container's limit."""
+    import psutil
+
+    free = [psutil.virtual_memory().available]
+    for folder in control_groups(Path("/"), "memory"):
+        for name in ("memory.max", "memory.limit_in_bytes"):
+            with contextlib.suppress(OSError, ValueError):
+                free.append(int((folder / name).read_text()) - psutil.Process().memory_info().rss)
+    return max(0, min(free))
+
+
+def _check_free_memory(needed: int, buffers: list[Buffer]) -> None:
+    if needed <= SURELY_FREE or needed <= (free := free_memory()):
+        return
+    by_node: Counter[object] = Counter()
+    for buffer in buffers:
+        by_node[buffer.origin or "the input"] += _bytes(buffer)
+    ((node, most),) = by_node.most_common(1)
+    raise LimitError(
+        f"Running the network needs {needed // 2**20:,} MB of memory, and {free // 2**20:,} MB are "
+        f"free. {node} needs most, {most // 2**20:,} MB. Use a smaller batch or smaller layers."
+    )

@@ -1,0 +1,70 @@
+"""The records and codes that Python writes and native code reads. Every field is one word."""
+
+from enum import IntEnum, auto
+
+import numpy as np
+
+
+def _record(*names: str) -> np.dtype[np.void]:
+    return np.dtype([(name, np.int64) for name in names])
+
+
+# A kernel's argument, as a linear function of the items that a thread is about to work on:
+# base + first item × per_first + item count × per_count + thread × per_thread, and plus if_later
+# when this is not the thread's first chunk.
+ARGUMENT = _record("base", "per_first", "per_count", "per_thread", "if_later")
+MAX_ARGUMENTS = 48
+
+# Threads divide a call's `items` among them in multiples of `grain`.
+CALL = _record("kernel", "arguments", "argument_count", "items", "grain")
+
+# With `samples`, each thread takes `chunk` of its samples at a time through all the calls.
+STAGE = _record("calls", "call_count", "samples", "chunk", "ends_in_barrier")
+
+# Step s copies `count` rows of `row_bytes` from `source`, at `rows[s]`, to the plan's `target`.
+FEED = _record("source", "rows", "count", "row_bytes", "target")
+
+# Step s copies the `size` bytes of an output from the plan's `source` to place s of `target`.
+RESULT = _record("source", "size", "target")
+
+JOB = _record(
+    "crew", "stages", "stage_count", "feeds", "feed_count", "results", "result_count",
+    "steps", "step_counter", "stop", "fault",
+)  # fmt: skip
+
+# The threads that run a job. `acquire`, `release` and `give_way` are addresses of C functions.
+CREW = _record(
+    "threads", "seats", "acquire", "release", "give_way", "job", "ticket",
+    "arrived", "generation", "verdict",
+)  # fmt: skip
+SEAT = _record("asleep", "lock")
+
+# Kernels read whole vectors, so they may read, though never write, this far past a buffer's end.
+SLACK_BYTES = 512
+
+# The floats in a register of an element-wise program.
+BLOCK = 256
+MAX_INSTRUCTIONS = 64
+
+
+class Opcode(IntEnum):
+    """The instructions of an element-wise program. Truth values are 0 and 1."""
+
+    NUMBER = auto()
+    LOAD = auto()
+    STORE = auto()
+    ADD = auto()
+    SUBTRACT = auto()
+    MULTIPLY = auto()
+    DIVIDE = auto()
+    MAXIMUM = auto()
+    MINIMUM = auto()
+    LESS = auto()
+    LESS_OR_EQUAL = auto()
+    EQUAL = auto()
+    SELECT = auto()
+    SQRT = auto()
+    EXP = auto()
+    LOG = auto()
+    TANH = auto()
+    ERF = auto()

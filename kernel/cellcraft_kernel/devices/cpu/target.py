@@ -1,0 +1,58 @@
+"""The processor that kernels are compiled for, and the tile sizes that suit its registers."""
+
+import os
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import llvmlite.binding as llvm
+
+
+class Tile(NamedTuple):
+    """The block of a product's result that stays in registers: `rows` by `vectors` vectors."""
+
+    rows: int
+    vectors: int
+
+    @property
+    def kernel(self) -> str:
+        return f"product_{self.rows}x{self.vectors}"
+
+
+@dataclass(frozen=True)
+class Target:
+    triple: str
+    name: str
+    features: str
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    @property
+    def lanes(self) -> int:
+        """The floats in one vector. Kernels of 4 lanes are portable; wider ones are for x86."""
+        return 16 if self.has("avx512f") else 8 if self.has("avx2") and self.has("fma") else 4
+
+    @property
+    def tiles(self) -> tuple[Tile, ...]:
+        if self.lanes == 16:  # 32 registers
+            return Tile(6, 4), Tile(8, 3), Tile(8, 2), Tile(8, 1), Tile(1, 4)
+        return Tile(6, 2), Tile(8, 1), Tile(1, 8)
+
+    def machine(self) -> llvm.TargetMachine:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+        llvm.initialize_native_asmparser()
+        # The JIT loads ELF on Windows too.
+        triple = f"{self.triple}-elf" if "windows" in self.triple else self.triple
+        return llvm.Target.from_triple(triple).create_target_machine(
+            self.name, self.features, opt=3, codemodel="jitdefault", jit=True
+        )
+
+
+@cache
+def host() -> Target:
+    """This processor, unless numba's NUMBA_CPU_NAME and NUMBA_CPU_FEATURES name another."""
+    name = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
+    features = "" if name == "generic" else llvm.get_host_cpu_features().flatten()
+    return Target(llvm.get_process_triple(), name, os.environ.get("NUMBA_CPU_FEATURES", features))

@@ -1,0 +1,79 @@
+"""Keeps a plan's copies of its weights and the Weights themselves in step."""
+
+import os
+import threading
+import weakref
+from functools import partial
+
+import numpy as np
+
+from cellcraft_kernel.graph import Array, Weight
+
+
+class Shelf:
+    """The block of trained weights, and the lock that a step holds.
+
+    A trained Weight refers to nothing else of its plan, so it keeps no arena alive.
+    """
+
+    def __init__(self, block: Array) -> None:
+        self._block = block
+        self.snapshot: Array | None = None
+        """The block after the latest run, from which readers get all weights of the same step."""
+        self.renew_locks()
+        _SHELVES.add(self)
+
+    def renew_locks(self) -> None:
+        self.lock = threading.Lock()
+        self.turnstile = threading.Lock()
+        """Held while waiting for `lock`, so that a training loop cannot keep a reader out."""
+
+    def read(self, stored: Array, dtype: np.dtype[np.generic]) -> Array:
+        if (snapshot := self.snapshot) is None:
+            with self.turnstile, self.lock:
+                snapshot = self.snapshot = self._block.copy()
+        offset = stored.ctypes.data - self._block.ctypes.data if stored.size else 0
+        values = np.ndarray(stored.shape, stored.dtype, snapshot, offset, stored.strides)
+        return np.array(values, dtype, order="C")
+
+
+_SHELVES: weakref.WeakSet[Shelf] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: [shelf.renew_locks() for shelf in _SHELVES])
+
+
+class WeightCopies:
+    def __init__(self, shelf: Shelf, copies: dict[Weight, Array], trained: list[Weight]) -> None:
+        self._shelf = shelf
+        self._weights, self._copies = list(copies), list(copies.values())
+        self._versions = [-1] * len(copies)
+        places = {weight: place for place, weight in enumerate(copies)}
+        self._trained = [(places[w], w, partial(shelf.read, copies[w], w.dtype)) for w in trained]
+        self._fixed = set(places.values()) - {places[weight] for weight in trained}
+        self.needs_setup = True
+
+    def changed(self) -> list[tuple[int, int, Array]]:
+        """The weights that are newer than their copies. Reading them may wait for other plans."""
+        versions = [weight.version for weight in self._weights]
+        if versions == self._versions:
+            return []
+        return [
+            (place, version, self._weights[place].array)
+            for place, version in enumerate(versions)
+            if version > self._versions[place]
+        ]
+
+    def load(self, changed: list[tuple[int, int, Array]]) -> None:
+        for place, version, values in changed:
+            if version > self._versions[place]:
+                self.needs_setup |= place in self._fixed
+                self._copies[place][...] = values
+                self._versions[place] = version
+
+    def publish(self) -> None:
+        """Tell the trained Weights where their new values are. It is harmless to do so twice."""
+        self._shelf.snapshot = None
+        versions = self._versions
+        for place, weight, fetch in self._trained:
+            if weight.defer(fetch, versions[place]):
+                versions[place] += 1
