@@ -104,7 +104,7 @@ def _onnx(design: DesignEditor, graph: Graph) -> tuple[bytes, str, Callable[[], 
 
 
 def _model(design: DesignEditor, graph: Graph) -> tuple[bytes, str, Callable[[], Runner]]:
-    content = Model(design).to_bytes()
+    content = Model(design).save()
 
     def load() -> Runner:
         model = Model.load(content)

@@ -12,6 +12,7 @@ import numpy as np
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.fitting import fit_problems
 from cellcraft.design.history import State
+from cellcraft.design.instances import NodeInfo
 from cellcraft.design.listing import Listing
 from cellcraft.design.problems import Problem
 from cellcraft.design.storage import DesignFile
@@ -38,7 +39,8 @@ class Design(DesignEditor):
     It may be unfinished or wrong and still open, draw and save: see `problems`.
     """
 
-    _file: DesignFile | None = None
+    file: DesignFile | None = None
+    """The file that it was opened from or last saved to."""
     _runner: tuple[Cell, Model] | None = None
 
     @classmethod
@@ -53,7 +55,7 @@ class Design(DesignEditor):
     @classmethod
     def from_file(cls, file: DesignFile, weights: PathLike | None = None) -> Self:
         design = cls._of(State(*file.read(weights)))
-        design._file = file
+        design.file = file
         return design
 
     @classmethod
@@ -87,10 +89,10 @@ class Design(DesignEditor):
                 f"A design is saved as NAME.design.json, not as {file.path.name}. For other "
                 "formats, use export or draw."
             )
-        if self._file is not None and self._file.path == file.path:
-            file = self._file
-        file.save(self, overwrite or file is not self._file)
-        self._file = file
+        if self.file is not None and self.file.path == file.path:
+            file = self.file
+        file.save(self, overwrite or file is not self.file)
+        self.file = file
 
     def run(self, inputs: Mapping[str, Any] | Any) -> dict[str, Array]:
         """The outputs by name, in eval mode. A network of one input also takes a bare array."""
@@ -136,6 +138,15 @@ class Design(DesignEditor):
 
         return generate(self, target, training).listing
 
+    def name_map(self, target: str) -> dict[str, str]:
+        """For each weight's name in `target`'s code, its name here: `{"bn.weight": "bn.gamma"}`.
+
+        It is the `rename` with which `load_param_into_net` takes that framework's checkpoint.
+        """
+        from cellcraft.codegen import generate
+
+        return generate(self, target, training=False).name_map()
+
     def export(
         self, path: PathLike, target: str | None = None, training: bool = False
     ) -> ExportReport:
@@ -152,7 +163,7 @@ class Design(DesignEditor):
         bundle = {"text/plain": repr(self)}
         nodes = self.nodes
         for depth in (None, 2, 1, 0):
-            shown = [info for info in nodes if depth is None or len(info.path) <= depth + 1]
+            shown = [info for info in nodes if depth is None or _level(info) <= depth]
             if len(shown) <= MAX_NODES_SHOWN:
                 return bundle | {"image/svg+xml": self.picture("svg", depth).decode()}
         return bundle
@@ -162,3 +173,7 @@ class Design(DesignEditor):
 
     def __repr__(self) -> str:
         return f"<Design {self.name}: {len(self.nodes):,} nodes, {len(self.problems)} problem(s)>"
+
+
+def _level(info: NodeInfo) -> int:
+    return _level(info.parent) + 1 if info.parent else 0

@@ -61,7 +61,15 @@ def open_design(
 
 
 def _from_model(cls: type[D], source: PathLike | bytes, key: bytes | None) -> D:
-    raise NotImplementedError
+    from cellcraft.model import Model
+
+    model = Model.load(source, key=key)
+    if model.design_json is None:
+        raise FileError(
+            "This model was saved from a Cell, so it holds a graph to run but no design. Run it "
+            "with Model.load, or save Model(Design.from_cell(net, x)) in its place."
+        )
+    return cls.from_json(model.design_json, model.get_feature_maps())
 
 
 def _cut(
@@ -87,8 +95,12 @@ def _cut(
         for wire in design.wires:
             if wire.source.id == info.id and not wire.output:
                 design.connect(start, wire.target.id, wire.port, position=wire.position)
-    unused = [info for info in design.root.children if not any(i.live for i in info.walk())]
-    design.remove(*(info.id for info in unused))
+    needed = design.document.root.upstream(*(design.node(name).id for name in design.outputs))
+    unused = [i for i in design.root.children if not any(n.id in needed for n in i.walk())]
+    calls = [info for info in unused if info.reuses]
+    design.remove(*(info.id for info in calls))
+    reused = {info.reuses.id for info in design.nodes if info.reuses}
+    design.remove(*(i.id for i in unused if not i.reuses and i.id not in reused))
 
 
 def _surface(design: DesignEditor, id: str) -> NodeInfo:

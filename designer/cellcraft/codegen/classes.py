@@ -29,6 +29,8 @@ from cellcraft.codegen.syntax import (
     with_keyword,
 )
 
+_SIZE = re.compile("channels|features")
+
 Versions = dict[str, Statement]
 """One statement as each instance that has it wrote it, by the instance's id."""
 
@@ -142,7 +144,7 @@ class ClassWriter:
                 return self.fill({k: v.simple if agree else v.general for k, v in versions.items()})
             case Group():
                 items = self._fill_each({id: group.items for id, group in versions.items()})
-                if first.may_repeat and len(items) > 2 and len(set(map(text_of, items))) == 1:
+                if first.may_repeat and len(items) > 1 and len(set(map(text_of, items))) == 1:
                     marks = tuple(_marks(item) for item in items[1:])
                     items = [(marks, items[0], f" for _ in range({len(items)})")]
                 return Group(first.opening, tuple(items), first.closing)
@@ -179,7 +181,11 @@ class ClassWriter:
         return with_keyword(first.keyword, expr) if first.keyword else expr
 
     def _signature(self) -> list[tuple[str, Column]]:
-        return sorted(self._columns.items(), key=lambda item: item[1].default is not MISSING)
+        """Sizes come first, as they do in the layers' own signatures, and optional ones last."""
+        return sorted(
+            self._columns.items(),
+            key=lambda item: (item[1].default is not MISSING, not _SIZE.search(item[0])),
+        )
 
     def construct(self, id: str) -> Expr:
         """The call that makes one of the instances."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from cellcraft.codegen.classes import ClassWriter
 from cellcraft.codegen.identifiers import GLOBALS, Namespace
+from cellcraft.codegen.recipe import Recipe
 from cellcraft.codegen.statements import Body, Members
 from cellcraft.codegen.syntax import Expr, Page, call, literal, text_of
 from cellcraft.codegen.target import Target
@@ -16,6 +17,7 @@ from cellcraft.design.cells import only_member_of
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.instances import NodeInfo
 from cellcraft.design.listing import Listing
+from cellcraft.design.literals import INITIALIZERS
 from cellcraft.ops.parameter import Parameter
 
 
@@ -34,7 +36,7 @@ class Program:
         file_name = text_of(literal(self.weights_name))
         page.write_text(target.loader(constructor, file_name))
         if training:
-            page.write_text(f"\n\n{target.training_script(constructor, design.settings)}")
+            page.write_text(f"\n\n{target.training_script(Recipe.of(design.settings))}")
         code = "\n".join(page.lines)
         head = self._head(code)
         offset = head.count("\n")
@@ -53,7 +55,7 @@ class Program:
         """Write the classes, each before its first use, and return what makes the network."""
         target, whole = self._target, only_member_of(self._root)
         groups = _classes([info for info in self._included if info.kind == "block"])
-        space = Namespace({*GLOBALS, *target.definitions, "net"})
+        space = Namespace({*GLOBALS, *target.definitions, *INITIALIZERS, "net", "data", "network"})
         top = "build" if whole else space.claim(self._root.type)
         names = [space.claim(instances[0].type) for instances in groups]
         for name, instances in zip([*names, top], [*groups, [self._root]], strict=True):
@@ -92,22 +94,29 @@ class Program:
         first: dict[int, str] = {}
         for info, slot, parameter in self._parameters():
             place = ".".join(filter(None, (reach(info), target.slot_name(info, slot))))
+            wholly = info.frozen and info.is_cell
             if first.setdefault(id(parameter), place) != place:
                 yield f"{place} = {first[id(parameter)]}"
-            elif info.slots[slot].trainable and not parameter.requires_grad:
-                if not (info.frozen and info.is_cell):
-                    yield f"{place}.requires_grad = False"
+            elif info.slots[slot].trainable and not (parameter.requires_grad or wholly):
+                yield f"{place}.requires_grad = False"
         for info in self._included:
             if info.frozen and info.is_cell and not (info.parent and info.parent.frozen):
                 yield from target.freeze(reach(info))
+
+    def _weight_name(self, info: NodeInfo, slot: str) -> str:
+        parts = (*self._members.path(info), self._target.slot_name(info, slot))
+        return ".".join(filter(None, parts))
+
+    def name_map(self) -> dict[str, str]:
+        slots = [(info, slot) for info, slot, _ in self._parameters()]
+        return {self._weight_name(info, slot): info.parameter_name(slot) for info, slot in slots}
 
     def weights(self) -> bytes:
         """The weights under the names, and in the shapes, that the code gives them."""
         arrays, shared = {}, {}
         first: dict[int, str] = {}
         for info, slot, parameter in self._parameters():
-            parts = (*self._members.path(info), self._target.slot_name(info, slot))
-            name = ".".join(filter(None, parts))
+            name = self._weight_name(info, slot)
             if first.setdefault(id(parameter), name) == name:
                 arrays[name] = self._target.convert(info, slot, parameter.value.array)
             else:

@@ -10,10 +10,9 @@ from typing import Any
 from cellcraft.codegen.identifiers import GLOBALS, Namespace
 from cellcraft.codegen.syntax import Expr, Group, Mark, as_tuple, call, literal, text_of
 from cellcraft.codegen.target import Target, Values
-from cellcraft.design.cells import is_buildable
+from cellcraft.design.cells import is_member
 from cellcraft.design.document import Fixed, Link, Source
 from cellcraft.design.instances import NodeInfo
-from cellcraft.design.probe import leaves
 
 Statement = tuple[Expr, ...]
 """A simple statement, or the head and the one line of a loop."""
@@ -28,12 +27,7 @@ class Members:
         self._positions: dict[str, int] = {}
 
     def of(self, instance: NodeInfo) -> list[NodeInfo]:
-        return [
-            info
-            for info in instance.children
-            if (info.is_cell or info.kind in ("parameter", "constant"))
-            and (info.live or is_buildable(info))
-        ]
+        return list(filter(is_member, instance.children))
 
     def name(self, info: NodeInfo) -> str:
         """The attribute or key that holds a member."""
@@ -243,7 +237,8 @@ class Body:
 
         def pattern(part: Any) -> Expr:
             if isinstance(part, tuple | list):
-                return as_tuple(map(pattern, part))
+                items = list(map(pattern, part))
+                return "_" if set(items) == {"_"} else as_tuple(items)
             link = Link(info.node.id, next(numbers)) if part is not None else None
             if link is None or not self._uses[link]:
                 return "_"
@@ -271,4 +266,4 @@ def _structure(info: NodeInfo) -> Any:
     probe = (info.probe or owner.probe) if owner.kind in ("layer", "function") else None
     if probe and isinstance(probe.result, tuple | list):
         return probe.result
-    return 0 if len(leaves(info.signals)) == 1 else (0,) * len(info.signals)
+    return 0 if len(info.signals) == 1 else (0,) * len(info.signals)

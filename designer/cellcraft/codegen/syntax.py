@@ -116,6 +116,10 @@ def literal(value: Any) -> Expr:
     return repr(value)
 
 
+def as_lists(value: Any) -> Any:
+    return list(map(as_lists, value)) if isinstance(value, tuple) else value
+
+
 def _flat(expr: Expr) -> Iterator[str | Mark]:
     if isinstance(expr, str | Mark):
         yield expr

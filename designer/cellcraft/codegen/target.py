@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import MISSING
 from typing import Any, ClassVar
 
-from cellcraft.codegen.syntax import Expr, Hole, Verbatim, as_tuple, literal
+from cellcraft.codegen.recipe import Recipe
+from cellcraft.codegen.syntax import Expr, Hole, Verbatim, as_tuple, literal, with_keyword
 from cellcraft.design.document import Argument, Mode
 from cellcraft.design.instances import NodeInfo
 from cellcraft.ops.dtypes import DType
@@ -20,6 +21,12 @@ class Values:
 
     def __init__(self, info: NodeInfo, target: Target, sizes: Mapping[str, str]) -> None:
         self.info, self._target, self._sizes = info, target, sizes
+
+    def of(self, info: NodeInfo) -> Values:
+        return Values(info, self._target, self._sizes)
+
+    def dtype(self, name: str) -> Verbatim:
+        return self._target.dtype(name)
 
     def __getitem__(self, name: str) -> Any:
         return (self.info.resolved or {})[name]
@@ -74,6 +81,31 @@ class Values:
 
         parts = [part for item in items for part in (", ", spell(item))][1:]
         return "[", tuple(parts) or "()", "]"
+
+
+def operator_call(values: Values, ports: Mapping[str, Expr]) -> Expr:
+    """`a + b` or `x[…]`."""
+    operator = values.info.node_type.operator
+    if operator == "[]":
+        return *ports.values(), values.subscript(values["index"])
+    left, right = ports.values()
+    # Without brackets, -2 ** x is -(2 ** x).
+    return (
+        ("(", left, ")") if operator == "**" and isinstance(left, Hole) else left,
+        f" {operator} ",
+        right,
+    )
+
+
+def positional_first(info: NodeInfo, ports: Mapping[str, Expr]) -> list[Expr]:
+    """A layer's arguments: by position until one is left out, and by keyword from there on."""
+    arguments, in_order = [], True
+    for port, (name, value) in zip(info.ports, ports.items(), strict=False):
+        in_order = (
+            in_order and port.name == name and not (port.optional and isinstance(value, Hole))
+        )
+        arguments.append(value if in_order else with_keyword(name, value))
+    return arguments
 
 
 Locate = Callable[[NodeInfo], str]
@@ -131,4 +163,4 @@ class Target(ABC):
     def loader(self, constructor: str, weights_file: str) -> str: ...
 
     @abstractmethod
-    def training_script(self, constructor: str, settings: Mapping[str, Any]) -> str: ...
+    def training_script(self, settings: Recipe) -> str: ...

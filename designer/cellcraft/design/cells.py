@@ -126,10 +126,8 @@ class Assembly:
         block = self._blocks[instance.node.block]
         cell: BlockCell = _class_named(block.name, BlockCell)()
         for info in instance.children:
-            if info.is_cell or info.kind in ("parameter", "constant"):
-                # A loose layer whose sizes are unknown is no part of the network.
-                if info.live or is_buildable(info):
-                    _attach(cell, info.node.name, self._make(info))
+            if is_member(info):
+                _attach(cell, info.node.name, self._make(info))
         if block.id not in self._bodies:
             ends = [*block.of_type(OUTPUT), *block.of_type(INPUT)]
             needed = block.upstream(*(node.id for node in ends))
@@ -150,6 +148,12 @@ class Assembly:
 def only_member_of(root: NodeInfo) -> NodeInfo | None:
     """The container or layer that is the whole network, if the network is one."""
     return next((info for info in root.children if info.is_cell and not info.node.name), None)
+
+
+def is_member(info: NodeInfo) -> bool:
+    """Whether the Cell holds it. A loose layer whose sizes are unknown is no part of a network."""
+    holdable = info.is_cell or info.kind in ("parameter", "constant")
+    return holdable and (any(inner.live for inner in info.walk()) or is_buildable(info))
 
 
 def is_buildable(info: NodeInfo) -> bool:
@@ -174,16 +178,12 @@ def _holder(layer: Cell, slot: str) -> tuple[Cell, str]:
     return layer, name
 
 
-def is_reserved(name: str) -> bool:
-    """Whether every Cell already has an attribute of this name."""
-    return name.startswith("__") or name in _RESERVED
-
-
-_RESERVED = {*dir(BlockCell()), *inspect.get_annotations(BlockCell), "output_names"}
+RESERVED = frozenset((*dir(BlockCell()), *inspect.get_annotations(BlockCell), "output_names"))
+"""The attributes that every Cell of a design has already."""
 
 
 def _attach(cell: Cell, name: str, member: Any) -> None:
-    if not is_reserved(name):
+    if name not in RESERVED:
         setattr(cell, name, member)
     elif isinstance(member, Cell | Parameter):
         # It is in the tree under its name, and the attribute stays the Cell's own.

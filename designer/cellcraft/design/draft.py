@@ -83,7 +83,7 @@ class Draft:
         by_id = reference.startswith("#")
         ids = tuple(reference.split("/")) if by_id else self._ids_of(reference)
         if follow(self.blocks, self.blocks[ROOT], ids) is None:
-            known = {info.address: info.id for info in expand(self.blocks).walk()[1:]}
+            known = {info.address: info.id for info in self._expand().walk()[1:]}
             if reference not in known:
                 hint = "" if by_id else suggestion(reference, known)
                 raise InvalidValueError(f"The design has no node {reference!r:.80}.{hint}")
@@ -108,16 +108,20 @@ class Draft:
                 chain, block, parent = ids, self.blocks[node.block], None
         return ids
 
+    def _expand(self) -> NodeInfo:
+        check_limits(self.blocks)
+        return expand(self.blocks)
+
     def label(self, place: Place) -> str:
         """The node's address, for a message."""
-        info = expand(self.blocks)
+        info = self._expand()
         for id in (*place.chain, place.node_id):
             info = info.members[id]
         return info.address or info.type
 
     def instances_of(self, block: Block) -> list[str]:
         """What the ids of the block's nodes start with, in each of its instances."""
-        infos = expand(self.blocks).walk()
+        infos = self._expand().walk()
         return [f"{i.id}/" if i.id else "" for i in infos if i.node.block == block.id]
 
     def change_everywhere(self, change: Callable[[Block, Node], Node]) -> None:
@@ -143,7 +147,7 @@ class Draft:
         self.frozen = set(map(moved, self.frozen))
         self.ties = {moved(key): moved(owner) for key, owner in self.ties.items()}
         self.positions = {k: at for k, at in self.positions.items() if moved(k) == k}
-        self.pool.rekey(moved, (info.id for info in expand(self.blocks).walk()[1:]))
+        self.pool.rekey(moved, (info.id for info in self._expand().walk()[1:]))
 
     def finish(self) -> Document:
         if self.blocks[ROOT] is not self._original.get(ROOT):
@@ -188,6 +192,7 @@ def is_whole(root: Block, node: Node) -> bool:
     inputs, outputs = root.of_type(INPUT), root.of_type(OUTPUT)
     return (
         len(inputs) + len(outputs) + 1 == len(root.child_ids())
+        and not any(root.named(end.name, node.id) for end in (*inputs, *outputs))
         and [link.node for link in node.links()] == [given.id for given in inputs]
         and [list(o.links()) for o in outputs] == [[Link(node.id, i)] for i in range(len(outputs))]
     )

@@ -121,10 +121,12 @@ class DesignEditor(DesignView):
     def _drafting(self) -> Iterator[Draft]:
         with self.editing():
             state = self._history.present
+            if not self.revision or state.document.ties:
+                self._current.claim_weights()
             draft = Draft(state.document, state.pool, self._ids)
             yield draft
             if (document := draft.finish()) != state.document:
-                self._become(State(document, state.pool))
+                self._become(State(document, draft.pool))
 
     def _travel(self, step: Callable[[], bool]) -> bool:
         with self.lock:
@@ -146,7 +148,7 @@ class DesignEditor(DesignView):
     def replace(self, other: DesignView) -> None:
         """Become a copy of another design, on its Parameters."""
         with other.lock:
-            other._current.weights  # noqa: B018  (both must find the same Parameters)
+            other._current.claim_weights()
             state = State(other.document, other._current.pool.copy())
         with self.editing():
             self._ids = itertools.count(max(next(self._ids), state.document.highest_id() + 1))

@@ -9,7 +9,7 @@ from cellcraft_kernel.errors import InvalidTypeError
 from cellcraft_kernel.graph import Dim, Symbolic, product, symbol
 from cellcraft_kernel.graph.dims import Quotient
 
-_INITIALIZERS = {
+INITIALIZERS = {
     name: kind
     for name, kind in vars(initializers).items()
     if isinstance(kind, type) and issubclass(kind, initializers.BuiltIn)
@@ -34,7 +34,7 @@ def encode(value: Any) -> Any:
             return {"argument": name}
         case Mode():
             return {"special": "training"}
-    if type(value) in _INITIALIZERS.values():
+    if type(value) in INITIALIZERS.values():
         return {"initializer": [type(value).__name__, vars(value)]}
     if value is Ellipsis:
         return {"special": "..."}
@@ -54,7 +54,7 @@ def decode(data: Any) -> Any:
         case {"argument": str(name)}:
             return Argument(name)
         case {"initializer": [str(name), dict(arguments)]}:
-            return _INITIALIZERS[name](**arguments)
+            return INITIALIZERS[name](**arguments)
         case {"special": "training"}:
             return Mode()
         case {"special": "..."}:

@@ -6,6 +6,7 @@ to nodes by id and shape, and a node that finds none starts afresh.
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import threading
@@ -40,6 +41,7 @@ class DesignFile:
         self.weights_path = self.path.parent / f"{self.path.stem}.safetensors"
         self._known: bytes | None = None
         self._saved_weights: object = None
+        self._snapshots, self._saved_snapshot = itertools.count(), 0
         self._structure_lock, self._weights_lock = threading.Lock(), threading.Lock()
 
     def read(self, weights: str | os.PathLike[str] | None = None) -> tuple[Document, WeightPool]:
@@ -56,8 +58,8 @@ class DesignFile:
         folder = self.path.parent.resolve()
         if "\0" in name or not (folder / name).resolve().is_relative_to(folder):
             raise FileError(f"{self.path.name} names weights outside its own folder: {name!r:.80}.")
-        # A pair that was renamed together still names its old weights file.
-        for candidate in (folder / name, self.weights_path):
+        # A pair that was copied or renamed together still names its old weights file.
+        for candidate in (self.weights_path, folder / name):
             if os.path.isfile(candidate):  # noqa: PTH113  (never raises, whatever the name)
                 return candidate
         warnings.warn(
@@ -87,10 +89,15 @@ class DesignFile:
 
     def save_weights(self, design: DesignView, overwrite: bool = False) -> None:
         """Write the weights, unless they are as they were at the last call."""
+        # The design's lock is taken before the file's, as it is when an edit saves.
+        with design.lock:
+            held, order = design.held_weights(), next(self._snapshots)
         with self._weights_lock:
             with self._structure_lock:
                 self._check(overwrite)
-            held = design.held_weights()
+            if order < self._saved_snapshot:
+                return
+            self._saved_snapshot = order
             state = [(key, name, p.value, p.value.version) for key, (name, p) in held.items()]
             if overwrite or state != self._saved_weights or not self.weights_path.exists():
                 write_atomically(self.weights_path, _weights_bytes(held))

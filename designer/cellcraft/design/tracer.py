@@ -30,7 +30,7 @@ from cellcraft.design.sketch import Sketch, container_type, layer_type, written_
 from cellcraft.nn.cell import Cell
 from cellcraft.ops.parameter import Parameter
 from cellcraft.ops.tensor import Tensor, as_tensor
-from cellcraft_kernel.errors import TraceError
+from cellcraft_kernel.errors import ShapeError, TraceError
 from cellcraft_kernel.graph import TensorDesc, Value, symbol
 
 MAX_CONSTANT_ELEMENTS = 1_000_000
@@ -136,10 +136,14 @@ class Frame:
 
 
 class Tracer:
-    """The Observer. With `shapeless`, layers and functions are noted but not run."""
+    """The Observer. With `shapeless`, layers and functions are noted but not run.
 
-    def __init__(self, shapeless: bool) -> None:
-        self.shapeless = shapeless
+    A `forgiving` one goes on that way after shapes that do not fit.
+    """
+
+    def __init__(self, shapeless: bool, forgiving: bool) -> None:
+        self.shapeless, self.forgiving = shapeless, forgiving
+        self.failure: ShapeError | None = None
         self.frames: list[Frame] = []
 
     def call_function(
@@ -169,6 +173,12 @@ class Tracer:
         token = observer.set(None)
         try:
             return proceed()
+        except ShapeError as error:
+            if not self.forgiving:
+                raise
+            # The design will show this as a problem. What follows is drawn without shapes.
+            self.shapeless, self.failure = True, error
+            return self._run_leaf(node_type, proceed)
         finally:
             observer.reset(token)
 

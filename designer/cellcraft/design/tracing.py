@@ -4,6 +4,7 @@ import dis
 import inspect
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -17,8 +18,17 @@ from cellcraft.design.sketch import Sketch, container_type, layer_type
 from cellcraft.design.tracer import Frame, Shapeless, Tracer
 from cellcraft.nn.cell import Cell, in_mode
 from cellcraft.ops.tensor import Tensor, as_tensor
-from cellcraft_kernel.errors import CellcraftError, InvalidTypeError, LimitError, TraceError
+from cellcraft_kernel.errors import (
+    CellcraftError,
+    InvalidTypeError,
+    LimitError,
+    ShapeError,
+    TraceError,
+)
 from cellcraft_kernel.graph import Builder, TensorDesc, Value
+
+_FAILURES = (CellcraftError, TypeError, ValueError, IndexError, AttributeError, AssertionError)
+"""What a `construct` may raise on meeting a size that is only a symbol, or no shape at all."""
 
 
 def trace(cell: Cell, examples: Sequence[Any]) -> State:
@@ -32,14 +42,12 @@ def trace(cell: Cell, examples: Sequence[Any]) -> State:
     dtype = floats[0] if floats else None
     arrays = [item for item in leaves(examples) if not isinstance(item, TensorDesc)]
     batch = next((as_tensor(item).shape[:1] for item in arrays if hasattr(item, "shape")), ())
-    if batch:
-        try:
-            return _state(_sketch(cell, _stand_ins(tuple(examples), dtype, batch)))
-        except LimitError:
-            raise
-        except (CellcraftError, TypeError, AssertionError, ValueError):
-            pass
-    return _state(_sketch(cell, _stand_ins(tuple(examples), dtype, ())))
+    symbolic, fixed = (_stand_ins(tuple(examples), dtype, each) for each in (batch, ()))
+    with suppress(*_FAILURES):
+        return _state(_sketch(cell, symbolic))
+    with suppress(ShapeError):
+        return _state(_sketch(cell, fixed))
+    return _state(_sketch(cell, symbolic, forgiving=True))
 
 
 def _stand_ins(example: Any, dtype: Any, batch: tuple[int, ...]) -> Any:
@@ -81,7 +89,7 @@ def _without_inputs(cell: Cell) -> Sketch:
         return _sketch(cell, tuple(Shapeless() for _ in names))
     except LimitError:
         raise
-    except (CellcraftError, TypeError, ValueError, IndexError, AttributeError):
+    except _FAILURES:
         sketch = _root(cell)
         for index, name in enumerate(names):
             sketch.block.put(sketch.put(INPUT, name), index)
@@ -100,14 +108,14 @@ def _root(cell: Cell) -> Sketch:
     return sketch
 
 
-def _sketch(cell: Cell, inputs: tuple[Any, ...]) -> Sketch:
-    sketch = _run(cell, inputs, training=False)
-    _merge_modes(sketch, _run(cell, inputs, training=True))
+def _sketch(cell: Cell, inputs: tuple[Any, ...], forgiving: bool = False) -> Sketch:
+    sketch = _run(cell, inputs, False, forgiving)
+    _merge_modes(sketch, _run(cell, inputs, True, forgiving))
     return sketch
 
 
-def _run(cell: Cell, inputs: tuple[Any, ...], training: bool) -> Sketch:
-    tracer = Tracer(shapeless=any(isinstance(item, Shapeless) for item in inputs))
+def _run(cell: Cell, inputs: tuple[Any, ...], training: bool, forgiving: bool) -> Sketch:
+    tracer = Tracer(any(isinstance(item, Shapeless) for item in inputs), forgiving)
     sketch = _root(cell)
     try:
         signature = inspect.signature(cell.construct).bind(*inputs)
@@ -123,7 +131,7 @@ def _run(cell: Cell, inputs: tuple[Any, ...], training: bool) -> Sketch:
             else:
                 ports = _run_only_member(tracer, sketch, cell, signature.args)
     except TraceError as error:
-        raise TraceError(_explain(error, tracer)) from None
+        raise tracer.failure or TraceError(_explain(error, tracer)) from None
     finally:
         observer.reset(token)
     for node in sketch.block.of_type(INPUT):
@@ -143,6 +151,11 @@ def _run_only_member(
         ports[node.name], frame.links[tensor.value] = tensor, Link(node.id)
     tracer.frames.append(frame)
     tracer.finish(frame, cell(*inputs), getattr(cell, "output_names", None))
+    # The keys of a SequentialCell that is the whole network share addresses with its ends.
+    for node in (*sketch.block.of_type(INPUT), *sketch.block.of_type(OUTPUT)):
+        if node.name in cell._cells:
+            renamed = sketch.block.put(replace(node, name=f"{node.name}_tensor"))
+            ports[renamed.name] = ports.get(node.name)
     return ports
 
 

@@ -53,6 +53,10 @@ class Revision:
         self.pool.forget(self._horizon, self.inference.by_id)
         return claimed
 
+    def claim_weights(self) -> None:
+        """Settle which Parameters the nodes have, before the pool is copied or an edit made."""
+        _ = self.weights
+
     @cached_property
     def assembly(self) -> Assembly:
         return Assembly(self.document, self.inference.root, self.weights)

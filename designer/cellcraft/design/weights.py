@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 from cellcraft.design.document import Document
 from cellcraft.design.instances import NodeInfo
 from cellcraft.design.probe import construct, parameters_of
 from cellcraft.ops.parameter import Parameter
+from cellcraft_kernel.graph import Weight
 
 
 @dataclass(eq=False)
@@ -18,8 +20,10 @@ class _Held:
     recipe: str | None
     """The initializer that it started from. None until a node claims an adopted Parameter."""
     last_used: int
-    trainable: bool | None = None
-    """What the design last asked of it, so that a change made on the Parameter itself stays."""
+
+
+_asked: WeakKeyDictionary[Weight, bool] = WeakKeyDictionary()
+"""Whether a design last made a weight trainable, so that a change made on the Parameter stays."""
 
 
 class WeightPool:
@@ -85,8 +89,8 @@ class WeightPool:
                 kept.append(held)
             held.recipe, held.last_used = recipe, self._now
             trainable = slot.trainable and not is_frozen(document, info.id, name)
-            if held.trainable != trainable:
-                held.parameter.requires_grad = held.trainable = trainable
+            if _asked.get(held.parameter.value) != trainable:
+                held.parameter.requires_grad = _asked[held.parameter.value] = trainable
             parameters[name] = held.parameter
         return parameters
 

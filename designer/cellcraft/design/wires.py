@@ -53,5 +53,5 @@ def innermost_wires(nodes: Iterable[NodeInfo]) -> Iterator[Wire]:
     for target in filter(is_innermost, nodes):
         for port, signals in target.inputs.items():
             for position, signal in enumerate(signals):
-                if isinstance(signal, Signal):
+                if isinstance(signal, Signal) and is_innermost(signal.source):
                     yield Wire(signal.source, signal.output, target, port, position, signal.desc)

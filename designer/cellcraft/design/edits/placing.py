@@ -321,6 +321,7 @@ def _hand_down_weights(draft: Draft, doomed: set[str]) -> None:
             draft.ties[key] = heirs[owner]
             continue
         id, colon, slot = key.partition(":")
+        draft.pool = draft.pool.copy()  # Undo must find the heir's own weights in the old pool.
         for name, parameter in draft.pool.latest(owner_id).items():
             if not colon or name == owner_slot:
                 draft.pool.adopt(id, slot if colon else name, parameter)

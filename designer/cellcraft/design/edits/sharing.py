@@ -42,3 +42,5 @@ def share(draft: Draft, info: NodeInfo, owner: NodeInfo | None) -> None:
         if node.slots or node.resolved is None:
             draft.ties = {k: first_owner if to == node.id else to for k, to in draft.ties.items()}
             draft.ties[node.id] = first_owner
+            draft.frozen = {key for key in draft.frozen if key.partition(":")[0] != node.id}
+            draft.frozen |= {node.id} if other.frozen else set()

@@ -1,0 +1,162 @@
+"""Cellcraft and MindSpore, which share their names and differ in their imports."""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from dataclasses import MISSING
+from typing import ClassVar
+
+import numpy as np
+import safetensors.numpy
+
+from cellcraft.codegen import recipe
+from cellcraft.codegen.syntax import Expr, Verbatim, as_lists, call, literal, text_of, with_keyword
+from cellcraft.codegen.target import Locate, Target, Values, operator_call, positional_first
+from cellcraft.design.cells import RESERVED
+from cellcraft.design.instances import NodeInfo
+from cellcraft.design.literals import INITIALIZERS
+from cellcraft_kernel.errors import UnsupportedError
+from cellcraft_kernel.graph import Array
+
+# The public attributes of MindSpore's Cell that people might also call a layer.
+_MINDSPORE_RESERVED = (
+    "arguments_key bprop buffers cell_init_args compile dtype eval load_state_dict modules "
+    "offload param_prefix parameters phase pipeline_stage place recompute register_buffer "
+    "requires_grad saved_dynamic_shape shard state_dict to_float train"
+)
+
+
+def _imports(package: str, alias: str) -> tuple[tuple[str, ...], ...]:
+    starts = ", ".join([*sorted(INITIALIZERS), "initializer"])
+    return (
+        ("import sys", "from collections import OrderedDict", "from pathlib import Path"),
+        (
+            f"import {package} as {alias}",
+            "import numpy as np",
+            f"from {package} import Parameter, Tensor, nn, ops",
+            f"from {package}.common.initializer import {starts}",
+        ),
+    )
+
+
+class CellcraftTarget(Target):
+    base_class, method = "nn.Cell", "construct"
+    reserved = frozenset((*RESERVED, *_MINDSPORE_RESERVED.split()))
+    containers: ClassVar = {"sequential": "nn.SequentialCell", "list": "nn.CellList"}
+    weights_suffix, alias, imports = "safetensors", "cc", _imports("cellcraft", "cc")
+    always_written: ClassVar[tuple[str, ...]] = ("weight_init",)
+    """Cellcraft's default is not that of MindSpore 2, so code that moves between them needs it."""
+
+    def dtype(self, name: str) -> Verbatim:
+        return Verbatim(f"{self.alias}.{'bool_' if name == 'bool' else name}")
+
+    def attribute(self, values: Values, name: str) -> Expr:
+        default = values.info.node_type.attributes[name].default
+        unused = name == "bias_init" and not values["has_bias"]
+        return values(name, MISSING if name in self.always_written and not unused else default)
+
+    def layer(self, values: Values) -> Expr:
+        node_type, arguments = values.info.node_type, []
+        for name, attribute in node_type.attributes.items():
+            by_position = attribute.default is MISSING
+            value = self.attribute(values, name)
+            arguments.append(value if by_position else with_keyword(name, value))
+        return call(node_type.python_name, *arguments)
+
+    def tensor_member(self, name: str, values: Values) -> Expr:
+        dtype = with_keyword("dtype", values("dtype", "float32"))
+        if values.info.kind == "constant":
+            made = call("Tensor", values("value", value=as_lists(values["value"])), values("dtype"))
+        else:
+            start = call("initializer", values("init"), values("shape"), dtype)
+            made = call("Parameter", start, requires_grad=values("requires_grad", True))
+        return f"self.{name} = ", made
+
+    def call_layer(self, values: Values, layer: str, ports: Mapping[str, Expr]) -> Expr:
+        return call(layer, *positional_first(values.info, ports))
+
+    def call_function(self, values: Values, ports: Mapping[str, Expr]) -> Expr:
+        node_type, arguments = values.info.node_type, []
+        if node_type.operator:
+            return operator_call(values, ports)
+        for name, parameter in inspect.signature(node_type.target).parameters.items():
+            if name in ports or name in node_type.attributes:
+                value = ports[name] if name in ports else self.attribute(values, name)
+                is_first = name == "start" and not arguments  # arange's is by position only.
+                is_required = parameter.default is parameter.empty
+                if is_first:
+                    value = values(name)
+                arguments.append(value if is_required or is_first else with_keyword(name, value))
+        return call(node_type.python_name, *arguments)
+
+    def finish(self, root: NodeInfo, members: list[NodeInfo], locate: Locate) -> Iterator[str]:
+        names = [info.node.name for info in root.children if info.kind == "output"]
+        whole = next((info for info in members[:1] if not info.node.name), None)
+        if names not in (["output"], [f"output_{index}" for index in range(len(names))]):
+            yield f"{locate(whole) if whole else 'self'}.output_names = {text_of(literal(names))}"
+
+    def freeze(self, member: str) -> Iterator[str]:
+        yield f"for parameter in {member}.get_parameters():"
+        yield "    parameter.requires_grad = False"
+
+    def write_weights(self, arrays: Mapping[str, Array], shared: Mapping[str, str]) -> bytes:
+        return safetensors.numpy.save(
+            {k: np.array(a, order="C", copy=None) for k, a in arrays.items()}
+        )
+
+    def loader(self, constructor: str, weights_file: str) -> str:
+        return f'''\
+def load(path=None):
+    """The network with its saved weights, in eval mode."""
+    net = {constructor}()
+    path = path or Path(__file__).with_name({weights_file})
+    weights = {self.alias}.load_checkpoint(str(path))
+    for name, parameter in net.parameters_and_names():
+        parameter.set_data(weights[name])
+    return net'''
+
+    def training_script(self, settings: recipe.Recipe) -> str:
+        optimizer = recipe.OPTIMIZERS[settings.optimizer][0].format(rate=settings.learning_rate)
+        labels = "int32" if settings.takes_classes else "float32"
+        save = f'{self.alias}.save_checkpoint(network, "trained.ckpt")'
+        return f'''\
+def train(net, inputs, labels, epochs={settings.epochs}, batch_size={settings.batch_size}):
+    loss_fn = {recipe.LOSSES[settings.loss][0]}
+    weights = net.trainable_params()
+    optimizer = {optimizer}
+    step = nn.TrainOneStepCell(nn.WithLossCell(net, loss_fn), optimizer).set_train()
+    inputs = inputs.astype("float32") if inputs.dtype.kind == "f" else inputs
+    labels = labels.astype("{labels}")
+    for epoch in range(epochs):
+        order = np.random.permutation(len(inputs))
+        losses = []
+        for start in range(0, len(order), batch_size):
+            rows = order[start : start + batch_size]
+            losses.append(float(step(Tensor(inputs[rows]), Tensor(labels[rows]))))
+        print(f"epoch {{epoch + 1}}: loss {{np.mean(losses):.4f}}")
+    net.set_train(False)
+
+
+{recipe.MAIN.format(save=save)}'''
+
+
+class MindSporeTarget(CellcraftTarget):
+    weights_suffix, alias, imports = "ckpt", "ms", _imports("mindspore", "ms")
+    always_written = ("weight_init", "bias_init")
+
+    def attribute(self, values: Values, name: str) -> Expr:
+        if name == "recompute_scale_factor" and values["scale_factor"] is not None:
+            return "True"  # Without it, MindSpore refuses a scale_factor for images.
+        if name == "output_padding" and np.any(values[name]):
+            raise UnsupportedError(
+                f"{values.info} cannot go to MindSpore, which fills an output_padding with zeros. "
+                'Use pad_mode "same", or a kernel that gives the size without it.'
+            )
+        return super().attribute(values, name)
+
+    def finish(self, root: NodeInfo, members: list[NodeInfo], locate: Locate) -> Iterator[str]:
+        return iter(())
+
+    def write_weights(self, arrays: Mapping[str, Array], shared: Mapping[str, str]) -> bytes:
+        from cellcraft.formats.checkpoint import write_ckpt
+
+        return write_ckpt(arrays)

@@ -1,0 +1,135 @@
+"""What exported PyTorch code defines for itself, where PyTorch has no layer that does the same.
+
+A definition comes before those that use it.
+"""
+
+DEFINITIONS = {
+    "pad_same": '''
+def pad_same(x, kernel_size, stride, dilation=None, value=0.0):
+    """Pads so that each size becomes ceil(size / stride). An odd cell goes last."""
+    amounts = []
+    for axis, (kernel, step) in enumerate(zip(kernel_size, stride, strict=True)):
+        span = (kernel - 1) * (dilation[axis] if dilation else 1) + 1
+        total = max(span - (x.shape[axis + 2] % step or step), 0)
+        amounts = [total // 2, total - total // 2, *amounts]
+    return F.pad(x, amounts, value=value)
+''',
+    "SameConv1d": '''
+class SameConv1d(nn.Conv1d):
+    """With "same" padding at any stride."""
+
+    def forward(self, x):
+        return super().forward(pad_same(x, self.kernel_size, self.stride, self.dilation))
+''',
+    "SameConv2d": '''
+class SameConv2d(nn.Conv2d):
+    """With "same" padding at any stride."""
+
+    def forward(self, x):
+        x = pad_same(x, self.kernel_size, self.stride, self.dilation)
+        return super().forward(x)
+''',
+    "PaddedConv2d": '''
+class PaddedConv2d(nn.Conv2d):
+    """With padding of (left, right, top, bottom)."""
+
+    def __init__(self, *args, sides, **kwargs):
+        super().__init__(*args, **kwargs)
+        self.sides = sides
+
+    def forward(self, x):
+        return super().forward(F.pad(x, self.sides))
+''',
+    "CutConvTranspose2d": '''
+class CutConvTranspose2d(nn.ConvTranspose2d):
+    """Adds or cuts (left, right, top, bottom) cells around the result."""
+
+    def __init__(self, *args, sides, **kwargs):
+        super().__init__(*args, **kwargs)
+        self.sides = sides
+
+    def forward(self, x):
+        x = F.conv_transpose2d(
+            x, self.weight, None, self.stride, 0, 0, self.groups, self.dilation
+        )
+        x = F.pad(x, self.sides)
+        return x if self.bias is None else x + self.bias[:, None, None]
+''',
+    "SameMaxPool": """
+class SameMaxPool(nn.Module):
+    def __init__(self, kernel_size, stride):
+        super().__init__()
+        self.window = kernel_size, stride
+
+    def forward(self, x):
+        pool = F.max_pool2d if x.ndim == 4 else F.max_pool1d
+        return pool(pad_same(x, *self.window, value=-torch.inf), *self.window)
+""",
+    "SameAvgPool": '''
+class SameAvgPool(nn.Module):
+    """With "same" padding, which is left out of the count."""
+
+    def __init__(self, kernel_size, stride):
+        super().__init__()
+        self.window = kernel_size, stride
+
+    def forward(self, x):
+        pool = F.avg_pool2d if x.ndim == 4 else F.avg_pool1d
+        real = pool(pad_same(torch.ones_like(x), *self.window), *self.window)
+        return pool(pad_same(x, *self.window), *self.window) / real
+''',
+    "ActivatedLinear": """
+class ActivatedLinear(nn.Linear):
+    def __init__(self, *args, activation, **kwargs):
+        super().__init__(*args, **kwargs)
+        self.activation = activation
+
+    def forward(self, x):
+        return self.activation(super().forward(x))
+""",
+    "AxisLayerNorm": '''
+class AxisLayerNorm(nn.LayerNorm):
+    """Normalises from `axis` on, whatever the shape of the weight."""
+
+    def __init__(self, *args, axis, **kwargs):
+        super().__init__(*args, **kwargs)
+        self.axis = axis
+
+    def forward(self, x):
+        x = F.layer_norm(x, x.shape[self.axis :], eps=self.eps)
+        return x * self.weight + self.bias
+''',
+    "Pad": '''
+class Pad(nn.Module):
+    """Pads any axes, as np.pad does."""
+
+    def __init__(self, paddings, mode):
+        super().__init__()
+        self.paddings, self.mode = paddings, mode
+
+    def forward(self, x):
+        if self.mode == "constant":
+            return F.pad(x, [side for ends in self.paddings[::-1] for side in ends])
+        for axis, ends in enumerate(self.paddings):
+            sources = np.pad(np.arange(x.shape[axis]), ends, self.mode)
+            x = x.index_select(axis, torch.as_tensor(sources, device=x.device))
+        return x
+''',
+    "always": '''
+def always(module, training):
+    """Keeps a module in one mode, whichever mode the network is in."""
+    module.register_forward_pre_hook(lambda self, _: setattr(self, "training", training))
+    return module
+''',
+    "take": '''
+def take(x, indices, axis):
+    """The slices at `indices` along an axis, as np.take gives them."""
+    return x[(slice(None),) * (axis % x.ndim) + (indices.long(),)]
+''',
+    "product": """
+def product(x, axes, keepdim):
+    for axis in sorted((axis % x.ndim for axis in axes), reverse=True):
+        x = x.prod(axis, keepdim)
+    return x
+""",
+}

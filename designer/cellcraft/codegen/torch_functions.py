@@ -1,0 +1,267 @@
+"""Each function as the PyTorch expression that computes the same."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from cellcraft.codegen.syntax import Expr, Hole, as_tuple, call, template, with_keyword
+from cellcraft.codegen.target import Values
+from cellcraft.design.instances import Signal
+from cellcraft.ops.windows import explicit_pads, pair
+from cellcraft_kernel.graph import TensorDesc
+
+Ports = Mapping[str, Expr]
+Writer = Callable[[Values, Ports], Expr]
+
+
+def _like(function: str, *by_position: str, **by_keyword: tuple[str, Any]) -> Writer:
+    """A function of the ports, then of attributes; a keyword is (our name, PyTorch's default)."""
+
+    def write(values: Values, ports: Ports) -> Expr:
+        keywords = {key: values(name, default) for key, (name, default) in by_keyword.items()}
+        return call(function, *ports.values(), *map(values, by_position), **keywords)
+
+    return write
+
+
+def _written(text: str) -> Writer:
+    def write(values: Values, ports: Ports) -> Expr:
+        attributes = {name: values(name) for name in values.info.node_type.attributes}
+        return template(text, **ports, **attributes)
+
+    return write
+
+
+def _input(values: Values) -> TensorDesc:
+    signal = next(s for ss in values.info.inputs.values() for s in ss if isinstance(s, Signal))
+    assert signal.desc is not None
+    return signal.desc
+
+
+def _output_dtype(values: Values) -> Expr:
+    desc = values.info.outputs[0]
+    assert desc is not None
+    return Hole(values.dtype(desc.dtype.name), "dtype", default=values.dtype("float32"))
+
+
+def _axes(values: Values, name: str) -> Expr:
+    """PyTorch has no one way to say "all axes", so they are spelled out."""
+    is_all = values[name] in (None, ())
+    return values(name, value=tuple(range(_input(values).rank))) if is_all else values(name)
+
+
+def _reduction(function: str, axis: str, keep: str, **more: Callable[[Values], Expr]) -> Writer:
+    def write(values: Values, ports: Ports) -> Expr:
+        keywords = {key: make(values) for key, make in more.items()}
+        dim = _axes(values, axis)
+        return call(function, *ports.values(), dim=dim, keepdim=values(keep, False), **keywords)
+
+    return write
+
+
+def _spread(function: str) -> Writer:
+    return _reduction(
+        function, "axis", "keepdims", correction=lambda v: v("ddof", 1, int(v["ddof"]))
+    )
+
+
+def _product(values: Values, ports: Ports) -> Expr:
+    axis = values["axis"]
+    axes = values("axis", value=(axis,)) if isinstance(axis, int) else _axes(values, "axis")
+    return call("product", *ports.values(), axes, values("keep_dims"))
+
+
+def _of_tensors(function: str) -> Writer:
+    """For a function that takes no plain numbers."""
+
+    def write(values: Values, ports: Ports) -> Expr:
+        tensors = (p if isinstance(p, str) else call("torch.tensor", p) for p in ports.values())
+        return call(function, *tensors)
+
+    return write
+
+
+def _filled(function: str, size: str) -> Writer:
+    def write(values: Values, ports: Ports) -> Expr:
+        shape = (
+            values(size, value=(values[size],)) if isinstance(values[size], int) else values(size)
+        )
+        return call(function, shape, *ports.values(), dtype=_output_dtype(values))
+
+    return write
+
+
+def _arange(values: Values, ports: Ports) -> Expr:
+    ends = ("0", values("start")) if values["end"] is None else (values("start"), values("end"))
+    dtype = values.info.outputs[0].dtype.name if values.info.outputs[0] else "int64"
+    return call("torch.arange", *ends, values("step"), dtype=Hole(values.dtype(dtype), "dtype"))
+
+
+def _one_hot(values: Values, ports: Ports) -> Expr:
+    marks = template(
+        "F.one_hot({x}.long(), {depth}).movedim(-1, {axis}) > 0",
+        x=ports["indices"],
+        depth=values("depth"),
+        axis=values("axis"),
+    )
+    return call("torch.where", marks, ports.get("on_value", "1"), ports.get("off_value", "0"))
+
+
+def _conv2d(values: Values, ports: Ports) -> Expr:
+    x, weight, *bias = ports.values()
+    top, left, bottom, right = explicit_pads(values["padding"])
+    padding: dict[str, Expr] = {}
+    if values["pad_mode"] == "same":
+        steps = (values(name, value=pair(values[name])) for name in ("stride", "dilation"))
+        x = call("pad_same", x, (weight, ".shape[2:]"), *steps)
+    elif (top, left) == (bottom, right):
+        padding = {"padding": values("padding", (0, 0), (top, left))}
+    else:
+        x = call("F.pad", x, values("padding", value=(left, right, top, bottom)))
+    geometry = {name: values(name, 1) for name in ("stride", "dilation", "groups")}
+    return call("F.conv2d", x, weight, *bias, **padding, **geometry)
+
+
+def _layer_norm(values: Values, ports: Ports) -> Expr:
+    shape = values["normalized_shape"]
+    sizes = values("normalized_shape", value=(shape,) if isinstance(shape, int) else shape)
+    weights = (with_keyword(name, ports[name]) for name in ("weight", "bias") if name in ports)
+    return call("F.layer_norm", ports["input"], sizes, *weights, eps=values("eps", 1e-5))
+
+
+def _squeeze(values: Values, ports: Ports) -> Expr:
+    axes = () if values["axis"] in (None, ()) else (values("axis"),)
+    return call("torch.squeeze", *ports.values(), *axes)
+
+
+def _bias_add(values: Values, ports: Ports) -> Expr:
+    shape = as_tuple(["-1", *["1"] * (_input(values).rank - 2)])
+    return ports["input_x"], " + ", call((ports["bias"], ".reshape"), shape)
+
+
+def get_item(values: Values, ports: Ports) -> Expr:
+    """PyTorch has no slices that step backward, so such an axis is flipped first."""
+    x, items, rank = ports["input"], list(values["index"]), _input(values).rank
+    named = [item for item in items if item is not None]
+    for position, item in enumerate(items):
+        if isinstance(item, slice) and (item.step or 1) < 0:
+            before = [each for each in items[:position] if each is not None]
+            axis = len(before) + (rank - len(named) if Ellipsis in before else 0)
+            ends = (None if end is None else -1 - end for end in (item.start, item.stop))
+            x, items[position] = (x, f".flip({axis})"), slice(*ends, -item.step)
+    return x, values.subscript(tuple(items))
+
+
+_SAME_NAME = (
+    "Square Rsqrt Sqrt Abs Sign Exp Log Reciprocal Sin Cos Erf Floor Ceil Round Neg IsNan IsFinite "
+    "Where"
+)
+
+FUNCTIONS: dict[str, Writer] = {
+    **{name: _like(f"torch.{name.lower()}") for name in _SAME_NAME.split()},
+    **{
+        name: _like(f"F.{name.lower()}")
+        for name in ("Relu", "Relu6", "Prelu", "Silu", "HardSwish", "HardSigmoid", "Softplus")
+    },
+    "LeakyRelu": _like("F.leaky_relu", negative_slope=("alpha", 0.01)),
+    "Elu": _like("F.elu", alpha=("alpha", 1.0)),
+    "Gelu": _like("F.gelu", approximate=("approximate", "none")),
+    "SigmoidFunction": _like("torch.sigmoid"),
+    "TanhFunction": _like("torch.tanh"),
+    "SoftmaxFunction": _like("F.softmax", "axis"),
+    "LogSoftmaxFunction": _like("F.log_softmax", "axis"),
+    "ReduceSum": _reduction("torch.sum", "dim", "keepdim", dtype=lambda v: v("dtype", None)),
+    "ReduceMean": _reduction("torch.mean", "axis", "keep_dims"),
+    "ReduceProd": _product,
+    "ReduceMax": _reduction("torch.amax", "axis", "keepdims"),
+    "ReduceMin": _reduction("torch.amin", "axis", "keepdims"),
+    "ReduceAny": _reduction("torch.any", "axis", "keep_dims"),
+    "ReduceAll": _reduction("torch.all", "axis", "keep_dims"),
+    "Var": _spread("torch.var"),
+    "Std": _spread("torch.std"),
+    "Norm": _reduction(
+        "torch.linalg.vector_norm", "dim", "keepdim", ord=lambda v: v("ord", 2, v["ord"] or 2)
+    ),
+    "LogSumExp": _reduction("torch.logsumexp", "dim", "keepdim"),
+    "CumSum": _like("torch.cumsum", "axis", dtype=("dtype", None)),
+    "Argmax": _like("torch.argmax", dim=("dim", None), keepdim=("keepdim", False)),
+    "Argmin": _like("torch.argmin", dim=("axis", None), keepdim=("keepdims", False)),
+    "TopK": lambda v, ports: call(
+        "torch.topk",
+        *ports.values(),
+        v("k"),
+        dim=v("dim", -1, -1 if v["dim"] is None else v["dim"]),
+        largest=v("largest", True),
+    ),
+    "Cast": _written("{input}.to({dtype})"),
+    "StopGradient": _written("{value}.detach()"),
+    "Reshape": _like("torch.reshape", "shape"),
+    "FlattenFunction": _like("torch.flatten", start_dim=("start_dim", 0), end_dim=("end_dim", -1)),
+    "Squeeze": _squeeze,
+    "ExpandDims": _like("torch.unsqueeze", "axis"),
+    "Transpose": _like("torch.permute", "dims"),
+    "SwapAxes": _like("torch.swapaxes", "axis0", "axis1"),
+    "BroadcastTo": _written("{input}.expand({shape})"),
+    "Tile": _like("torch.tile", "dims"),
+    "Flip": _written("{input}.flip({dims})"),
+    "Concat": _like("torch.cat", dim=("axis", 0)),
+    "Stack": _like("torch.stack", dim=("axis", 0)),
+    "Split": _like("torch.split", "split_size_or_sections", dim=("axis", 0)),
+    "Chunk": _like("torch.chunk", "chunks", dim=("axis", 0)),
+    "Unstack": _like("torch.unbind", dim=("axis", 0)),
+    "MaskedFill": _like("torch.masked_fill"),
+    "Tril": _like("torch.tril", diagonal=("diagonal", 0)),
+    "Triu": _like("torch.triu", diagonal=("diagonal", 0)),
+    "Zeros": _filled("torch.zeros", "size"),
+    "Ones": _filled("torch.ones", "shape"),
+    "Full": _filled("torch.full", "size"),
+    "ZerosLike": _like("torch.zeros_like", dtype=("dtype", None)),
+    "OnesLike": _like("torch.ones_like", dtype=("dtype", None)),
+    "Arange": _arange,
+    "Eye": lambda v, _: call(
+        "torch.eye", v("n"), v("n" if v["m"] is None else "m"), dtype=_output_dtype(v)
+    ),
+    "GetItem": get_item,
+    "Gather": _like("take", "axis"),
+    "GatherElements": _written("torch.gather({input}, {dim}, {index}.long())"),
+    "GatherNd": _written("{input_x}[{indices}.long().unbind(-1)]"),
+    "OneHot": _one_hot,
+    "Maximum": _of_tensors("torch.maximum"),
+    "Minimum": _of_tensors("torch.minimum"),
+    "Clamp": _like("torch.clamp", min=("min", None), max=("max", None)),
+    "LogicalAnd": _of_tensors("torch.logical_and"),
+    "LogicalOr": _of_tensors("torch.logical_or"),
+    "LogicalNot": _like("torch.logical_not"),
+    "DenseFunction": _like("F.linear"),
+    "BiasAdd": _bias_add,
+    "Conv2dFunction": _conv2d,
+    "MaxPool2dFunction": _like(
+        "F.max_pool2d",
+        "kernel_size",
+        stride=("stride", None),
+        padding=("padding", 0),
+        dilation=("dilation", 1),
+        ceil_mode=("ceil_mode", False),
+    ),
+    "AvgPool2dFunction": _like(
+        "F.avg_pool2d",
+        "kernel_size",
+        "stride",
+        padding=("padding", 0),
+        ceil_mode=("ceil_mode", False),
+        count_include_pad=("count_include_pad", True),
+    ),
+    "AdaptiveAvgPool2dFunction": _like("F.adaptive_avg_pool2d", "output_size"),
+    "DropoutFunction": _like("F.dropout", "p", training=("training", True)),
+    "LayerNormFunction": _layer_norm,
+    "PadFunction": _like("F.pad", "padding", mode=("mode", "constant"), value=("value", None)),
+    "Interpolate": _like(
+        "F.interpolate",
+        size=("size", None),
+        scale_factor=("scale_factor", None),
+        mode=("mode", "nearest"),
+        align_corners=("align_corners", None),
+        recompute_scale_factor=("recompute_scale_factor", None),
+    ),
+    "PixelShuffleFunction": _like("F.pixel_shuffle", "upscale_factor"),
+}
+"""A function that Python has an operator for needs no entry."""

@@ -1,0 +1,202 @@
+"""PyTorch."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+import safetensors.numpy
+
+from cellcraft.codegen import recipe
+from cellcraft.codegen.syntax import Expr, Verbatim, as_lists, call
+from cellcraft.codegen.target import Locate, Target, Values, operator_call, positional_first
+from cellcraft.codegen.torch_definitions import DEFINITIONS
+from cellcraft.codegen.torch_functions import FUNCTIONS
+from cellcraft.codegen.torch_layers import LAYERS, SLOT_NAMES
+from cellcraft.design.document import Fixed
+from cellcraft.design.instances import NodeInfo
+from cellcraft.ops import initializers
+from cellcraft_kernel.errors import UnsupportedError
+from cellcraft_kernel.graph import Array
+
+_MODULE_ATTRIBUTES = (
+    "T_destination add_module apply bfloat16 buffers call_super_init children compile cpu cuda "
+    "double dump_patches eval extra_repr float forward get_buffer get_extra_state get_parameter "
+    "get_submodule half ipu load_state_dict modules mtia named_buffers named_children "
+    "named_modules named_parameters parameters register_buffer register_module register_parameter "
+    "requires_grad_ set_extra_state set_submodule share_memory state_dict to to_empty train "
+    "training type xpu zero_grad _modules _parameters _buffers"
+)
+_WEIGHTED = {
+    "Dense": "nn.Linear",
+    "Conv1d": "nn.Conv1d",
+    "Conv2d": "nn.Conv2d",
+    "Conv2dTranspose": "nn.ConvTranspose2d",
+}
+# The starting values that PyTorch gives these parameters by itself.
+_ITS_OWN_START = {
+    "gamma": "ones",
+    "beta": "zeros",
+    "moving_mean": "zeros",
+    "moving_variance": "ones",
+    "w": 0.25,
+}
+
+
+def _initialise(start: Any) -> str:
+    """The call of `nn.init` that does what an initializer does, with {} for the tensor."""
+    match initializers.NAMED[start] if isinstance(start, str) else start:
+        case initializers.Zero():
+            return "nn.init.zeros_({})"
+        case initializers.One():
+            return "nn.init.ones_({})"
+        case initializers.Constant(value) | (float() as value):
+            return f"nn.init.constant_({{}}, {value})"
+        case initializers.Normal(sigma, mean):
+            return f"nn.init.normal_({{}}, {mean}, {sigma})"
+        case initializers.TruncatedNormal(sigma, mean, a, b):
+            return f"nn.init.trunc_normal_({{}}, {mean}, {sigma}, {mean + a * sigma}, {mean + b * sigma})"
+        case initializers.Uniform(scale):
+            return f"nn.init.uniform_({{}}, {-scale}, {scale})"
+        case initializers.Orthogonal(gain):
+            return f"nn.init.orthogonal_({{}}, {gain})"
+        case initializers.XavierNormal(gain) as xavier:
+            return f"nn.init.xavier_{'uniform' if xavier.uniform else 'normal'}_({{}}, {gain})"
+        case he:
+            options = f', {he.negative_slope}, "{he.mode}", "{he.nonlinearity}"' * (
+                he != type(he)()
+            )
+            return f"nn.init.kaiming_{'uniform' if he.uniform else 'normal'}_({{}}{options})"
+
+
+class TorchTarget(Target):
+    base_class, method, weights_suffix = "nn.Module", "forward", "safetensors"
+    reserved = frozenset(_MODULE_ATTRIBUTES.split())
+    containers: ClassVar = {"sequential": "nn.Sequential", "list": "nn.ModuleList"}
+    definitions = DEFINITIONS
+    imports = (
+        ("import sys", "from collections import OrderedDict", "from pathlib import Path"),
+        (
+            "import numpy as np",
+            "import torch",
+            "import torch.nn.functional as F",
+            "from safetensors.torch import load_file",
+            "from torch import nn",
+        ),
+    )
+
+    def dtype(self, name: str) -> Verbatim:
+        return Verbatim(f"torch.{name}")
+
+    def layer(self, values: Values) -> Expr:
+        if values.info.type not in LAYERS:
+            raise UnsupportedError(f"{values.info} cannot go to PyTorch: it has no such layer.")
+        return LAYERS[values.info.type](values)
+
+    def tensor_member(self, name: str, values: Values) -> Expr:
+        if values.info.kind == "constant":
+            elements = values("value", value=as_lists(values["value"]))
+            made = call("torch.tensor", elements, dtype=values("dtype"))
+            return call("self.register_buffer", f'"{name}"', made, persistent="False")
+        empty = call("torch.empty", values("shape"), dtype=values("dtype", "float32"))
+        made = call("nn.Parameter", empty, requires_grad=values("requires_grad", True))
+        return f"self.{name} = ", made
+
+    def call_layer(self, values: Values, layer: str, ports: Mapping[str, Expr]) -> Expr:
+        if "seq_length" in ports:
+            raise UnsupportedError(
+                f"{values.info} cannot go to PyTorch with seq_length, which needs packed sequences."
+            )
+        made = call(layer, *positional_first(values.info, ports))
+        # Without the weights, attention gives (output,) here and (output, None) there.
+        is_short = values.info.inputs.get("need_weights") == (Fixed(False),)
+        return (made, "[:1]") if is_short else made
+
+    def call_function(self, values: Values, ports: Mapping[str, Expr]) -> Expr:
+        if values.info.type in FUNCTIONS:
+            return FUNCTIONS[values.info.type](values, ports)
+        if not values.info.node_type.operator:
+            raise UnsupportedError(f"{values.info} cannot go to PyTorch: it has no such function.")
+        return operator_call(values, ports)
+
+    def finish(self, root: NodeInfo, members: list[NodeInfo], locate: Locate) -> Iterator[str]:
+        """One loop starts most layers' weights, and a line each starts those that differ."""
+        starts = [
+            (info, slot, (info.resolved or {})[name])
+            for info in members
+            for name, attribute in info.node_type.attributes.items()
+            if (slot := attribute.initializes) in info.slots and slot is not None
+        ]
+        usual = {
+            slot: counted.most_common(1)[0][0]
+            for slot in ("weight", "bias")
+            if (
+                counted := Counter(s for i, own, s in starts if own == slot and i.type in _WEIGHTED)
+            )
+        }
+        if any("." in slot for info in members for slot in info.slots):
+            usual = {}  # The loop would also reach the Linear modules inside attention.
+        if usual:
+            kinds = sorted({_WEIGHTED[info.type] for info in members if info.type in _WEIGHTED})
+            whole = next((info for info in members[:1] if not info.node.name), None)
+            yield f"for module in {locate(whole) if whole else 'self'}.modules():"
+            yield f"    if isinstance(module, {' | '.join(kinds)}):"
+            yield f"        {_initialise(usual['weight']).format('module.weight')}"
+        if "bias" in usual:
+            yield "        if module.bias is not None:"
+            yield f"            {_initialise(usual['bias']).format('module.bias')}"
+        for info, slot, start in starts:
+            place = ".".join(filter(None, (locate(info), self.slot_name(info, slot))))
+            if start != (usual if info.type in _WEIGHTED else _ITS_OWN_START).get(slot):
+                yield _initialise(start).format(place)
+            # Without `affine`, gamma and beta exist here, and stay as they are.
+            if slot in ("gamma", "beta") and not info.slots[slot].trainable:
+                yield f"{place}.requires_grad = False"
+
+    def freeze(self, member: str) -> Iterator[str]:
+        yield f"{member}.requires_grad_(False)"
+
+    def slot_name(self, info: NodeInfo, slot: str) -> str:
+        return ".".join(SLOT_NAMES.get(part, part) for part in slot.split("."))
+
+    def convert(self, info: NodeInfo, slot: str, array: Array) -> Array:
+        return array[:, :, 0] if (info.type, slot) == ("Conv1d", "weight") else array
+
+    def write_weights(self, arrays: Mapping[str, Array], shared: Mapping[str, str]) -> bytes:
+        everything = {**arrays, **{name: arrays[owner] for name, owner in shared.items()}}
+        return safetensors.numpy.save({k: np.array(a, order="C") for k, a in everything.items()})
+
+    def loader(self, constructor: str, weights_file: str) -> str:
+        return f'''\
+def load(path=None):
+    """The network with its saved weights, in eval mode."""
+    net = {constructor}()
+    path = path or Path(__file__).with_name({weights_file})
+    net.load_state_dict(load_file(path))
+    return net.eval()'''
+
+    def training_script(self, settings: recipe.Recipe) -> str:
+        optimizer = recipe.OPTIMIZERS[settings.optimizer][1].format(rate=settings.learning_rate)
+        save = 'torch.save(network.state_dict(), "trained.pt")'
+        return f"""\
+def train(net, inputs, labels, epochs={settings.epochs}, batch_size={settings.batch_size}):
+    loss_fn = {recipe.LOSSES[settings.loss][1]}
+    weights = [weight for weight in net.parameters() if weight.requires_grad]
+    optimizer = {optimizer}
+    inputs = torch.as_tensor(inputs)
+    inputs = inputs.float() if inputs.is_floating_point() else inputs
+    labels = torch.as_tensor(labels).{"long" if settings.takes_classes else "float"}()
+    net.train()
+    for epoch in range(epochs):
+        losses = []
+        for rows in torch.randperm(len(inputs)).split(batch_size):
+            optimizer.zero_grad()
+            loss = loss_fn(net(inputs[rows]), labels[rows])
+            loss.backward()
+            optimizer.step()
+            losses.append(loss.item())
+        print(f"epoch {{epoch + 1}}: loss {{np.mean(losses):.4f}}")
+    net.eval()
+
+
+{recipe.MAIN.format(save=save)}"""
