@@ -28,6 +28,7 @@ from cellcraft_kernel.runtime.encryption import encrypt
 from cellcraft_kernel.runtime.loop import TrainLoop, as_callbacks
 from cellcraft_kernel.runtime.metrics import Metric, as_metrics
 from cellcraft_kernel.runtime.network import Network, TransferNetwork, check_input_count
+from cellcraft_kernel.runtime.ports import is_example
 from cellcraft_kernel.runtime.preprocessing import Transform
 from cellcraft_kernel.runtime.session import Session
 from cellcraft_kernel.runtime.stepwise import NodeCallback
@@ -59,8 +60,8 @@ class Model(TrainSession):
     """A network made ready to predict, train and save. docs/runtime.md lists all that it does.
 
     `network` is a Cell, a Design, another Model, or a `.cellcraft` file as a path or bytes. The
-    model works on that source's own Parameters, and follows edits to it. `inputs` declares a shape,
-    a TensorDesc or an example for each input; a Cell's are otherwise taken from each call.
+    model works on that source's own Parameters, and follows edits to it. `inputs` declares a shape
+    or a TensorDesc for each input, or gives examples. A Cell otherwise takes whatever suits it.
     """
 
     def __init__(
@@ -110,13 +111,16 @@ class Model(TrainSession):
         self._loop = TrainLoop(self, metrics, RunContext)
         if inputs is not None:
             self.resize(inputs)
+            if is_example(inputs):  # It counts as a call, and does not fix the batch size.
+                self._seen, self._resized = self._input_descs(), None
         if preprocess is not None:
             self.set_preprocess(preprocess)
         if train_cfg is not None:
             self._apply_train_cfg(train_cfg)
 
     def _take_inputs_of(self, other: Model) -> None:
-        self._resized, self._preprocessing = other._resized, dict(other._preprocessing)
+        self._resized, self._seen = other._resized, other._seen
+        self._preprocessing = dict(other._preprocessing)
 
     @classmethod
     def load(
@@ -135,6 +139,7 @@ class Model(TrainSession):
         parts = [part if isinstance(part, Model) else Model(part) for part in (backbone, head)]
         model = cls(TransferNetwork(parts[0]._network, parts[1]._network), *args, **options)
         model._resized = model._resized or parts[0]._resized
+        model._seen = model._seen or parts[0]._seen
         model._preprocessing = {**parts[0]._preprocessing, **model._preprocessing}
         model._loss = model._loss or parts[1]._loss
         model._updater = model._updater or parts[1]._updater

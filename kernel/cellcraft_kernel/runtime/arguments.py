@@ -45,6 +45,7 @@ def check_count(name: str, value: Any, minimum: int = 1, maximum: int = 2**63 - 
 
 
 def check_number(name: str, value: Any, minimum: float = 0, below: float = math.inf) -> float:
+    value = value.item() if getattr(value, "shape", None) == () else value
     if isinstance(value, bool) or not isinstance(value, Real):
         raise InvalidTypeError(f"{name} must be a number, not {value!r:.60}.")
     if not (minimum <= float(value) < below and math.isfinite(value)):

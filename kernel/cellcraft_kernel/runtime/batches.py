@@ -38,7 +38,7 @@ class Batches:
                 data.drop_remainder,
                 data.shuffle,
             )
-        elif batch_size or not isinstance(data, Iterable) or hasattr(data, "shape"):
+        elif batch_size or not _gives_batches(data):
             wanted = "" if batch_size else ", or an iterable of batches"
             raise InvalidTypeError(
                 f"The data must be a Dataset or a tuple of arrays (inputs, labels){wanted}, not "
@@ -80,3 +80,8 @@ class Batches:
         parts = batch.values() if isinstance(batch, Mapping) else batch
         parts = parts if isinstance(batch, Mapping | tuple | list) else [batch]
         return Chunk([as_array(part, "Each part of a batch") for part in parts])
+
+
+def _gives_batches(data: object) -> bool:
+    iterates_otherwise = isinstance(data, str | bytes | Mapping) or hasattr(data, "shape")
+    return isinstance(data, Iterable) and not iterates_otherwise

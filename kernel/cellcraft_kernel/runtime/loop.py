@@ -19,7 +19,7 @@ from cellcraft_kernel.runtime.arguments import check_count, converted
 from cellcraft_kernel.runtime.batches import Batches, Chunk
 from cellcraft_kernel.runtime.metrics import Loss, Metric, as_metrics
 from cellcraft_kernel.runtime.run_context import Callback, RunContext
-from cellcraft_kernel.runtime.stepwise import NodeCallback, RunStopped
+from cellcraft_kernel.runtime.stepwise import NodeCallback, RunStopped, is_false
 from cellcraft_kernel.runtime.train_session import TrainSession
 from cellcraft_kernel.runtime.training_steps import Position
 
@@ -164,7 +164,7 @@ class _Run:
 
     def call(self, name: str) -> None:
         for hook in self.hooks[name]:
-            if (answer := hook(self.context)) is not None and not answer:
+            if is_false(hook(self.context)):
                 self.context.request_stop()
 
     def epoch(self) -> bool:

@@ -67,7 +67,7 @@ def redeclared(
     """The inputs after a resize, from a dict of those that change, a list of all, or just one."""
     if not isinstance(given, Mapping):
         several = isinstance(given, list | tuple) and not all(
-            isinstance(size, int | np.integer | str | Symbolic) for size in given
+            isinstance(size, int | np.integer | str | Symbolic | None) for size in given
         )
         given = (
             dict(zip(names(len(given)), given, strict=True)) if several else {names(1)[0]: given}
@@ -78,6 +78,14 @@ def redeclared(
     return {n: _describe(given[n], former.get(n)) if n in given else former[n] for n in order}
 
 
+def is_example(given: Any) -> bool:
+    """Whether these inputs are given as values, and not as shapes."""
+    if isinstance(given, Mapping | list | tuple):
+        return all(map(is_example, given.values() if isinstance(given, Mapping) else given))
+    value = getattr(given, "value", None)
+    return value.has_array if isinstance(value, Value) else isinstance(given, np.ndarray)
+
+
 def _describe(given: Any, former: TensorDesc | None) -> TensorDesc:
     """The description of an example array, or of a shape in the dtype that was there before."""
     if isinstance(given, TensorDesc):
@@ -86,7 +94,8 @@ def _describe(given: Any, former: TensorDesc | None) -> TensorDesc:
         given = value.array if value.has_array else value.desc
         return _describe(given, former)
     if isinstance(given, tuple | list):
-        return TensorDesc(given, former.dtype if former else np.float32)
+        sizes = ["N" if n is None and not axis else n for axis, n in enumerate(given)]
+        return TensorDesc(sizes, former.dtype if former else np.float32)
     array = as_array(given, "An example input")
     return TensorDesc(array.shape, np.float32 if array.dtype == np.float64 else array.dtype)
 

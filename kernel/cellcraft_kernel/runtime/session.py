@@ -222,8 +222,9 @@ class Session:
 
         A run without inputs reads `inputs` as they then are, and `predict` fills `outputs`.
         """
-        sources = {name: shared_view(data, name, False) for name, data in (inputs or {}).items()}
-        targets = {name: shared_view(data, name, True) for name, data in (outputs or {}).items()}
+        given_inputs, given_outputs = (_by_name(g or {}, "tensor") for g in (inputs, outputs))
+        sources = {name: shared_view(data, name, False) for name, data in given_inputs.items()}
+        targets = {name: shared_view(data, name, True) for name, data in given_outputs.items()}
         ports = dict.fromkeys(self._bindable_names())
         for name in sources:
             look_up(ports, name, "input")

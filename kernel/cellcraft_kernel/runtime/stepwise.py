@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from cellcraft_kernel.devices.plan import Plan
-from cellcraft_kernel.errors import CellcraftError
+from cellcraft_kernel.errors import CellcraftError, InvalidTypeError
 from cellcraft_kernel.graph import Array, Builder, Graph, Node, Origin, Value, Weight, constant
 
 Step: TypeAlias = Callable[[Sequence[Value]], dict[str, Value]]
@@ -87,6 +87,9 @@ class WatchedPlan(Plan):
         self, graph: Graph, before: NodeCallback | None, after: NodeCallback | None
     ) -> None:
         super().__init__(graph)
+        for callback in (before, after):
+            if callback is not None and not callable(callback):
+                raise InvalidTypeError(f"A node callback is a function, not {callback!r:.60}.")
         self._before, self._after = before, after
 
     def run(self, inputs: Sequence[Array], seed: int = 0, step: int = 0) -> list[Array]:
@@ -138,7 +141,11 @@ def _execute(nodes: list[Node], values: dict[Value, Value]) -> None:
             values.update(zip(node.outputs, outputs, strict=True))
 
 
+def is_false(answer: object) -> bool:
+    """Whether a callback asked to stop. A lambda returns whatever its expression gives."""
+    return answer is False or answer is np.False_
+
+
 def _report(callback: NodeCallback | None, view: NodeView, moment: str) -> None:
-    answer = callback(view) if callback else None
-    if answer is not None and not answer:
+    if callback and is_false(callback(view)):
         raise RunStopped(f"A callback stopped the run {moment} {view.name or view.type}.")

@@ -190,6 +190,8 @@ class TrainingSteps(Session):
         return arrays - 1
 
     def _record(self, kind: str, arrays: list[Array]) -> Program:
+        if kind != PREDICT and not all(array.size for array in arrays):
+            raise InvalidValueError("The batch is empty.")
         program = super()._record(kind, arrays)
         if program.labels:
             self._last_batch = [*program.inputs.values(), program.labels]

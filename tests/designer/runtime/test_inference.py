@@ -101,6 +101,12 @@ def test_wrong_inputs_say_what_was_expected(inputs, error, message):
     assert isinstance(caught.value, cc.CellcraftError)
 
 
+@pytest.mark.parametrize("inputs", [X, [Tensor(X)], (None, 6), {"x": cc.TensorDesc(("N", 6))}])
+def test_each_way_to_give_the_inputs_leaves_the_batch_size_free(inputs):
+    model = small.model(inputs=inputs)
+    assert cc.Model.load(model.save()).predict(X[:2]).shape == model.predict(X[:2]).shape == (2, 3)
+
+
 def test_without_declared_inputs_the_layer_names_the_mismatch():
     with pytest.raises(cc.CellcraftError, match=r"fc1 \(Dense\) expects 6 input features"):
         small.model().predict(X[:, :4])
@@ -155,7 +161,8 @@ def test_node_callbacks_see_the_layers_unfused():
     np.testing.assert_allclose(result, model.predict(X), atol=1e-5)
 
 
-def test_a_node_callback_stops_the_run():
+def test_a_node_callback_stops_the_run_only_by_false():
+    assert small.model().predict(X, after=lambda node: node.outputs[0] * 0).shape == (5, 3)
     with pytest.raises(RunStopped, match="before relu"):
         small.model().predict(X, before=lambda node: node.name != "relu")
 

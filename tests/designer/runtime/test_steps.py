@@ -153,12 +153,21 @@ def test_transfer_learning_leaves_the_backbone_alone(from_files):
     assert [p.name for p in model.trainable_params()] == ["head.weight", "head.bias"]
 
 
+def test_the_parts_of_a_transfer_model_may_use_the_same_names():
+    seen = []
+    model = cc.Model.transfer(*[nn.SequentialCell([nn.Dense(6, 6)]) for _ in range(2)])
+    model.predict(X, after=lambda node: seen.append(node.name))
+    assert seen == ["backbone.0", "head.0"]
+
+
 def test_a_step_that_fails_or_is_stopped_changes_nothing():
     model, twin = (small.model(norm=True, dropout=0.5) for _ in range(2))
     with pytest.raises(IndexError, match="label 3, but the network has 3 outputs"):
         model.train_step(X, Y + 1)
     with pytest.raises(ValueError, match="expects labels of 64 for scores of 64×3, but got 5"):
         model.train_step(X, Y[:5])
+    with pytest.raises(ValueError, match="empty"):
+        model.train_step(X[:0], Y[:0])
     with pytest.raises(RunStopped):
         model.run_step(X, Y, after=lambda node: not node.backward)
     assert model.train_step(X, Y) == twin.train_step(X, Y)
