@@ -141,8 +141,8 @@ def _checked(
             difference, allowed = _compare(np.asarray(got), want)
             if difference > allowed:
                 raise FileError(
-                    f"{path.name} was not written: run in {checker}, its output {name} differs from "
-                    f"the design's by {difference:.2g}."
+                    f"{path.name} was not written: run in {checker}, its output {name} differs "
+                    f"from the design's by {difference:.2g}."
                 )
             largest = max(largest, difference)
     write_atomically(path, content)

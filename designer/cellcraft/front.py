@@ -11,7 +11,6 @@ import numpy as np
 
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.fitting import fit_problems
-from cellcraft.design.history import State
 from cellcraft.design.instances import NodeInfo
 from cellcraft.design.listing import Listing
 from cellcraft.design.problems import Problem
@@ -39,8 +38,6 @@ class Design(DesignEditor):
     It may be unfinished or wrong and still open, draw and save: see `problems`.
     """
 
-    file: DesignFile | None = None
-    """The file that it was opened from or last saved to."""
     _runner: tuple[Cell, Model] | None = None
 
     @classmethod
@@ -51,12 +48,6 @@ class Design(DesignEditor):
         design has what can be found without shapes, and a problem that asks for them.
         """
         return cls._of(trace(net, inputs))
-
-    @classmethod
-    def from_file(cls, file: DesignFile, weights: PathLike | None = None) -> Self:
-        design = cls._of(State(*file.read(weights)))
-        design.file = file
-        return design
 
     @classmethod
     def open(
@@ -104,7 +95,7 @@ class Design(DesignEditor):
                 self._runner = cell, Model(cell)
             model = self._runner[1]
         given = inputs if isinstance(inputs, Mapping) else dict.fromkeys(names[:1], inputs)
-        if given.keys() != set(names):
+        if set(given) != set(names):
             raise InvalidValueError(
                 f"{self.name} takes the inputs {names}, but got {list(given)}. Pass a dict that "
                 "has an array for each."

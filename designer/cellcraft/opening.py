@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from cellcraft.design import serialisation
 from cellcraft.design.editor import DesignEditor
@@ -15,10 +15,7 @@ from cellcraft.design.storage import DesignFile, read_weights
 from cellcraft.design.weights import WeightPool
 from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError
 
-if TYPE_CHECKING:
-    from cellcraft.front import Design
-
-D = TypeVar("D", bound="Design")
+D = TypeVar("D", bound=DesignEditor)
 PathLike = str | os.PathLike[str]
 
 

@@ -21,7 +21,8 @@ def last(x):
 SIMPLE = (
     "relu relu6 leaky_relu elu gelu silu sigmoid tanh hardswish hardsigmoid softplus softmax "
     "log_softmax sum mean amax amin var std norm argmax argmin stop_gradient flatten tril triu "
-    "zeros_like ones_like neg square abs sign exp sin cos erf floor ceil round isnan isfinite unstack"
+    "zeros_like ones_like neg square abs sign exp sin cos erf floor ceil round isnan "
+    "isfinite unstack"
 )
 FUNCTIONS = {
     **{name: getattr(ops, name) for name in SIMPLE.split()},

@@ -60,7 +60,7 @@ def test_an_export_that_differs_leaves_the_earlier_file(tmp_path, monkeypatch):
 
     monkeypatch.setitem(onnx_writer._ALWAYS, "Gemm", {"alpha": 2.0})
     (tmp_path / "net.onnx").write_bytes(b"earlier")
-    with pytest.raises(cc.CellcraftError, match="was not written.*differs"):
+    with pytest.raises(cc.CellcraftError, match=r"was not written.*differs"):
         designs.small("mlp").export(tmp_path / "net.onnx")
     assert (tmp_path / "net.onnx").read_bytes() == b"earlier"
 

@@ -75,7 +75,8 @@ class CellcraftTarget(Target):
         return call(layer, *positional_first(values.info, ports))
 
     def call_function(self, values: Values, ports: Mapping[str, Expr]) -> Expr:
-        node_type, arguments = values.info.node_type, []
+        node_type = values.info.node_type
+        arguments: list[Expr] = []
         if node_type.operator:
             return operator_call(values, ports)
         for name, parameter in inspect.signature(node_type.target).parameters.items():
@@ -146,6 +147,10 @@ class MindSporeTarget(CellcraftTarget):
     def attribute(self, values: Values, name: str) -> Expr:
         if name == "recompute_scale_factor" and values["scale_factor"] is not None:
             return "True"  # Without it, MindSpore refuses a scale_factor for images.
+        if name == "dtype" and values.info.type == "Full" and (desc := values.info.outputs[0]):
+            return values(name, value=desc.dtype.name)  # Its own default is int64.
+        if name == "alpha" and values.info.type in ("ELU", "Elu") and values[name] != 1:
+            raise UnsupportedError(f"{values.info} cannot go to MindSpore, whose alpha must be 1.")
         if name == "output_padding" and np.any(values[name]):
             raise UnsupportedError(
                 f"{values.info} cannot go to MindSpore, which fills an output_padding with zeros. "

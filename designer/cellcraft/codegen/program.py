@@ -125,7 +125,8 @@ class Program:
 
     def _head(self, code: str) -> str:
         """The imports and the definitions that the code uses."""
-        used, definitions = _names_in(code), []
+        used = _names_in(code)
+        definitions: list[str] = []
         for name, text in reversed(list(self._target.definitions.items())):
             if name in used:
                 definitions.insert(0, f"{text.strip()}\n\n\n")

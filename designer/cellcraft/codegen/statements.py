@@ -54,7 +54,8 @@ class Members:
             return f"{self.reach(info.parent, start)}[{self._positions[info.id]}]"
         if not info.node.name:
             return "net"
-        outer = "self" if info.parent in (None, start) else self.reach(info.parent, start)  # type: ignore[arg-type]
+        parent = info.parent
+        outer = "self" if parent is None or parent is start else self.reach(parent, start)
         return f"{outer}.{self.name(info)}"
 
     def path(self, info: NodeInfo) -> list[str]:

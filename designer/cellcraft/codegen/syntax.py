@@ -166,8 +166,8 @@ class Page:
         elif isinstance(expr, Group):
             self._break(expr, depth)
         elif isinstance(expr, tuple):
-            for index, part in enumerate(expr, 1):
-                self._add(part, depth, reserve if index == len(expr) else 0)
+            for index, piece in enumerate(expr, 1):
+                self._add(piece, depth, reserve if index == len(expr) else 0)
 
     def _break(self, group: Group, depth: int) -> None:
         self.lines[-1] += group.opening

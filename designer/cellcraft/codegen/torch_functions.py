@@ -146,8 +146,8 @@ def get_item(values: Values, ports: Ports) -> Expr:
         if isinstance(item, slice) and (item.step or 1) < 0:
             before = [each for each in items[:position] if each is not None]
             axis = len(before) + (rank - len(named) if Ellipsis in before else 0)
-            ends = (None if end is None else -1 - end for end in (item.start, item.stop))
-            x, items[position] = (x, f".flip({axis})"), slice(*ends, -item.step)
+            start, stop = (None if end is None else -1 - end for end in (item.start, item.stop))
+            x, items[position] = (x, f".flip({axis})"), slice(start, stop, -item.step)
     return x, values.subscript(tuple(items))
 
 

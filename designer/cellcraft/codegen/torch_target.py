@@ -55,18 +55,19 @@ def _initialise(start: Any) -> str:
         case initializers.Normal(sigma, mean):
             return f"nn.init.normal_({{}}, {mean}, {sigma})"
         case initializers.TruncatedNormal(sigma, mean, a, b):
-            return f"nn.init.trunc_normal_({{}}, {mean}, {sigma}, {mean + a * sigma}, {mean + b * sigma})"
+            return f"nn.init.trunc_normal_({{}}, {mean}, {sigma}, {a}, {b})"
         case initializers.Uniform(scale):
             return f"nn.init.uniform_({{}}, {-scale}, {scale})"
         case initializers.Orthogonal(gain):
             return f"nn.init.orthogonal_({{}}, {gain})"
         case initializers.XavierNormal(gain) as xavier:
             return f"nn.init.xavier_{'uniform' if xavier.uniform else 'normal'}_({{}}, {gain})"
-        case he:
+        case initializers.HeNormal() as he:
             options = f', {he.negative_slope}, "{he.mode}", "{he.nonlinearity}"' * (
                 he != type(he)()
             )
             return f"nn.init.kaiming_{'uniform' if he.uniform else 'normal'}_({{}}{options})"
+    raise UnsupportedError(f"PyTorch has no initializer like {start!r}.")
 
 
 class TorchTarget(Target):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 import math
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import MISSING, replace
@@ -17,6 +18,7 @@ from cellcraft.design.edits import attributes, copying, grouping, placing, shari
 from cellcraft.design.edits.placing import Where
 from cellcraft.design.history import State
 from cellcraft.design.problems import Problem, Review
+from cellcraft.design.storage import DesignFile
 from cellcraft.design.view import DesignView
 from cellcraft.design.weights import WeightPool
 from cellcraft.nn.cell import Cell
@@ -31,6 +33,9 @@ class DesignEditor(DesignView):
 
     A node is named by its address or its id. Edits that make a node return its id.
     """
+
+    file: DesignFile | None = None
+    """The file that it was opened from or last saved to."""
 
     def __init__(self, name: str = "Net") -> None:
         self._start(State(empty_document(check_name(name)), WeightPool()))
@@ -47,6 +52,12 @@ class DesignEditor(DesignView):
     def _of(cls, state: State) -> Self:
         design = cls.__new__(cls)
         design._start(state)
+        return design
+
+    @classmethod
+    def from_file(cls, file: DesignFile, weights: str | os.PathLike[str] | None = None) -> Self:
+        design = cls._of(State(*file.read(weights)))
+        design.file = file
         return design
 
     @classmethod

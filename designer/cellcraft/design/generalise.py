@@ -38,9 +38,11 @@ class Generaliser:
     def _structure(self, sketch: Sketch) -> str:
         """Everything about an instance but the attribute values that could be arguments."""
         nodes = [
-            (node.id, node.type, node.name, node.inputs, node.parent, node.reuses)
-            + (self._block_of[sketch.inner[node.id]] if node.id in sketch.inner else "",)
-            + (node.attributes if node.reuses else "",)
+            replace(
+                node,
+                attributes=node.attributes if node.reuses else {},
+                block=self._block_of[sketch.inner[node.id]] if node.id in sketch.inner else "",
+            )
             for node in sketch.block.walk()
         ]
         return repr((sketch.block.name, sketch.block.packing, nodes))

@@ -173,7 +173,7 @@ def _cost(graph: Graph) -> int:
 
 
 def _windows(graph: Graph) -> tuple[tuple[int, int], ...]:
-    windows = []
+    windows: list[Any] = []
     for node in graph.nodes:
         if node.operator.name in ("Conv", "MaxPool", "AveragePool"):
             attributes = node.operator.attributes

@@ -196,7 +196,7 @@ class Review:
             yield about(
                 info,
                 f"{before.address} and {info.address} are both linear with nothing between them, "
-                "so together they can learn no more than one layer. Put an activation between them.",
+                "so together they can learn no more than one. Put an activation between them.",
                 self._fix("Insert a ReLU", lambda: design.add("ReLU", before=info.id)),
             )
         if info is self._feeds_cross_entropy and info.probe.operators[-1:] == ["Softmax"]:

@@ -63,8 +63,8 @@ class DesignFile:
             if os.path.isfile(candidate):  # noqa: PTH113  (never raises, whatever the name)
                 return candidate
         warnings.warn(
-            f"{self.path.name} names the weights file {name}, which is missing, so its layers start "
-            "untrained.",
+            f"{self.path.name} names the weights file {name}, which is missing, so its layers "
+            "start untrained.",
             stacklevel=4,
         )
         return None

@@ -54,8 +54,8 @@ class Shapeless(Tensor):
     def __init__(self) -> None:
         self.value = Value(TensorDesc(()))
 
-    shape = property(lambda self: _BatchOnly())  # type: ignore[assignment]
-    ndim = property(lambda self: len(self.shape))  # type: ignore[assignment]
+    shape = property(lambda self: _BatchOnly())
+    ndim = property(lambda self: len(self.shape))
 
 
 def _fresh(item: Any) -> Any:
@@ -238,7 +238,8 @@ class Tracer:
         self, sketch: Sketch, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Any, dict[str, Any]]:
         """Run a block's `construct`. Returns its result, and the tensor at each of its Inputs."""
-        cell, frame, ports = sketch.cell, Frame(sketch), {}
+        cell, frame = sketch.cell, Frame(sketch)
+        ports: dict[str, Any] = {}
         assert cell is not None
         sketch.traced = True
 

@@ -145,7 +145,8 @@ def _run(cell: Cell, inputs: tuple[Any, ...], training: bool, forgiving: bool) -
 def _run_only_member(
     tracer: Tracer, sketch: Sketch, cell: Cell, inputs: tuple[Any, ...]
 ) -> dict[str, Any]:
-    frame, ports = Frame(sketch), {}
+    frame = Frame(sketch)
+    ports: dict[str, Any] = {}
     for tensor in (item for item in leaves(inputs) if isinstance(item, Tensor)):
         node = sketch.block.put(sketch.put(INPUT, "x"), len(ports))
         ports[node.name], frame.links[tensor.value] = tensor, Link(node.id)

@@ -171,7 +171,7 @@ class DesignView:
     def palette(self) -> list[NodeType]:
         """Everything that `add` accepts, the design's own blocks last."""
         blocks = self.document.blocks
-        own = {block.name: block for id, block in reversed(blocks.items()) if id != ROOT}
+        own = {block.name: block for id, block in list(blocks.items())[::-1] if id != ROOT}
         types = [block_type(blocks, block) for block in reversed(own.values())]
         return [*NODE_TYPES.values(), *STRUCTURAL.values(), *types]
 

@@ -130,7 +130,7 @@ class _Writer:
             raise UnsupportedError(
                 f"{node.origin} computes {kind} in eval mode too, and ONNX has no such operator."
             )
-        attributes = node.operator.attributes | _ALWAYS.get(kind, {})
+        attributes: dict[str, Any] = node.operator.attributes | _ALWAYS.get(kind, {})
         inputs = [self._name(value) for value in node.inputs]
         for key in _AS_INPUTS.get(kind, ()):
             given = attributes.pop(key) if key else None

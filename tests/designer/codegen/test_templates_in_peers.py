@@ -23,7 +23,8 @@ for name in json.load(open("names.json")):
     x, y = map(tensor, np.load(f"{{name}}_in.npz").values())
     output = array(net(x))
     step = trainer(net)
-    np.savez(f"{{name}}_out.npz", output, [float(step(x, y)) for _ in range(4)], array(evaluating(net)(x)))
+    losses = [float(step(x, y)) for _ in range(4)]
+    np.savez(f"{{name}}_out.npz", output, losses, array(evaluating(net)(x)))
 """
 SETUP = {
     "torch": f"""
@@ -92,7 +93,8 @@ def test_the_training_script_runs_from_the_command_line(peer, tmp_path):
     design.export(tmp_path / "net.py", target=peer, training=True)
     (inputs,) = designs.examples(design, 128)
     np.savez(tmp_path / "data.npz", inputs=inputs, labels=inputs[:, :3].argmax(1))
-    script = 'import runpy, sys\nsys.argv = ["net.py", "data.npz"]\nrunpy.run_path("net.py", run_name="__main__")'
+    script = 'import runpy, sys\nsys.argv[1:] = ["data.npz"]\n'
+    script += 'runpy.run_path("net.py", run_name="__main__")'
     printed = reference.run_in_peer(peer, script, tmp_path).splitlines()
     losses = [float(line.split()[-1]) for line in printed if line.startswith("epoch")]
     assert losses[-1] < losses[0] / 2
@@ -108,13 +110,15 @@ w = load_file({path!r})
 def unit(x, conv, bn, stride):
     kernel = w[conv + ".weight"]
     x = F.conv2d(x, kernel, None, stride, kernel.shape[-1] // 2)
-    return F.batch_norm(x, *(w[f"{{bn}}.{{k}}"] for k in ("running_mean", "running_var", "weight", "bias")))
+    parts = "running_mean", "running_var", "weight", "bias"
+    return F.batch_norm(x, *(w[f"{{bn}}.{{part}}"] for part in parts))
 x = F.max_pool2d(unit(torch.tensor(np.load("x.npy")), "conv1", "bn1", 2).relu(), 3, 2, 1)
 for stage in range(1, 5):
     for index in range(2):
         at, stride = f"layer{{stage}}.{{index}}.", 2 if stage > 1 and index == 0 else 1
         y = unit(unit(x, at + "conv1", at + "bn1", stride).relu(), at + "conv2", at + "bn2", 1)
-        x = (y + (unit(x, at + "downsample.0", at + "downsample.1", 2) if stride == 2 else x)).relu()
+        x = unit(x, at + "downsample.0", at + "downsample.1", 2) if stride == 2 else x
+        x = (x + y).relu()
 np.save("y.npy", F.linear(x.mean((2, 3)), w["fc.weight"], w["fc.bias"]).numpy())
 """
 

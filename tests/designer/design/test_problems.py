@@ -26,7 +26,8 @@ def test_a_wrong_size_is_reported_once_at_its_cause():
     design.set("x", shape=("N", 1, 28, 28))
     problem = only(design)
     assert problem.message == (
-        "fc1 (Dense) expects 400 input features, but flatten gives 256. Set fc1's in_channels to 256."
+        "fc1 (Dense) expects 400 input features, but flatten gives 256. "
+        "Set fc1's in_channels to 256."
     )
     with pytest.raises(cc.CellcraftError, match="fc1"):
         design.cell  # noqa: B018

@@ -1,5 +1,6 @@
 import inspect
 from collections import OrderedDict
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -49,7 +50,7 @@ def test_one_relu_called_four_times_is_one_member_and_four_nodes():
         "fc3",
         "output",
     ]
-    assert flow(design) == sorted(zip(route, route[1:], strict=False))
+    assert flow(design) == sorted(pairwise(route))
     assert design.tree().count("ReLU") == 1
 
 

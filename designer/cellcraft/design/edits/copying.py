@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 from cellcraft.design import serialisation
@@ -73,7 +74,7 @@ def copy(draft: Draft, places: list[Place]) -> str:
 
     clone(block, nodes, fragment, ids, literal)
     if block.in_sequence(places[0].node.parent):
-        for before, after in zip(places, places[1:], strict=False):
+        for before, after in pairwise(places):
             ports = draft.type_of(after).ports
             if ports and after.node.parent == before.node.parent:
                 wire = {ports[0].name: (Link(before.node_id),)}
@@ -88,7 +89,7 @@ def copy(draft: Draft, places: list[Place]) -> str:
 
 
 def paste(draft: Draft, text: str, where: placing.Where) -> list[Place]:
-    """Add the copied nodes. Cells pasted into a container, or one node next to another, are wired."""
+    """Add the copied nodes: as they were wired, or in a chain if `where` names a node."""
     try:
         copied = serialisation.from_text(text, "The pasted text")[0].blocks
     except FileError as error:

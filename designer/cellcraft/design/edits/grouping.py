@@ -125,8 +125,9 @@ def _make_block(draft: Draft, places: list[Place], name: str | None, index: int)
     for place in places:
         inner.put(replace(inner.nodes[place.node_id], name=place.node.name))
         placing.enter(draft, inside.beside(place.node), None, None)
+    incoming: list[Link] = []
+    outgoing: list[Link] = []
     if outer.in_sequence(parent):
-        incoming, outgoing = [], []
         _wire_as_chain(draft, inside)
     else:
         incoming, outgoing = _wire_boundary(draft, outer, inner)
