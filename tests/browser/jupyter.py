@@ -159,7 +159,8 @@ class Notebook:
         reply = self.page.evaluate(
             """async ([code, value]) => {
                 const request = {code, user_expressions: {value}, store_history: false};
-                return (await panel.sessionContext.session.kernel.requestExecute(request).done).content;
+                const {kernel} = panel.sessionContext.session;
+                return (await kernel.requestExecute(request).done).content;
             }""",
             [after, f"repr({expression})"],
         )
@@ -176,7 +177,9 @@ class Notebook:
 
     def use_theme(self, name):
         self.command("apputils:change-theme", theme=f"JupyterLab {name}")
-        self.page.wait_for_selector(f"body[data-jp-theme-name='JupyterLab {name}']")
+        expect(self.page.locator("body")).to_have_attribute(
+            "data-jp-theme-name", f"JupyterLab {name}"
+        )
         expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
 
     def close(self):

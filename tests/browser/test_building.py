@@ -132,7 +132,7 @@ def test_the_keyboard_alone_builds_a_shortcut_and_mends_it(show, notebook):
     canvas.press("?")
     expect(canvas.dialog).to_contain_text("Make a Cell")
     nameless = canvas.root.locator("button, input, select").evaluate_all(
-        "all => all.filter(e => !(e.ariaLabel || e.textContent || e.labels?.length)).map(e => e.outerHTML)"
+        "all => all.filter(e => !(e.ariaLabel || e.textContent || e.labels?.length))"
     )
     assert nameless == []
 

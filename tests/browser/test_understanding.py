@@ -1,5 +1,7 @@
 """Looking at a network: boxes, tabs, Find, and files."""
 
+import re
+
 from playwright.sync_api import expect
 
 import cellcraft as cc
@@ -12,7 +14,8 @@ from cellcraft import nn
 class Net(nn.Cell):
     def __init__(self):
         super().__init__()
-        self.stages = nn.CellList([nn.SequentialCell([nn.Dense(4, 4), nn.ReLU()]) for _ in range(2)])
+        stages = [nn.SequentialCell([nn.Dense(4, 4), nn.ReLU()]) for _ in range(2)]
+        self.stages = nn.CellList(stages)
 
     def construct(self, x):
         for stage in self.stages:
@@ -54,7 +57,7 @@ def test_tabs_follow_edits_and_selection_both_ways(show, notebook):
         panel = canvas.tab(tab)
         canvas.select("conv1")
         expect(panel.locator("[data-marked=true]").first).to_contain_text("conv1")
-        panel.locator(".cc-line", has_text="conv2").first.click()
+        panel.locator(".cc-line", has_text=re.compile("conv2")).first.click()
         canvas.expect_selected("conv2")
     notebook.execute("designer.design.rename('conv2', 'second')")
     expect(panel).to_contain_text("second")

@@ -205,3 +205,19 @@ def test_every_palette_entry_can_be_added_and_takes_back_what_its_fields_show(wa
 def test_typed_text_is_read_as_a_literal_and_never_run(text, value):
     assert fields.from_text(text) == value
     assert fields.from_text(fields.as_text(value)) == value
+
+
+def test_an_exposed_attribute_differs_between_instances(watch):
+    view = watch()
+    (block,) = view.ask("group", nodes=[view.add("Conv2d 4")], kind="block", name="Unit")["select"]
+    view.ask("expose", node="unit.conv2d", name="out_channels")
+    view.add("Unit 9", after=block)
+    assert [p.shape[:2] for p in view.design.parameters.values()] == [(4, 1), (9, 4)]
+    assert view.ask("inspect", node="unit.conv2d")["fields"][0]["origin"] == "argument"
+
+
+def test_a_layer_called_again_adds_no_parameters(watch):
+    view = watch()
+    view.ask("call_again", node=view.add("Dense 28"))
+    assert view.links == {"x>dense", "dense>dense#2", "dense#2>output"}
+    assert view.state["outline"]["parameters"] == 28 * 28 + 28

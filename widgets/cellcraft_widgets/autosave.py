@@ -1,6 +1,7 @@
 """Keeping a design in its file: the structure at once, and the weights in the background."""
 
 import atexit
+import contextlib
 import threading
 from pathlib import Path
 from typing import Literal
@@ -43,6 +44,7 @@ class Autosave:
         self._source: Design | None = None
         self._trouble: CellcraftError | None = None
         self._notice = ""
+        self._saved_versions: object = None
         self._lock = threading.RLock()
         self._released = threading.Event()
         self._publish()
@@ -51,10 +53,12 @@ class Autosave:
         """Save to `file` from now on. `overruled` is a source that was set aside for the file."""
         self.close()
         self._file, self._source = file, overruled
+        self._design.file = file
         if overruled is not None:
             self._notice = f"This is the design saved in {file.path.name}, not the cell's source."
         _keepers[file.path.resolve()] = self
-        # Opening a file is no reason to rewrite it.
+        # Opening a file is no reason to rewrite it, unless its layers had no weights yet.
+        self._saved_versions = self._versions() if file.weights_path.exists() else None
         if not file.path.exists():
             self._write("save")
         self._publish()
@@ -75,7 +79,13 @@ class Autosave:
         self._write("save_structure")
 
     def save_weights(self) -> None:
-        self._write("save_weights")
+        if self._file is not None and (now := self._versions()) != self._saved_versions:
+            self._write("save_weights")
+            self._saved_versions = None if self._trouble else now
+
+    def _versions(self) -> object:
+        held = self._design.held_weights().items()
+        return [(key, name, each.value, each.value.version) for key, (name, each) in held]
 
     def _write(self, part: Literal["save", "save_structure", "save_weights"]) -> None:
         if (file := self._file) is None:
@@ -94,10 +104,12 @@ class Autosave:
         """Python can change weights without an edit. They are saved once they have come to rest."""
         seen = None
         while not released.wait(WATCH_SECONDS):
-            held = self._design.held_weights().values()
-            before, seen = seen, [(id(each.value), each.value.version) for _, each in held]
+            before, seen = seen, self._versions()
             if before == seen:
                 self.save_weights()
+            with contextlib.suppress(FileError):
+                if self._file and (self._trouble or self._file.changed_elsewhere()):
+                    self.save()  # It is refused, which tells the user, or the trouble is over.
 
     def _publish(self) -> None:
         with self._lock:
@@ -137,7 +149,8 @@ class Autosave:
             # A DesignFile that has read the other version would let the watcher save over it.
             fresh = DesignFile(self._file.path)
             self._design.replace(Design.from_file(fresh))
-            self._file, self._trouble = fresh, None
+            self._file = self._design.file = fresh
+            self._trouble = None
         elif choice in ("mine", "retry") and self._file:
             self._file.save(self._design, overwrite=choice == "mine")
             self._trouble = None

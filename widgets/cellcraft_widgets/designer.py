@@ -57,5 +57,5 @@ class Designer(anywidget.AnyWidget):
 
     def _ipython_display_(self) -> None:
         if bundle := self._repr_mimebundle_():
-            display(bundle[0], metadata=bundle[1], raw=True)
+            display(bundle[0], metadata=bundle[1], raw=True)  # type: ignore[no-untyped-call]
         self._still.display()

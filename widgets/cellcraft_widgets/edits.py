@@ -134,6 +134,15 @@ class Edits:
             self._design.set(node, **{name: text})  # Refused, with the name that was meant.
 
     @action
+    def expose(self, node: str, name: str) -> None:
+        self._design.expose(node, name)
+
+    @action
+    def call_again(self, node: str) -> Outcome:
+        info = self._design.node(node)
+        return self._selecting([self._design.call_again((info.reuses or info).id, after=node)])
+
+    @action
     def rename(self, node: str, name: str) -> None:
         self._design.rename(node, name.strip())
 

@@ -79,10 +79,11 @@ def describe(attribute: Attribute, value: Any, origin: str, label: str | None = 
         "origin": origin,
         "common": attribute.common or attribute.default is MISSING,
         "resettable": origin == "set" and has_fallback,
+        "exposable": False,
     }
 
 
 def class_name(name: str) -> Json:
     field = {"name": CLASS_NAME, "label": "Class name", "help": "What the class is called in code."}
     field |= {"control": "text", "text": name, "origin": "set"}
-    return {**field, "options": [], "common": True, "resettable": False}
+    return {**field, "options": [], "common": True, "resettable": False, "exposable": False}

@@ -2,6 +2,7 @@
 
 import math
 
+from cellcraft.design.document import ROOT, Argument
 from cellcraft.design.draft import check_name
 from cellcraft.design.instances import NodeInfo
 from cellcraft.design.listing import Listing
@@ -113,7 +114,10 @@ def _attribute_fields(info: NodeInfo) -> list[Json]:
         value = (info.resolved or {}).get(name, attribute.default)
         if name in info.attributes:
             origin, value = "set", info.attributes[name]
-        described.append(fields.describe(attribute, value, origin))
+        if isinstance(info.node.attributes.get(name), Argument):
+            origin = "argument"
+        exposable = info.block.id != ROOT and origin in ("set", "default")
+        described.append(fields.describe(attribute, value, origin) | {"exposable": exposable})
     return described
 
 

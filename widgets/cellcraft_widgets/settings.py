@@ -4,20 +4,21 @@ from dataclasses import replace
 from typing import Any
 
 from cellcraft.catalogue import Attribute
-from cellcraft.catalogue.kinds import Choice, Flag, Integer, Number
+from cellcraft.catalogue.kinds import Choice, Flag, Integer
+from cellcraft.codegen.recipe import SETTINGS
 from cellcraft.design.editor import DesignEditor
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_widgets import fields
 from cellcraft_widgets.protocol import Json
 
+_NARROWER = {
+    "loss": Choice("CrossEntropyLoss", "MSELoss"),
+    "optimizer": Choice("Adam", "Momentum", "SGD"),
+    "epochs": Integer(1, 10_000),
+}
 TRAINING = {
-    "loss": Attribute(
-        Choice("CrossEntropyLoss", "MSELoss"), "What training makes small.", "CrossEntropyLoss"
-    ),
-    "optimizer": Attribute(Choice("Adam", "Momentum", "SGD"), "How weights are stepped.", "Adam"),
-    "learning_rate": Attribute(Number(0, 10), "The size of each step.", 0.002),
-    "batch_size": Attribute(Integer(1, 10_000), "How many images each step looks at.", 32),
-    "epochs": Attribute(Integer(1, 10_000), "How many times to go through the images.", 5),
+    name: replace(attribute, kind=_NARROWER.get(name, attribute.kind))
+    for name, attribute in SETTINGS.items()
 }
 TEACHING = {"fixes": Attribute(Flag(), "Whether problems offer one-click fixes.", True)}
 

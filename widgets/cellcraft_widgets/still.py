@@ -2,6 +2,7 @@
 
 import base64
 import threading
+from typing import Any
 
 from IPython.display import DisplayHandle
 
@@ -15,7 +16,7 @@ class StillPicture:
 
     def __init__(self, design: Design) -> None:
         self._design = design
-        self._handle = DisplayHandle()
+        self._handle: Any = DisplayHandle()  # type: ignore[no-untyped-call]
         self._is_shown = False
         self._timer: threading.Timer | None = None
         self._unsubscribe = design.subscribe(self._redraw_later)

@@ -48,7 +48,8 @@ class Trainer:
     def __init__(self, design: Design, state: SharedState, on_end: Callable[[], None]) -> None:
         self._design, self._state, self._on_end = design, state, on_end
         self._run: _Run | None = None
-        self._refused = False
+        self.obstacles: list[Problem] = []
+        """Why Train was last refused."""
         self._show("idle", INVITATION)
 
     def _show(self, phase: str, message: str, problems: Sequence[Problem] = ()) -> None:
@@ -60,7 +61,7 @@ class Trainer:
     def _is_running(self) -> bool:
         return self._run is not None and not self._run.is_over
 
-    def obstacles(self) -> list[Problem]:
+    def _find_obstacles(self) -> list[Problem]:
         """What keeps the network from training. A misfit comes first, since it causes errors."""
         samples = data.fashion_mnist()[0]
         design = self._design
@@ -74,15 +75,14 @@ class Trainer:
 
     def review(self) -> None:
         """After an edit, bring a refusal up to date."""
-        if self._refused and not self._refuse():
+        if self.obstacles and not self._refuse():
             self._show("idle", "The network fits the data now. Press Train.")
 
     def _refuse(self) -> bool:
-        obstacles = self.obstacles()
-        self._refused = bool(obstacles)
+        self.obstacles = obstacles = self._find_obstacles()
         if obstacles:
             self._show("refused", "This network cannot train on Fashion-MNIST yet.", obstacles)
-        return self._refused
+        return bool(obstacles)
 
     @action
     def train(self) -> None:

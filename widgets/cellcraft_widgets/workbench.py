@@ -144,10 +144,8 @@ class Workbench:
         """A fix is named by its words, so that a click on a stale list cannot apply another."""
         if not settings.offers_fixes(self.design):
             raise InvalidValueError("Fixes are turned off for this design.")
-        for problems in (lambda: self.design.problems, self._trainer.obstacles):
-            for fix in (
-                fix for each in problems() if each.message == message for fix in each.fixes
-            ):
-                if fix.label == label:
+        for problem in (*self.design.problems, *self._trainer.obstacles):
+            for fix in problem.fixes:
+                if (problem.message, fix.label) == (message, label):
                     return fix.apply()
         raise InvalidValueError("That problem is no longer there.")

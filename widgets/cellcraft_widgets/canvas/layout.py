@@ -13,6 +13,8 @@ Box: TypeAlias = tuple[float, float, float, float]
 GAP_DOWN = 32
 HEADER = 34
 PADDING = 14
+FOOTER = 26
+"""Under the last member of a frame: room for the shape on the wire that leaves it."""
 LANE = 18
 MOST_LANES = 4
 BAND = 256
@@ -92,7 +94,7 @@ def _arrange(container: Tile, bounded: bool = True) -> None:
         for position, x in row:
             tile = tiles[position]
             tile.x, tile.y, tallest = x, top, max(tallest, tile.height)
-        top += PADDING * max((sum(spans[f][1] == number for f in fs) for fs in around), default=0)
+        top += FOOTER * max((sum(spans[f][1] == number for f in fs) for fs in around), default=0)
         top += tallest + GAP_DOWN
 
     for tile in container.children:
@@ -114,7 +116,7 @@ def _wrap(frame: Tile) -> None:
     right = max(tile.x + tile.width / 2 for tile in frame.children)
     frame.x, frame.width = (left + right) / 2, right - left + 2 * PADDING
     frame.y = min(tile.y for tile in frame.children) - HEADER
-    frame.height = max(tile.y + tile.height for tile in frame.children) + PADDING - frame.y
+    frame.height = max(tile.y + tile.height for tile in frame.children) + FOOTER - frame.y
 
 
 def _shift(tile: Tile, across: float, down: float) -> None:

@@ -1,4 +1,4 @@
-"""The part of a design that is in view: which containers are open, and which one is stepped into."""
+"""The part of a design that is in view: the open containers, and the one stepped into."""
 
 from dataclasses import dataclass, field
 
@@ -13,7 +13,7 @@ from cellcraft_widgets.canvas.cards import CONTAINERS, TERMINALS, Socket
 from cellcraft_widgets.canvas.layout import Layout, Tile, lay_out
 from cellcraft_widgets.protocol import Json, Outcome, action
 
-OPENED_AT_ONCE = 60
+OPENED_AT_ONCE = 24
 """Containers that nobody has folded yet open, level by level, while they add at most this many."""
 
 

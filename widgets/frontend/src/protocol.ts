@@ -54,9 +54,11 @@ export type Field = {
   control: "text" | "number" | "flag" | "choice";
   options: string[];
   text: string;
-  origin: "set" | "default" | "follows";
+  origin: "set" | "default" | "follows" | "argument";
   common: boolean;
   resettable: boolean;
+  /** Whether it is the same in every instance of a block, and could be an argument instead. */
+  exposable: boolean;
 };
 
 export type Details = { id: string; help: string; fields: Field[]; facts: [string, string][] };
@@ -137,6 +139,8 @@ export type Edits = {
   remove: { nodes: string[]; wires: string[] };
   connect: { source: string; output: number; target: string; port: number | null };
   assign: { node: string; name: string; text: string | null };
+  expose: { node: string; name: string };
+  call_again: { node: string };
   rename: { node: string; name: string };
   group: { nodes: string[]; kind: ContainerKind; name: string };
   ungroup: { node: string };

@@ -134,6 +134,9 @@ export function Canvas() {
         </ViewportPortal>
       </ReactFlow>
       {empty ? <Welcome /> : <Minimap />}
+      <p className="cc-spoken" aria-live="polite">
+        {selection.length > 1 ? `${selection.length} nodes` : cards[selection[0] ?? ""]?.address}
+      </p>
       <div className="cc-zoom">
         <CommandButton id="zoomIn" />
         <CommandButton id="zoomOut" />

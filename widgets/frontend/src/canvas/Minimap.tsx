@@ -1,8 +1,9 @@
 import { useViewportStore } from "@xyflow/react";
 import { type PointerEvent, useEffect, useMemo, useRef } from "react";
 import { useEditor, useView } from "../editor/editor";
+import type { Point } from "../protocol";
 import { familyColour } from "./families";
-import { bounds } from "./geometry";
+import { bounds, contains } from "./geometry";
 
 const [WIDTH, HEIGHT, MARGIN] = [72, 128, 6];
 
@@ -21,7 +22,11 @@ export function Minimap() {
     const scaleX = Math.min(0.12, (WIDTH - 2 * MARGIN) / across);
     const scaleY = Math.min(0.25, (HEIGHT - 2 * MARGIN) / down);
     const left = x + across / 2 - WIDTH / 2 / scaleX;
-    return { scaleX, scaleY, left, top: y + down / 2 - HEIGHT / 2 / scaleY };
+    const corners: Point[] = [
+      [x, y],
+      [x + across, y + down],
+    ];
+    return { scaleX, scaleY, left, top: y + down / 2 - HEIGHT / 2 / scaleY, corners };
   }, [boxes]);
 
   useEffect(() => {
@@ -49,6 +54,9 @@ export function Minimap() {
     ]);
   };
   const [x, y, zoom] = transform;
+  const seesAll = map.corners.every((corner) =>
+    contains([-x / zoom, -y / zoom, width / zoom, height / zoom], corner),
+  );
   const sight = {
     left: (-x / zoom - map.left) * map.scaleX,
     top: (-y / zoom - map.top) * map.scaleY,
@@ -60,6 +68,7 @@ export function Minimap() {
       className="cc-minimap"
       role="img"
       aria-label="Minimap"
+      hidden={seesAll}
       style={{ width: WIDTH, height: HEIGHT }}
       onPointerDown={pan}
       onPointerMove={pan}

@@ -12,7 +12,10 @@ function labelTransform(points: Point[]) {
   const middle = (from[1] + to[1]) / 2;
   return points.length === 6 && drop([from, to]) > 90
     ? { transform: `translate(${from[0] + 9} ${middle}) rotate(90)`, textAnchor: "middle" as const }
-    : { transform: `translate(${from[0] - 9} ${middle - 1})`, textAnchor: "end" as const };
+    : {
+        transform: `translate(${from[0] - 9} ${Math.min(middle - 1, from[1] + 15)})`,
+        textAnchor: "end" as const,
+      };
 }
 
 export const WireEdge = memo(({ id, data }: EdgeProps<FlowEdge>) => {

@@ -51,13 +51,14 @@ function freeLane(blocking: Box[], from: number, to: number) {
   return [from, to].find(isFree) ?? merged.flat().reduce((a, b) => (detour(b) < detour(a) ? b : a));
 }
 
-function route([sx, sy]: Point, [tx, ty]: Point, blocking: Box[]): Point[] {
+function route([sx, sy]: Point, [tx, ty]: Point, port: number, blocking: Box[]): Point[] {
   const lane = freeLane(blocking, sx, tx);
   const across = (x: number, y: number) => {
     const line: Box = [Math.min(x, lane), y - 2, Math.abs(x - lane), 4];
     return blocking.find((box) => overlaps(box, line));
   };
-  let [upper, lower] = [sy + STUB, ty - STUB];
+  // Wires that enter one node turn at different heights, so that they can be told apart.
+  let [upper, lower] = [sy + STUB, ty - STUB - 5 * (port % 3)];
   // A taller neighbour is passed below, and one that starts higher is passed above.
   for (let box = across(sx, upper); box && box[1] + box[3] < lower; box = across(sx, upper)) {
     upper = box[1] + box[3] + STUB;
@@ -95,7 +96,12 @@ export function routeWires(cards: Cards, boxes: Boxes, wires: Record<string, Wir
     const enclosing = [wire.source, wire.target].flatMap((end) => lineage(cards, end).slice(1));
     const top = Math.min(start[1], end[1] - STUB) + 1;
     const bottom = Math.max(start[1] + STUB, end[1]) - 1;
-    const points = route(start, end, obstacles.between(top, bottom, [signal, ...enclosing]));
+    const points = route(
+      start,
+      end,
+      wire.port,
+      obstacles.between(top, bottom, [signal, ...enclosing]),
+    );
     routes.set(id, { points, box: around(points, 1) });
     if (points.length === 6) {
       const [x, y, , height] = around(points.slice(2, 4));

@@ -202,6 +202,15 @@ const STRUCTURE = {
     obstacle: needsNode,
     run: (editor) => prompts.repeat(editor, first(editor)),
   },
+  callAgain: {
+    label: "Call again",
+    icon: icons.IterationCw,
+    keys: ["Alt+K"],
+    obstacle: needsOne("layer or Cell", ({ kind }) =>
+      ["layer", "block", "sequential", "reuse"].includes(kind),
+    ),
+    run: (editor) => editor.edit("call_again", { node: first(editor).id }),
+  },
   moveInto: {
     label: "Move into",
     icon: icons.FolderInput,

@@ -44,7 +44,7 @@ export class Connection {
       if (message.type === "patch") this.receivePatch(message);
       else this.receiveReply(message, buffers);
     });
-    watchKernel(model, signal, { lost: () => this.lose(), reconnected: () => this.synchronise() });
+    watchKernel(model, signal, { lost: () => this.lose(), reconnected: () => this.catchUp() });
   }
 
   /** Ask for the whole state: when the view mounts, and whenever it may have missed a patch. */
@@ -67,10 +67,15 @@ export class Connection {
     });
   }
 
+  /** This fails only once the kernel is gone, which the view says already. */
+  private catchUp() {
+    if (this.known) this.synchronise().catch(() => {});
+  }
+
   private receivePatch(patch: Patch) {
     if (!this.known || patch.serial > this.known.serial + 1) {
       this.early.push(patch);
-      if (this.known) this.synchronise();
+      this.catchUp();
     } else if (patch.serial > this.known.serial) {
       this.known = { serial: patch.serial, state: patched(this.known.state, patch) };
       this.onState(this.known.state);

@@ -3,7 +3,7 @@ import { TABS, toggleTab } from "../panels/Drawer";
 import type { Point } from "../protocol";
 import { COMMANDS, perform } from "./commands";
 import type { Editor } from "./editor";
-import { step } from "./navigation";
+import { shift, step } from "./navigation";
 import { pickEntry } from "./prompts";
 
 const ARROWS: Record<string, Point> = {
@@ -44,6 +44,7 @@ function actionFor(editor: Editor, event: KeyboardEvent): (() => void) | undefin
   const command = Object.values(COMMANDS).find((each) => each.keys.includes(keys));
   if (command) return () => perform(editor, command);
   const arrow = ARROWS[event.key];
+  if (arrow && keys === `Ctrl+${event.key}`) return () => editor.inTurn(() => shift(editor, arrow));
   if (arrow && !isChord) return () => editor.soon(() => step(editor, arrow, event.shiftKey));
   if (/^\p{L}$/u.test(event.key) && !isChord) return () => pickEntry(editor, { typed: event.key });
 }

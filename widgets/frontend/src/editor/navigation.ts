@@ -1,5 +1,5 @@
 import { lineage, topCentre } from "../canvas/geometry";
-import type { Point } from "../protocol";
+import type { Box, Point } from "../protocol";
 import type { Editor } from "./editor";
 
 /** Select the nearest node in a direction, or add it to the selection. */
@@ -26,6 +26,18 @@ export function step(editor: Editor, [dx, dy]: Point, extend: boolean) {
       selection.at(-2) === id ? selection.slice(0, -1) : [...new Set([...selection, id])],
     );
   editor.camera.reveal(id);
+}
+
+const SHIFT = 20;
+
+/** Move the selected nodes a little, as a drag would. */
+export function shift(editor: Editor, [dx, dy]: Point) {
+  const points: Record<string, Point> = {};
+  for (const { id } of editor.selected) {
+    const [x, y] = topCentre(editor.shared.boxes[id] as Box);
+    points[id] = [x + SHIFT * dx, y + SHIFT * dy];
+  }
+  return editor.edit("place", { points });
 }
 
 /** Select a node wherever it is, opening the containers around it if need be. */

@@ -6,7 +6,6 @@ export function searchEntries(entries: Entry[], query: string) {
   if (!wanted) return entries;
   const rank = ({ name, family, help }: Entry) =>
     [
-      name === query.trim(),
       name.toLowerCase() === wanted,
       name.toLowerCase().startsWith(wanted),
       name.toLowerCase().includes(wanted),

@@ -8,6 +8,7 @@ export function Help() {
     "Add a node": "type its name",
     "Select a neighbour": "arrows",
     "Select more": "Shift+arrows",
+    "Move a node": "Ctrl+arrows",
     "Select an area": "Shift+drag",
     Zoom: "Ctrl+wheel",
     "Open a tab": `Alt+1…${Object.keys(TABS).length}`,

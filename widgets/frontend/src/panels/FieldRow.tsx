@@ -1,9 +1,10 @@
-import { RotateCcw } from "lucide-react";
+import { RotateCcw, Variable } from "lucide-react";
 import { useEffect, useId, useState } from "react";
 import { useEditor } from "../editor/editor";
 import type { Field } from "../protocol";
 
 const CHECK_AFTER_MS = 150;
+const ORIGINS = { set: "", default: "", follows: "from its input", argument: "for this instance" };
 
 /** One attribute of a node or, where `node` is empty, of the design as a whole. */
 export function FieldRow({ node, field }: { node: string; field: Field }) {
@@ -17,7 +18,8 @@ export function FieldRow({ node, field }: { node: string; field: Field }) {
   // biome-ignore lint/correctness/useExhaustiveDependencies: Python's new value ends the draft
   useEffect(() => setDraft(null), [field.text, field.origin]);
   useEffect(() => {
-    if (!draft) return setRefusal("");
+    setRefusal("");
+    if (!draft) return;
     let current = true;
     const check = () =>
       editor.ask("check", { node, name, text: draft }).then(
@@ -86,23 +88,39 @@ export function FieldRow({ node, field }: { node: string; field: Field }) {
           }}
         />
       )}
-      {field.resettable && (
-        <button
-          type="button"
-          className="cc-icon"
-          tabIndex={-1}
-          aria-label={`Reset ${field.label}`}
-          title="Back to the default (or empty the field)"
-          onClick={() => {
-            editor.focus();
-            commit(null);
-          }}
-        >
-          <RotateCcw />
-        </button>
-      )}
+      <span className="cc-field-actions">
+        {field.exposable && (
+          <button
+            type="button"
+            className="cc-icon"
+            aria-label={`Let each instance choose its ${field.label}`}
+            title="Make it an argument of the block, so that each instance has its own"
+            onClick={() => {
+              editor.focus();
+              editor.send("expose", { node, name });
+            }}
+          >
+            <Variable />
+          </button>
+        )}
+        {field.resettable && (
+          <button
+            type="button"
+            className="cc-icon"
+            tabIndex={-1}
+            aria-label={`Reset ${field.label}`}
+            title="Back to the default (or empty the field)"
+            onClick={() => {
+              editor.focus();
+              commit(null);
+            }}
+          >
+            <RotateCcw />
+          </button>
+        )}
+      </span>
       <small id={`${id}-note`} className={refusal ? "cc-refusal" : undefined}>
-        {refusal || (field.origin === "follows" && draft === null && "from its input")}
+        {refusal || (draft === null && ORIGINS[field.origin])}
       </small>
     </div>
   );
