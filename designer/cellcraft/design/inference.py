@@ -229,6 +229,9 @@ class Inference:
         unknown = tuple(Signal(info, index) for index in range(len(info.node_type.outputs)))
         lead = inputs.get(info.ports[0].name, (None,))[0] if info.ports else None
         first = lead if isinstance(lead, Signal) else None
+        only_numbers = all(isinstance(s, Fixed) for sources in inputs.values() for s in sources)
+        if isinstance(lead, Fixed) and (info.is_cell or (only_numbers and info.node_type.operator)):
+            self._fault(shown, f"{info} needs a tensor, and not the number {lead.value}.")
         try:
             if info.resolved is None:
                 info.resolved = _resolve(info, first.desc if first else None)

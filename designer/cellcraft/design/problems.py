@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
+from cellcraft.design.cells import is_buildable
 from cellcraft.design.document import Document
 from cellcraft.design.inference import Fault, Inference
 from cellcraft.design.instances import NodeInfo, Signal
@@ -102,7 +103,7 @@ class Review:
             fixes += [*self._projection(info), *self._padding(info)]
         # Dropping an unusable member from a CellList would renumber the ones after it.
         holder = info.parent
-        is_listed = holder is not None and holder.kind == "list" and info.resolved is None
+        is_listed = holder is not None and holder.kind == "list" and not is_buildable(info)
         fatal = (
             info.live or (info.kind == "input" and holder is None) or (is_listed and info.is_cell)
         )

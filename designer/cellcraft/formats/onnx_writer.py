@@ -140,6 +140,8 @@ class _Writer:
                 inputs.append(self._constant(np.asarray(given).astype(node.inputs[0].dtype)))
             else:
                 inputs.append(self._integers((given,) if key == "k" else given))
+        if kind == "GatherND":
+            inputs[1] = self._emit("Cast", inputs[1], to=onnx.TensorProto.INT64)
         if kind == "Cast":
             attributes["to"] = helper.np_dtype_to_tensor_dtype(np.dtype(attributes["to"]))
         if kind in ("LSTM", "GRU"):

@@ -12,7 +12,7 @@ from cellcraft_kernel.graph.desc import Array, TensorDesc
 from cellcraft_kernel.graph.dims import Dim, substitute
 from cellcraft_kernel.graph.value import OPERATORS, Value
 
-OPSET = 21
+OPSET = 22
 INTERNAL = "cellcraft"
 
 

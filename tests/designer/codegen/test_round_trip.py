@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import cellcraft as cc
@@ -24,6 +24,10 @@ def exported(design, folder, target="cellcraft", training=False):
     return runpy.run_path(str(folder / "net.py"))
 
 
+def trainable_shapes(design):
+    return sorted(parameter.shape for parameter in design.cell.trainable_params())
+
+
 def check_round_trip(design, folder, target="cellcraft", same_names=True):
     inputs = designs.examples(designs.randomise(design))
     expected = designs.outputs(design.cell, inputs)
@@ -31,7 +35,7 @@ def check_round_trip(design, folder, target="cellcraft", same_names=True):
     designs.assert_same_outputs(designs.outputs(net, inputs), expected)
     back = cc.Design.from_cell(net, *design.inputs.values())
     designs.assert_same_outputs(designs.outputs(back.cell, inputs), expected)
-    assert back.summary().trainable == design.summary().trainable
+    assert trainable_shapes(back) == trainable_shapes(design)
     if same_names:
         assert repr(net) == back.tree() == design.tree()
     return back
@@ -73,6 +77,7 @@ def random_design(chooser):
     derandomize=True,
     deadline=None,
     database=None,
+    phases=[Phase.generate],
     suppress_health_check=list(HealthCheck),
 )
 @given(seed=st.integers(0, 10**6))

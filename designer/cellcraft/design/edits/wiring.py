@@ -5,13 +5,16 @@ from numbers import Real
 
 from cellcraft.catalogue import Port, suggestion
 from cellcraft.design.document import (
+    BLOCK,
     LIST,
     OUTPUT,
+    SEQUENTIAL,
     Block,
     Fixed,
     Link,
     Node,
     Source,
+    follow,
 )
 from cellcraft.design.draft import Draft, Place
 from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError
@@ -150,7 +153,8 @@ def connect(
     chosen = choose_port(draft, end, port, free=True)
     given: Source
     if isinstance(source, Real):
-        if end.node.type == OUTPUT or end.node.id in end.block.composites:
+        owner = follow(draft.blocks, end.block, end.node.reuses) or end.node
+        if owner.type in (OUTPUT, BLOCK, SEQUENTIAL, LIST):
             raise InvalidValueError(f"{draft.label(end)} takes a tensor, not the number {source}.")
         given = Fixed(source if isinstance(source, int) else float(source))
     else:
