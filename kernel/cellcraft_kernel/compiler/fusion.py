@@ -11,6 +11,7 @@ from cellcraft_kernel.operators.arithmetic import Add, Div, Mul
 from cellcraft_kernel.operators.convolution import Conv, ConvTranspose
 from cellcraft_kernel.operators.matrix import Gemm, MatMul
 from cellcraft_kernel.operators.normalization import BatchNormalization, BatchNormTraining
+from cellcraft_kernel.operators.optimizer_steps import OptimizerStep
 from cellcraft_kernel.operators.pooling import MaxPoolGradient
 from cellcraft_kernel.operators.shape import Reshape
 
@@ -89,7 +90,7 @@ def fuse(graph: Graph, instructions: Callable[[Node], int | None], limit: int) -
             and group.is_elementwise
             and results.isdisjoint(node.outputs)
             and node.output.shape == group.nodes[-1].output.shape
-            and len(group.nodes[-1].outputs) == 1
+            and not isinstance(group.nodes[-1].operator, OptimizerStep)  # which runs last
             and lengths[group] + length <= limit
         ):
             group = Group(is_elementwise=length is not None)

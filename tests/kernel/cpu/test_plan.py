@@ -76,7 +76,7 @@ class Net:
                 seeds = {loss: constant(1, np.float32)}
                 slopes = gradients(list(builder.graph.nodes), seeds, self.trained)
                 for old, slope, state in zip(self.trained, slopes, self.state, strict=True):
-                    new = self.rule.all_outputs(old, slope, rate, *state)
+                    new = self.rule.all_outputs(old, slope * 0.5, rate, *state)
                     for each in zip((old, *state), new, strict=True):
                         assign(*each)
         return builder.graph
