@@ -163,12 +163,17 @@ def is_buildable(info: NodeInfo) -> bool:
     if info.kind == "block":
         block = next(iter(info.members.values())).block if info.members else None
         needed = block.upstream(*(node.id for node in block.of_type(OUTPUT))) if block else ()
-        return all(is_buildable(info.members[id]) for id in needed)
+        steps = [info.members[id] for id in needed]
+        return all(_is_wired(step) and is_buildable(step) for step in steps)
     if info.kind in ("input", "output"):
-        return info.kind == "input" or bool(info.node.inputs)
+        return True
     if info.reuses:
         return is_buildable(info.reuses)
     return info.resolved is not None
+
+
+def _is_wired(info: NodeInfo) -> bool:
+    return all(port.optional or port.name in info.node.inputs for port in info.ports)
 
 
 def _holder(layer: Cell, slot: str) -> tuple[Cell, str]:
