@@ -38,9 +38,9 @@ class LossBase(Cell):
 
     def get_loss(self, x: Tensor, weights: Operand = 1.0) -> Tensor:
         weighted: Tensor = x if isinstance(weights, float) and weights == 1 else x * weights
-        if self.reduction == "none":
-            return weighted
-        return weighted.mean() if self.reduction == "mean" else weighted.sum()
+        if self.reduction != "none":
+            weighted = weighted.mean() if self.reduction == "mean" else weighted.sum()
+        return weighted
 
     def _parse(self, name: str, kind: Any, value: Any) -> Any:
         return Attribute(kind, "", name=name).parse(value, type(self).__name__)

@@ -23,7 +23,8 @@ class LossChart:
 
     def svg(self) -> str:
         count = len(self.losses)
-        parts = np.array_split(np.arange(count), min(count, MOST_POINTS)) if count else []
+        width = count // MOST_POINTS + 1
+        parts = [np.arange(start, min(start + width, count)) for start in range(0, count, width)]
         with np.errstate(all="ignore"):
             curve = [(part.mean() + 1, self.losses[part].mean()) for part in parts]
         curve, dots = ([p for p in ps if np.isfinite(p[1])] for ps in (curve, self.eval_losses))

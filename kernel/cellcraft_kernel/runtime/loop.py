@@ -1,13 +1,12 @@
 """Epochs of training and evaluation, about 50 ms of steps to each native call."""
 
 import math
-import signal
 import threading
 import time
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph import Array
 from cellcraft_kernel.runtime.arguments import check_count, converted
 from cellcraft_kernel.runtime.batches import Batches, Chunk
+from cellcraft_kernel.runtime.interpreter import interrupts_deferred, quick_switching
 from cellcraft_kernel.runtime.metrics import Loss, Metric, as_metrics
 from cellcraft_kernel.runtime.run_context import Callback, RunContext
 from cellcraft_kernel.runtime.stepwise import NodeCallback, RunStopped, is_false
@@ -68,7 +68,10 @@ class TrainLoop:
             position = self.session._position
             if position.steps_per_epoch != batches.steps:
                 position.steps_per_epoch, position.step_in_epoch = batches.steps, 0
-            with _Run(self, "train", batches, callbacks, position, epochs, max_steps) as run:
+            with (
+                quick_switching(),
+                _Run(self, "train", batches, callbacks, position, epochs, max_steps) as run,
+            ):
                 run.context.validates = validation is not None
                 while position.epoch < run.context.last_epoch and run.epoch():
                     if validation and validation_epochs(run.context.epoch):
@@ -213,7 +216,7 @@ class _Run:
             program = session._prepare_rows(self.training, columns, rows)
         if not any(self.loop.node_callbacks):
             _ = program.plan
-        with session._lock, _interrupts_deferred(self.flag):
+        with session._lock, interrupts_deferred(self.flag):
             entered = time.perf_counter()
             try:
                 if rows is None:
@@ -309,26 +312,3 @@ def _accuracies(scores: Array, labels: Array) -> Array | None:
     if not fits or labels.dtype.kind not in "iu" or scores.shape[2] < 2 or not labels.size:
         return None
     return np.asarray((scores.argmax(2) == labels).reshape(len(labels), -1).mean(1))
-
-
-@contextmanager
-def _interrupts_deferred(stop: StopFlag) -> Iterator[None]:
-    """Hold Ctrl-C back until the step and its counters agree. A second one gets through."""
-    is_main = threading.current_thread() is threading.main_thread()
-    if not is_main or not callable(former := signal.getsignal(signal.SIGINT)):
-        yield
-        return
-    caught: list[Any] = []
-
-    def hold(_: int, frame: Any) -> None:
-        caught.append(frame)
-        stop.set()
-        signal.signal(signal.SIGINT, former)
-
-    signal.signal(signal.SIGINT, hold)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, former)
-    if caught:
-        former(signal.SIGINT, caught[0])

@@ -1,6 +1,7 @@
 """Epochs, callbacks and metrics."""
 
 import signal
+import sys
 import threading
 from xml.etree import ElementTree
 
@@ -125,6 +126,7 @@ def test_another_thread_can_predict_save_and_stop():
     model, running = small.model(norm=True, dropout=0.2), threading.Event()
     watch = train.LambdaCallback(on_train_epoch_end=lambda _: running.set())
     thread = threading.Thread(target=fit, args=(model, 10**6, small.dataset(), watch))
+    interval = sys.getswitchinterval()
     thread.start()
     try:
         assert running.wait(120)
@@ -136,6 +138,7 @@ def test_another_thread_can_predict_save_and_stop():
         model.stop()
         thread.join(60)
     assert not thread.is_alive()
+    assert sys.getswitchinterval() == interval
     assert_at_a_whole_step(model)
     assert_at_a_whole_step(cc.Model.load(saved))
 

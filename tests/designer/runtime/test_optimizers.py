@@ -38,6 +38,11 @@ def test_gradients_are_clipped_and_scaled(options, step):
     assert [*w.tolist(), *gamma.tolist()] == pytest.approx(1 - np.float32(step))
 
 
+@pytest.mark.parametrize(("reduction", "expected"), [("mean", 4), ("sum", 8), ("none", [2, 6])])
+def test_a_loss_of_ones_own_is_weighted_and_reduced(reduction, expected):
+    assert nn.LossBase(reduction).get_loss(Tensor([1.0, 3.0]), 2.0).tolist() == expected
+
+
 class Halving(nn.LearningRateSchedule):
     def construct(self, global_step):
         return 0.5**global_step
