@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cellcraft_kernel.errors import InvalidValueError
-from cellcraft_kernel.graph import Array, Node, Value, constant
+from cellcraft_kernel.graph import INTERNAL, Array, Node, Value, constant
 from cellcraft_kernel.operators.arithmetic import Binary, FloatUnary, Unary
 from cellcraft_kernel.operators.broadcasting import unbroadcast
 from cellcraft_kernel.operators.logic import Equal, Not, cast, keep_where
@@ -35,6 +35,26 @@ class Log(FloatUnary):
 
     def gradient(self, node: Node, dy: Value) -> list[Value]:
         return [dy / node.inputs[0]]
+
+
+class Expm1(FloatUnary):
+    domain = INTERNAL
+
+    def compute(self, x: Array) -> Array:
+        return np.asarray(np.expm1(x))
+
+    def gradient(self, node: Node, dy: Value) -> list[Value]:
+        return [dy * (node.output + 1)]
+
+
+class Log1p(FloatUnary):
+    domain = INTERNAL
+
+    def compute(self, x: Array) -> Array:
+        return np.asarray(np.log1p(x))
+
+    def gradient(self, node: Node, dy: Value) -> list[Value]:
+        return [dy / (node.inputs[0] + 1)]
 
 
 class Sqrt(FloatUnary):

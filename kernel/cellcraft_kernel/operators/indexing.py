@@ -153,10 +153,11 @@ class GatherGrad(Scatter):
         return [Gather(self.axis)(dz, node.inputs[1]), None]
 
 
-def _coordinates(indices: Array, axis: int) -> tuple[Array, ...]:
-    coordinates: list[Array] = list(np.indices(indices.shape, sparse=True))
-    coordinates[axis] = indices
-    return tuple(coordinates)
+def coordinates(indices: Array, axis: int) -> tuple[Array, ...]:
+    """For each index, its own position, but that along `axis` it is the index's value."""
+    positions: list[Array] = list(np.indices(indices.shape, sparse=True))
+    positions[axis] = indices
+    return tuple(positions)
 
 
 class GatherElements(Operator):
@@ -178,7 +179,7 @@ class GatherElements(Operator):
 
     def compute(self, x: Array, indices: Array) -> Array:
         check_range(indices, x.shape[self.axis])
-        return x[_coordinates(indices, self.axis)]
+        return x[coordinates(indices, self.axis)]
 
     def gradient(self, node: Node, dy: Value) -> list[Value | None]:
         x, indices = node.inputs
@@ -190,7 +191,7 @@ class GatherElementsGrad(Scatter):
 
     def compute(self, dy: Array, indices: Array) -> Array:
         dx = np.zeros(self.shape, dy.dtype)
-        np.add.at(dx, _coordinates(indices, self.axis), dy)
+        np.add.at(dx, coordinates(indices, self.axis), dy)
         return dx
 
     def gradient(self, node: Node, dz: Value) -> list[Value | None]:
@@ -210,10 +211,10 @@ class GatherND(Operator):
         return TensorDesc((*indices.shape[:-1], *x.shape[int(indices.shape[-1]) :]), x.dtype)
 
     def compute(self, x: Array, indices: Array) -> Array:
-        coordinates = tuple(np.moveaxis(indices, -1, 0))
-        for along, size in zip(coordinates, x.shape, strict=False):
+        places = tuple(np.moveaxis(indices, -1, 0))
+        for along, size in zip(places, x.shape, strict=False):
             check_range(along, size)
-        return np.asarray(x[coordinates])
+        return np.asarray(x[places])
 
     def gradient(self, node: Node, dy: Value) -> list[Value | None]:
         x, indices = node.inputs

@@ -92,6 +92,10 @@ class Or(Comparison):
     function = np.logical_or
 
 
+class Xor(Comparison):
+    function = np.logical_xor
+
+
 class Predicate(Operator, abstract=True):
     function: ClassVar[Callable[..., Array]]
 
