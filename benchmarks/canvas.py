@@ -105,6 +105,17 @@ def measure(notebook, path):
     return [statistics.median(times) for times in (openings, changes, insertions)]
 
 
+def measure_stop(notebook):
+    page, times = notebook.page, []
+    notebook.run("designer = cc.Designer(cc.templates.resnet8()); designer")
+    canvas = Canvas(notebook)
+    canvas.focus()
+    for _ in range(EDITS):
+        timed(page, partial(canvas.press, "Control+Enter"), ".cc-run", "Epoch 1 of")
+        times.append(timed(page, partial(canvas.press, "Control+."), ".cc-run", "Stopped"))
+    return max(times)
+
+
 def main():
     with (
         tempfile.TemporaryDirectory() as home,
@@ -122,6 +133,7 @@ def main():
             design.save(path)
             figures = " | ".join(f"{figure:,.0f} ms" for figure in measure(notebook, path))
             print(f"| {name} | {len(design.nodes):,} | {figures} |", flush=True)
+        print(f"\nStop, while ResNet-8 trains: at most {measure_stop(notebook):,.0f} ms")
 
 
 if __name__ == "__main__":

@@ -159,7 +159,10 @@ def test_nodes_are_dropped_wired_moved_spliced_and_undone_by_mouse(show, noteboo
     canvas.press("Control+z")
     expect(canvas.node("relu")).to_be_visible()
     canvas.button("Tidy").click()
-    expect(canvas.node("sigmoid")).not_to_have_attribute("style", "")
+    canvas.page.wait_for_function(
+        "([a, b]) => a.getBoundingClientRect().x === b.getBoundingClientRect().x",
+        arg=[canvas.node(name).element_handle() for name in ("tanh", "sigmoid")],
+    )
     assert notebook.ask("dict(designer.design.positions)") == {}
 
 

@@ -1,6 +1,7 @@
 """What the inspector, Find and the text tabs ask about a design."""
 
 import math
+from collections import Counter
 
 from cellcraft.design.document import ROOT, Argument
 from cellcraft.design.draft import check_name
@@ -122,7 +123,10 @@ def _attribute_fields(info: NodeInfo) -> list[Json]:
 
 
 def _size(descs: list[TensorDesc]) -> str:
-    size = sum(per_sample(product(desc.shape)) * desc.dtype.itemsize for desc in descs)
+    size = sum(
+        count * per_sample(product(desc.shape)) * desc.dtype.itemsize
+        for desc, count in Counter(descs).items()
+    )
     power = min(3, int(math.log10(size or 1)) // 3)
     return f"{size / 1000**power:.3g} {('B', 'kB', 'MB', 'GB')[power]}"
 

@@ -181,8 +181,10 @@ class _Run(Callback):
         trained = set(map(id, self._cell.get_parameters()))
         if not trained <= set(map(id, self._design.parameters.values())):
             message += " Layers that were resized or replaced meanwhile are untrained."
-        self._report(phase, message.strip(), is_last=True)
-        self._on_end()
+        # "Finished" comes once the weights are saved, but Stop answers first.
+        report = partial(self._report, phase, message.strip(), is_last=True)
+        for step in (report, self._on_end) if self._stopping else (self._on_end, report):
+            step()
 
     def _record(self, curve: str, loss: float, accuracy: float) -> None:
         figures = [round(value, 5) if math.isfinite(value) else None for value in (loss, accuracy)]

@@ -1,8 +1,11 @@
 """All that a designer does, with no Jupyter: requests come in, and replies and patches go out."""
 
+import gc
 import logging
 import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
@@ -30,6 +33,18 @@ from cellcraft_widgets.transfer import EXPORTS, Transfer
 
 MOST_PROBLEMS = 200
 _log = logging.getLogger(__name__)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Deriving a large design makes many objects and no garbage. Looking for it doubles the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Workbench:
@@ -91,7 +106,7 @@ class Workbench:
 
     def _draw(self) -> None:
         design = self.design
-        with design.lock:
+        with design.lock, _collector_paused():
             self._redraw_is_due = False
             picture = self._scene.picture
             if self._drawn == (picture, design.revision):
@@ -129,7 +144,7 @@ class Workbench:
         self._send(reply, files)
 
     def _perform(self, request: Json, buffers: list[bytes]) -> Any:
-        with self.design.lock:
+        with self.design.lock, _collector_paused():
             before, self._answering = self.design.document, threading.get_ident()
             try:
                 return self._actions.perform(request, buffers)

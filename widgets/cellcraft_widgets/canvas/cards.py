@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from cellcraft.design.document import Note
 from cellcraft.design.instances import NodeInfo
@@ -11,6 +11,8 @@ from cellcraft_kernel.graph import format_shape
 from cellcraft_widgets.canvas.layout import HEADER
 from cellcraft_widgets.palette import family_title
 from cellcraft_widgets.protocol import Json
+
+Size: TypeAlias = tuple[float, float]
 
 CONTAINERS = ("block", "sequential", "list")
 TERMINALS = ("input", "output")
@@ -50,11 +52,44 @@ def _rows(info: NodeInfo, is_open: bool) -> list[tuple[str, str]]:
 
 def parameter_count(info: NodeInfo) -> int:
     """Of a node and all inside it. Weights that are shared count once, with their owner."""
-    slots = (slot for node in info.walk() if not node.shares for slot in node.slots.values())
+    slots = [slot for node in info.walk() if not node.shares for slot in node.slots.values()]
     return sum(math.prod(slot.desc.sizes) for slot in slots if slot.trainable)
 
 
-def node_card(info: NodeInfo, parent: str | None, is_open: bool, problem: Problem | None) -> Json:
+class Deck:
+    """The cards of the last drawing. An edit changes few, so most need not be made again."""
+
+    def __init__(self) -> None:
+        self._old: dict[str, tuple[object, Json, Size]] = {}
+        self._new: dict[str, tuple[object, Json, Size]] = {}
+
+    def start_drawing(self) -> None:
+        self._old, self._new = self._new, {}
+
+    def card(
+        self, info: NodeInfo, parent: str | None, is_open: bool, problem: Problem | None
+    ) -> tuple[Json, Size]:
+        facts: object = None
+        if not (info.children or info.reuses or info.shares or problem or is_open):
+            facts = (
+                info.node,
+                info.node_type,
+                info.address,
+                info.attributes,
+                info.slots,
+                info.frozen,
+                len(info.signals),
+                parent,
+            )
+        known = self._old.get(info.id)
+        if facts is None or known is None or known[0] != facts:
+            card = _node_card(info, parent, is_open, problem)
+            known = facts, card, card_size(card)
+        self._new[info.id] = known
+        return known[1], known[2]
+
+
+def _node_card(info: NodeInfo, parent: str | None, is_open: bool, problem: Problem | None) -> Json:
     kind = info.kind
     return {
         "id": info.id,
@@ -96,7 +131,7 @@ def _line_count(text: str, width: float, most: int) -> int:
     return min(most, sum(len(textwrap.wrap(line, per_line)) or 1 for line in paragraphs))
 
 
-def card_size(card: Json) -> tuple[float, float]:
+def card_size(card: Json) -> Size:
     """For an open container, the least. Widths come in steps, so that neighbours line up."""
     if card["kind"] == "note":
         lines = _line_count(card["caption"], NOTE_WIDTH - 34, MOST_NOTE_LINES)

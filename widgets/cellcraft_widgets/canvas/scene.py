@@ -1,6 +1,7 @@
 """The part of a design that is in view: the open containers, and the one stepped into."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.instances import NodeInfo
@@ -13,6 +14,9 @@ from cellcraft_widgets.canvas.cards import CONTAINERS, TERMINALS, Socket
 from cellcraft_widgets.canvas.layout import Layout, Tile, lay_out
 from cellcraft_widgets.protocol import Json, Outcome, action
 
+_shape_text = lru_cache(maxsize=1024)(format_shape)
+
+MOST_OUTPUTS = 1000
 OPENED_AT_ONCE = 24
 """Containers that nobody has folded yet open, level by level, while they add at most this many."""
 
@@ -33,6 +37,7 @@ class Scene:
         self.design = design
         self._scope = ""
         self._open: dict[str, bool] = {}
+        self._deck = cards.Deck()
         self._restarts = self._drawings = 0
         self._drawn: tuple[object, Picture] = (None, Picture())
 
@@ -91,7 +96,7 @@ class Scene:
         if self._drawn[0] != (self.design.document, self._scope, self._open):
             self._drawings += 1
             self._decide_folds()
-            picture = _Drawing(self.design, self.scope, self._open).picture
+            picture = _Drawing(self.design, self.scope, self._open, self._deck).picture
             self._drawn = (self.design.document, self._scope, self._open), picture
         return self._drawn[1]
 
@@ -115,8 +120,11 @@ def _ancestors(info: NodeInfo) -> list[NodeInfo]:
 
 
 class _Drawing:
-    def __init__(self, design: DesignEditor, scope: NodeInfo, folds: dict[str, bool]) -> None:
-        self.picture = Picture()
+    def __init__(
+        self, design: DesignEditor, scope: NodeInfo, folds: dict[str, bool], deck: cards.Deck
+    ) -> None:
+        self.picture, self._deck = Picture(), deck
+        deck.start_drawing()
         self._folds, self._positions = folds, design.positions
         self._problems: dict[str, Problem] = {}
         # Errors come first, and a collapsed container shows the first problem inside it.
@@ -143,11 +151,11 @@ class _Drawing:
     def _tile(self, info: NodeInfo, parent: str | None, holder: Tile) -> Tile:
         kind = info.kind
         is_open = kind in CONTAINERS and self._folds[info.id]
-        card = cards.node_card(info, parent, is_open, self._problems.get(info.id))
+        card, size = self._deck.card(info, parent, is_open, self._problems.get(info.id))
         self.picture.cards[info.id] = card
         is_ordered = info.parent is not None and info.parent.kind != "block"
         pin = None if is_ordered else self._positions.get(info.id)
-        tile = Tile(info.id, *cards.card_size(card), pin)
+        tile = Tile(info.id, *size, pin)
         if is_open:
             tile.is_frame = kind == "list" and bool(info.children)
             inner = holder if tile.is_frame else tile
@@ -164,16 +172,22 @@ class _Drawing:
             return
         (source, holder), (target, _) = start, end
         output = wire.output if source == wire.source.id else 0
-        outputs = self.picture.cards[source]["outputs"]
-        # A node whose input is broken cannot say how many outputs it has.
-        outputs += map(str, range(len(outputs), min(output + 1, 1000)))
-        port, socket = 0, Socket(wire.port, wire.position)
+        if output >= len(outputs := self.picture.cards[source]["outputs"]):
+            # A node whose input is broken cannot say how many outputs it has.
+            more = map(str, range(len(outputs), min(output + 1, MOST_OUTPUTS)))
+            self.picture.cards[source] = self.picture.cards[source] | {"outputs": [*outputs, *more]}
+        port = 0
         if target == wire.target.id and len(self.picture.cards[target]["inputs"]) > 1:
-            sockets = cards.sockets(wire.target)
+            sockets, socket = cards.sockets(wire.target), Socket(wire.port, wire.position)
             port = sockets.index(socket) if socket in sockets else 0
         id = f"{source}:{output}>{target}:{port}"
-        shape = format_shape(wire.desc.shape) if wire.desc else ""
-        drawn = {"source": source, "output": output, "target": target, "port": port}
-        self.picture.wires[id] = drawn | {"shape": shape}
+        shape = _shape_text(wire.desc.shape) if wire.desc else ""
+        self.picture.wires[id] = {
+            "source": source,
+            "output": output,
+            "target": target,
+            "port": port,
+            "shape": shape,
+        }
         self.picture.behind[id] = wire
         holder.links.append((source, target))
