@@ -34,7 +34,10 @@ class Program:
         page = Page()
         constructor = self._write_network(page)
         file_name = text_of(literal(self.weights_name))
-        page.write_text(target.loader(constructor, file_name))
+        if any(info.slots for info in self._included):
+            page.write_text(target.loader(constructor, file_name))
+        else:  # MindSpore refuses to read a checkpoint that is empty.
+            page.write_text(f"def load(path=None):\n    return {constructor}(){target.to_eval}")
         if training:
             page.write_text(f"\n\n{target.training_script(Recipe.of(design.settings))}")
         code = "\n".join(page.lines)

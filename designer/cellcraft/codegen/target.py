@@ -118,6 +118,8 @@ class Target(ABC):
     """The method that computes."""
     reserved: ClassVar[frozenset[str]]
     """The attributes that the base class has, which a member cannot be named."""
+    to_eval: ClassVar[str] = ""
+    """What puts a new network in eval mode, if it does not start so."""
     weights_suffix: ClassVar[str]
     containers: ClassVar[Mapping[str, str]]
     imports: ClassVar[tuple[tuple[str, ...], ...]]

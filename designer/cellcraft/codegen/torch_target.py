@@ -74,6 +74,7 @@ class TorchTarget(Target):
     base_class, method, weights_suffix = "nn.Module", "forward", "safetensors"
     reserved = frozenset(_MODULE_ATTRIBUTES.split())
     containers: ClassVar = {"sequential": "nn.Sequential", "list": "nn.ModuleList"}
+    to_eval = ".eval()"
     definitions = DEFINITIONS
     imports = (
         ("import sys", "from collections import OrderedDict", "from pathlib import Path"),
