@@ -89,8 +89,9 @@ FUNCTIONS = {
             ops.dense(x, x[0, 0], x[0, 0, :, 0]),
             ops.bias_add(x, x[0, :, 0, 0]),
         ),
-        *(ops.layer_norm(x, (6,), last(x), last(x)), ops.dropout(x, 0.5, False)),
+        ops.dropout(x, 0.5, False),
     ],
+    "layer_norm": lambda x: ops.layer_norm(x, (6,), last(x), last(x)),
     "windows": lambda x: [
         ops.conv2d(x, ops.stack((x[0, :, :2, :3],) * 2), stride=2, pad_mode="same"),
         ops.conv2d(x, ops.stack((x[0, :, :3, :3],) * 2), pad_mode="pad", padding=1),

@@ -149,6 +149,11 @@ class MindSporeTarget(CellcraftTarget):
             return "True"  # Without it, MindSpore refuses a scale_factor for images.
         if name == "dtype" and values.info.type == "Full" and (desc := values.info.outputs[0]):
             return values(name, value=desc.dtype.name)  # Its own default is int64.
+        if values.info.type == "LayerNormFunction":
+            raise UnsupportedError(
+                f"{values.info} cannot go to MindSpore, where ops.layer_norm does not run on the "
+                "CPU. Use a LayerNorm layer."
+            )
         if name == "alpha" and values.info.type in ("ELU", "Elu") and values[name] != 1:
             raise UnsupportedError(f"{values.info} cannot go to MindSpore, whose alpha must be 1.")
         if name == "output_padding" and np.any(values[name]):

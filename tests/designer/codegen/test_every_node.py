@@ -102,8 +102,9 @@ def test_onnx(cases, tmp_path):
 def test_code_in_the_peer(cases, peer, tmp_path):
     cases = dict(cases)
     if peer == "mindspore":
-        with pytest.raises(cc.CellcraftError, match="fills an output_padding with zeros"):
-            cases.pop("conv2dtranspose_output_padding")[0].to_code(peer)
+        for name in ("conv2dtranspose_output_padding", "layer_norm_function"):
+            with pytest.raises(cc.CellcraftError, match="cannot go to MindSpore"):
+                cases.pop(name)[0].to_code(peer)
     for name, (design, inputs, _) in cases.items():
         design.export(tmp_path / f"case_{name}.py", target=peer)
         np.savez(tmp_path / f"{name}_in.npz", *inputs)
