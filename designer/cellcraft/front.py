@@ -53,7 +53,7 @@ class Design(DesignEditor):
     def open(
         cls,
         source: PathLike | bytes,
-        weights: PathLike | None = None,
+        weights: PathLike | bytes | None = None,
         inputs: Mapping[str, Sequence[int | str]] | None = None,
         outputs: Sequence[str] | None = None,
         key: bytes | None = None,
@@ -96,6 +96,8 @@ class Design(DesignEditor):
             model = self._runner[1]
         given = inputs if isinstance(inputs, Mapping) else dict.fromkeys(names[:1], inputs)
         if set(given) != set(names):
+            given = {self._input_called(name): array for name, array in given.items()}
+        if set(given) != set(names):
             raise InvalidValueError(
                 f"{self.name} takes the inputs {names}, but got {list(given)}. Pass a dict that "
                 "has an array for each."
@@ -103,6 +105,11 @@ class Design(DesignEditor):
         result = model.predict(*(given[name] for name in names))
         results = result if isinstance(result, tuple | list) else (result,)
         return {name: np.asarray(item) for name, item in zip(outputs, results, strict=True)}
+
+    def _input_called(self, name: str) -> str:
+        """An imported input also goes by the name of its tensor, such as "x:0"."""
+        starts = self.document.root.of_type("Input")
+        return next((s.name for s in starts if name in s.metadata.get("outputs", ())), name)
 
     def summary(self) -> Summary:
         """A table of each node's output shape, parameters and multiply-adds."""

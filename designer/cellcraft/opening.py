@@ -2,44 +2,90 @@
 
 from __future__ import annotations
 
+import importlib
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from cellcraft.design import serialisation
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.history import State
+from cellcraft.design.importing import ModelSource
 from cellcraft.design.instances import NodeInfo
 from cellcraft.design.storage import DesignFile, read_weights
 from cellcraft.design.weights import WeightPool
+from cellcraft.formats.model_bytes import LFS_POINTER, read_model_file
 from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError
 
 D = TypeVar("D", bound=DesignEditor)
 PathLike = str | os.PathLike[str]
 
 
+class Reader(NamedTuple):
+    """A foreign format. Its module is imported when a file of it is opened."""
+
+    title: str
+    suffixes: tuple[str, ...]
+    module: str
+    function: str = "read"
+    """It takes a ModelSource and returns a GraphImport."""
+    recognises: Callable[[bytes], object] = lambda head: False
+    """Whether a file's first bytes are of this format, for where the suffix does not decide."""
+
+
+READERS = [
+    Reader(
+        "Caffe",
+        (".prototxt", ".caffemodel", ".pbtxt"),
+        "cellcraft.formats.caffe",
+        recognises=re.compile(rb"(?m)^(\xef\xbb\xbf)?\s*(layers?\s*:?\s*\{|input_dim\s*:)").search,
+    ),
+    Reader(
+        "TensorFlow",
+        (".pb", ".pbtxt"),
+        "cellcraft.formats.tensorflow",
+        recognises=re.compile(
+            rb"(?ms)^(\xef\xbb\xbf)?\s*node\s*:?\s*\{|\A\n.{1,5}\n.{2,300}\x12.(Placeholder|Const)"
+        ).search,
+    ),
+]
+OWN_SUFFIXES = (".json", ".cellcraft")
+HEAD_BYTES = 65_536
+
+
 def open_design(
     cls: type[D],
     source: PathLike | bytes,
-    weights: PathLike | None,
+    weights: PathLike | bytes | None,
     inputs: Mapping[str, Sequence[int | str]] | None,
     outputs: Sequence[str] | None,
     key: bytes | None,
+    reader: Reader | None = None,
 ) -> D:
+    """With `reader`, the file is read as that format, whatever its name."""
     if not isinstance(source, str | os.PathLike | bytes):
         raise InvalidTypeError(f"A design is opened from a path or bytes, not from {source!r:.80}.")
-    if isinstance(source, bytes):
-        is_design = source[:64].translate(None, b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:2] == b'{"'
-        is_design = is_design and source[8:10] != b'{"'
-    else:
-        suffix = Path(source).suffix.lower()
-        if suffix not in (".json", ".cellcraft"):
-            raise FileError(
-                f"{Path(source).name} is not a kind of file that opens as a design. Those are "
-                ".design.json and .cellcraft files."
-            )
-        is_design = suffix == ".json"
+    if not isinstance(weights, str | os.PathLike | bytes | None):
+        raise InvalidTypeError(f"weights is a file's path or bytes, not {weights!r:.80}.")
+    if not isinstance(inputs, Mapping | None):
+        raise InvalidTypeError(f"inputs is a dict of names and shapes, not {inputs!r:.80}.")
+    outputs = [outputs] if isinstance(outputs, str) else outputs
+    suffix = None if isinstance(source, bytes) else Path(source).suffix.lower()
+    if reader or not (_is_own(source) if isinstance(source, bytes) else suffix in OWN_SUFFIXES):
+        path = None if isinstance(source, bytes) else Path(source)
+        name = path.name if path else "The model"
+        if not reader and path and not any(suffix in each.suffixes for each in READERS):
+            raise _unknown_kind(name)
+        content = read_model_file(source)
+        reader = reader or _choose_reader(name, suffix, content[:HEAD_BYTES])
+        beside = weights if isinstance(weights, bytes | None) else Path(weights)
+        read = getattr(importlib.import_module(reader.module), reader.function)
+        return cls._of(read(ModelSource(content, name, path, beside, key)).finish(inputs, outputs))
+    if isinstance(weights, bytes):
+        raise InvalidTypeError("A design's weights are given as the path of their file.")
+    is_design = _is_design(source) if isinstance(source, bytes) else suffix == ".json"
     if is_design and key is not None:
         raise InvalidValueError("A design file is not encrypted, so it takes no key.")
     if not is_design:
@@ -52,9 +98,38 @@ def open_design(
     else:
         design = cls.from_file(DesignFile(source), weights)
     if inputs or outputs:
-        _cut(design, inputs or {}, [outputs] if isinstance(outputs, str) else outputs or ())
+        _cut(design, inputs or {}, outputs or ())
         design = cls._of(design._history.present)
     return design
+
+
+def _is_design(content: bytes) -> bool:
+    starts_json = content[:64].translate(None, b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:2] == b'{"'
+    return starts_json and content[8:10] != b'{"'
+
+
+def _is_own(content: bytes) -> bool:
+    """Bytes that no reader recognises are taken for a model file, which may be encrypted."""
+    if _is_design(content) or content[8:10] == b'{"':
+        return True
+    head = content[:HEAD_BYTES]
+    return not head.startswith(LFS_POINTER) and not any(each.recognises(head) for each in READERS)
+
+
+def _choose_reader(name: str, suffix: str | None, head: bytes) -> Reader:
+    candidates = [each for each in READERS if suffix is None or suffix in each.suffixes]
+    recognised = [each for each in candidates if each.recognises(head)]
+    if not recognised and suffix is None:
+        raise _unknown_kind(name)
+    return (recognised or candidates)[0]
+
+
+def _unknown_kind(name: str) -> FileError:
+    kinds = "; ".join(f"{each.title} ({', '.join(each.suffixes)})" for each in READERS)
+    return FileError(
+        f"{name} is not a kind of file that opens as a design. Those are .design.json and "
+        f".cellcraft files, and these formats: {kinds}."
+    )
 
 
 def _from_model(cls: type[D], source: PathLike | bytes, key: bytes | None) -> D:

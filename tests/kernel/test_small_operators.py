@@ -160,7 +160,8 @@ def test_values_are_those_of_onnxruntime(operator, inputs):
 
 
 def has_gradient(kind):
-    return kind.gradient is not Operator.gradient and kind.__name__ != "StopGradient"
+    has_own_rule = kind.__name__ not in ("StopGradient", "Custom")
+    return has_own_rule and kind.gradient is not Operator.gradient
 
 
 @each_of([each for each in CASES + INTERNAL_CASES if has_gradient(type(each[0]))])

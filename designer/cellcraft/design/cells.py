@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import inspect
+import textwrap
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
 from cellcraft.design.document import INPUT, OUTPUT, Block, Document, Fixed, Mode, Source
+from cellcraft.design.held import slot_name
 from cellcraft.design.instances import NodeInfo
-from cellcraft.design.probe import construct, leaves, port_arguments
+from cellcraft.design.operator_nodes import sources_of
+from cellcraft.design.operators import OperatorType, training
+from cellcraft.design.probe import construct, leaves, lower_operator, port_arguments
 from cellcraft.nn.cell import Cell
 from cellcraft.nn.containers import CellList, SequentialCell
+from cellcraft.ops.operands import value_of
 from cellcraft.ops.parameter import Parameter
+from cellcraft.ops.tensor import Tensor
 from cellcraft_kernel.errors import InvalidTypeError
 from cellcraft_kernel.graph import located, substitute
 
@@ -49,6 +55,8 @@ class BlockCell(Cell):
         return outputs[0] if len(outputs) == 1 else outputs
 
     def _step(self, info: NodeInfo, results: Mapping[str, list[Any]]) -> Any:
+        if info.is_operator:
+            return self._operate(info, results)
         sizes = {
             name: results[link.node][link.output].shape[axis] // divisor
             for name, (link, axis, divisor) in info.sizes.items()
@@ -76,6 +84,35 @@ class BlockCell(Cell):
         if isinstance(target, BlockCell):
             return target(*(arguments[port.name] for port in info.ports))
         return target(arguments["x"]) if isinstance(target, SequentialCell) else target(**arguments)
+
+    def _operate(self, info: NodeInfo, results: Mapping[str, list[Any]]) -> list[Tensor]:
+        weights = self._targets[info.id]
+
+        def read(source: Source, slot: str) -> Any:
+            if isinstance(source, Fixed):
+                return weights[slot].value if slot in weights else source.value
+            return value_of(results[source.node][source.output])
+
+        inputs = {
+            port: [read(source, slot_name(port, at)) for at, source in enumerate(sources)]
+            for port, sources in sources_of(info).items()
+        }
+        assert isinstance(info.node_type, OperatorType) and info.resolved is not None
+        token = training.set(self.training)
+        try:
+            with located(info.address, info.type):
+                return list(map(Tensor.wrap, lower_operator(info.node_type, info.resolved, inputs)))
+        finally:
+            training.reset(token)
+
+    def _tree(self) -> str:
+        """Operators are no Cells, but a tree without them would say nothing."""
+        operators = [info for info in self._steps if info.is_operator]
+        if not operators:
+            return super()._tree()
+        lines = [f"({info.node.name}): {info.type}<{info.caption}>" for info in operators]
+        lines += [f"({key}): {child._tree()}" for key, child in self._cells.items()]
+        return f"{type(self).__name__}<\n" + textwrap.indent("\n".join([*lines, ">"]), "  ")
 
 
 @lru_cache(maxsize=1024)
@@ -125,9 +162,13 @@ class Assembly:
     def _block(self, instance: NodeInfo) -> BlockCell:
         block = self._blocks[instance.node.block]
         cell: BlockCell = _class_named(block.name, BlockCell)()
-        for info in instance.children:
+        for info in instance.unscoped_children():
             if is_member(info):
                 _attach(cell, info.node.name, self._make(info))
+            for slot, parameter in self._weights.get(info.id, {}).items():
+                if info.is_operator:
+                    cell._params[info.slots[slot].name] = parameter
+                    cell._adopt(parameter)
         if block.id not in self._bodies:
             ends = [*block.of_type(OUTPUT), *block.of_type(INPUT)]
             needed = block.upstream(*(node.id for node in ends))
@@ -140,6 +181,8 @@ class Assembly:
 
     def _target(self, info: NodeInfo) -> Any:
         owner = info.reuses or info
+        if info.is_operator:
+            return self._weights.get(info.id, {})
         if info.reuses and "parameter" in info.attributes:
             return self._weights.get(owner.id, {}).get(info.attributes["parameter"])
         return self.members.get(owner.id)

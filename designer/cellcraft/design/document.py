@@ -13,10 +13,15 @@ from typing import Any, NamedTuple, TypeAlias
 
 INPUT, OUTPUT, PARAMETER, CONSTANT = "Input", "Output", "Parameter", "Constant"
 SEQUENTIAL, LIST = "SequentialCell", "CellList"
+SCOPE = "Scope"
+"""A group of wired nodes that is only drawn: their names and their weights do not depend on it."""
 BLOCK = "Block"
 """The type of an instance of one of the document's blocks."""
 REUSE = "Reuse"
 """The type of a further call of a member, or of a look at one of a layer's parameters."""
+
+CONTROL = "(after)"
+"""The port of an operator's control edges, which carry no tensor."""
 
 ROOT = "#0"
 PACKINGS = ("separate", "tuple", "variadic")
@@ -73,6 +78,8 @@ class Node:
     block: str = ""
     reuses: tuple[str, ...] = ()
     """The ids that lead from this block, through block instances, to the member that it reuses."""
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    """JSON values from the file that it was imported from. "outputs" names its tensors there."""
 
     def links(self) -> Iterator[Link]:
         for sources in self.inputs.values():
@@ -95,6 +102,7 @@ class Block:
         self._children: dict[str | None, list[str]] = {}
         self._consumers: dict[str, tuple[str, ...]] = {}
         self._named: dict[tuple[str | None, str], str] = {}
+        self._scopes: set[str] = set()
 
     def copy(self) -> Block:
         twin = Block(self.id, self.name, self.packing)
@@ -102,6 +110,7 @@ class Block:
         twin.composites = dict(self.composites)
         twin._children = {parent: list(ids) for parent, ids in self._children.items()}
         twin._consumers, twin._named = dict(self._consumers), dict(self._named)
+        twin._scopes = set(self._scopes)
         return twin
 
     def same_as(self, other: Block) -> bool:
@@ -118,10 +127,12 @@ class Block:
             siblings = self._children.setdefault(node.parent, [])
             siblings.insert(len(siblings) if index is None else index, node.id)
         self.nodes[node.id] = node
-        if node.type in (BLOCK, SEQUENTIAL, LIST):
+        if node.type in (BLOCK, SEQUENTIAL, LIST, SCOPE):
             self.composites[node.id] = node
+        if node.type == SCOPE:
+            self._scopes.add(node.id)
         if node.name:
-            self._named[node.parent, node.name] = node.id
+            self._named[self._key(node)] = node.id
         for source in self._sources(node):
             self._consumers[source] = (*self._consumers.get(source, ()), node.id)
         return node
@@ -133,9 +144,22 @@ class Block:
         if not keep_place:
             self._children[node.parent].remove(node.id)
         self.composites.pop(node.id, None)
-        self._named.pop((node.parent, node.name), None)
+        if self._named.get(self._key(node)) == node.id:
+            del self._named[self._key(node)]
         for source in self._sources(node):
             self._consumers[source] = tuple(id for id in self._consumers[source] if id != node.id)
+
+    def _key(self, node: Node) -> tuple[str | None, str]:
+        """A file may call an input or an output as it calls a node, so those are kept apart."""
+        if node.type in (INPUT, OUTPUT):
+            return node.type, node.name
+        return None if self.is_scope(node.parent) else node.parent, node.name
+
+    def is_scope(self, node_id: str | None) -> bool:
+        return node_id in self._scopes
+
+    def has_namesake(self, node: Node) -> bool:
+        return self._named.get(self._key(node), node.id) != node.id
 
     @staticmethod
     def _sources(node: Node) -> set[str]:
@@ -151,8 +175,10 @@ class Block:
         return self._children[node.parent].index(node.id)
 
     def named(self, name: str, parent: str | None = None) -> Node | None:
-        if (parent, name) in self._named:
-            return self.nodes[self._named[parent, name]]
+        parent = None if self.is_scope(parent) else parent
+        for space in (parent,) if parent else (None, INPUT, OUTPUT):
+            if (space, name) in self._named:
+                return self.nodes[self._named[space, name]]
         ids = self.child_ids(parent)
         if parent and name.isdecimal() and len(name) < 9 and int(name) < len(ids):
             node = self.nodes[ids[int(name)]]
@@ -225,6 +251,8 @@ class Document:
     positions: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     notes: Mapping[str, Note] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    """JSON values from the file that it was imported from."""
 
     @property
     def root(self) -> Block:

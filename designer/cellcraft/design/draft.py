@@ -12,6 +12,7 @@ from cellcraft.design.document import (
     INPUT,
     OUTPUT,
     ROOT,
+    SCOPE,
     Block,
     Document,
     Link,
@@ -25,6 +26,7 @@ from cellcraft.design.weights import WeightPool
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 
 MAX_NAME = 200
+MAX_IMPORTED_NAME = 10_000
 
 
 class Place(NamedTuple):
@@ -52,7 +54,7 @@ class Draft:
         self.frozen, self.ties = set(document.frozen), dict(document.ties)
         self.positions, self.notes = dict(document.positions), dict(document.notes)
         self.settings = dict(document.settings)
-        self.pool = pool
+        self.metadata, self.pool = document.metadata, pool
         self._ids = ids
         self._original = document.blocks
         self._had_only_member = only_member(document.root) is not None
@@ -97,6 +99,8 @@ class Draft:
     def _ids_of(self, address: str) -> tuple[str, ...]:
         """The quick way to most addresses, which does not expand the design."""
         block, parent = self.blocks[ROOT], None
+        if "." in address and (whole := block.named(address)):
+            return (whole.id,)
         chain: tuple[str, ...] = ()
         ids = chain
         for name in address.split("."):
@@ -152,6 +156,9 @@ class Draft:
     def finish(self) -> Document:
         if self.blocks[ROOT] is not self._original.get(ROOT):
             self._name_only_member()
+        for id, block in self.blocks.items():
+            if block is not self._original.get(id):
+                _drop_empty_scopes(block)
         for id, original in self._original.items():
             if id in self.blocks and self.blocks[id].same_as(original):
                 self.blocks[id] = original
@@ -168,6 +175,7 @@ class Draft:
             {id: position for id, position in self.positions.items() if exists(id)},
             {id: note for id, note in self.notes.items() if not note.inside or exists(note.inside)},
             self.settings,
+            self.metadata,
         )
 
     def _name_only_member(self) -> None:
@@ -176,6 +184,15 @@ class Draft:
         for node in root.children() if self._had_only_member else ():
             if not node.name and is_cell(self.blocks, root, node) and not is_whole(root, node):
                 root.put(replace(node, name=free_name(root, default_name(node.type))))
+
+
+def _drop_empty_scopes(block: Block) -> None:
+    for id in [id for id, node in block.composites.items() if node.type == SCOPE]:
+        scope: str | None = id
+        while scope in block.nodes and block.is_scope(scope) and not block.child_ids(scope):
+            parent = block.nodes[scope].parent
+            block.drop(scope)
+            scope = parent
 
 
 def only_member(root: Block) -> Node | None:
@@ -200,6 +217,7 @@ def is_whole(root: Block, node: Node) -> bool:
 
 def default_name(type_name: str) -> str:
     """`BatchNorm2d` gives `batch_norm2d`, and `ReLU` gives `relu`."""
+    type_name = type_name.rpartition(".")[2] or "operator"
     short = {"SequentialCell": "layers", "CellList": "blocks", "Input": "x"}
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z]{3})(?=[A-Z])", "_", type_name)
     return short.get(type_name) or re.sub(r"[.#]", "_", words.lower())
@@ -218,6 +236,18 @@ def free_name(block: Block, wanted: str, parent: str | None = None) -> str:
         middle = (low + high) // 2
         low, high = (middle, high) if block.named(f"{stem}_{middle + 1}", parent) else (low, middle)
     return f"{stem}_{high + 1}"
+
+
+def check_imported_name(name: Any) -> str:
+    """The name of an operator, a scope, an input or an output, which may hold any character."""
+    if not isinstance(name, str):
+        raise InvalidTypeError(f"A name is text, not {name!r:.80}.")
+    if not 0 < len(name) <= MAX_IMPORTED_NAME or re.search(r"[\0\ud800-\udfff]", name):
+        raise InvalidValueError(
+            f"{name!r:.80} cannot be a name. A name has 1 to {MAX_IMPORTED_NAME:,} characters, "
+            "none of them null."
+        )
+    return name
 
 
 def check_name(name: Any) -> str:

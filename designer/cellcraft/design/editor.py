@@ -11,19 +11,28 @@ from contextlib import contextmanager
 from dataclasses import MISSING, replace
 from typing import Any, Self
 
+import numpy as np
+
 from cellcraft.design import serialisation
 from cellcraft.design.document import ROOT, Note, empty_document, follow
 from cellcraft.design.draft import Draft, check_name
-from cellcraft.design.edits import attributes, copying, grouping, placing, sharing, wiring
+from cellcraft.design.edits import (
+    attributes,
+    copying,
+    cutting,
+    grouping,
+    holding,
+    placing,
+    sharing,
+    wiring,
+)
 from cellcraft.design.edits.placing import Where
 from cellcraft.design.history import State
 from cellcraft.design.problems import Problem, Review
 from cellcraft.design.storage import DesignFile
 from cellcraft.design.view import DesignView
-from cellcraft.design.weights import WeightPool
+from cellcraft.design.weights import WeightPool, parameter_of
 from cellcraft.nn.cell import Cell
-from cellcraft.ops.parameter import Parameter
-from cellcraft.ops.tensor import Tensor
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph import Array
 
@@ -67,7 +76,7 @@ class DesignEditor(DesignView):
         for info in design.nodes if weights else ():
             for slot in info.slots:
                 if weights and (name := info.parameter_name(slot)) in weights:
-                    design._current.pool.adopt(info.id, slot, Parameter(Tensor(weights[name])))
+                    design._current.pool.adopt(info.id, slot, parameter_of(np.array(weights[name])))
         return design
 
     @property
@@ -136,7 +145,7 @@ class DesignEditor(DesignView):
                 self._current.claim_weights()
             draft = Draft(state.document, state.pool, self._ids)
             yield draft
-            if (document := draft.finish()) != state.document:
+            if (document := draft.finish()) != state.document or draft.pool is not state.pool:
                 self._become(State(document, draft.pool))
 
     def _travel(self, step: Callable[[], bool]) -> bool:
@@ -166,9 +175,14 @@ class DesignEditor(DesignView):
             self._become(state)
 
     def reset_weights(self) -> None:
-        """Start every layer afresh, on new Parameters."""
+        """Start every layer afresh, on new Parameters. Weights without an initializer stay."""
         with self.editing():
-            self._become(State(self.document, WeightPool()))
+            pool, weights = WeightPool(), self._current.weights
+            for info in self.nodes:
+                for name, slot in info.slots.items():
+                    if info.is_operator and slot.init is None:
+                        pool.adopt(info.id, name, weights[info.id][name])
+            self._become(State(self.document, pool))
 
     # Nodes and wires.
 
@@ -217,6 +231,11 @@ class DesignEditor(DesignView):
             for place in [draft.find(node) for node in nodes]:
                 if follow(draft.blocks, draft.blocks[ROOT], (*place.chain, place.node_id)):
                     placing.remove(draft, place)
+
+    def cut_before(self, node: str) -> None:
+        """Remove a node and all that depends on it. What fed the node becomes the outputs."""
+        with self._drafting() as draft:
+            cutting.cut_before(draft, draft.find(node))
 
     def connect(
         self,
@@ -304,12 +323,27 @@ class DesignEditor(DesignView):
             with self._drafting() as draft:
                 places = grouping.selection(draft, _listed(nodes))
                 text, last = copying.copy(draft, places), places[-1]
-                contained = all(place.node.parent for place in places)
+                parents = [place.node.parent for place in places]
+                contained = all(parents) and not any(map(last.block.is_scope, parents))
             if contained:
                 return self.paste(text, after=last.id)
             return self.paste(text, into="/".join(last.chain) or None)
 
     # Weights.
+
+    def assign(self, node: str, values: Any, port: str | None = None) -> None:
+        """Give a copy of an array to a Const, or to the `port` of an operator, which holds it."""
+        with self._drafting() as draft:
+            holding.assign(draft, draft.find(node), values, port)
+
+    def release(self, node: str, port: str, position: int = 0) -> str:
+        """Make the constant or the weight that an operator holds at `port` a Const node."""
+        with self._drafting() as draft:
+            place = draft.find(node)
+            link = holding.release(draft, place, port, position)
+            if link is None:
+                raise InvalidValueError(f"{draft.label(place)} holds nothing at {port!r:.80}.")
+            return place._replace(node_id=link.node).id
 
     def freeze(self, node: str, frozen: bool = True) -> None:
         """Keep training from changing the weights of a node, and of all inside it."""

@@ -12,17 +12,23 @@ from typing import Any, TypeAlias
 from cellcraft.catalogue import suggestion
 from cellcraft.design.document import (
     BLOCK,
+    CONTROL,
     INPUT,
     LIST,
     OUTPUT,
     REUSE,
+    SCOPE,
     SEQUENTIAL,
+    Block,
     Document,
     Fixed,
     Link,
     Mode,
+    Node,
 )
 from cellcraft.design.instances import NodeInfo, Signal, SizeSource, expand
+from cellcraft.design.operator_nodes import describe_operator, name_weights, try_operator
+from cellcraft.design.operators import find_operator, is_operator
 from cellcraft.design.probe import leaves, probe
 from cellcraft.design.weights import is_frozen, tie_target
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError, ShapeError
@@ -38,9 +44,9 @@ class Fault:
     node: NodeInfo
     message: str
     cause: str = ""
-    """"unconnected", "size" or "shape" where a fix may be known."""
+    """"unconnected", "size", "shape", "attribute" or "operator" where a fix may be known."""
     subject: str = ""
-    """The unconnected port, or the attribute whose size is wrong."""
+    """The unconnected port, or the attribute that is wrong."""
     fitting: Any = None
 
 
@@ -62,6 +68,7 @@ class Inference:
                 self._call(info, {}, None, live=False, quiet=is_reused)
         for info in reversed(self.nodes):
             (info.parent or self.root).multiply_adds += info.multiply_adds
+        name_weights(self.nodes, document.ties)
         if document.frozen or document.ties:
             self._mark_weights(document)
 
@@ -87,7 +94,12 @@ class Inference:
         block = self._blocks[instance.node.block]
         if block.id not in self._orders:
             needed = block.upstream(*(node.id for node in block.of_type(OUTPUT)))
-            self._orders[block.id] = block.body(), needed
+            body = block.body()
+            ordered = {node.id for node in body}
+            stuck = [node for node in block.walk() if node.inputs and node.id not in ordered]
+            self._orders[block.id] = body + stuck, needed
+            if stuck and (looping := _on_cycle(block, stuck)):
+                self._fault(instance.members[looping], f"{instance.members[looping]} feeds itself.")
         body, needed = self._orders[block.id]
         results: dict[str, Outputs] = {}
         for node in body:
@@ -108,13 +120,8 @@ class Inference:
             else:
                 continue
             results[node.id] = self._call(info, inputs, caller, is_live)
-            if not caller and not info.is_cell:
+            if not caller and not info.is_cell and not info.is_operator:
                 self._find_sizes(info, results)
-        for id in needed - results.keys():
-            instance.members[id].live = live
-            if id in block.upstream(*(link.node for link in block.nodes[id].links())):
-                self._fault(instance.members[id], f"{instance.members[id]} feeds itself.")
-                break
         return tuple((results.get(node.id) or (None,))[0] for node in block.of_type(OUTPUT))
 
     def _read(
@@ -150,7 +157,7 @@ class Inference:
             return ()
         info.live |= live
         kind = info.node.type
-        holds_only = kind == LIST and bool(info.children)
+        holds_only = kind in (LIST, SCOPE) and bool(info.children)
         missing = [p.name for p in info.ports if not p.optional and not inputs.get(p.name)]
         if missing and not (quiet or holds_only):
             where = "its input" if len(info.ports) == 1 else f"its input {missing[0]}"
@@ -164,7 +171,9 @@ class Inference:
             outputs = self._reuse(info, inputs, caller, live)
         elif kind == INPUT and not inputs:
             outputs = (self._network_input(info),)
-        elif kind in (INPUT, OUTPUT, LIST, SEQUENTIAL):
+        elif info.is_operator:
+            outputs = self._call_operator(info, inputs, shown, complete=not missing)
+        elif kind in (INPUT, OUTPUT, LIST, SEQUENTIAL, SCOPE):
             outputs = tuple(s if isinstance(s, Signal) else None for s in inputs.get("x", (None,)))
             for child in info.children if kind == SEQUENTIAL else ():
                 outputs = self._call(child, self._hand_over(outputs, child), caller, live)
@@ -257,6 +266,31 @@ class Inference:
             for index, desc in enumerate(leaves(result.result))
         )
 
+    def _call_operator(
+        self, info: NodeInfo, inputs: Inputs, shown: NodeInfo, complete: bool
+    ) -> Outputs:
+        count = max(len(info.node_type.outputs), len(info.node.metadata.get("outputs", ())))
+        tensors = {port: signals for port, signals in inputs.items() if port != CONTROL}
+        try:
+            describe_operator(info)
+            result = try_operator(info, tensors) if complete else None
+        except CellcraftError as error:
+            extra = [name for name in info.node.attributes if repr(name) in str(error)]
+            cause = ("attribute", extra[0]) if extra else ("operator",)
+            self._fault(shown, _explain(info, error), *cause)
+            result = None
+        if result and result.error:
+            self._fault(shown, _explain(info, result.error), "operator")
+        if result is None or result.error:
+            return tuple(Signal(info, index) for index in range(count))
+        shown.probe = shown.probe or result
+        shown.multiply_adds += result.multiply_adds
+        reach = _widen(tensors, result.windows)
+        return tuple(
+            Signal(info, index, desc, reach if desc.rank > 2 else None, result.known[index])
+            for index, desc in enumerate(result.result)
+        )
+
     def _faults_of(
         self, info: NodeInfo, shown: NodeInfo, first: Signal | None, error: CellcraftError
     ) -> None:
@@ -296,6 +330,18 @@ class Inference:
         info.sizes = found
         for name in sorted(wanted - found.keys()):
             self._fault(info, f"{info} uses the size {name}, which none of its inputs has.")
+
+
+def _on_cycle(block: Block, stuck: list[Node]) -> str | None:
+    """A node that feeds itself, unless its loop has an unknown operator, which is the problem."""
+    ids = {node.id for node in stuck}
+    visited: dict[str, int] = {}
+    id = stuck[0].id
+    while id not in visited:
+        visited[id] = len(visited)
+        id = next(link.node for link in block.nodes[id].links() if link.node in ids)
+    types = [block.nodes[each].type for each in list(visited)[visited[id] :]]
+    return None if any(is_operator(name) and not find_operator(name) for name in types) else id
 
 
 def _descs(inputs: Inputs) -> dict[str, tuple[TensorDesc | Fixed, ...]] | None:

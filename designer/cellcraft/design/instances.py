@@ -17,6 +17,7 @@ from cellcraft.design.document import (
     PARAMETER,
     REUSE,
     ROOT,
+    SCOPE,
     SEQUENTIAL,
     Argument,
     Block,
@@ -24,11 +25,15 @@ from cellcraft.design.document import (
     Link,
     Node,
 )
-from cellcraft.design.types import block_type, type_of
+from cellcraft.design.held import Elements, Stored
+from cellcraft.design.operators import is_operator
+from cellcraft.design.types import block_type, type_of, written_out
 from cellcraft_kernel.graph import TensorDesc, format_shape
 
 if TYPE_CHECKING:
     from cellcraft.design.probe import Probe, Slot
+
+MAX_CAPTION = 40
 
 _KINDS = {
     INPUT: "input",
@@ -37,6 +42,7 @@ _KINDS = {
     CONSTANT: "constant",
     SEQUENTIAL: "sequential",
     LIST: "list",
+    SCOPE: "list",
     BLOCK: "block",
     REUSE: "reuse",
 }
@@ -50,6 +56,8 @@ class Signal(NamedTuple):
     desc: TensorDesc | None = None
     reach: tuple[int, int] | None = None
     """How many input pixels across one element sees, and how far apart neighbours look."""
+    known: Elements | None = None
+    """Its values, if it is small and they follow from constants and shapes."""
 
 
 class SizeSource(NamedTuple):
@@ -99,7 +107,28 @@ class NodeInfo:
 
     @property
     def name(self) -> str:
-        return self.address.rpartition(".")[2] or self.type
+        """Its own part of its address."""
+        outer = self.parent.node.name if self.parent and self.parent.is_scope else ""
+        name = self.node.name.removeprefix(outer) or self.node.name
+        if self.is_scope:
+            return name.strip("/") or name
+        return name or self.address.rpartition(".")[2] or self.type
+
+    @property
+    def is_scope(self) -> bool:
+        return self.node.type == SCOPE
+
+    @property
+    def is_operator(self) -> bool:
+        return is_operator(self.node.type)
+
+    def unscoped_children(self) -> list[NodeInfo]:
+        """Its children, with the contents of each scope in the scope's place."""
+        return [
+            inner
+            for child in self.children
+            for inner in (child.unscoped_children() if child.is_scope else (child,))
+        ]
 
     @property
     def type(self) -> str:
@@ -108,7 +137,7 @@ class NodeInfo:
     @property
     def kind(self) -> str:
         """One of layer, function, input, output, parameter, constant, sequential, list, block and
-        reuse."""
+        reuse. An operator is a function, and a scope is a list."""
         return _KINDS.get(self.node.type) or ("layer" if self.node_type.is_layer else "function")
 
     @property
@@ -118,6 +147,8 @@ class NodeInfo:
     @property
     def caption(self) -> str:
         """Its main attributes in a few characters, such as `6, 5×5, stride 2`."""
+        if self.is_operator:
+            return self._operator_caption()
         parts = []
         for name, attribute in self.node_type.attributes.items():
             value = self.attributes.get(name, attribute.default)
@@ -138,6 +169,22 @@ class NodeInfo:
         parts += [f"{source.value}" for source in sources if isinstance(source, Fixed)]
         return ", ".join(parts)
 
+    def _operator_caption(self) -> str:
+        parts = ["slow"] * getattr(self.node_type, "slow", False)
+        for name, attribute in self.node_type.attributes.items():
+            value = self.node.attributes.get(name, attribute.default)
+            if (
+                attribute.common
+                and value != attribute.default
+                and value not in ((1,) * 4, (0,) * 4)
+            ):
+                text = ",".join(map(str, value)) if isinstance(value, tuple) else value
+                parts.append(name if value is True else f"{name} {text}")
+        sources = [source for sources in self.node.inputs.values() for source in sources]
+        held = [source.value for source in sources if isinstance(source, Fixed)]
+        text = ", ".join([*parts, *(f"{each}" for each in held if not isinstance(each, Stored))])
+        return text if len(text) <= MAX_CAPTION else f"{text[: MAX_CAPTION - 1]}…"
+
     @property
     def is_cell(self) -> bool:
         return self.node_type.is_layer and self.node.type != REUSE
@@ -157,6 +204,8 @@ class NodeInfo:
         return {self.parameter_name(name): slot.desc for name, slot in self.slots.items()}
 
     def parameter_name(self, slot: str) -> str:
+        if slot in self.slots and (own := self.slots[slot].name):
+            return ".".join((*self.path[:-1], own))
         return ".".join(filter(None, (*self.path, slot)))
 
     @property
@@ -190,7 +239,8 @@ def expand(blocks: Mapping[str, Block]) -> NodeInfo:
         arguments = block.arguments | instance.attributes
         for index, node in enumerate(block.children(container)):
             name = node.name or (str(index) if container else "")
-            path = (*holder.path, name) if name else holder.path
+            outer = holder.path[:-1] if holder.is_scope else holder.path
+            path = (*outer, name) if name else outer
             info = NodeInfo(
                 f"{instance.id}/{node.id}" if instance.id else node.id,
                 path,
@@ -204,11 +254,16 @@ def expand(blocks: Mapping[str, Block]) -> NodeInfo:
                 },
                 holder if holder.id else None,
             )
+            if is_operator(node.type):
+                held = {port: content.literal for port, content in written_out(node).items()}
+                info.attributes = held | info.attributes
+            elif node.type in (INPUT, OUTPUT) and block.named(name) is not node:
+                info.address += f"#{info.kind}"
             holder.children.append(info)
             instance.members[node.id] = info
             if node.type == BLOCK:
                 fill(info, info, None)
-            elif node.type in (SEQUENTIAL, LIST):
+            elif node.type in (SEQUENTIAL, LIST, SCOPE):
                 fill(instance, info, node.id)
             elif node.type == REUSE:
                 reuses.append((instance, info))

@@ -28,5 +28,9 @@ def printed_tree(assembly: Assembly, root: NodeInfo) -> Listing:
             start = f"{'  ' * len(info.path)}({info.path[-1]}): "
             row = next((i for i in range(row, len(rows)) if rows[i].startswith(start)), row)
             lines[info.id] = [row]
+    operators = {f"({i.node.name}): {i.type}": i.id for i in root.walk() if i.is_operator}
+    for number, line in enumerate(rows if operators else ()):
+        if id := operators.get(line.strip().rpartition("<")[0]):
+            lines[id] = [number]
     reuses = [info for info in root.walk() if info.reuses and info.reuses.id in lines]
     return Listing(text, lines | {info.id: lines[info.reuses.id] for info in reuses if info.reuses})

@@ -1,12 +1,16 @@
 """Attribute values as JSON. What JSON lacks is an object with one key, such as {"slice": […]}."""
 
+import base64
 import math
 from typing import Any
 
+import numpy as np
+
 from cellcraft.design.document import Argument, Mode
+from cellcraft.design.held import Elements, Stored
 from cellcraft.ops import initializers
 from cellcraft_kernel.errors import InvalidTypeError
-from cellcraft_kernel.graph import Dim, Symbolic, product, symbol
+from cellcraft_kernel.graph import Dim, Symbolic, TensorDesc, product, symbol
 from cellcraft_kernel.graph.dims import Quotient
 
 INITIALIZERS = {
@@ -30,6 +34,12 @@ def encode(value: Any) -> Any:
             return {"size": [[scale, *map(encode, factors)] for factors, scale in terms]}
         case Quotient(dividend, divisor):
             return {"quotient": encode((dividend, divisor))}
+        case bytes():
+            return {"bytes": base64.b64encode(value).decode()}
+        case Elements(dtype, shape, items, name):
+            return {"elements": [name, dtype, encode(shape), encode(items)]}
+        case Stored(name, shape, dtype, trainable, init):
+            return {"stored": [name, dtype, encode(shape), trainable, encode(init)]}
         case Argument(name):
             return {"argument": name}
         case Mode():
@@ -51,6 +61,16 @@ def decode(data: Any) -> Any:
             return slice(*decode([start, stop, step]))
         case {"size": list(terms)}:
             return sum(product(map(_factor, term)) for term in terms)
+        case {"bytes": str(text)}:
+            return base64.b64decode(text, validate=True)
+        case {"elements": [str(name), str(dtype), list(shape), list(items)]}:
+            desc = TensorDesc(shape, dtype)
+            return Elements.of(np.array(decode(items), desc.dtype).reshape(desc.sizes), name)
+        case {"stored": [str(name), str(dtype), list(shape), bool(trainable), init]}:
+            desc, start = TensorDesc(shape, dtype), decode(init)
+            desc.check_size()
+            start = None if start is None else initializers.Initial().parse(start)
+            return Stored(name, desc.sizes, desc.dtype.name, trainable, start)
         case {"argument": str(name)}:
             return Argument(name)
         case {"initializer": [str(name), dict(arguments)]}:

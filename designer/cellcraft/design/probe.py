@@ -5,7 +5,7 @@ Results are cached by type, attributes and inputs: after an edit only what chang
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -14,10 +14,13 @@ import numpy as np
 
 from cellcraft.catalogue import NodeType, observer
 from cellcraft.design.document import CONSTANT, PARAMETER, Fixed, Mode
+from cellcraft.design.held import Elements
+from cellcraft.design.known import assume, elements_of
+from cellcraft.design.operators import OperatorType
 from cellcraft.ops.parameter import Parameter
 from cellcraft.ops.tensor import Tensor
 from cellcraft_kernel.errors import CellcraftError, InvalidTypeError, InvalidValueError
-from cellcraft_kernel.graph import Builder, Graph, Symbolic, TensorDesc, Value, substitute
+from cellcraft_kernel.graph import Builder, Graph, Symbolic, TensorDesc, Value, constant, substitute
 
 
 class Slot(NamedTuple):
@@ -25,6 +28,9 @@ class Slot(NamedTuple):
 
     desc: TensorDesc
     trainable: bool
+    name: str = ""
+    """An operator's weight has a name of its own, and `init` to start from: see `Stored`."""
+    init: Any = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,8 @@ class Probe:
     multiply_adds: int = 0
     windows: tuple[tuple[int, int], ...] = ()
     """The extent and the stride of each sliding window."""
+    known: tuple[Elements | None, ...] = ()
+    """The values of an operator's outputs."""
 
     @property
     def operators(self) -> list[str]:
@@ -103,7 +111,7 @@ def probe(
 
 @dataclass(frozen=True, slots=True)
 class _Request:
-    name: str
+    type_key: object
     text: str
     ports: tuple[tuple[str, tuple[TensorDesc | Fixed, ...]], ...] | None
     node_type: NodeType = field(compare=False)
@@ -144,6 +152,57 @@ def _probe(request: _Request) -> Probe:
         return Probe(slots, error.with_traceback(None))
     except (TypeError, ValueError, IndexError, AttributeError, ArithmeticError) as error:
         return Probe(slots, InvalidTypeError(f"cannot take these inputs ({error})."))
+    finally:
+        observer.reset(token)
+
+
+def lower_operator(
+    node_type: OperatorType, attributes: Mapping[str, Any], inputs: Mapping[str, Sequence[Any]]
+) -> tuple[Value, ...]:
+    """At the ports stand Values, Elements, or numbers, which take the first tensor's dtype."""
+    values = {
+        port: [assume(item) if isinstance(item, Elements) else item for item in items]
+        for port, items in inputs.items()
+    }
+    dtypes = (item.dtype for items in values.values() for item in items if isinstance(item, Value))
+    dtype = next(dtypes, np.dtype(np.float32))
+    for port, items in values.items():
+        kind = None if port in node_type.static else dtype
+        items[:] = [item if isinstance(item, Value) else constant(item, kind) for item in items]
+    return node_type.lower(values, attributes)
+
+
+def probe_operator(
+    node_type: OperatorType, attributes: Mapping[str, Any], inputs: Mapping[str, tuple[Any, ...]]
+) -> Probe:
+    """At the ports stand TensorDescs, Elements, or Fixed numbers."""
+    ports = tuple(inputs.items())
+    return _probe_operator(
+        _Request(node_type.target, repr(attributes), ports, node_type, attributes)
+    )
+
+
+@lru_cache(maxsize=16_384)
+def _probe_operator(request: _Request) -> Probe:
+    assert isinstance(request.node_type, OperatorType)
+
+    def operand(item: Any) -> Any:
+        if isinstance(item, TensorDesc):
+            return Value(item)
+        return item.value if isinstance(item, Fixed) else item
+
+    token = observer.set(None)
+    try:
+        with Builder() as builder:
+            given = {port: list(map(operand, items)) for port, items in request.ports or ()}
+            outputs = lower_operator(request.node_type, request.attributes, given)
+            known = tuple(map(elements_of, outputs))
+        graph, descs = builder.graph, tuple(output.desc for output in outputs)
+        return Probe({}, None, descs, graph, _cost(graph), _windows(graph), known)
+    except CellcraftError as error:
+        return Probe({}, error.with_traceback(None))
+    except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
+        return Probe({}, InvalidTypeError(f"cannot take these inputs and attributes ({error})."))
     finally:
         observer.reset(token)
 

@@ -11,8 +11,9 @@ from cellcraft.design.cells import is_buildable
 from cellcraft.design.document import Document
 from cellcraft.design.inference import Fault, Inference
 from cellcraft.design.instances import NodeInfo, Signal
+from cellcraft.design.operators import find_operator
 from cellcraft.design.probe import probe
-from cellcraft.design.weights import tie_target
+from cellcraft.design.weights import is_blank, tie_target
 from cellcraft_kernel.graph import TensorDesc, format_shape
 
 if TYPE_CHECKING:
@@ -99,15 +100,28 @@ class Review:
             fixes = [*self._flatten(info), *fixes]
         elif fault.cause == "unconnected":
             fixes += self._connections(info, fault.subject)
+        elif fault.cause == "attribute" and fault.subject not in getattr(
+            find_operator(info.type), "attributes", {}
+        ):
+            label = f"Run it without {fault.subject}"
+            fixes += [self._fix(label, lambda: design.unset(info.id, fault.subject))]
+        elif fault.cause == "operator" and not info.family:
+            fixes += self._cut_before(info)
         elif fault.cause == "shape":
             fixes += [*self._projection(info), *self._padding(info)]
         # Dropping an unusable member from a CellList would renumber the ones after it.
         holder = info.parent
-        is_listed = holder is not None and holder.kind == "list" and not is_buildable(info)
+        is_listed = holder is not None and holder.type == "CellList" and not is_buildable(info)
         fatal = (
             info.live or (info.kind == "input" and holder is None) or (is_listed and info.is_cell)
         )
         return about(info, fault.message, *fixes, error=fatal)
+
+    def _cut_before(self, info: NodeInfo) -> Iterator[Fix]:
+        feeders = [signal for signals in info.inputs.values() for signal in signals]
+        ready = all(s and (not isinstance(s, Signal) or s.desc) for s in feeders)
+        if ready and info.live and "/" not in info.id and next(info.node.links(), None):
+            yield self._fix("Cut the graph before it", lambda: self.design.cut_before(info.id))
 
     def _instance_around(self, info: NodeInfo) -> NodeInfo | None:
         return self.inference.by_id.get(info.id.rpartition("/")[0])
@@ -182,7 +196,10 @@ class Review:
             fixes = (remove,) if around else (extend, remove)
             yield about(info, f"{info} leads to no output, so it has no effect.", *fixes)
         yield from self._broken_ties(info)
+        yield from self._blank_weights(info)
         if not info.probe or not signal or not signal.desc:
+            return
+        if info.is_operator and "loss" not in self.document.settings:
             return
         if any(desc and 0 in desc.shape for desc in info.outputs) and 0 not in signal.desc.shape:
             shape = format_shape(info.outputs[0].shape if info.outputs[0] else ())
@@ -215,6 +232,16 @@ class Review:
         signal = first_signal(outputs[0]) if len(outputs) == 1 else None
         applies = "CrossEntropy" in str(self.document.settings.get("loss", "CrossEntropy"))
         return signal.source if signal and applies else None
+
+    def _blank_weights(self, info: NodeInfo) -> Iterator[Problem]:
+        for name in info.slots if info.is_operator else ():
+            if is_blank(self.design._current.weights[info.id][name]):
+                yield about(
+                    info,
+                    f"{info} has no values for {info.parameter_name(name)}, and uses zeros. Give "
+                    "it some with design.assign, or load its weights.",
+                )
+                return
 
     def _broken_ties(self, info: NodeInfo) -> Iterator[Problem]:
         for name, slot in info.slots.items() if self.document.ties else ():

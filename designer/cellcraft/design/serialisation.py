@@ -20,6 +20,7 @@ from cellcraft.design.document import (
     PACKINGS,
     REUSE,
     ROOT,
+    SCOPE,
     SEQUENTIAL,
     Argument,
     Block,
@@ -31,8 +32,9 @@ from cellcraft.design.document import (
     Source,
     follow,
 )
-from cellcraft.design.draft import check_name, is_whole
+from cellcraft.design.draft import check_imported_name, check_name, is_whole
 from cellcraft.design.limits import check_count, check_limits
+from cellcraft.design.operators import is_operator
 from cellcraft.design.types import type_of
 from cellcraft_kernel.errors import FileError, LimitError
 
@@ -64,6 +66,7 @@ def to_text(document: Document, weights_file: str | None = None) -> str:
         "notes": table({id: vars(note) for id, note in document.notes.items()}),
         "positions": table(document.positions),
     }
+    sections |= {"metadata": table(document.metadata)} if document.metadata else {}
     return _lines("{}", [f'"{name}": {text}' for name, text in sections.items()], 0) + "\n"
 
 
@@ -91,6 +94,7 @@ def _node_data(node: Node) -> dict[str, Any]:
         "reuses": node.reuses,
         "attributes": {k: literals.encode(node.attributes[k]) for k in sorted(node.attributes)},
         "inputs": {port: list(map(source, node.inputs[port])) for port in sorted(node.inputs)},
+        "metadata": node.metadata,
     }
     return {key: value for key, value in data.items() if value}
 
@@ -117,6 +121,7 @@ def from_text(text: str | bytes, name: str) -> tuple[Document, str | None]:
             {id: (_real(x), _real(y)) for id, (x, y) in data.get("positions", {}).items()},
             {_id(id): _read_note(note) for id, note in data.get("notes", {}).items()},
             _typed(data.get("settings", {}), dict),
+            _typed(data.get("metadata", {}), dict),
         )
         to_text(document).encode()  # JSON can spell half a character, which could never be saved.
         weights = data.get("weights")
@@ -181,7 +186,7 @@ def _read_block(data: Any) -> Block:
         node = Node(
             _id(entry["id"]),
             _typed(entry["type"], str),
-            check_name(entry["name"]) if entry.get("name") else "",
+            check_imported_name(entry["name"]) if entry.get("name") else "",
             {key: literals.decode(value) for key, value in entry.get("attributes", {}).items()},
             {
                 port: tuple(map(_read_source, _typed(sources, list)))
@@ -191,17 +196,19 @@ def _read_block(data: Any) -> Block:
             entry.get("in"),
             _typed(entry.get("block", ""), str),
             tuple(map(_id, _typed(entry.get("reuses", []), list))),
+            _typed(entry.get("metadata", {}), dict),
         )
+        for tensor in _typed(node.metadata.get("outputs", []), list):
+            _typed(tensor, str)
+        if node.name and node.type not in (INPUT, OUTPUT, SCOPE) and not is_operator(node.type):
+            check_name(node.name)
         holder = block.nodes.get(node.parent or "")
         _require(node.id not in block.nodes, f"two nodes have the id {node.id}")
         _require(
-            node.parent is None or (holder and holder.type in (SEQUENTIAL, LIST)),
+            node.parent is None or (holder and holder.type in (SEQUENTIAL, LIST, SCOPE)),
             f"node {node.id} is in {node.parent!r:.60}, which is not a container listed before it",
         )
-        _require(
-            not node.name or block.named(node.name, node.parent) is None,
-            f"two nodes are named {node.name!r}",
-        )
+        _require(not block.has_namesake(node), f"two nodes are named {node.name!r}")
         block.put(node)
     return block
 
@@ -232,17 +239,20 @@ def _check_references(blocks: Mapping[str, Block]) -> None:
         _require(not (node.inputs and block.in_sequence(node.parent)), f"{about} cannot be wired")
         for link in node.links():
             source = block.nodes.get(link.node)
-            wired = source and source.type != OUTPUT and not block.in_sequence(source.parent)
+            wired = source and source.type not in (OUTPUT, SCOPE)
+            wired = wired and source and not block.in_sequence(source.parent)
             _require(wired, f"{about} reads {link.node}, which gives no tensor")
     check_limits(blocks)
     for block, node in pairs:
         about, node_type = f"node {node.id} ({node.type})", type_of(blocks, block, node)
-        is_cell = node_type.is_layer or not node_type.family
+        is_cell = node_type.is_layer or not (node_type.family or is_operator(node.type))
         if node.type == REUSE:
             _require(not node.parent and (is_cell or node.attributes), f"{about} is misplaced")
+        elif block.is_scope(node.parent):
+            _require(node.name and node.type not in (INPUT, OUTPUT), f"{about} is misplaced")
         elif node.parent:
             is_list = node.type == LIST and block.in_sequence(node.parent)
             _require(is_cell and not is_list, f"{about} cannot be in that container")
         elif not node.name:
             _require(is_cell and block.id == ROOT and is_whole(block, node), f"{about} has no name")
-        _require(node.type != INPUT or not node.inputs, f"{about} cannot be wired")
+        _require(node.type not in (INPUT, SCOPE) or not node.inputs, f"{about} cannot be wired")

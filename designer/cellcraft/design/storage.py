@@ -19,9 +19,8 @@ import safetensors.numpy
 
 from cellcraft.design import serialisation
 from cellcraft.design.document import Document
-from cellcraft.design.weights import WeightPool
+from cellcraft.design.weights import WeightPool, parameter_of
 from cellcraft.ops.parameter import Parameter
-from cellcraft.ops.tensor import Tensor
 from cellcraft_kernel.errors import FileError
 from cellcraft_kernel.files import read_bytes, write_atomically
 
@@ -126,7 +125,7 @@ def read_weights(path: Path) -> WeightPool:
         with safetensors.safe_open(path, "numpy") as file:
             for key, name in json.loads((file.metadata() or {})["owners"]).items():
                 instance_id, _, slot = key.partition(":")
-                pool.adopt(instance_id, slot, Parameter(Tensor(file.get_tensor(name))))
+                pool.adopt(instance_id, slot, parameter_of(file.get_tensor(name)))
     except (
         safetensors.SafetensorError,
         OSError,

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import MISSING, replace
 from typing import Any
 
-import numpy as np
-
+import cellcraft.design.constants
 import cellcraft.nn  # noqa: F401  (fills the catalogue)
 from cellcraft import catalogue
 from cellcraft.catalogue import NODE_TYPES, Attribute, NodeType, Port
@@ -21,17 +20,22 @@ from cellcraft.catalogue.kinds import (
 from cellcraft.design.document import (
     BLOCK,
     CONSTANT,
+    CONTROL,
     INPUT,
     LIST,
     OUTPUT,
     PARAMETER,
     REUSE,
+    SCOPE,
     SEQUENTIAL,
     Argument,
     Block,
+    Fixed,
     Node,
     follow,
 )
+from cellcraft.design.held import Elements
+from cellcraft.design.operators import AnyLiteral, Numbers, find_operator, is_operator
 from cellcraft.ops.dtypes import DType
 from cellcraft.ops.initializers import Initial
 
@@ -45,21 +49,6 @@ class _SizeName(Kind):
         require(isinstance(value, str), TypeError)
         require(value.isidentifier())
         return str(value)
-
-
-class _Numbers(Kind):
-    @property
-    def expectation(self) -> str:
-        return "a number, or nested lists of numbers"
-
-    def parse(self, value: Any) -> Any:
-        array = np.asarray(value)
-        require(array.dtype.kind in "biuf", TypeError)
-        return _nested_tuples(array.tolist())
-
-
-def _nested_tuples(value: Any) -> Any:
-    return tuple(map(_nested_tuples, value)) if isinstance(value, list) else value
 
 
 def _structural(
@@ -78,6 +67,7 @@ def _structural(
     )
 
 
+CONTROL_PORT = Port(CONTROL, optional=True, many=True)
 _dtype = Attribute(DType(), "The type of the elements.", "float32")
 STRUCTURAL = {
     node_type.name: node_type
@@ -119,11 +109,14 @@ STRUCTURAL = {
             "Inputs and outputs",
             "A tensor that never changes.",
             (),
-            value=Attribute(_Numbers(), "Its elements.", palette=1.0),
+            value=Attribute(Numbers(), "Its elements.", palette=1.0),
             dtype=_dtype,
         ),
     )
 }
+
+
+_SCOPE = _structural(SCOPE, "Containers", "Nodes that share a name scope.", ("x",))
 
 
 def named_type(name: str) -> NodeType:
@@ -139,8 +132,52 @@ def type_of(blocks: Mapping[str, Block], block: Block, node: Node) -> NodeType:
         return type_of(blocks, block, owner)
     if node.type == BLOCK:
         return block_type(blocks, blocks[node.block])
+    if is_operator(node.type):
+        return _operator_type(node)
+    if node.type == SCOPE:
+        return _SCOPE
     known = STRUCTURAL.get(node.type) or NODE_TYPES.get(node.type)
     return known or _structural(node.type, "", "An unknown type.", tuple(node.inputs) or ("x",))
+
+
+def written_out(node: Node) -> dict[str, Elements]:
+    """The small constants at an operator's ports, by port."""
+    return {
+        port: sources[0].value
+        for port, sources in node.inputs.items()
+        if len(sources) == 1
+        and isinstance(sources[0], Fixed)
+        and isinstance(sources[0].value, Elements)
+    }
+
+
+def _operator_type(node: Node) -> NodeType:
+    """The type as this node has it, where a small constant at a port is edited as an attribute.
+
+    A node that was imported while its type was unknown has numbered ports, and keeps them.
+    """
+    declared = find_operator(node.type)
+    wired = sorted(node.inputs.keys() - {CONTROL}, key=lambda port: (len(port), port))
+    node_type: NodeType = declared or _structural(node.type, "", "An unknown operator.", ())
+    if declared is None or (wired and all(map(str.isdecimal, wired))):
+        node_type = replace(node_type, ports=tuple(Port(port, optional=True) for port in wired))
+    single = [port.name for port in node_type.ports if not port.many]
+    free = [port for port in declared.static if port not in node.inputs] if declared else []
+    extra = {
+        port: Attribute(Numbers(), f"The constant at its input {port}.", None, name=port)
+        for port in (*written_out(node), *free)
+        if port in single and port not in node_type.attributes and port not in node.attributes
+    }
+    extra |= {
+        name: Attribute(AnyLiteral(), "An attribute from the file.", None, name=name)
+        for name in node.attributes
+        if name not in node_type.attributes
+    }
+    if extra:
+        node_type = replace(node_type, attributes={**extra, **node_type.attributes})
+    if CONTROL in node.inputs:
+        node_type = replace(node_type, ports=(*node_type.ports, CONTROL_PORT))
+    return node_type
 
 
 def block_type(blocks: Mapping[str, Block], block: Block) -> NodeType:

@@ -8,19 +8,23 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
+
 from cellcraft.catalogue import NODE_TYPES, NodeType, suggestion
-from cellcraft.design import serialisation
+from cellcraft.design import operators, serialisation
 from cellcraft.design.cells import Assembly
-from cellcraft.design.document import ROOT, Document, Note
+from cellcraft.design.document import ROOT, Document, Fixed, Link, Note
+from cellcraft.design.held import Elements, slot_name
 from cellcraft.design.history import History, State
 from cellcraft.design.inference import Inference
-from cellcraft.design.instances import NodeInfo
+from cellcraft.design.instances import NodeInfo, Signal
 from cellcraft.design.listing import Listing, printed_tree
+from cellcraft.design.operator_nodes import sources_of
 from cellcraft.design.types import STRUCTURAL, block_type
 from cellcraft.design.wires import Wire, block_wires, innermost_wires
 from cellcraft.ops.parameter import Parameter
 from cellcraft_kernel.errors import InvalidValueError
-from cellcraft_kernel.graph import TensorDesc
+from cellcraft_kernel.graph import MAX_NODES, Array, TensorDesc
 
 
 class Revision:
@@ -29,11 +33,13 @@ class Revision:
     def __init__(self, state: State, history: History, serial: int) -> None:
         self.document, self.pool = state.document, state.pool
         self._horizon, self._serial = history.oldest.born, serial
+        self._registrations = len(operators.registered)
 
     def describes(self, state: State) -> bool:
         mine, other = self.document, state.document
         same = (mine.blocks, mine.frozen, mine.ties) == (other.blocks, other.frozen, other.ties)
-        return same and self.pool is state.pool
+        is_current = self._registrations == len(operators.registered)
+        return same and is_current and self.pool is state.pool
 
     @cached_property
     def inference(self) -> Inference:
@@ -163,17 +169,56 @@ class DesignView:
                 ).items()
             }
 
+    def operands(self, info: NodeInfo) -> list[Link | tuple[str, Array] | None]:
+        """An operator's inputs in order: a wire, what it holds with its name, or None for a gap."""
+        with self.lock:
+            weights = self._current.weights.get(info.id, {})
+        by_port = sources_of(info)
+        ports = [port.name for port in getattr(info.node_type, "signature", ())]
+        if by_port and all(map(str.isdecimal, by_port)):
+            ports = list(map(str, range(min(max(map(int, by_port)) + 1, MAX_NODES))))
+        found: list[Link | tuple[str, Array] | None] = []
+        for port in ports or by_port:
+            found += [] if port in by_port else [None]
+            for position, source in enumerate(by_port.get(port, ())):
+                if not isinstance(source, Fixed):
+                    found.append(source)
+                elif (slot := slot_name(port, position)) in weights:
+                    found.append((info.parameter_name(slot), weights[slot].value.array))
+                elif isinstance(source.value, Elements):
+                    found.append((source.value.name, source.value.array))
+                else:
+                    descs = (
+                        s.desc for ss in info.inputs.values() for s in ss if isinstance(s, Signal)
+                    )
+                    dtype = next((desc.dtype for desc in descs if desc), np.float32)
+                    found.append(("", np.asarray(source.value, dtype)))
+        while found and found[-1] is None:
+            found.pop()
+        return found
+
     def tree(self) -> Listing:
         """The printed Cell tree. A layer whose sizes are not known yet shows a question mark."""
         with self.lock:
             return self._current.tree
 
     def palette(self) -> list[NodeType]:
-        """Everything that `add` accepts, the design's own blocks last."""
+        """Everything that `add` accepts, the design's own blocks last.
+
+        Of the operators it has GE's, and those of the namespaces that the design uses already.
+        """
         blocks = self.document.blocks
         own = {block.name: block for id, block in list(blocks.items())[::-1] if id != ROOT}
         types = [block_type(blocks, block) for block in reversed(own.values())]
-        return [*NODE_TYPES.values(), *STRUCTURAL.values(), *types]
+        used = {
+            "ge",
+            *(n.type.partition(".")[0] for b in blocks.values() for n in b.nodes.values()),
+        }
+        for namespace in used:
+            operators.load_namespace(namespace)
+        listed = sorted(operators.OPERATOR_TYPES.items())
+        offered = [each for name, each in listed if name.partition(".")[0] in used]
+        return [*NODE_TYPES.values(), *STRUCTURAL.values(), *offered, *types]
 
     @property
     def positions(self) -> Mapping[str, tuple[float, float]]:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
+
+import numpy as np
 
 from cellcraft.design.document import Document
+from cellcraft.design.held import Elements
 from cellcraft.design.instances import NodeInfo
-from cellcraft.design.probe import construct, parameters_of
+from cellcraft.design.probe import Slot, construct, parameters_of
 from cellcraft.ops.parameter import Parameter
-from cellcraft_kernel.graph import Weight
+from cellcraft_kernel.graph import Array, TensorDesc, Weight
 
 
 @dataclass(eq=False)
@@ -24,6 +27,28 @@ class _Held:
 
 _asked: WeakKeyDictionary[Weight, bool] = WeakKeyDictionary()
 """Whether a design last made a weight trainable, so that a change made on the Parameter stays."""
+_blanks: WeakSet[Weight] = WeakSet()
+
+
+def parameter_of(array: Array) -> Parameter:
+    """A Parameter on this very array, which nobody may change afterwards."""
+    desc = TensorDesc(array.shape, array.dtype)
+    return Parameter.from_weight(Weight(desc, lambda: np.asarray(array, order="C")))
+
+
+def is_blank(parameter: Parameter) -> bool:
+    """Whether it has zeros in place of imported values that were not found."""
+    return parameter.value in _blanks and not parameter.value.version
+
+
+def _start(slot: Slot) -> Parameter:
+    if isinstance(slot.init, Elements):
+        return parameter_of(np.resize(slot.init.array, slot.desc.sizes))
+    start = 0.0 if slot.init is None else slot.init
+    parameter = Parameter.starting_as(start, slot.desc.sizes, slot.desc.dtype)
+    if slot.init is None:
+        _blanks.add(parameter.value)
+    return parameter
 
 
 class WeightPool:
@@ -33,8 +58,10 @@ class WeightPool:
         self._held: dict[str, list[_Held]] = {}
         self._now = 0
 
-    def adopt(self, instance_id: str, slot: str, parameter: Parameter) -> None:
-        self._held.setdefault(instance_id, []).append(_Held(slot, parameter, None, self._now))
+    def adopt(
+        self, instance_id: str, slot: str, parameter: Parameter, recipe: str | None = None
+    ) -> None:
+        self._held.setdefault(instance_id, []).append(_Held(slot, parameter, recipe, self._now))
 
     def rekey(self, moved: Callable[[str], str], present: Iterable[str]) -> None:
         """Let instances that get new ids go on with their weights, under the old ids too."""
@@ -69,22 +96,24 @@ class WeightPool:
         }
 
     def _own(self, document: Document, info: NodeInfo) -> dict[str, Parameter]:
-        assert info.resolved is not None
+        resolved = info.resolved or {}
         kept = self._held.setdefault(info.id, [])
         recipes = {
-            attribute.initializes: repr(info.resolved[name])
+            attribute.initializes: repr(resolved[name])
             for name, attribute in info.node_type.attributes.items()
             if attribute.initializes is not None
         }
         fresh, parameters = None, {}
         for name, slot in info.slots.items():
-            recipe = recipes.get(name, "")
+            recipe = repr(slot.init) if info.is_operator else recipes.get(name, "")
             for held in reversed(kept):
                 fits = held.slot == name and held.parameter.value.desc == slot.desc
                 if fits and held.recipe in (None, recipe):
                     break
             else:
-                fresh = fresh or parameters_of(construct(info.node_type, info.resolved))
+                if info.is_operator:
+                    fresh = {name: _start(slot)}
+                fresh = fresh or parameters_of(construct(info.node_type, resolved))
                 held = _Held(name, fresh[name], recipe, self._now)
                 kept.append(held)
             held.recipe, held.last_used = recipe, self._now

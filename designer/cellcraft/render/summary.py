@@ -77,7 +77,8 @@ def summarise(design: DesignView) -> Summary:
     with design.lock:
         nodes, root, parameters = design.nodes, design.root, design.parameters
     sizes = {name: math.prod(parameter.shape) for name, parameter in parameters.items()}
-    counts = {info.id: sum(sizes.get(name, 0) for name in info.parameters) for info in nodes}
+    unseen = dict(sizes)
+    counts = {info.id: sum(unseen.pop(name, 0) for name in info.parameters) for info in nodes}
     for info in reversed(nodes):
         if info.parent:
             counts[info.parent.id] += counts[info.id]

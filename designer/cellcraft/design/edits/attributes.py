@@ -5,10 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from cellcraft.catalogue import Attribute, suggestion
-from cellcraft.design.document import INPUT, LIST, REUSE, Argument, Block
-from cellcraft.design.draft import Draft, Place, check_name
+from cellcraft.design.constants import CONST
+from cellcraft.design.document import INPUT, LIST, OUTPUT, REUSE, SCOPE, Argument, Block
+from cellcraft.design.draft import Draft, Place, check_imported_name, check_name
+from cellcraft.design.edits import holding, wiring
 from cellcraft.design.edits.interface import rename_port
 from cellcraft.design.literals import check_literal
+from cellcraft.design.operators import Numbers, is_operator
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 
 
@@ -29,23 +32,38 @@ def _declared(draft: Draft, place: Place, name: str) -> Attribute:
 def set_values(draft: Draft, place: Place, values: Mapping[str, Any]) -> None:
     """A literal changes in every instance of the block, and an argument in this instance only."""
     place = owner_of(draft, place)
+    parsed_values = {}
     for name, value in values.items():
         attribute = _declared(draft, place, name)
         try:
             parsed = attribute.parse(value, "")
         except CellcraftError:
             parsed = attribute.parse(value, draft.label(place))  # Fails again, with the address.
-        holder, key = place, name
+        if _is_port(draft, place, name):
+            holding.write_out(draft, place, name, parsed)
+            continue
+        holder, key, parsed_values[name] = place, name, parsed
         while isinstance(current := holder.node.attributes.get(key), Argument):
             holder, key = draft.at(holder.chain), current.name
         changed = {**holder.node.attributes, key: check_literal(parsed, name)}
         holder.block.put(replace(holder.node, attributes=changed))
+    if place.node.type == CONST:
+        holding.reconcile_const(draft, place, parsed_values)
+
+
+def _is_port(draft: Draft, place: Place, name: str) -> bool:
+    """Whether the attribute stands for the constant at one of an operator's ports."""
+    node_type = draft.type_of(place)
+    is_named = is_operator(place.node.type) and any(port.name == name for port in node_type.ports)
+    return is_named and isinstance(node_type.attributes[name].kind, Numbers)
 
 
 def unset(draft: Draft, place: Place, names: tuple[str, ...]) -> None:
     place = owner_of(draft, place)
     for name in {*names} - place.node.attributes.keys():
         _declared(draft, place, name)
+        if _is_port(draft, place, name):
+            wiring.feed(place.block, place.node_id, name, ())
     kept = {name: value for name, value in place.node.attributes.items() if name not in names}
     place.block.put(replace(place.node, attributes=kept))
     prune_arguments(draft, place.block)
@@ -95,6 +113,8 @@ def expose(draft: Draft, place: Place, name: str, argument: str, current: Any) -
     _declared(draft, place, name)
     if not place.chain:
         raise InvalidValueError(f"{draft.label(place)} is not inside a block.")
+    if is_operator(place.node.type):
+        raise InvalidValueError(f"{draft.label(place)} is an operator, whose attributes are fixed.")
     if not check_name(argument).isidentifier():
         raise InvalidValueError(f"An argument's name must be a Python name, not {argument!r}.")
     place.block.arguments.setdefault(argument, current)
@@ -109,12 +129,15 @@ def rename(draft: Draft, place: Place, name: str) -> None:
     block, node = place.block, place.node
     if node.parent and block.nodes[node.parent].type == LIST:
         raise InvalidValueError("The members of a CellList are numbered, and cannot be named.")
-    if node.parent and name in ("", str(block.index(node))):
+    if block.in_sequence(node.parent) and name in ("", str(block.index(node))):
         block.put(replace(node, name=""))
         return
-    if check_name(name).isdecimal():
+    is_end = node.type in (INPUT, OUTPUT) and not place.chain and bool(draft.metadata)
+    if is_operator(node.type) or node.type == SCOPE or is_end:
+        check_imported_name(name)
+    elif check_name(name).isdecimal():
         raise InvalidValueError(f"{name} cannot be a name: numbers are for places in containers.")
-    if (other := block.named(name, node.parent)) and other.id != node.id:
+    if name != node.name and (other := block.named(name, node.parent)) and other.id != node.id:
         raise InvalidValueError(
             f"The name {name!r} is taken by {draft.label(place.beside(other))}."
         )

@@ -9,6 +9,7 @@ from cellcraft.design import serialisation
 from cellcraft.design.document import INPUT, ROOT, Block, Document, Fixed, Link, Node
 from cellcraft.design.draft import Draft, Place, default_name, free_name
 from cellcraft.design.edits import attributes, placing
+from cellcraft.design.operators import is_operator
 from cellcraft.design.types import starting_attributes
 from cellcraft_kernel.errors import FileError, InvalidValueError
 
@@ -36,7 +37,8 @@ def clone(
     for top in nodes:
         for node in [top, *source.walk(top.id)]:
             inputs = {port: tuple(filter(None, map(moved, ss))) for port, ss in node.inputs.items()}
-            name = free_name(target, node.name) if node is top and node.name else node.name
+            is_shared = node is top or source.is_scope(node.parent)
+            name = free_name(target, node.name) if is_shared and node.name else node.name
             target.put(
                 replace(
                     node,
@@ -64,7 +66,7 @@ def copy(draft: Draft, places: list[Place]) -> str:
                 raise InvalidValueError(f"Copy {draft.label(place)} with {draft.label(owner)}.")
             values = attributes.literal_values(draft, owner)
             node = replace(owner.node, id=node.id, inputs=node.inputs, attributes=values)
-        if not node.reuses and (not node.name or node.name.isdecimal()):
+        if not node.reuses and not placing.has_key(node):
             node = replace(node, name=default_name(draft.type_of(place).name))
         nodes.append(node)
     own = {node.id: node.attributes for node in nodes if block.nodes[node.id].reuses}
@@ -109,6 +111,7 @@ def paste(draft: Draft, text: str, where: placing.Where) -> list[Place]:
     fragment = with_local_blocks(copied[ROOT])
     ids = {id: draft.new_id() for id in fragment.nodes}
     places = [Place(chain, block, n.id) for n in clone(fragment, fragment.children(), block, ids)]
+    _carry_weights(draft, block, fragment, ids)
     for place in places:
         placing.enter(draft, place, None, None)
         if place.node.type == INPUT and not chain and not place.node.attributes:
@@ -119,6 +122,20 @@ def paste(draft: Draft, text: str, where: placing.Where) -> list[Place]:
         placing.settle(draft, place, where, anchor)
         where, anchor = placing.Where(after=place.id), place
     return places
+
+
+def _carry_weights(draft: Draft, block: Block, fragment: Block, ids: Mapping[str, str]) -> None:
+    """An operator's weights have no initializer, so a copy beside its original takes the values."""
+    for id, node in fragment.nodes.items():
+        original = draft.blocks[ROOT].nodes.get(id)
+        if (
+            original
+            and is_operator(node.type)
+            and (original.type, original.name) == (node.type, node.name)
+        ):
+            for slot, parameter in draft.pool.latest(id).items():
+                for prefix in draft.instances_of(block) if block.id != ROOT else [""]:
+                    draft.pool.adopt(prefix + ids[id], slot, parameter.clone())
 
 
 def _adopt(draft: Draft, block: Block) -> str:

@@ -230,7 +230,7 @@ def ungroup(draft: Draft, place: Place) -> list[Place]:
         elif not members:
             placing.unwire(draft, place)
     for member in members:
-        parent = node.parent if draft.is_cell(member) else None
+        parent = node.parent if placing.can_hold(draft, node.parent, member) else None
         beside = placing.index_without(member, node) if parent == node.parent else None
         placing.enter(draft, member, parent, beside)
     block.drop(node.id)
@@ -291,7 +291,7 @@ def repeat(draft: Draft, place: Place, count: int) -> Place:
             f"{draft.label(place)} cannot be repeated: it is not a Cell with one input and one "
             "output. Make it part of such a Cell first."
         )
-    if place.node.parent is None:
+    if place.node.parent is None or place.block.is_scope(place.node.parent):
         group(draft, [place.id], LIST, None)
     block, last = place.block, place
     for _ in range(count - 1):

@@ -13,6 +13,7 @@ from cellcraft.design.document import (
     OUTPUT,
     REUSE,
     ROOT,
+    SCOPE,
     SEQUENTIAL,
     Block,
     Link,
@@ -21,6 +22,7 @@ from cellcraft.design.document import (
 from cellcraft.design.draft import Draft, Place, default_name, free_name
 from cellcraft.design.edits import attributes, wiring
 from cellcraft.design.edits.interface import drop_from_interface
+from cellcraft.design.operators import OPERATOR_TYPES, find_operator, is_operator
 from cellcraft.design.types import STRUCTURAL, starting_attributes
 from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError
 
@@ -47,7 +49,7 @@ class Where:
         anchor = draft.find(named[0])
         if self.into is not None and anchor.node.type == BLOCK:
             return (*anchor.chain, anchor.node_id), draft.block(anchor.node.block), None
-        if self.into is not None and anchor.node.type not in (SEQUENTIAL, LIST):
+        if self.into is not None and anchor.node.type not in (SEQUENTIAL, LIST, SCOPE):
             raise InvalidValueError(f"{draft.label(anchor)} is not a container or a block.")
         return anchor.chain, anchor.block, anchor
 
@@ -71,8 +73,8 @@ def _new_node(draft: Draft, type_name: str) -> Node:
     blocks |= {id: id for id in draft.blocks if id != ROOT}
     if type_name in blocks:
         return Node(draft.new_id(), BLOCK, block=blocks[type_name])
-    if type_name not in STRUCTURAL and type_name not in NODE_TYPES:
-        hint = suggestion(type_name, [*NODE_TYPES, *STRUCTURAL, *blocks])
+    if type_name not in STRUCTURAL and type_name not in NODE_TYPES and not find_operator(type_name):
+        hint = suggestion(type_name, [*NODE_TYPES, *STRUCTURAL, *blocks, *OPERATOR_TYPES])
         raise InvalidValueError(f"There is no node type {type_name!r:.80}.{hint}")
     return Node(draft.new_id(), type_name)
 
@@ -101,7 +103,7 @@ def settle(draft: Draft, place: Place, where: Where, anchor: Place | None) -> No
         _settle_inside(draft, place, anchor, where.position)
         return
     parent, step = anchor.node.parent, int(where.after is not None)
-    if not draft.is_cell(place) and parent is not None:
+    if not can_hold(draft, parent, place):
         anchor, parent = wiring.wired_end(draft, anchor, at_start=not step), None
     top = anchor.node
     while top.parent != parent:
@@ -120,6 +122,12 @@ def settle(draft: Draft, place: Place, where: Where, anchor: Place | None) -> No
         target = place.beside(wiring.entry(block, anchor.node))
         port = wiring.choose_port(draft, target, where.port)
         wiring.splice_before(draft, place, target, port, _whole(where.position or 0, "position"))
+
+
+def can_hold(draft: Draft, parent: str | None, place: Place) -> bool:
+    if place.block.is_scope(parent):
+        return place.node.type not in (INPUT, OUTPUT, REUSE)
+    return parent is None or draft.is_cell(place)
 
 
 def _whole(number: int, name: str) -> int:
@@ -174,7 +182,9 @@ def is_chain(block: Block, nodes: list[Node]) -> bool:
 def enter(draft: Draft, place: Place, parent: str | None, index: int | None) -> None:
     """Put a node under `parent`, with a name that suits that place."""
     block, node, type_name = place.block, place.node, draft.type_of(place).name
-    if parent is not None and not draft.is_cell(place):
+    if block.is_scope(parent) and not can_hold(draft, parent, place):
+        raise InvalidValueError("A scope cannot hold an Input, an Output or a further call.")
+    if parent and not can_hold(draft, parent, place):
         raise InvalidValueError(
             f"A {block.nodes[parent].type} holds only Cells, and this {type_name} is not one. Put "
             "it outside the container, or make it part of a Cell."
@@ -182,9 +192,11 @@ def enter(draft: Draft, place: Place, parent: str | None, index: int | None) -> 
     if block.in_sequence(parent) and node.type == LIST:
         raise InvalidValueError("A CellList cannot be called, so a SequentialCell cannot hold one.")
     others = [id for id in block.child_ids(parent)[:2] if id != node.id]
-    keyed = parent is None or any(_has_key(block.nodes[id]) for id in others)
+    keyed = (
+        parent is None or block.is_scope(parent) or any(has_key(block.nodes[id]) for id in others)
+    )
     block.put(replace(node, name=""))
-    wanted = node.name if _has_key(node) else default_name(type_name)
+    wanted = node.name if has_key(node) else default_name(type_name)
     name = free_name(block, wanted, parent) if keyed and node.type != REUSE else ""
     if parent is not None:
         renumber(block, parent)
@@ -194,12 +206,14 @@ def enter(draft: Draft, place: Place, parent: str | None, index: int | None) -> 
     )
 
 
-def _has_key(node: Node) -> bool:
-    return bool(node.name) and not node.name.isdecimal()
+def has_key(node: Node) -> bool:
+    return bool(node.name) and (not node.name.isdecimal() or is_operator(node.type))
 
 
 def renumber(block: Block, container: str) -> None:
     """Drop the numbers that a slice of a SequentialCell kept as keys."""
+    if block.is_scope(container):
+        return
     if block.children(container)[:1] and block.nodes[block.child_ids(container)[0]].name:
         for node in block.children(container):
             if node.name.isdecimal():
@@ -241,6 +255,8 @@ def move(draft: Draft, reference: object, where: Where) -> Place:
 def _joins(place: Place, container: Place) -> bool:
     """Whether a wired node should keep its wires as it enters `container`, which has no chain."""
     block, members = place.block, place.block.children(container.node_id)
+    if container.node.type == SCOPE:
+        return not block.in_sequence(place.node.parent)
     if not place.node.inputs or place.node.parent is not None:
         return False
     if members:
@@ -259,10 +275,12 @@ def _change_block(draft: Draft, old: Place, new: Place, own: set[str]) -> Place:
     for node in carried:
         values = attributes.literal_values(draft, old.beside(node))
         top = {"parent": None, "name": ""} if node.id == old.node_id else {}
+        if not top and old.block.is_scope(node.parent):
+            top = {"name": free_name(new.block, node.name)}
         new.block.put(replace(node, attributes=values, **top))  # type: ignore[arg-type]
     for node in reversed(carried):
         old.block.drop(node.id)
-    if _has_key(carried[0]):
+    if has_key(carried[0]):
         new.block.put(replace(new.node, name=free_name(new.block, carried[0].name)))
     return new
 

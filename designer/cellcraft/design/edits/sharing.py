@@ -6,7 +6,8 @@ from cellcraft_kernel.errors import InvalidValueError
 
 
 def _holders(info: NodeInfo) -> list[NodeInfo]:
-    return [node for node in (info.reuses or info).walk() if node.kind in ("layer", "parameter")]
+    nodes = (info.reuses or info).walk()
+    return [node for node in nodes if node.kind in ("layer", "parameter") or node.slots]
 
 
 def freeze(draft: Draft, info: NodeInfo, frozen: bool) -> None:

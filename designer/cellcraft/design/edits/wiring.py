@@ -6,8 +6,10 @@ from numbers import Real
 from cellcraft.catalogue import Port, suggestion
 from cellcraft.design.document import (
     BLOCK,
+    CONTROL,
     LIST,
     OUTPUT,
+    SCOPE,
     SEQUENTIAL,
     Block,
     Fixed,
@@ -17,18 +19,21 @@ from cellcraft.design.document import (
     follow,
 )
 from cellcraft.design.draft import Draft, Place
+from cellcraft.design.edits import holding
+from cellcraft.design.operators import is_operator
+from cellcraft.design.types import CONTROL_PORT
 from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError
 
 
 def entry(block: Block, node: Node) -> Node:
     """What takes a wire aimed at `node`: a CellList's first member, since a list is not called."""
-    while node.type == LIST and block.child_ids(node.id):
+    while node.type in (LIST, SCOPE) and block.child_ids(node.id):
         node = block.nodes[block.child_ids(node.id)[0]]
     return node
 
 
 def exit_of(block: Block, node: Node) -> Node:
-    while node.type == LIST and block.child_ids(node.id):
+    while node.type in (LIST, SCOPE) and block.child_ids(node.id):
         node = block.nodes[block.child_ids(node.id)[-1]]
     return node
 
@@ -63,18 +68,20 @@ def hand_readers(block: Block, old: str, new: str) -> None:
 
 def first_port(draft: Draft, place: Place) -> str | None:
     ports = draft.type_of(place).ports
-    return ports[0].name if ports else None
+    free = [port for port in ports if not holding.held_at(place.node, port.name)]
+    return (free or ports)[0].name if ports else None
 
 
 def first_link(draft: Draft, place: Place) -> Link | None:
     sources = place.node.inputs.get(first_port(draft, place) or "", ())
-    return next((s for s in (*sources, *place.node.links()) if isinstance(s, Link)), None)
+    others = [s for port, given in place.node.inputs.items() if port != CONTROL for s in given]
+    return next((s for s in (*sources, *others) if isinstance(s, Link)), None)
 
 
 def lift(draft: Draft, place: Place) -> None:
     """Take a node out of the wiring, and join what fed it to what it fed."""
     block = place.block
-    inside = block.children(place.node_id) if place.node.type == LIST else []
+    inside = block.children(place.node_id) if place.node.type in (LIST, SCOPE) else []
     if inside:
         held = {node.id for node in block.walk(place.node_id)}
         first, last = entry(block, place.node), exit_of(block, place.node)
@@ -87,7 +94,14 @@ def lift(draft: Draft, place: Place) -> None:
         return
     moves = {Link(place.node_id): first_link(draft, place)}
     redirect(block, block.consumers(place.node_id), moves, cut=place.node_id)
-    block.put(replace(place.node, inputs={}))
+    block.put(replace(place.node, inputs=_held(place.node)))
+
+
+def _held(node: Node) -> dict[str, tuple[Source, ...]]:
+    """An operator's constants and weights, which stay with it when its wires are cut."""
+    ports = node.inputs.items() if is_operator(node.type) else ()
+    kept = {port: tuple(s for s in sources if isinstance(s, Fixed)) for port, sources in ports}
+    return {port: sources for port, sources in kept.items() if sources}
 
 
 def splice_after(draft: Draft, place: Place, link: Link, readers: list[Node] | None = None) -> None:
@@ -106,6 +120,7 @@ def splice_after(draft: Draft, place: Place, link: Link, readers: list[Node] | N
 
 def splice_before(draft: Draft, place: Place, target: Place, port: Port, index: int = 0) -> None:
     """Put a node on the one wire that enters `target` at `port`."""
+    holding.release(draft, target, port.name, index)
     sources = list(target.node.inputs.get(port.name, ()))
     if not draft.type_of(place).outputs:
         raise InvalidValueError(f"{draft.type_of(place).name} has no output to connect.")
@@ -119,9 +134,11 @@ def splice_before(draft: Draft, place: Place, target: Place, port: Port, index: 
 
 def choose_port(draft: Draft, target: Place, name: str | None, free: bool = False) -> Port:
     ports = {port.name: port for port in draft.type_of(target).ports}
+    if name == CONTROL and is_operator(target.node.type):
+        return CONTROL_PORT
     if name is None and ports:
         vacant = [p for p in ports.values() if not p.optional and p.name not in target.node.inputs]
-        return (vacant if free and vacant else [*ports.values()])[0]
+        return vacant[0] if free and vacant else ports[first_port(draft, target) or ""]
     if name not in ports:
         wanted = "." if name is None else f" {name!r}.{suggestion(name, ports)}"
         raise InvalidValueError(f"{draft.label(target)} has no input{wanted}")

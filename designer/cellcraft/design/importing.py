@@ -1,0 +1,435 @@
+"""What a reader of model files builds a design with, in time proportional to the file's size.
+
+Nodes are wired by the names of tensors, in any order. Constants go inside the nodes that read them,
+and the slashes in names become scopes.
+"""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cellcraft.catalogue import suggestion
+from cellcraft.design.constants import CONST, SLOT
+from cellcraft.design.document import (
+    CONTROL,
+    INPUT,
+    OUTPUT,
+    ROOT,
+    SCOPE,
+    Block,
+    Document,
+    Fixed,
+    Link,
+    Node,
+    Source,
+)
+from cellcraft.design.draft import MAX_NAME, check_imported_name, free_name
+from cellcraft.design.held import MAX_KNOWN, Elements, Stored, is_small, slot_name
+from cellcraft.design.history import State
+from cellcraft.design.inference import Inference
+from cellcraft.design.limits import check_count, check_limits
+from cellcraft.design.literals import check_literal
+from cellcraft.design.operators import find_operator
+from cellcraft.design.weights import WeightPool, parameter_of
+from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError
+from cellcraft_kernel.graph import Array, TensorDesc
+
+MAX_SCOPE_DEPTH = 24
+Sizes = Sequence[int | str | None] | None
+
+
+class ModelSource(NamedTuple):
+    """What a reader is given."""
+
+    content: bytes
+    name: str
+    """The file's name, for messages."""
+    path: Path | None = None
+    weights: Path | bytes | None = None
+    key: bytes | None = None
+
+
+@dataclass(eq=False)
+class _Entry:
+    type: str
+    name: str
+    inputs: Sequence[str] = ()
+    outputs: Sequence[str] = ()
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    metadata: dict[str, Any] = field(default_factory=dict)
+    scope: str | None = None
+    after: Sequence[str] = ()
+    loops_back: bool = False
+
+
+@dataclass
+class _Constant:
+    desc: TensorDesc
+    array: Array | None
+    init: Any
+    trainable: bool | None
+    standalone: bool
+
+
+class GraphImport:
+    def __init__(self, name: str, file_name: str) -> None:
+        words = "".join(c if c.isprintable() and c not in ".#" else "_" for c in name)
+        self.name, self.file_name = words[:MAX_NAME].strip() or "Net", file_name
+        self.metadata: dict[str, Any] = {}
+        """JSON values that the format wants back when it writes the design."""
+        self._entries: list[_Entry] = []
+        self._made: dict[str, tuple[_Entry, int]] = {}
+        self._constants: dict[str, _Constant] = {}
+        self._aliases: dict[str, str] = {}
+        self._outputs: dict[str, str] = {}
+
+    def input(self, name: str, shape: Sizes, dtype: Any = "float32", tensor: str = "") -> None:
+        """A size that is None or negative is chosen at run time, as is one that has a name."""
+        attributes = {"shape": _sizes(shape, len(self._entries)), "dtype": np.dtype(dtype).name}
+        self._add(_Entry(INPUT, name, (), [tensor or name], attributes))
+
+    def constant(
+        self, name: str, array: Array, trainable: bool | None = None, standalone: bool = False
+    ) -> None:
+        """Unless it is `standalone`, it is drawn inside its readers. Floats train by default."""
+        desc = TensorDesc(array.shape, array.dtype)
+        self._constants[self._new(name)] = _Constant(desc, array, None, trainable, standalone)
+
+    def weight(self, name: str, desc: TensorDesc, init: Any, trainable: bool | None = None) -> None:
+        """A weight whose values the file does not have. It starts from an initializer."""
+        desc.check_size()
+        self._constants[self._new(name)] = _Constant(desc, None, init, trainable, False)
+
+    def alias(self, name: str, tensor: str) -> None:
+        self._aliases[self._new(name)] = self._aliases.get(tensor, tensor)
+
+    def output(self, name: str, tensor: str | None = None) -> None:
+        self._outputs[name] = name if tensor is None else tensor
+
+    def node(
+        self,
+        type: str,
+        name: str,
+        inputs: Sequence[str] = (),
+        outputs: Sequence[str] = (),
+        attributes: Mapping[str, Any] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        scope: str | None = None,
+        reason: str = "",
+        after: Sequence[str] = (),
+        loops_back: bool = False,
+    ) -> None:
+        """Add an operator. An input or an output that is left out has the name "".
+
+        `reason` says why a type that is unknown cannot run. `after` names the tensors of nodes that
+        have a control edge to it. A cycle is refused, unless one of its nodes `loops_back`.
+        """
+        values = {key: _literal(value, key) for key, value in (attributes or {}).items()}
+        notes = {**(metadata or {}), **({"reason": reason} if reason else {})}
+        self._add(
+            _Entry(type, name, [*inputs], [*outputs], values, notes, scope, after, loops_back)
+        )
+
+    def _add(self, entry: _Entry) -> None:
+        check_count(len(self._entries) + 1)
+        self._entries.append(entry)
+        for index, tensor in enumerate(entry.outputs):
+            if tensor:
+                self._made[self._new(tensor)] = entry, index
+
+    def _new(self, tensor: str) -> str:
+        if tensor in self._made or tensor in self._constants or tensor in self._aliases:
+            raise FileError(f"{self.file_name} defines the tensor {tensor!r:.80} twice.")
+        return tensor
+
+    def _tensor(self, name: str, reader: str) -> str:
+        tensor = self._aliases.get(name, name)
+        if tensor and tensor not in self._made and tensor not in self._constants:
+            raise FileError(
+                f"In {self.file_name}, {reader!r:.80} reads {name!r:.80}, which nothing makes."
+            )
+        return tensor
+
+    def _chosen(self, name: str) -> str:
+        """The tensor that a user means, by its own name or its node's."""
+        if (tensor := self._aliases.get(name, name)) in self._made or tensor in self._constants:
+            return tensor
+        by_node = {e.name: e.outputs[0] for e in reversed(self._entries) if any(e.outputs[:1])}
+        if name not in by_node:
+            hint = suggestion(name, [*by_node, *self._aliases, *self._made])
+            raise InvalidValueError(f"{self.file_name} has no tensor or node {name!r:.80}.{hint}")
+        return by_node[name]
+
+    def finish(
+        self, inputs: Mapping[str, Sizes] | None = None, outputs: Sequence[str] | None = None
+    ) -> State:
+        """The design. With `inputs` or `outputs`, only what lies between them."""
+        ends = {name: self._chosen(name) for name in outputs or ()}
+        ends = ends or {name: self._tensor(t, name) for name, t in self._outputs.items()}
+        made, entries, is_cut = dict(self._made), list(self._entries), bool(outputs)
+        starts: dict[_Entry | None, _Entry] = {}
+        inner = {}
+        for number, (name, shape) in enumerate((inputs or {}).items()):
+            tensor, sizes = self._chosen(name), _sizes(shape, number, strict=True)
+            start = _Entry(INPUT, name, (), [tensor], {"shape": sizes})
+            old = made[tensor][0] if tensor in made else None
+            if old and old.type == INPUT:
+                start.attributes = {**old.attributes, "shape": sizes or old.attributes["shape"]}
+                starts[old] = start
+            else:
+                inner[tensor], is_cut = start, True
+            made[tensor] = start, 0
+        for tensor, dtype in self._dtypes(inner).items():
+            inner[tensor].attributes = {**inner[tensor].attributes, "dtype": dtype}
+        entries = [*inner.values(), *(starts.get(entry, entry) for entry in entries)]
+        reads = {e: [self._tensor(name, e.name) for name in e.inputs] for e in entries}
+        if is_cut:
+            needed = {*starts.values(), *inner.values()}
+            pending = list(ends.values())
+            while pending:
+                entry = made.get(pending.pop(), (None,))[0]
+                if entry and entry not in needed:
+                    needed.add(entry)
+                    pending += reads[entry]
+            entries = [entry for entry in entries if entry in needed]
+        return _Assembly(self, entries, reads, made, ends, keeps_unread=not is_cut).state()
+
+    def _dtypes(self, tensors: Iterable[str]) -> dict[str, str]:
+        """Of inner tensors, as far as the whole graph tells."""
+        wanted = set(tensors)
+        found = {t: self._constants[t].desc.dtype.name for t in wanted & self._constants.keys()}
+        for info in Inference(self.finish().document).nodes if wanted else ():
+            for tensor, desc in zip(
+                info.node.metadata.get("outputs", ()), info.outputs, strict=False
+            ):
+                found |= {tensor: desc.dtype.name} if tensor in wanted and desc else {}
+        return found
+
+
+class _Assembly:
+    def __init__(
+        self,
+        graph: GraphImport,
+        entries: list[_Entry],
+        reads: dict[_Entry, list[str]],
+        made: dict[str, tuple[_Entry, int]],
+        ends: dict[str, str],
+        keeps_unread: bool,
+    ) -> None:
+        self.graph, self.reads, self.made, self.ends = graph, reads, made, ends
+        self.block, self.pool = Block(ROOT, graph.name), WeightPool()
+        self.ties: dict[str, str] = {}
+        self._owners: dict[str, str] = {}
+        self._numbers = itertools.count(1)
+        read = {tensor for entry in entries for tensor in reads[entry]}
+        returned = set(ends.values())
+        for tensor, constant in graph._constants.items():
+            is_node = constant.standalone if tensor in read else keeps_unread
+            if tensor not in made and (is_node or tensor in returned):
+                entries.append(entry := _Entry(CONST, tensor, (), [tensor]))
+                made[tensor], reads[entry] = (entry, 0), []
+        check_count(len(entries) + len(ends))
+        self.ids = {entry: self._id() for entry in entries}
+        self.entries = self._in_order(entries)
+        self._ports = {entry: self._by_port(entry) for entry in entries}
+        self._statistics = {
+            tensor
+            for entry, ports in self._ports.items()
+            for port in getattr(find_operator(entry.type), "statistics", ())
+            for tensor in ports.get(port, ())
+        }
+
+    def _id(self) -> str:
+        return f"#{next(self._numbers)}"
+
+    def _after(self, entry: _Entry) -> list[str]:
+        tensors = (self.graph._aliases.get(name, name) for name in entry.after)
+        return [t for t in tensors if t in self.made and self.made[t][0] in self.ids]
+
+    def _in_order(self, entries: list[_Entry]) -> list[_Entry]:
+        """Inputs, then the file's order as far as it runs, each Const just before its reader."""
+        readers: dict[_Entry, list[int]] = {entry: [] for entry in entries}
+        waiting = [0] * len(entries)
+        for rank, entry in enumerate(entries):
+            for tensor in (*self.reads[entry], *self._after(entry)):
+                if tensor in self.made and not self.made[tensor][0].loops_back:
+                    readers[self.made[tensor][0]].append(rank)
+                    waiting[rank] += 1
+
+        def place(rank: int) -> tuple[bool, int, int]:
+            entry = entries[rank]
+            first = min(readers[entry], default=rank) if entry.type == CONST else rank
+            return entry.type != INPUT, first, rank
+
+        ready = sorted(place(rank) for rank, count in enumerate(waiting) if not count)
+        ordered = []
+        while ready:
+            ordered.append(entries[heapq.heappop(ready)[2]])
+            for rank in readers[ordered[-1]]:
+                waiting[rank] -= 1
+                if not waiting[rank]:
+                    heapq.heappush(ready, place(rank))
+        for entry in (e for e, count in zip(entries, waiting, strict=True) if count):
+            raise FileError(
+                f"{self.graph.file_name} has a cycle: {entry.name!r:.80} depends on a node that "
+                "feeds itself."
+            )
+        return ordered
+
+    def _by_port(self, entry: _Entry) -> dict[str, tuple[str, ...]]:
+        tensors = [tensor or None for tensor in self.reads[entry]]
+        while tensors and tensors[-1] is None:
+            tensors.pop()
+        node_type = find_operator(entry.type)
+        try:
+            if node_type:
+                return node_type.spread(tensors)
+        except InvalidValueError:
+            pass  # With numbered ports the node opens, and inference says what is wrong with it.
+        return {f"{index}": (tensor,) for index, tensor in enumerate(tensors) if tensor}
+
+    def state(self) -> State:
+        block = self.block
+        scopes = _scopes(self.entries)
+        # Names that the file gives come first, so that none is lost to a name made up here.
+        names = Block(ROOT, "")
+        given = {e.name for e in self.entries if e.type != INPUT}
+        for number, name in enumerate(given):
+            names.put(Node(f"#{number}", CONST, name))
+
+        def unique(wanted: str) -> str:
+            return names.put(Node(f"#{len(names.nodes)}", CONST, free_name(names, wanted))).name
+
+        holders: dict[str, str] = {}
+        for entry in self.entries:
+            parent = None
+            for prefix in scopes[entry]:
+                if prefix not in holders:
+                    scope = Node(self._id(), SCOPE, unique(prefix), parent=parent)
+                    holders[prefix] = block.put(scope).id
+                parent = holders[prefix]
+            name, metadata = entry.name, {**entry.metadata, "outputs": list(entry.outputs)}
+            if entry.type != INPUT and (not name or name not in given):
+                name = unique(name or entry.type.rpartition(".")[2])
+                metadata["name"] = entry.name
+            given -= set() if entry.type == INPUT else {name}
+            node = Node(self.ids[entry], entry.type, self._checked(name), entry.attributes)
+            node = replace(node, parent=parent, metadata=metadata, inputs=self._inputs(entry))
+            if block.has_namesake(node):
+                raise FileError(f"{self.graph.file_name} has two inputs named {name!r:.80}.")
+            is_ours = entry.type == CONST and entry.outputs[0] in self.graph._constants
+            block.put(self._as_const(node, entry.outputs[0]) if is_ours else node)
+        for name, tensor in self.ends.items():
+            if tensor not in self.made:
+                raise FileError(f"{self.graph.file_name} has an output without a name.")
+            link = {"x": (self._link(tensor),)}
+            block.put(Node(self._id(), OUTPUT, self._checked(name), inputs=link))
+        check_limits({ROOT: block})
+        document = Document({ROOT: block}, ties=self.ties, metadata=self.graph.metadata)
+        return State(document, self.pool)
+
+    def _checked(self, name: str) -> str:
+        try:
+            return check_imported_name(name)
+        except (InvalidValueError, InvalidTypeError) as error:
+            raise FileError(f"In {self.graph.file_name}, {error}") from None
+
+    def _link(self, tensor: str) -> Link:
+        entry, index = self.made[tensor]
+        return Link(self.ids[entry], index)
+
+    def _inputs(self, entry: _Entry) -> dict[str, tuple[Source, ...]]:
+        inputs: dict[str, tuple[Source, ...]] = {
+            port: tuple(
+                self._link(tensor) if tensor in self.made else self._hold(entry, port, at, tensor)
+                for at, tensor in enumerate(tensors)
+            )
+            for port, tensors in self._ports[entry].items()
+        }
+        after = tuple(Link(self._link(tensor).node) for tensor in self._after(entry))
+        return inputs | ({CONTROL: after} if after else {})
+
+    def _content(self, tensor: str, is_static: bool) -> Elements | Stored:
+        constant = self.graph._constants[tensor]
+        array, desc = constant.array, constant.desc
+        if array is not None and (
+            (is_static and array.size <= MAX_KNOWN) or (is_small(array) and not constant.trainable)
+        ):
+            return Elements.of(array, tensor)
+        trainable = constant.trainable
+        if trainable is None:
+            trainable = desc.dtype.kind == "f" and tensor not in self._statistics
+        return Stored(tensor, desc.sizes, desc.dtype.name, trainable, constant.init)
+
+    def _hold(self, entry: _Entry, port: str, position: int, tensor: str) -> Fixed:
+        content = self._content(tensor, port in getattr(find_operator(entry.type), "static", ()))
+        if isinstance(content, Stored):
+            id, slot = self.ids[entry], slot_name(port, position)
+            if self._owners.setdefault(tensor, f"{id}:{slot}") != f"{id}:{slot}":
+                self.ties[f"{id}:{slot}"] = self._owners[tensor]
+            if (array := self.graph._constants[tensor].array) is not None:
+                self.pool.adopt(id, slot, parameter_of(array))
+        return Fixed(content)
+
+    def _as_const(self, node: Node, tensor: str) -> Node:
+        content, array = self._content(tensor, False), self.graph._constants[tensor].array
+        attributes: dict[str, Any] = {"dtype": content.dtype, "shape": content.shape}
+        if isinstance(content, Elements):
+            return replace(node, attributes=attributes | {"value": content.literal})
+        if array is not None:
+            self.pool.adopt(node.id, SLOT, parameter_of(array))
+        attributes |= {} if content.init is None else {"init": content.init}
+        return replace(node, attributes=attributes | {"trainable": content.trainable})
+
+
+def _scopes(entries: list[_Entry]) -> dict[_Entry, list[str]]:
+    """The scopes around each node, outermost first, but those that would group nothing."""
+    prefixes: dict[_Entry, list[str]] = {}
+    for entry in entries:
+        path = entry.name if entry.scope is None else f"{entry.scope}/"
+        slashes = itertools.islice(re.finditer(r"(?<=[^/])/", path), MAX_SCOPE_DEPTH)
+        prefixes[entry] = [] if entry.type == INPUT else [path[: m.end()] for m in slashes]
+    counts = Counter(prefix for each in prefixes.values() for prefix in each)
+    everything = sum(entry.type != INPUT for entry in entries)
+    return {
+        entry: [
+            prefix
+            for prefix, inner in itertools.zip_longest(each, each[1:], fillvalue="")
+            if 1 < counts[prefix] < everything and counts[inner] != counts[prefix]
+        ]
+        for entry, each in prefixes.items()
+    }
+
+
+def _sizes(shape: Sizes, number: int, strict: bool = False) -> tuple[int | str, ...] | None:
+    def size(axis: int, given: Any) -> int | str:
+        if isinstance(given, str) and given:
+            return given if given.isidentifier() else re.sub(r"\W|^(?=\d)", "_", given, flags=re.A)
+        if isinstance(given, int | np.integer) and given > 0:
+            return int(given)
+        if strict and not (given is None or (isinstance(given, int) and given == -1)):
+            raise InvalidValueError(
+                f'A size is a whole number from 1, or a name such as "N", not {given!r:.80}.'
+            )
+        return f"size{number}_{axis}" if axis else "N"
+
+    if isinstance(shape, str) or not (shape is None or isinstance(shape, Iterable)):
+        raise InvalidTypeError(f"A shape is a sequence of sizes, not {shape!r:.80}.")
+    return None if shape is None else tuple(itertools.starmap(size, enumerate(shape)))
+
+
+def _literal(value: Any, name: str) -> Any:
+    if isinstance(value, np.ndarray):
+        return Elements.of(value)
+    if isinstance(value, list | tuple):
+        return tuple(_literal(item, name) for item in value)
+    return check_literal(value.item() if isinstance(value, np.generic) else value, name)
