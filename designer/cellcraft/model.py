@@ -5,10 +5,12 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any, ParamSpec, Self, TypeVar, overload
 
 import numpy as np
 
+from cellcraft.cluster.data_parallel import sharded
 from cellcraft.design.editor import DesignEditor
 from cellcraft.nn.cell import Cell
 from cellcraft.nn.networks import CellNetwork, LossNetwork
@@ -204,24 +206,30 @@ class Model(TrainSession):
         max_steps: int | None = None,
         load_func: Callable[[Any], Any] | None = None,
         progress: bool = True,
+        workers: int | None = None,
+        client: Any = None,
     ) -> History:
         """Train for `epoch` more epochs, of which the first may be one that was cut short.
 
         The data is a Dataset, a tuple of arrays, or any iterable of batches; `load_func` may turn
         each batch into another. `valid_frequency` is a number of epochs, or a list of them. The
         sink modes change nothing: steps always run natively, as many at a time as callbacks allow.
+        With `workers` or a Dask `client`, each batch is split among processes: see docs/cluster.md.
         """
         listed = valid_frequency if isinstance(valid_frequency, list | tuple) else None
         period = 0 if listed is not None else check_count("valid_frequency", valid_frequency)
         history = History()
-        self._loop.train(
-            epoch,
-            Batches(train_dataset, load_func, batch_size),
-            [history, *[Progress()] * progress, *as_callbacks(callbacks)],
-            max_steps,
-            None if valid_dataset is None else Batches(valid_dataset, load_func, batch_size),
-            lambda number: number % period == 0 if listed is None else number in listed,
-        )
+        batches = Batches(train_dataset, load_func, batch_size)
+        is_local = workers in (None, 1) and client is None
+        with nullcontext() if is_local else sharded(self, batches, workers, client):
+            self._loop.train(
+                epoch,
+                batches,
+                [history, *[Progress()] * progress, *as_callbacks(callbacks)],
+                max_steps,
+                None if valid_dataset is None else Batches(valid_dataset, load_func, batch_size),
+                lambda number: number % period == 0 if listed is None else number in listed,
+            )
         return history
 
     @_also_named(dataset="valid_dataset")

@@ -53,6 +53,11 @@ class Batches:
         elif isinstance(data, Sized):
             self.steps = len(data)
 
+    @property
+    def is_in_memory(self) -> bool:
+        """Whether every chunk is the same columns, with other rows."""
+        return isinstance(self.data, Dataset) and not self._load_func
+
     def start(self, key: tuple[int, int], training: bool, step: int) -> None:
         """Begin an epoch at this step. An iterator cannot go back, and so goes on where it is."""
         data = self.data

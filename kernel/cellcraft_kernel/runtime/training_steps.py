@@ -1,7 +1,7 @@
 """Training: one graph holds the forward pass, the loss, the backward pass and the update."""
 
 import dataclasses
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -82,6 +82,8 @@ class TrainingSteps(Session):
         self._loss_name: str | None = None
         self._last_batch: list[TensorDesc] = []
         self._held_statistics: dict[Weight, Array] = {}
+        self._remote_steps: Callable[[Sequence[Array], Array, StopFlag], list[Array]] | None = None
+        """What makes the loop's training steps, while other processes do."""
 
     # Steps
 
@@ -135,6 +137,8 @@ class TrainingSteps(Session):
     ) -> list[Array]:
         """Up to a step for each row of sample numbers. Each output is stacked over the steps."""
         with self._lock:
+            if training and self._remote_steps:
+                return self._remote_steps(columns, rows, stop)
             kind, position = self._next_kind(training), self._position
             program = self._prepare_rows(training, columns, rows)
             if not isinstance(program.source, Graph) or (training and self._virtual.multiplier > 1):

@@ -1,0 +1,1 @@
+"""Sweeps and data-parallel training, on Dask. They need the `cluster` extra."""
