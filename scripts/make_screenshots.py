@@ -24,7 +24,7 @@ design.connect("stem", "add")
 design.repeat(design.group(inside, "Residual"), 2)
 design.add("Flatten")
 design.add("Dense", name="scores", out_channels=10)
-design.add_note("Each block learns what to add to its input.", (-330, 330))
+design.add_note("Each block learns what to add to its input.", (-290, 330))
 design.configure(learning_rate=0.001, epochs=4)
 """
 
@@ -36,15 +36,15 @@ def main():
         jupyter.serve(Path(home)) as server,
         jupyter.chromium() as browser,
     ):
-        notebook = jupyter.Notebook(browser, server, scale=1.5, size=(1400, 1100))
+        notebook = jupyter.Notebook(browser, server, scale=1.5, size=(1500, 1250))
         notebook.execute(NETWORK)
         notebook.run('cc.Designer(design, path="fashion.design.json")')
         canvas = Canvas(notebook)
+        canvas.root.evaluate("root => root.style.height = '980px'")
         canvas.button("Collapse blocks.1").click()
-        canvas.select("blocks.0.conv2d")
         canvas.train()
         canvas.focus()
-        canvas.drag((900, 600), (900, 530))
+        canvas.press("0")
         canvas.select("blocks.0.conv2d")
         expect(canvas.inspector).to_contain_text("Receptive field")
         canvas.page.mouse.move(0, 0)

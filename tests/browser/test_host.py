@@ -147,15 +147,16 @@ def test_a_notebook_on_a_new_kernel_shows_the_picture(show, notebook):
     expect(notebook.page.get_by_role("img", name="The network")).to_be_visible()
 
 
-def test_it_is_usable_at_800_pixels_and_in_full_screen(show):
+def test_it_is_usable_at_800_pixels_and_in_full_screen(show, notebook, request):
+    size = notebook.page.viewport_size
+    notebook.page.set_viewport_size(size | {"width": 800})
+    request.addfinalizer(lambda: notebook.page.set_viewport_size(size))
     canvas = show("cc.templates.lenet5()")
-    size = canvas.page.viewport_size
-    canvas.root.evaluate("root => root.style.width = '680px'")  # What a window of 800 leaves.
     toolbar = canvas.root.locator(".cc-toolbar")
     assert toolbar.evaluate("bar => bar.scrollWidth <= bar.clientWidth")
+    assert canvas.surface.bounding_box()["width"] > 380
     canvas.button("Show or hide the palette").click()
-    assert canvas.surface.bounding_box()["width"] > 400
-    canvas.root.evaluate("root => root.style.width = ''")
+    expect(canvas.button("Add Dense")).to_be_visible()
     canvas.button("Full screen").click()
     expect(canvas.root).to_have_css("height", f"{size['height']}px")
     canvas.press("Alt+Enter")

@@ -13,7 +13,7 @@ import numpy as np
 from cellcraft import data, nn, ops
 from cellcraft.design.problems import Problem
 from cellcraft.front import Design
-from cellcraft.model import Model
+from cellcraft.model import Context, Model
 from cellcraft.ops.tensor import Tensor
 from cellcraft_kernel.devices import cpu
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
@@ -23,7 +23,7 @@ from cellcraft_widgets.protocol import Json, Outcome, SharedState, action, descr
 
 MOST_READINGS = 150
 PUBLISH_SECONDS = 0.2
-INVITATION = "Press Train to learn Fashion-MNIST: 28×28 pictures of clothes, in 10 classes."
+INVITATION = "Press Train to learn Fashion-MNIST: pictures of ten kinds of clothes."
 
 OPTIMIZERS: dict[str, Callable[..., Any]] = {
     "Adam": nn.Adam,
@@ -126,7 +126,9 @@ class _Run(Callback):
         optimizer = OPTIMIZERS[chosen["optimizer"]](
             self._cell.trainable_params(), chosen["learning_rate"]
         )
-        self._model = Model(self._cell, loss, optimizer)
+        # One core is left for the browser and for other cells.
+        context = Context(threads=max(1, cpu.default_threads() - 1))
+        self._model = Model(self._cell, loss, optimizer, context=context)
 
         self._steps_per_epoch = self._train.get_dataset_size()
         self._total = self._epochs * self._steps_per_epoch
@@ -198,7 +200,7 @@ class _Run(Callback):
         for reading in zip(run.losses.tolist(), accuracies.tolist(), strict=True):
             self._steps += 1
             self._pending.append(reading)
-            if len(self._pending) == self._window or self._steps == self._total:
+            if len(self._pending) == self._window:
                 losses, shares = zip(*self._pending, strict=True)
                 self._record("trainCurve", sum(losses) / len(losses), sum(shares) / len(shares))
                 self._pending.clear()

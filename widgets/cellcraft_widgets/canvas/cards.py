@@ -20,7 +20,7 @@ TERMINALS = ("input", "output")
 TITLE_HEIGHT, PILL_HEIGHT, ROW_HEIGHT, NOTE_LINE_HEIGHT = 30, 26, 15, 18
 TITLE_CHARACTER, ROW_CHARACTER, PROSE_CHARACTER = 7.4, 6.7, 6.4
 NARROWEST, WIDEST, WIDTH_STEP, NOTE_WIDTH = 240, 440, 40, 180
-MOST_ROWS, MOST_PROBLEM_LINES, MOST_NOTE_LINES = 8, 4, 20
+MOST_ROWS, MOST_PROBLEM_LINES, MOST_NOTE_LINES = 8, 6, 20
 
 
 class Socket(NamedTuple):
@@ -148,6 +148,5 @@ def card_size(card: Json) -> Size:
         return width, HEADER + 3 * ROW_HEIGHT
     lines = len(card["rows"])
     if card["problem"]:
-        width = max(width, NARROWEST + WIDTH_STEP)
         lines += _line_count(card["problem"]["message"], width - 24, MOST_PROBLEM_LINES)
     return width, TITLE_HEIGHT + (lines * ROW_HEIGHT + 4 if lines else 0)

@@ -85,11 +85,14 @@ export function Canvas() {
   const handlers = useMemo(() => gestures(editor, () => routes.current), [editor]);
 
   const width = useViewportStore((viewport) => viewport.width);
+  const height = useViewportStore((viewport) => viewport.height);
   const isReady = flow.viewportInitialized && width > 0;
   // biome-ignore lint/correctness/useExhaustiveDependencies: another picture is fitted afresh
   useEffect(() => {
     if (isReady) editor.camera.fitReadably();
   }, [editor, isReady, picture]);
+  // biome-ignore lint/correctness/useExhaustiveDependencies: an opening tab must not hide the selection
+  useEffect(() => editor.camera.reveal(editor.view.selection[0] ?? ""), [editor, height]);
   useEffect(() => editor.camera.keepCentred(width), [editor, width]);
 
   return (

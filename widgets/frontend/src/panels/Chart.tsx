@@ -38,9 +38,12 @@ export function Chart({ title, column, format }: Props) {
         padding: [8, 10, 0, 0],
         legend: { show: false },
         cursor: { show: false },
-        scales: { x: { time: false, range: [0, epochs] } },
+        scales: {
+          x: { time: false, range: [0, epochs] },
+          y: { range: (_, __, most) => [0, column === 2 ? 1 : 1.05 * (most || 1)] },
+        },
         axes: [
-          { ...axis, size: 22, gap: 3 },
+          { ...axis, size: 22, gap: 3, space: 60 },
           { ...axis, size: 42, gap: 3, space: 24, values: (_, ticks) => ticks.map(format) },
         ],
         series: [
@@ -70,7 +73,7 @@ export function Chart({ title, column, format }: Props) {
       resizing.disconnect();
       chart.destroy();
     };
-  }, [epochs, format]);
+  }, [epochs, column, format]);
 
   // biome-ignore lint/correctness/useExhaustiveDependencies: other epochs mean a new, empty plot
   useEffect(() => {
@@ -85,6 +88,7 @@ export function Chart({ title, column, format }: Props) {
     <figure className="cc-chart" aria-label={title}>
       <figcaption>
         <b>{title}</b>
+        <span className="cc-quiet cc-optional">by epoch</span>
         <span className="cc-train">train {latest(train)}</span>
         <span className="cc-test">test {latest(test)}</span>
       </figcaption>

@@ -11,26 +11,21 @@ export function FieldRow({ node, field }: { node: string; field: Field }) {
   const editor = useEditor();
   const id = useId();
   const [draft, setDraft] = useState<string | null>(null);
-  const [refusal, setRefusal] = useState("");
+  const [refused, setRefused] = useState({ text: "", reason: "" });
   const { name, control } = field;
   const text = draft ?? field.text;
+  const refusal = refused.text === draft ? refused.reason : "";
 
   // biome-ignore lint/correctness/useExhaustiveDependencies: Python's new value ends the draft
   useEffect(() => setDraft(null), [field.text, field.origin]);
   useEffect(() => {
-    setRefusal("");
     if (!draft) return;
-    let current = true;
     const check = () =>
-      editor.ask("check", { node, name, text: draft }).then(
-        () => current && setRefusal(""),
-        (error: Error) => current && setRefusal(error.message),
-      );
+      editor
+        .ask("check", { node, name, text: draft })
+        .catch((error: Error) => setRefused({ text: draft, reason: error.message }));
     const timer = setTimeout(check, CHECK_AFTER_MS);
-    return () => {
-      current = false;
-      clearTimeout(timer);
-    };
+    return () => clearTimeout(timer);
   }, [editor, node, name, draft]);
 
   const commit = (value: string | null) =>
@@ -39,7 +34,7 @@ export function FieldRow({ node, field }: { node: string; field: Field }) {
         await editor.edit("assign", { node, name, text: value });
         setDraft((latest) => (latest === (value ?? "") ? null : latest));
       } catch (error) {
-        setRefusal((error as Error).message);
+        setRefused({ text: value ?? "", reason: (error as Error).message });
         throw error;
       }
     });

@@ -79,7 +79,7 @@ export function Toolbar() {
       <Compilation />
       <span className="cc-state cc-optional">{parameters.toLocaleString("en")} parameters</span>
       <CommandButton id={training ? "stop" : "train"} labelled className="cc-primary" />
-      <CommandButton id="export" labelled />
+      <CommandButton id="export" labelled className="cc-terse" />
       <CommandButton id="open" />
       <hr />
       <CommandButton id="help" />
