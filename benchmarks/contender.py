@@ -74,6 +74,13 @@ class Server:
         for step in self.steps:
             step()
 
+    def peak_memory(self) -> int:
+        """Bytes, on Linux."""
+        status = dict(
+            line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines()
+        )
+        return 1024 * int(status["VmHWM"].split()[0])
+
     def time(self, seconds: float) -> float:
         """The shortest call of any variant, each of which is called for this long, and twice."""
         shortest = float("inf")

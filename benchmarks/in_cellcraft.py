@@ -3,6 +3,8 @@
 import importlib.metadata
 from collections.abc import Callable, Sequence
 
+import cellcraft as cc
+from cellcraft import Tensor, nn, ops
 from workloads import (
     LEARNING_RATE,
     MOMENTUM,
@@ -20,9 +22,6 @@ from workloads import (
     Workload,
     make_batch,
 )
-
-import cellcraft as cc
-from cellcraft import Tensor, nn, ops
 
 VERSION = importlib.metadata.version("cellcraft")
 START = {"weight_init": "he_uniform"}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
+
 from workloads import (
     BatchNorm,
     Conv,

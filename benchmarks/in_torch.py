@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import nn
+
 from workloads import (
     LEARNING_RATE,
     MOMENTUM,

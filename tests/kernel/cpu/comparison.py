@@ -72,7 +72,7 @@ def guarded():
     with (
         mock.patch.object(memory, "allocate", apart),
         mock.patch.object(placement, "_aligned", poisoned),
-        mock.patch.object(placement, "CHUNK_BYTES", 2048),
+        mock.patch.object(placement.Placement, "_chunk", lambda *_: 2),
         mock.patch.object(lowering, "WORK_PER_THREAD", 1),
         mock.patch.object(calls, "LEAST_SHARE", 1),
     ):

@@ -69,6 +69,34 @@ def test_residual_blocks_by_winograd(data, batch, threads, outer, inner):
     check(block, [x], weights, threads)
 
 
+@seeded
+@given(st.data(), batches, threads, st.sampled_from([1, 3, 16, 19]), st.sampled_from([5, 16, 20]))
+def test_layers_that_write_inside_the_next_ones_border(data, batch, threads, inputs, width):
+    def layers(x, first, second):
+        x = Relu()(Conv((1, 1), (1, 0, 1, 0), (1, 1))(x, first))
+        x = Conv(each_axis(data.draw, 2, 1, 2), each_axis(data.draw, 4, 0, 2), (1, 1), width)(
+            x, second
+        )
+        return MaxPool((2, 2), (2, 2), each_axis(data.draw, 4, 0, 1))(x)
+
+    weights = normal(width, inputs, 2, 2), normal(width, 1, 3, 3)
+    check(layers, [normal(batch, inputs, 9, 8)], weights, threads, differentiate=False)
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+def test_winograd_takes_a_large_image_in_bands(batch):
+    operator = Conv((1, 1), (1, 1, 1, 1), (1, 1))
+    check(operator, [normal(batch, 16, 150, 101)], [normal(24, 16, 3, 3)])
+
+
+def test_overlapping_windows_are_not_divided_when_the_batch_becomes_the_height():
+    def function(x, filters):
+        image = Transpose((0, 3, 1, 2))(Reshape((1, *x.shape))(x))
+        return MaxPool((3, 3), (1, 1), (1, 1, 1, 1))(Conv((1, 1), (1,) * 4, (1, 1))(image, filters))
+
+    check(function, [normal(64, 200, 3)], [normal(4, 3, 3, 3)])
+
+
 @settings(seeded, max_examples=80)
 @given(st.data(), batches, threads, widths, st.integers(1, 3), st.booleans())
 def test_pooling(data, batch, threads, channels, rank, ceil_mode):

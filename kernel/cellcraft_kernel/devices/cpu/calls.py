@@ -64,8 +64,8 @@ class Work(NamedTuple):
     items: int = 1
     by_sample: bool = False
     grain: int = 1
-    least_chunk: int = 1
-    """The samples that it takes to repay reading the call's weights."""
+    weights: int = 0
+    """The floats that the call passes through for every chunk of samples, however few."""
 
     @classmethod
     def of(cls, items: int, elements: int, multiple: int = 1) -> Work:

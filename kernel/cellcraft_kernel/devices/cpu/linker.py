@@ -16,7 +16,7 @@ class Linker:
     """Owns every array whose address a record holds."""
 
     def __init__(self, placement: Placement) -> None:
-        self._placement = placement
+        self.placement = placement
         self._tables: dict[Table | bytes, int] = {}
         self._kept: list[Array] = []
 
@@ -36,7 +36,7 @@ class Linker:
     def _stages(self, stages: list[Stage]) -> Array:
         rows = []
         for stage, following in zip(stages, [*stages[1:], None], strict=True):
-            chunk = self._placement.chunks.get(stage, 0)
+            chunk = self.placement.chunks.get(stage, 0)
             calls = [self._call(call, chunk) for call in stage.calls]
             # Thread 0 need not wait for the others between two stages that it runs alone.
             waits = not (following and stage.is_serial and following.is_serial)
@@ -45,24 +45,27 @@ class Linker:
         return np.array(rows, records.STAGE)
 
     def _call(self, call: Call, chunk: int) -> tuple[int, ...]:
+        kernel, forms = self.arguments(call, chunk)
+        return kernel, self._keep(forms), len(forms), call.work.items, call.work.grain
+
+    def arguments(self, call: Call, chunk: int) -> tuple[int, Array]:
+        """The kernel's address, and a row of ARGUMENT's fields for each of its arguments."""
         kernel = LIBRARY.kernels[call.kernel]
         assert len(kernel.parameters) == len(call.arguments), call.kernel
-        words: list[int] = []
+        forms: list[int] = []
         for name in kernel.parameters:
             argument = call.arguments[name]
             for each in argument if isinstance(argument, list) else [argument]:
-                words += self._argument(each, call, chunk)
-        count = len(words) // len(Linear._fields)
-        assert count <= records.MAX_ARGUMENTS
-        start = self._keep(np.array(words, np.int64))
-        return kernel.address, start, count, call.work.items, call.work.grain
+                forms += self._argument(each, call, chunk)
+        assert len(forms) <= records.MAX_ARGUMENTS * len(Linear._fields)
+        return kernel.address, np.array(forms, np.int64).reshape(-1, len(Linear._fields))
 
     def _argument(self, argument: Argument, call: Call, chunk: int) -> tuple[int, ...]:
         match argument:
             case Linear():
                 return argument
             case Access():
-                return self._placement.pointer(argument)
+                return self.placement.pointer(argument)
             case Table(loops, tensors):
                 if chunk and loops and loops[0].is_divided:
                     first = loops[0]._replace(size=loops[0].size // call.work.items * chunk)

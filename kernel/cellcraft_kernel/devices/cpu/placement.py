@@ -9,7 +9,6 @@ import contextlib
 import math
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
@@ -24,8 +23,10 @@ from cellcraft_kernel.devices.cpu.schedule import Stage, keeps_to_sample
 from cellcraft_kernel.errors import LimitError
 from cellcraft_kernel.graph import Array
 
-CHUNK_BYTES = 256 * 1024
-"""What one call may touch of a chunk: a small part of the second-level cache."""
+CACHE_BYTES = 1024 * 1024
+"""What a core's own caches hold."""
+CALL_COST = 2000
+"""Starting a call takes about as long as fetching so many bytes from beyond them."""
 SURELY_FREE = 64 * 2**20
 
 
@@ -74,11 +75,24 @@ class Placement:
             self.array(View.dense(buffer, values.shape))[...] = values
 
     def _chunk(self, stage: Stage) -> int:
+        """Small chunks pass through the weights too often, and large ones overflow the cache."""
         share = math.ceil(stage.samples / self._threads)
-        sample_bytes = max(sum(4 * abs(a.step) for a in call.accesses) for call in stage.calls)
-        least = max(call.work.least_chunk for call in stage.calls)
-        wanted = max(least, CHUNK_BYTES // max(sample_bytes, 1), 1)
-        return math.ceil(share / max(1, round(share / wanted)))
+        by_call = [
+            sum(4 * min(abs(each.step), each.view.size // stage.samples) for each in call.accesses)
+            for call in stage.calls
+        ]
+        weights = 4 * sum(call.work.weights for call in stage.calls)
+
+        def missed(working_set: float) -> float:
+            return max(0, 1 - CACHE_BYTES / 2 / max(working_set, 1))
+
+        def cost(chunk: int) -> float:
+            samples = share * sum(size * missed(1.5 * size * chunk) for size in by_call) / 2
+            refetched = weights * (0.3 + missed(weights + chunk * sum(by_call) / 3))
+            return samples + math.ceil(share / chunk) * (refetched + CALL_COST * len(by_call))
+
+        counts = [2**power for power in range(share.bit_length() + 1)]
+        return min([math.ceil(share / count) for count in counts], key=cost)
 
     def _place_locals(self, stage: Stage, spans: dict[Buffer, tuple[int, int]]) -> int:
         """Take the stage's local buffers out of `spans`. Returns what one thread needs for them."""
@@ -137,7 +151,7 @@ def free_memory() -> int:
     import psutil
 
     free = [psutil.virtual_memory().available]
-    for folder in control_groups(Path("/"), "memory"):
+    for folder in control_groups("memory"):
         for name in ("memory.max", "memory.limit_in_bytes"):
             with contextlib.suppress(OSError, ValueError):
                 free.append(int((folder / name).read_text()) - psutil.Process().memory_info().rss)

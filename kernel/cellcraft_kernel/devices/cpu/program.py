@@ -32,6 +32,8 @@ class Program:
         self.constants: dict[Buffer, Array] = {}
         self.copies: dict[tuple[View, int], View] = {}
         """Packed operands, for the next product that needs the same."""
+        self.canvases: dict[View, View] = {}
+        """For an image that was written inside the border that its reader needs, the whole."""
         self._numbers: dict[float, View] = {}
         self.fault = Access(self.allocate((1,), dtype=np.dtype(np.int64)))
         """Set by a kernel that meets a label or an index out of range, which ends the step."""

@@ -5,15 +5,20 @@ samples through all of them before it turns to the next few, so the data stays i
 waits for nobody. Any other call goes in the earliest stage after the calls that it depends on.
 """
 
+import contextlib
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from cellcraft_kernel.compiler.layout import Buffer
 from cellcraft_kernel.devices.cpu.calls import Access, Call, NumpyCall
 
 BY_SAMPLE = sys.maxsize
+
+Use: TypeAlias = tuple[Buffer, bool, bool]
+"""A buffer, whether it is written, and whether each sample keeps to its own slab."""
 
 
 class Moment(NamedTuple):
@@ -62,8 +67,8 @@ class Schedule:
         self._fence = self._latest = Moment()
         self._latest_by_sample = 0
         self._levels: dict[int, int] = defaultdict(int)
-        # By (buffer, whether it writes, whether it keeps to its sample): when an access may come.
-        self._earliest: dict[tuple[Buffer, bool, bool], Moment] = {}
+        self._earliest: dict[Use, Moment] = {}
+        self._postponed: dict[Buffer, list[tuple[Use, Moment]]] = {}
 
     @property
     def stages(self) -> list[Stage]:
@@ -85,13 +90,27 @@ class Schedule:
             moment = Moment(moment.round, self._levels[moment.round])
         self._stages.setdefault(moment, Stage(samples)).calls.append(call)
         self._latest = max(self._latest, moment.next)
-        after = moment.next
-        for buffer, writes, is_own in uses:
-            for other_writes in (True, False) if writes else (True,):
-                for other_is_own in (True, False):
-                    key = buffer, other_writes, other_is_own
-                    bound = moment if is_own and other_is_own else after
-                    self._earliest[key] = max(self._earliest.get(key, bound), bound)
+        for use in uses:
+            if use[0] in self._postponed:
+                self._postponed[use[0]].append((use, moment))
+            else:
+                self._remember(use, moment)
+
+    def _remember(self, use: Use, moment: Moment) -> None:
+        (buffer, writes, is_own), after = use, moment.next
+        for other_writes in (True, False) if writes else (True,):
+            for other_is_own in (True, False):
+                key = buffer, other_writes, other_is_own
+                bound = moment if is_own and other_is_own else after
+                self._earliest[key] = max(self._earliest.get(key, bound), bound)
+
+    @contextlib.contextmanager
+    def disjoint_writes(self, buffer: Buffer) -> Iterator[None]:
+        """The calls made inside write different parts of `buffer`, so none waits for another."""
+        self._postponed[buffer] = []
+        yield
+        for use, moment in self._postponed.pop(buffer):
+            self._remember(use, moment)
 
     def add_numpy_call(self, call: NumpyCall) -> None:
         self._stages[self._latest] = Stage(numpy_call=call)

@@ -13,10 +13,15 @@ class Tile(NamedTuple):
 
     rows: int
     vectors: int
+    is_depthwise: bool = False
 
     @property
     def kernel(self) -> str:
-        return f"product_{self.rows}x{self.vectors}"
+        name = "depthwise" if self.is_depthwise else "product"
+        return f"{name}_{self.rows}x{self.vectors}"
+
+
+DEPTHWISE = Tile(9, 1, is_depthwise=True)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ takes one array of words. Each line of input names a family, and is answered by 
 
 import base64
 import importlib
+import itertools
 import json
 import sys
 import typing
@@ -18,7 +19,7 @@ import numba
 from llvmlite import ir
 from numba import types
 
-from cellcraft_kernel.devices.cpu.kernels.language import KERNELS, OPTIONS, WORD, Rest
+from cellcraft_kernel.devices.cpu.kernels.language import KERNELS, OPTIONS, WORD, Kernel, Rest
 from cellcraft_kernel.devices.cpu.target import Target, host
 
 # All that the machine code may need of the process that loads it.
@@ -31,15 +32,18 @@ def parameters(function: Callable[..., Any]) -> dict[str, Any]:
     return {name: hint for name, hint in hints.items() if name != "return"}
 
 
-def entry_point(name: str, callee: str, hints: list[Any]) -> str:
+def entry_point(name: str, callee: str, kernel: Kernel) -> str:
     """LLVM code for `name(words)`, which passes each word to `callee` as one argument."""
     module = ir.Module()
     entry = ir.Function(module, ir.FunctionType(ir.VoidType(), [WORD.as_pointer()]), name)
     builder = ir.IRBuilder(entry.append_basic_block())
     # numba's functions first take places for a result and for an exception.
-    arguments = [builder.alloca(WORD), builder.alloca(WORD)]
-    for index, hint in enumerate(hints):
-        place = builder.gep(entry.args[0], [WORD(index)])
+    arguments, places = [builder.alloca(WORD), builder.alloca(WORD)], itertools.count()
+    for parameter, hint in parameters(kernel.function).items():
+        if parameter in kernel.constants:
+            arguments.append(WORD(int(kernel.constants[parameter])))
+            continue
+        place = builder.gep(entry.args[0], [WORD(next(places))])
         kind = SCALARS[hint][1] if hint in SCALARS else WORD.as_pointer()
         typed_place = builder.bitcast(place, kind.as_pointer())
         arguments.append(place if hint == Rest else builder.load(typed_place))
@@ -49,15 +53,17 @@ def entry_point(name: str, callee: str, hints: list[Any]) -> str:
     return str(module)
 
 
-def translate(kernels: dict[str, Callable[..., Any]]) -> llvm.ModuleRef:
+def translate(kernels: dict[str, Kernel]) -> llvm.ModuleRef:
     """The kernels as unoptimised LLVM code, in which only their entry points are public."""
-    module = llvm.parse_assembly("")
-    for name, function in kernels.items():
-        hints = list(parameters(function).values())
-        kinds = [SCALARS[hint][0] if hint in SCALARS else hint.__metadata__[0] for hint in hints]
-        compiled = numba.njit(tuple(kinds), **OPTIONS)(function).overloads[tuple(kinds)]
-        module.link_in(llvm.parse_assembly(compiled.library.get_llvm_str()))
-        module.link_in(llvm.parse_assembly(entry_point(name, compiled.fndesc.mangled_name, hints)))
+    module, symbols = llvm.parse_assembly(""), {}
+    for name, kernel in kernels.items():
+        if (function := kernel.function) not in symbols:
+            hints = parameters(function).values()
+            kinds = tuple(SCALARS[h][0] if h in SCALARS else h.__metadata__[0] for h in hints)
+            compiled = numba.njit(kinds, **OPTIONS)(function).overloads[kinds]
+            module.link_in(llvm.parse_assembly(compiled.library.get_llvm_str()))
+            symbols[function] = compiled.fndesc.mangled_name
+        module.link_in(llvm.parse_assembly(entry_point(name, symbols[function], kernel)))
     for symbol in [*module.functions, *module.global_variables]:
         if not symbol.is_declaration and symbol.name not in kernels:
             symbol.linkage = "internal"
@@ -80,9 +86,9 @@ def optimise(module: llvm.ModuleRef, target: Target) -> llvm.TargetMachine:
     return machine
 
 
-def family_kernels(family: str) -> dict[str, Callable[..., Any]]:
+def family_kernels(family: str) -> dict[str, Kernel]:
     source = importlib.import_module(f"{__package__}.{family}").__name__
-    return {name: function for name, function in KERNELS.items() if function.__module__ == source}
+    return {name: each for name, each in KERNELS.items() if each.function.__module__ == source}
 
 
 def main() -> None:
@@ -90,7 +96,10 @@ def main() -> None:
         kernels = family_kernels(family)
         module = translate(kernels)
         code = optimise(module, host()).emit_object(module)
-        names = {name: list(parameters(function)) for name, function in kernels.items()}
+        names = {
+            name: [each for each in parameters(function) if each not in constants]
+            for name, (function, constants) in kernels.items()
+        }
         built = {"parameters": names, "code": base64.b64encode(code).decode()}
         print(json.dumps(built), flush=True)
 

@@ -1,5 +1,7 @@
 """Copies, sums and element-wise programs, over planes of rows of strided tensors."""
 
+from numba import int64
+
 from cellcraft_kernel.devices.cpu.kernels.functions import erf, exp, log, maximum, tanh
 from cellcraft_kernel.devices.cpu.kernels.language import (
     Floats,
@@ -10,6 +12,7 @@ from cellcraft_kernel.devices.cpu.kernels.language import (
     inline,
     kernel,
     local_array,
+    prefetch,
 )
 from cellcraft_kernel.devices.cpu.kernels.vector import (
     LANES,
@@ -165,6 +168,13 @@ def operate(opcode: int, a: Vector, b: Vector, third: Floats) -> Vector:
     return erf(a)
 
 
+@inline
+def execute(opcode: int, register: Floats, operands: tuple[Floats, ...], count: int) -> None:
+    a, b, c = operands
+    for at in range(0, count, WIDE):
+        store(register + at, operate(opcode, load(a + at, WIDE), load(b + at, WIDE), c + at))
+
+
 @kernel
 def evaluate(
     program: Offsets,  # for each instruction: its opcode, and three operands
@@ -194,13 +204,23 @@ def evaluate(
                 length = min(BLOCK, width - column)
                 for index in range(start, instructions):
                     instruction, register = program + 4 * index, registers + index * BLOCK
-                    opcode, first, second = instruction[0], instruction[1], instruction[2]
+                    opcode, first, second = int64(instruction[0]), instruction[1], instruction[2]
                     results[index] = register
                     if opcode > Opcode.STORE:
-                        a, b, c = results[first], results[second], results[instruction[3]]
-                        for at in range(0, height * length, WIDE):
-                            operands = load(a + at, WIDE), load(b + at, WIDE)
-                            store(register + at, operate(opcode, operands[0], operands[1], c + at))
+                        operands = results[first], results[second], results[instruction[3]]
+                        # The commonest instructions get loops of their own, with no choice inside.
+                        if opcode == Opcode.MULTIPLY:
+                            execute(
+                                int64(Opcode.MULTIPLY.value), register, operands, height * length
+                            )
+                        elif opcode == Opcode.ADD:
+                            execute(int64(Opcode.ADD.value), register, operands, height * length)
+                        elif opcode == Opcode.SUBTRACT:
+                            execute(
+                                int64(Opcode.SUBTRACT.value), register, operands, height * length
+                            )
+                        else:
+                            execute(opcode, register, operands, height * length)
                         continue
                     if opcode == Opcode.NUMBER:
                         number = floats_at(address_of(instruction + 1))
@@ -209,6 +229,11 @@ def evaluate(
                     by_row, by_column = strides[2 * first], strides[2 * first + 1]
                     place = floats_at(addresses[first]) + plane_offsets[plane * tensors + first]
                     place = place + row * by_row + column * by_column
+                    if by_column == 1 and by_row > width >= WIDE:
+                        # The processor does not foresee rows that lie far apart.
+                        for ahead in range(height, 2 * height):
+                            for at in range(0, length, 16):
+                                prefetch(place + ahead * by_row + at)
                     if opcode == Opcode.STORE:
                         copy_rows(
                             place, by_row, by_column, results[second], length, 1, height, length

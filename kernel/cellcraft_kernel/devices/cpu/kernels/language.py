@@ -6,7 +6,7 @@ checks bounds here: the planner has checked every extent before a kernel runs.
 
 import operator
 from collections.abc import Callable
-from typing import Annotated, Any, TypeAlias, TypeVar, cast
+from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numba
 from llvmlite import ir
@@ -24,12 +24,22 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 OPTIONS = {"_nrt": False, "error_model": "numpy", "forceinline": True}
 OPTIONS |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "no_rewrites": True}
 WORD = ir.IntType(64)
-KERNELS: dict[str, Callable[..., Any]] = {}
 
 
-def kernel(function: Function, name: str = "") -> Function:
-    """Declare an entry point, which plans call by its name and its parameters' names."""
-    KERNELS[name or function.__name__] = function
+class Kernel(NamedTuple):
+    function: Callable[..., Any]
+    constants: dict[str, int]
+
+
+KERNELS: dict[str, Kernel] = {}
+
+
+def kernel(function: Function, name: str = "", **constants: int) -> Function:
+    """Declare an entry point, which plans call by its name and its parameters' names.
+
+    `constants` fix some of the parameters, and LLVM compiles the function for just those values.
+    """
+    KERNELS[name or function.__name__] = Kernel(function, constants)
     return function
 
 

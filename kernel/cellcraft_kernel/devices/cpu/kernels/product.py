@@ -6,6 +6,7 @@ registers for the length of the sum.
 """
 
 from collections.abc import Callable
+from functools import cache
 
 from cellcraft_kernel.devices.cpu.kernels.functions import clamp, gated
 from cellcraft_kernel.devices.cpu.kernels.language import (
@@ -17,11 +18,14 @@ from cellcraft_kernel.devices.cpu.kernels.language import (
     prefetch,
 )
 from cellcraft_kernel.devices.cpu.kernels.vector import LANES, load, store, zeros
-from cellcraft_kernel.devices.cpu.target import host
+from cellcraft_kernel.devices.cpu.target import DEPTHWISE, host
+
+TALLEST = 9
 
 
-def tiled_product(height: int, width: int, depthwise: bool = False) -> Callable[..., None]:
-    """The kernel for one size of tile. With `depthwise`, `a` has columns too."""
+@cache
+def tiled_product(width: int) -> Callable[..., None]:
+    """The kernel for tiles of so many columns."""
 
     def product(
         a: Floats,
@@ -38,6 +42,7 @@ def tiled_product(height: int, width: int, depthwise: bool = False) -> Callable[
         panel_stride: int,  # in b, from one tile's columns to the next tile's
         term_block: int,  # so many terms of a panel stay in cache while the rows pass
         prefetch_stride: int,
+        is_cold: int,  # whether c is worth prefetching
         accumulate: int,
         finishes: int,  # whether any of the following applies
         scale: float,
@@ -46,13 +51,17 @@ def tiled_product(height: int, width: int, depthwise: bool = False) -> Callable[
         gate: Floats,
         low: float,
         high: float,
+        # These are constants in each entry point, so that the loops over the tile unroll.
+        height: int,
+        is_depthwise: int,  # whether `a` has columns too
     ) -> None:
-        tile = local_array(height, zeros(width))
-        a_rows = local_array(height, a)
+        tile = local_array(TALLEST, zeros(width))
+        a_rows = local_array(TALLEST, a)
+        companion = gate if gate else addend if addend else c
         for batch in range(batches):
             offsets = batch_offsets + 4 * batch
             for column in range(0, columns, width):
-                a_panel = a + offsets[0] + (column if depthwise else 0)
+                a_panel = a + offsets[0] + (column if is_depthwise else 0)
                 b_panel = b + offsets[1] + column // width * panel_stride
                 c_panel = offsets[2] + column
                 for first_term in range(0, terms, term_block):
@@ -60,12 +69,19 @@ def tiled_product(height: int, width: int, depthwise: bool = False) -> Callable[
                     upcoming = b_panel + end_term * width
                     adds = accumulate != 0 or first_term != 0
                     is_last = finishes != 0 and end_term == terms
+                    is_simple = not (adds or bool(addend) or bool(gate))
 
                     for first_row in range(0, rows, height):
+                        tile_offsets = row_offsets + 2 * first_row
+                        existing = min(height, rows - first_row)
                         for row in range(height):
-                            existing_row = min(first_row + row, rows - 1)
-                            a_rows[row] = opaque(a_panel + row_offsets[2 * existing_row])
+                            a_rows[row] = opaque(a_panel + tile_offsets[2 * min(row, existing - 1)])
                             tile[row] = zeros(width)
+                        for row in range(existing if is_cold else 0):
+                            place = c_panel + tile_offsets[2 * row + 1]
+                            for line in range(0, width, 16):
+                                prefetch(c + place + line)
+                                prefetch(companion + place + line)
 
                         for term in range(first_term, end_term):
                             a_offset = term_offsets[2 * term]
@@ -74,19 +90,27 @@ def tiled_product(height: int, width: int, depthwise: bool = False) -> Callable[
                                 prefetch(upcoming)
                                 upcoming = upcoming + prefetch_stride
                             for row in range(height):
-                                if depthwise:
+                                if is_depthwise:
                                     tile[row] += load(a_rows[row] + a_offset, width) * b_vector
                                 else:
                                     tile[row] += a_rows[row][a_offset] * b_vector
 
-                        if not (adds or is_last) and column_limit - column >= width:
+                        if existing == height and is_simple:
+                            if is_last:
+                                shift = (
+                                    load(bias + offsets[3] + column, width)
+                                    if bias
+                                    else zeros(width)
+                                )
+                                for row in range(height):
+                                    tile[row] = clamp(tile[row] * scale + shift, low, high)
                             for row in range(height):
-                                existing_row = min(first_row + row, rows - 1)
-                                store(c + c_panel + row_offsets[2 * existing_row + 1], tile[row])
+                                place = c_panel + tile_offsets[2 * row + 1]
+                                store(c + place, tile[row], column_limit - column)
                             continue
                         for row in range(height):
-                            if first_row + row < rows:
-                                place = c_panel + row_offsets[2 * (first_row + row) + 1]
+                            if row < existing:
+                                place = c_panel + tile_offsets[2 * row + 1]
                                 result = tile[row]
                                 if adds:
                                     result += load(c + place, width)
@@ -105,6 +129,6 @@ def tiled_product(height: int, width: int, depthwise: bool = False) -> Callable[
     return product
 
 
-for _tile in host().tiles:
-    kernel(tiled_product(_tile.rows, _tile.vectors * LANES), _tile.kernel)
-kernel(tiled_product(9, LANES, depthwise=True), "product_depthwise")
+for _tile in (*host().tiles, DEPTHWISE):
+    _product = tiled_product(_tile.vectors * LANES)
+    kernel(_product, _tile.kernel, height=_tile.rows, is_depthwise=_tile.is_depthwise)

@@ -4,6 +4,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core.cgutils import pack_array
 
 from cellcraft_kernel.devices.cpu.kernels.functions import gated, maximum
 from cellcraft_kernel.devices.cpu.kernels.language import (
@@ -17,6 +18,7 @@ from cellcraft_kernel.devices.cpu.kernels.language import (
 )
 from cellcraft_kernel.devices.cpu.kernels.vector import (
     INTEGER,
+    INTEGERS,
     LANES,
     VectorType,
     load,
@@ -144,18 +146,17 @@ def mix_key(builder: ir.IRBuilder, result: ir.Type, key: Any, number: Any) -> An
 @primitive(lambda key, first, threshold: VectorType(LANES, is_mask=True))
 def survivors(builder: ir.IRBuilder, result: ir.Type, key: Any, first: Any, threshold: Any) -> Any:
     """Where `operators.dropout.random_bits` reach the threshold, from element `first` on."""
-    integers = ir.VectorType(INTEGER, LANES)
 
     def spread(word: Any) -> Any:
-        return repeat(builder, builder.trunc(word, INTEGER), LANES)
+        return repeat(builder, builder.trunc(word, INTEGER))
 
-    bits = builder.add(spread(first), integers(list(range(LANES))))
+    bits = builder.add(spread(first), INTEGERS(list(range(LANES))))
     for half in (key, builder.lshr(key, WORD(32))):
         bits = builder.add(bits, spread(half))
         for shift, factor in [(16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)]:
-            bits = builder.xor(bits, builder.lshr(bits, integers(shift)))
-            bits = builder.mul(bits, integers(factor))
-    return builder.icmp_unsigned(">=", bits, spread(threshold))
+            bits = builder.xor(bits, builder.lshr(bits, INTEGERS(shift)))
+            bits = builder.mul(bits, INTEGERS(factor))
+    return pack_array(builder, [builder.icmp_unsigned(">=", bits, spread(threshold))])
 
 
 @kernel

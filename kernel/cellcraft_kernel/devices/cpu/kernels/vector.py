@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
+from numba.core.cgutils import pack_array, unpack_tuple
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from cellcraft_kernel.devices.cpu.kernels.language import call_intrinsic, define, primitive
@@ -19,6 +20,7 @@ Vector: TypeAlias = Any
 
 LANES = host().lanes
 FLOAT, INTEGER = ir.FloatType(), ir.IntType(32)
+FLOATS, INTEGERS = ir.VectorType(FLOAT, LANES), ir.VectorType(INTEGER, LANES)
 
 
 class VectorType(types.Type):  # type: ignore[misc]
@@ -29,20 +31,22 @@ class VectorType(types.Type):  # type: ignore[misc]
 
 @register_model(VectorType)
 class VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    """An array of registers. LLVM would round one long vector up to a power of two."""
+
     def __init__(self, manager: Any, vector: VectorType) -> None:
-        element = ir.IntType(1) if vector.is_mask else FLOAT
-        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+        register = ir.VectorType(ir.IntType(1) if vector.is_mask else FLOAT, LANES)
+        super().__init__(manager, vector, ir.ArrayType(register, vector.lanes // LANES))
 
 
-def repeat(builder: ir.IRBuilder, scalar: Any, lanes: int) -> Any:
-    empty = ir.VectorType(scalar.type, lanes)(ir.Undefined)
+def repeat(builder: ir.IRBuilder, scalar: Any) -> Any:
+    empty = ir.VectorType(scalar.type, LANES)(ir.Undefined)
     first = builder.insert_element(empty, scalar, INTEGER(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(INTEGER, lanes)(None))
+    return builder.shuffle_vector(first, empty, INTEGERS(None))
 
 
-def _first_lanes(builder: ir.IRBuilder, count: Any, lanes: int) -> Any:
-    numbers = ir.VectorType(INTEGER, lanes)(list(range(lanes)))
-    return builder.icmp_signed("<", numbers, repeat(builder, builder.trunc(count, INTEGER), lanes))
+def _first_lanes(builder: ir.IRBuilder, count: Any, start: int = 0) -> Any:
+    numbers = INTEGERS(list(range(start, start + LANES)))
+    return builder.icmp_signed("<", numbers, repeat(builder, builder.trunc(count, INTEGER)))
 
 
 def _lanewise(name: Any, body: Callable[..., Any], is_mask: bool = False) -> None:
@@ -53,14 +57,14 @@ def _lanewise(name: Any, body: Callable[..., Any], is_mask: bool = False) -> Non
         return VectorType(lanes, is_mask) if (lanes := lanes_of((a, b, c))) else None
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, operands: Any) -> Any:
-        lanes = lanes_of(signature.args)
-        vectors = [
-            value
+        count = lanes_of(signature.args) // LANES
+        registers = [
+            unpack_tuple(builder, value, count)
             if isinstance(kind, VectorType)
-            else repeat(builder, context.cast(builder, value, kind, types.float32), lanes)
+            else [repeat(builder, context.cast(builder, value, kind, types.float32))] * count
             for kind, value in zip(signature.args, operands, strict=True)
         ]
-        return body(builder, *vectors)
+        return pack_array(builder, [body(builder, *each) for each in zip(*registers, strict=True)])
 
     if name is body:
         define(name, typer, emit)
@@ -71,7 +75,7 @@ def _lanewise(name: Any, body: Callable[..., Any], is_mask: bool = False) -> Non
 
 
 def lanewise(body: Callable[..., Any]) -> Callable[..., Vector]:
-    """Declare an operation whose body emits LLVM code for operands that are all vectors."""
+    """Declare an operation whose body emits LLVM code for one register of each operand."""
     _lanewise(body, body)
     return body
 
@@ -105,18 +109,16 @@ def sqrt(builder: ir.IRBuilder, x: Any) -> Any:
 @lanewise
 def power_of_two(builder: ir.IRBuilder, exponent: Any) -> Any:
     """For whole numbers from -126 to 127. Zero at -127."""
-    integers = ir.VectorType(INTEGER, exponent.type.count)
     # Adding 2**23 leaves a whole number in the low bits of a float.
-    biased = builder.bitcast(builder.fadd(exponent, exponent.type(2.0**23 + 127)), integers)
-    return builder.bitcast(builder.shl(biased, integers(23)), exponent.type)
+    biased = builder.bitcast(builder.fadd(exponent, exponent.type(2.0**23 + 127)), INTEGERS)
+    return builder.bitcast(builder.shl(biased, INTEGERS(23)), exponent.type)
 
 
 @lanewise
 def binary_exponent(builder: ir.IRBuilder, x: Any) -> Any:
     """The floor of the logarithm to base 2, for positive numbers."""
-    integers = ir.VectorType(INTEGER, x.type.count)
-    biased = builder.lshr(builder.bitcast(x, integers), integers(23))
-    return builder.sitofp(builder.sub(biased, integers(127)), x.type)
+    biased = builder.lshr(builder.bitcast(x, INTEGERS), INTEGERS(23))
+    return builder.sitofp(builder.sub(biased, INTEGERS(127)), x.type)
 
 
 def _vector_of(lanes: Any) -> VectorType | None:
@@ -133,34 +135,51 @@ def zeros(builder: ir.IRBuilder, result: ir.Type, lanes: Any = None) -> Any:
 @primitive(lambda pointer, lanes=None: _vector_of(lanes))
 def load(builder: ir.IRBuilder, result: ir.Type, pointer: Any, lanes: Any = None) -> Any:
     """A whole vector. Lanes past the end of the data hold rubbish, which must not be stored."""
-    return builder.load(builder.bitcast(pointer, result.as_pointer()), align=4)
+    places = _places(builder, pointer, result.count)
+    return pack_array(builder, [builder.load(place, align=4) for place in places])
 
 
 @primitive(lambda pointer, vector, count=None: types.none)
 def store(builder: ir.IRBuilder, _: ir.Type, pointer: Any, vector: Any, count: Any = None) -> None:
     """Write the vector, or at most its first `count` lanes."""
-    lanes, target = vector.type.count, builder.bitcast(pointer, vector.type.as_pointer())
+    registers = unpack_tuple(builder, vector)
+    pairs = list(zip(registers, _places(builder, pointer, len(registers)), strict=True))
+
+    def store_all() -> None:
+        for register, place in pairs:
+            builder.store(register, place, align=4)
+
+    def store_some() -> None:
+        for index, pair in enumerate(pairs):
+            name, mask = (
+                f"llvm.masked.store.v{LANES}f32.p0",
+                _first_lanes(builder, count, index * LANES),
+            )
+            call_intrinsic(builder, name, ir.VoidType(), *pair, INTEGER(4), mask)
+
     if count is None:
-        builder.store(vector, target, align=4)
+        store_all()
         return
-    with builder.if_else(builder.icmp_signed(">=", count, count.type(lanes))) as (whole, part):
-        with whole:
-            builder.store(vector, target, align=4)
-        with part:
-            name, mask = f"llvm.masked.store.v{lanes}f32.p0", _first_lanes(builder, count, lanes)
-            call_intrinsic(builder, name, ir.VoidType(), vector, target, INTEGER(4), mask)
+    with builder.if_else(builder.icmp_signed(">=", count, count.type(len(pairs) * LANES))) as cases:
+        for case, emit in zip(cases, (store_all, store_some), strict=True):
+            with case:
+                emit()
+
+
+def _places(builder: ir.IRBuilder, pointer: Any, count: int) -> list[Any]:
+    starts = [builder.gep(pointer, [INTEGER(index * LANES)]) for index in range(count)]
+    return [builder.bitcast(start, FLOATS.as_pointer()) for start in starts]
 
 
 @primitive(lambda count: VectorType(LANES, is_mask=True))
 def first_lanes(builder: ir.IRBuilder, result: ir.Type, count: Any) -> Any:
     """A mask of the first `count` lanes."""
-    return _first_lanes(builder, count, LANES)
+    return pack_array(builder, [_first_lanes(builder, count)])
 
 
 def _fold(builder: ir.IRBuilder, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
-    lanes = vector.type.count
-    for bit in reversed(range(lanes.bit_length() - 1)):
-        partners = ir.VectorType(INTEGER, lanes)([lane ^ 1 << bit for lane in range(lanes)])
+    for bit in reversed(range(LANES.bit_length() - 1)):
+        partners = INTEGERS([lane ^ 1 << bit for lane in range(LANES)])
         vector = combine(vector, builder.shuffle_vector(vector, vector, partners))
     return vector
 
@@ -180,10 +199,10 @@ def lane_maximum(builder: ir.IRBuilder, x: Any) -> Any:
 @primitive(lambda square: types.none)
 def transpose_square(builder: ir.IRBuilder, _: ir.Type, square: Any) -> None:
     """Exchange the rows and columns of a local array of `LANES` vectors."""
-    places = [builder.gep(square, [INTEGER(row)]) for row in range(LANES)]
+    places = [builder.gep(square, [INTEGER(row), INTEGER(0)]) for row in range(LANES)]
     rows, half = [builder.load(place) for place in places], LANES // 2
     zipped = [source + lane for lane in range(LANES) for source in (0, LANES)]
-    halves = [ir.VectorType(INTEGER, LANES)(part) for part in (zipped[:LANES], zipped[LANES:])]
+    halves = [INTEGERS(part) for part in (zipped[:LANES], zipped[LANES:])]
     for _round in range(half.bit_length()):
         pairs = zip(rows[:half], rows[half:], strict=True)
         rows = [builder.shuffle_vector(a, b, order) for a, b in pairs for order in halves]

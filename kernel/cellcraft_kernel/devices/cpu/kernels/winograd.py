@@ -13,7 +13,15 @@ from cellcraft_kernel.devices.cpu.kernels.language import (
     local_array,
     prefetch,
 )
-from cellcraft_kernel.devices.cpu.kernels.vector import LANES, Vector, load, store, zeros
+from cellcraft_kernel.devices.cpu.kernels.vector import (
+    LANES,
+    Vector,
+    first_lanes,
+    load,
+    select,
+    store,
+    zeros,
+)
 
 
 @inline
@@ -51,12 +59,20 @@ def apply_a(line: Vector, step: int) -> None:
     line[5 * step] = y3
 
 
-@kernel
+@inline
+def spread(line: Vector, step: int, size: int) -> None:
+    if size == 6:
+        apply_b_transposed(line, step)
+    else:
+        apply_a(line, step)
+
+
 def winograd_input(
     image: Floats,
     transformed: Floats,
     first_strip: int,
     strips: int,
+    first_tile_row: int,
     tiles_down: int,
     tiles_across: int,
     tile_stride: int,
@@ -65,36 +81,39 @@ def winograd_input(
     channels: int,
     top: int,  # the padding, which is zero
     left: int,
-    is_gradient: int,  # of the output: its 4×4 tiles become A y Aᵀ, for the filters' gradient
+    size: int,  # 6, or 4 for the output's gradient y, whose tiles become A y Aᵀ
 ) -> None:
     patch = local_array(36, zeros())
+    offsets, masks = local_array(6, width), local_array(6, first_lanes(0))
     for strip in range(strips):
         sample, tile_row = divmod(first_strip + strip, tiles_down)
+        y = 4 * (first_tile_row + tile_row) - top
         for tile in range(tiles_across):
-            y, x = 4 * tile_row - top, 4 * tile - left
+            for column in range(size):
+                x = 4 * tile - left + column
+                offsets[column] = min(max(x, 0), width - 1) * channels
+                masks[column] = first_lanes(LANES if 0 <= x < width else 0)
             for channel in range(0, channels, LANES):
-                corner = image + ((sample * height + y) * width + x) * channels + channel
-                target = transformed + (strip * tiles_across + tile) * tile_stride + channel
-                size = 4 if is_gradient else 6
                 for row in range(size):
-                    cells = corner + row * width * channels
-                    for column in range(6):
-                        if column < size and 0 <= y + row < height and 0 <= x + column < width:
-                            patch[6 * row + column] = load(cells + column * channels)
-                        else:
-                            patch[6 * row + column] = zeros()
-                    if is_gradient:
-                        apply_a(patch + 6 * row, 1)
+                    line = patch + 6 * row
+                    if 0 <= y + row < height:
+                        cells = image + (sample * height + y + row) * width * channels + channel
+                        for column in range(size):
+                            line[column] = select(masks[column], load(cells + offsets[column]), 0)
+                        spread(line, 1, size)
                     else:
-                        apply_b_transposed(patch + 6 * row, 1)
+                        for column in range(6):
+                            line[column] = zeros()
+                target = transformed + (strip * tiles_across + tile) * tile_stride + channel
                 for column in range(6):
-                    if is_gradient:
-                        apply_a(patch + column, 6)
-                    else:
-                        apply_b_transposed(patch + column, 6)
+                    spread(patch + column, 6, size)
                     for row in range(6):
                         point = 6 * row + column
                         store(target + point * channels, patch[point], channels - channel)
+
+
+kernel(winograd_input, "winograd_input", size=6)
+kernel(winograd_input, "winograd_gradient", size=4)
 
 
 @kernel
@@ -103,6 +122,7 @@ def winograd_output(
     transformed: Floats,
     first_strip: int,
     strips: int,
+    first_tile_row: int,
     tiles_down: int,
     tiles_across: int,
     tile_stride: int,
@@ -115,11 +135,12 @@ def winograd_output(
     low: float,
     high: float,
 ) -> None:
+    companion = gate if gate else addend if addend else image
     patch = local_array(36, zeros())
     for strip in range(strips):
         sample, tile_row = divmod(first_strip + strip, tiles_down)
         for tile in range(tiles_across):
-            y, x = 4 * tile_row, 4 * tile
+            y, x = 4 * (first_tile_row + tile_row), 4 * tile
             for channel in range(0, channels, LANES):
                 source = transformed + (strip * tiles_across + tile) * tile_stride + channel
                 for column in range(6):
@@ -127,13 +148,14 @@ def winograd_output(
                         patch[6 * row + column] = load(source + (6 * row + column) * channels)
                     apply_a_transposed(patch + column, 6)
                 shift = load(bias + channel) if bias else zeros()
-                for row in range(min(4, height - y)):
+                for row in range(4):
                     apply_a_transposed(patch + 6 * row, 1)
                     for column in range(4):
-                        if x + column < width:
+                        if y + row < height and x + column < width:
                             at = ((sample * height + y + row) * width + x + column) * channels
                             at += channel
                             prefetch(image + at + 4 * width * channels)
+                            prefetch(companion + at + 4 * width * channels)
                             result = patch[6 * row + column] + shift
                             if addend:
                                 result += load(addend + at)

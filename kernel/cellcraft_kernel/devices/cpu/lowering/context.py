@@ -35,7 +35,10 @@ class Context:
             if node.output in self._weight_of and isinstance(node.operator, Binary):
                 alike = [value for value in node.inputs if value.shape == node.output.shape]
                 self._weight_of |= dict.fromkeys(alike, self._weight_of[node.output])
-        self.needed = {*graph.users(), *graph.outputs.values(), *graph.updates.values()}
+        self.users = graph.users()
+        self.result = graph.clock
+        """The value that the group being lowered ends in."""
+        self.needed = {*self.users, *graph.outputs.values(), *graph.updates.values()}
         self.views: dict[Value, View] = {}
         self.weights: dict[Weight, View] = {}
         self.saved: dict[Any, Any] = {}

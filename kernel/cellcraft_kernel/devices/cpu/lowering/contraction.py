@@ -11,12 +11,11 @@ from cellcraft_kernel.devices.cpu.calls import Access, Linear, Loop, Work, merge
 from cellcraft_kernel.devices.cpu.lowering import strided
 from cellcraft_kernel.devices.cpu.lowering.terms import term
 from cellcraft_kernel.devices.cpu.program import Program
-from cellcraft_kernel.devices.cpu.target import Tile, host
+from cellcraft_kernel.devices.cpu.target import DEPTHWISE, Tile, host
 
 A, B, C, BIAS = range(4)
-DEPTHWISE = Tile(9, 1)
-BLOCK_FLOATS = 8192
-"""How much of `b` to use for every row before moving on: most of the first-level cache."""
+BLOCK_FLOATS = 16384
+"""How much of `b` to use for every row before moving on."""
 
 
 class Finish(NamedTuple):
@@ -102,7 +101,7 @@ def contract(
         b, loops, panel_stride = _pack(program, b, loops, columns, width)
     columns = _with(columns, B, 1)
 
-    work, loops, columns = _divide(program, loops, columns, [a, b], tile, accumulate)
+    work, loops, columns = _divide(program, loops, columns, [a, b, c], tile, accumulate)
     terms = merged([loop for loop in loops if not loop.strides[C]])
     row_loops = merged([loop for loop in loops if _is_row(loop)])
     batches = merged([loop for loop in loops if loop.strides[C] and not _is_row(loop)])
@@ -123,7 +122,7 @@ def contract(
     term_count = math.prod(loop.size for loop in terms)
     blocks = math.ceil(term_count * width / BLOCK_FLOATS)
     program.call(
-        "product_depthwise" if is_depthwise else tile.kernel, work,
+        tile.kernel, work,
         a=Access(a, steps[A]), b=Access(b, steps[B]), c=target,
         batches=work.extent(batches), batch_offsets=table(batches, A, B, C, BIAS),
         rows=work.extent(row_loops), row_offsets=table(row_loops, A, C),
@@ -132,7 +131,7 @@ def contract(
         column_limit=Linear(columns.size, per_first=-width * columns.is_divided),
         term_block=term_count if rows <= tile.rows else math.ceil(term_count / blocks),
         prefetch_stride=min(16, math.ceil(width * tile.rows / rows)) * (panel_stride != width),
-        accumulate=adds, finishes=own != PLAIN, scale=float(own.scale),
+        is_cold=term_count * tile.vectors >= 64, accumulate=adds, finishes=own != PLAIN, scale=float(own.scale),
         bias=own.bias and Access(own.bias, steps[BIAS]),
         addend=own.addend and Access(own.addend, steps[C]),
         gate=own.gate and Access(own.gate, steps[C]),
@@ -166,15 +165,20 @@ def _is_row(loop: Loop) -> bool:
     return loop.strides[C] != 0 and loop.strides[B] == 0 and loop.strides[BIAS] == 0
 
 
+def _tile_cost(tile: Tile, rows: int, columns: int) -> float:
+    """Of one term, in multiply-adds of vectors. A load costs about as much as 1.7 of them."""
+    tiles = math.ceil(rows / tile.rows) * math.ceil(columns / (tile.vectors * host().lanes))
+    loads = tile.rows + tile.vectors + 1
+    return tiles * (max(tile.rows * tile.vectors, 1.7 * loads, 8) + loads / 4)
+
+
 def _best_tile(rows: int, columns: int) -> Tile:
-    """A term costs a tile a turn for each multiply-add, or for each load if those are more."""
+    return min(host().tiles, key=lambda tile: _tile_cost(tile, rows, columns))
 
-    def turns(tile: Tile) -> float:
-        tiles = math.ceil(rows / tile.rows) * math.ceil(columns / (tile.vectors * host().lanes))
-        loads = tile.rows + tile.vectors + 2
-        return tiles * (max(tile.rows * tile.vectors, loads, 8) + loads / 4)
 
-    return min(host().tiles, key=turns)
+def term_cost(rows: int, columns: int) -> float:
+    """For choosing between two ways to pose one product."""
+    return _tile_cost(_best_tile(rows, columns), rows, columns)
 
 
 def _pack(
@@ -218,19 +222,15 @@ def _divide(
     width = tile.vectors * host().lanes
     result = columns.size * math.prod(loop.size for loop in loops if loop.strides[C])
     weights = columns.size * math.prod(loop.size for loop in loops if loop.strides[B])
-    rows = math.prod(loop.size for loop in loops if _is_row(loop))
     marked = list(loops)
-    if work := program.divide_by_sample(marked, operands):
+    if work := program.divide_by_sample(marked, operands[:C]):
         loop = next(loop for loop in marked if loop.is_divided)
-        if _is_row(loop):
-            wanted = 48 if weights > 8 * BLOCK_FLOATS else 2 * tile.rows
-            return work._replace(least_chunk=math.ceil(wanted * work.items / rows)), marked, columns
-        if loop.strides[C]:
-            return work, marked, columns
+        apart = loop.size * loop.strides[C] >= operands[C].buffer.size
+        if loop.strides[C] and (apart or not overlaps):
+            return work._replace(weights=weights * _is_row(loop)), marked, columns
         # A sum over the samples passes through the whole result for every chunk and thread.
-        if result < sum(view.buffer.size for view in operands) / 2:
-            terms = math.prod(loop.size for loop in loops if not loop.strides[C])
-            return work._replace(least_chunk=math.ceil(48 * work.items / terms)), marked, columns
+        if not overlaps and result < sum(view.buffer.size for view in operands[:C]) / 2:
+            return work._replace(weights=2 * result), marked, columns
     if overlaps or program.threads == 1:
         return Work(), loops, columns
 
@@ -240,9 +240,17 @@ def _divide(
         return math.ceil(items / program.threads) * program.threads / items
 
     panels = math.ceil(columns.size / width)
-    # Threads that divide the columns each read only their own part of `b`.
-    choices = {-1: idle_share(panels) - (0.1 if weights > result else -0.1)}
-    choices |= {n: idle_share(loop.size) for n, loop in enumerate(loops) if loop.strides[C]}
+    # Threads should each keep to their own part of the largest tensor, and to the part that they
+    # wrote or will read in the calls around this one, which is one along its outermost axis.
+    largest = max(
+        (C, A, B), key=lambda tensor: min(operands[tensor].size, operands[tensor].buffer.size)
+    )
+    free = {n: loop for n, loop in enumerate(loops) if loop.strides[C]} | {-1: columns}
+    ranked = sorted(free, key=lambda n: (-abs(free[n].strides[largest]), -abs(free[n].strides[C])))
+    choices = {
+        n: idle_share(panels if n < 0 else free[n].size) + 0.15 * rank
+        for rank, n in enumerate(ranked)
+    }
     place = min(choices, key=choices.__getitem__)
     if place < 0:
         return Work.of(panels, cost), loops, columns._replace(is_divided=True)

@@ -11,11 +11,12 @@ from typing import Any
 from cellcraft_kernel.compiler.layout import Sizes, View, channels_last
 from cellcraft_kernel.devices.cpu.lowering import strided, windows, winograd
 from cellcraft_kernel.devices.cpu.lowering.context import Context, lowers
-from cellcraft_kernel.devices.cpu.lowering.contraction import PLAIN, Finish, contract
+from cellcraft_kernel.devices.cpu.lowering.contraction import PLAIN, Finish, contract, term_cost
 from cellcraft_kernel.devices.cpu.program import Program
 from cellcraft_kernel.devices.cpu.target import host
 from cellcraft_kernel.graph import Node
 from cellcraft_kernel.operators.convolution import Conv, ConvTranspose, ConvWeightGradient
+from cellcraft_kernel.operators.pooling import MaxPool
 from cellcraft_kernel.operators.windows import Window
 
 MOST_PHASES = 16
@@ -40,36 +41,62 @@ def _operands(context: Context, node: Node, finish: Finish) -> tuple[View, View,
     x, filters, *bias = node.inputs
     rank = x.desc.rank
     if bias:
-        finish = finish._replace(
-            bias=context.dense(bias[0]).restride(
-                bias[0].sizes + (1,) * (rank - 2), (1,) * (rank - 1)
-            )
-        )
+        by_channel = context.dense(bias[0]).reshape(bias[0].sizes + (1,) * (rank - 2))
+        finish = finish._replace(bias=by_channel)
     weights = context.view(filters, _filter_order(rank))
     return context.view(x), weights, operator.window(filters.sizes[2:]), finish
+
+
+def _uses_winograd(context: Context, node: Node, filters: View) -> bool:
+    operator: Any = node.operator
+    image = node.inputs[1] if isinstance(operator, ConvWeightGradient) else node.output
+    window = operator.window(filters.shape[2:])
+    return context.winograd and operator.group == 1 and winograd.pays(window, image.sizes, filters)
 
 
 @lowers(Conv)
 def conv(context: Context, node: Node, finish: Finish) -> View:
     x, filters, window, finish = _operands(context, node, finish)
-    groups, shape = node.operator.attributes["group"], node.output.sizes
-    if context.winograd and groups == 1 and winograd.pays(window, shape, filters):
+    program, groups, shape = context.program, node.operator.attributes["group"], node.output.sizes
+    if _uses_winograd(context, node, filters):
         image = context.dense(node.inputs[0], channels_last(4))
-        return winograd.convolve(context.program, image, filters, window.pads, shape, finish)
-    return convolve(context.program, x, filters, window, groups, shape, finish)
+        return winograd.convolve(program, image, filters, window.pads, shape, finish)
+    pairs, value = ([], 0) if finish.addend or finish.gate else _border_wanted(context)
+    if not any(map(any, pairs)):
+        y = program.allocate(shape, channels_last(len(shape)))
+        return convolve(program, x, filters, window, groups, y, finish)
+    whole = strided.allocate_like(
+        program, x, strided.padded_shape(shape, pairs), channels_last(len(shape))
+    )
+    with program.schedule.disjoint_writes(whole.buffer):
+        y = strided.fill_border(program, whole, pairs, value)
+        program.canvases[y] = whole
+        return convolve(program, x, filters, window, groups, y, finish)
+
+
+def _border_wanted(context: Context) -> tuple[list[tuple[int, int]], float]:
+    """The padding, and its value, into which the result's only reader would copy it."""
+    result, readers = context.result, context.users.get(context.result, [])
+    if len(readers) == 1 and readers[0].inputs[0] is result:
+        (reader,), operator = readers, readers[0].operator
+        sizes = result.sizes[2:], reader.output.sizes[2:]
+        if isinstance(operator, MaxPool):
+            return windows.margins(operator.window, *sizes), -math.inf
+        if isinstance(operator, Conv) and (operator.group > 1 or max(operator.strides) > 1):
+            return windows.margins(operator.window(reader.inputs[1].sizes[2:]), *sizes), 0
+    return [], 0
+
+
+def _canvas(program: Program, x: View, window: Window, groups: int, positions: Sizes) -> View:
+    # A product reads its input a number at a time, so a few planes are not worth interleaving.
+    any_order = groups == 1 and x.shape[1] <= 4
+    return windows.canvas(program, x, window, positions, any_order=any_order)
 
 
 def convolve(
-    program: Program,
-    x: View,
-    filters: View,
-    window: Window,
-    groups: int,
-    shape: Sizes,
-    finish: Finish = PLAIN,
+    program: Program, x: View, filters: View, window: Window, groups: int, y: View, finish: Finish
 ) -> View:
-    seen = windows.sliding(windows.canvas(program, x, window, shape[2:]), window, shape[2:])
-    y = program.allocate(shape, channels_last(len(shape)))
+    seen = windows.sliding(_canvas(program, x, window, groups, y.shape[2:]), window, y.shape[2:])
     finish = finish.laid_out(program, y).map(lambda v: _grouped(windows.pixels(v), groups))
     operands = _grouped(seen, groups), filters.split(0, groups), _grouped(windows.pixels(y), groups)
     contract(program, _labels(window), *operands, finish)
@@ -83,16 +110,25 @@ def weight_gradient(context: Context, node: Node, _: Finish) -> View:
     window = operator.window(operator.kernel_shape)
     dy = context.dense(node.inputs[1], channels_last(rank))
     result = program.allocate(node.output.sizes, _filter_order(rank))
-    if context.winograd and groups == 1 and winograd.pays(window, dy.shape, result):
+    if _uses_winograd(context, node, result):
         image = context.dense(node.inputs[0], channels_last(4))
         winograd.filter_gradient(program, image, dy, window.pads, result)
         return result
-    canvas = windows.canvas(program, context.view(node.inputs[0]), window, dy.shape[2:])
+    canvas = _canvas(program, context.view(node.inputs[0]), window, groups, dy.shape[2:])
     seen = _grouped(windows.sliding(canvas, window, dy.shape[2:]), groups)
     inputs, filters, outputs = _labels(window)
-    upstream, order = _grouped(windows.pixels(dy), groups), (*range(3, rank + 1), 0, 2, 1)
-    labels = inputs, outputs, [filters[axis] for axis in order]
-    contract(program, labels, seen, upstream, result.split(0, groups).transpose(*order))
+    target = result
+    if groups == 1 and window.dilations[-1] == 1 and canvas.is_dense(channels_last(rank)):
+        # With few outputs, a row of the window makes longer columns than they do.
+        run = result.shape[1] * window.kernel[-1]
+        rows, columns = result.size // result.shape[0], result.shape[0]
+        if rows // run * term_cost(columns, run) < 0.8 * term_cost(rows, columns):
+            target = program.allocate(result.shape, channels_last(rank))
+    upstream, by_group = _grouped(windows.pixels(dy), groups), target.split(0, groups)
+    labels = inputs, outputs, [filters[axis] for axis in by_group.order]
+    contract(program, labels, seen, upstream, by_group.transpose(*by_group.order))
+    if target is not result:
+        strided.copy(program, result, target)
     return result
 
 
@@ -100,7 +136,7 @@ def weight_gradient(context: Context, node: Node, _: Finish) -> View:
 def conv_transpose(context: Context, node: Node, finish: Finish) -> View:
     dy, filters, window, finish = _operands(context, node, finish)
     groups, shape = node.operator.attributes["group"], node.output.sizes
-    if context.winograd and groups == 1 and winograd.pays(window, shape, filters):
+    if _uses_winograd(context, node, filters):
         image, backward = context.dense(node.inputs[0], channels_last(4)), slice(None, None, -1)
         flipped = filters.transpose(1, 0, 2, 3).index(slice(None), slice(None), backward, backward)
         pads = tuple(2 - pad for pad in window.pads)

@@ -78,6 +78,7 @@ def _lower_group(context: Context, group: Group) -> None:
         views = elementwise.lower_group(context, group.nodes)
         context.views.update(zip(last.outputs, views, strict=True))
     elif lowering and lowering.accepts(head) and not is_empty:
+        context.result = last.output
         made = lowering.emit(context, head, context.finish(group) if last is not head else PLAIN)
         views = made if isinstance(made, list) else [made]
         context.views.update(zip(head.outputs, views, strict=True))

@@ -30,10 +30,12 @@ def _windows(
     corners = seen.restride(seen.shape[:rank], seen.strides[:rank])
     results = windows.pixels(y)
     loops = loops_over([corners, results.restride(results.shape[:rank], results.strides[:rank])])
-    work = program.divide_by_sample(loops, [canvas, y]) or Work()
-    if not work.by_sample and loops and (may_divide_image or y.shape[0] > 1):
+    work = Work()
+    if loops and (may_divide_image or y.shape[0] > 1):
+        outermost = loops[:1]
+        by_sample = program.divide_by_sample(outermost, [canvas, y])
+        work = by_sample or Work.of(loops[0].size, seen.size)
         loops[0] = loops[0]._replace(is_divided=True)
-        work = Work.of(loops[0].size, seen.size)
     loops = merged(loops)
     taps = [Loop(n, (step,)) for n, step in zip(window.kernel, seen.strides[rank:], strict=False)]
     arguments = {
@@ -90,7 +92,8 @@ def average_pool(context: Context, node: Node, _: Finish) -> View:
     operator: Any = node.operator
     program, x, shape = context.program, context.view(node.inputs[0]), node.output.sizes
     ones = _ones(program, shape[1], operator.window)
-    sums = convolution.convolve(program, x, ones, operator.window, shape[1], shape)
+    sums = program.allocate(shape, channels_last(len(shape)))
+    convolution.convolve(program, x, ones, operator.window, shape[1], sums, PLAIN)
     counts = program.constant(operator.counts(x.shape[2:], shape[2:]))
     return strided.computed(program, term(sums) / term(counts), sums)
 

@@ -92,7 +92,7 @@ def dense(program: Program, view: View, order: Sizes | None = None) -> View:
 
 
 def reshaped(program: Program, view: View, shape: Sizes) -> View:
-    if result := view.reshape(shape):
+    if result := view if view.shape == shape else view.reshape(shape):
         return result
     return reshaped(program, copied(program, view, view.order_for_reshape(shape)), shape)
 
@@ -113,21 +113,34 @@ def padded(
     program: Program, x: View, pairs: Sequence[tuple[int, int]], value: float, order: Sizes
 ) -> View:
     """A dense copy with so many cells of `value` before and after each axis."""
-    shape = tuple(size + sum(pair) for size, pair in zip(x.shape, pairs, strict=True))
-    whole = inside = allocate_like(program, x, shape, order)
-    for axis in order:
-        (before, after), size = pairs[axis], x.shape[axis]
+    whole = allocate_like(program, x, padded_shape(x.shape, pairs), order)
+    with program.schedule.disjoint_writes(whole.buffer):
+        copy(program, fill_border(program, whole, pairs, value), x)
+    return whole
+
+
+def padded_shape(shape: Sizes, pairs: Sequence[tuple[int, int]]) -> Sizes:
+    return tuple(size + sum(pair) for size, pair in zip(shape, pairs, strict=True))
+
+
+def fill_border(
+    program: Program, whole: View, pairs: Sequence[tuple[int, int]], value: float
+) -> View:
+    """Returns the inside."""
+    inside = whole
+    for axis in whole.order:
+        before, after = pairs[axis]
+        end = inside.shape[axis] - after
         if before == after > 0:
             ends = inside.restride(
-                (2, *inside.shape), ((before + size) * inside.strides[axis], *inside.strides)
+                (2, *inside.shape), (end * inside.strides[axis], *inside.strides)
             )
             fill(program, ends.narrow(axis + 1, 0, before), value)
         else:
             fill(program, inside.narrow(axis, 0, before), value)
-            fill(program, inside.narrow(axis, before + size, after), value)
-        inside = inside.narrow(axis, before, size)
-    copy(program, inside, x)
-    return whole
+            fill(program, inside.narrow(axis, end, after), value)
+        inside = inside.narrow(axis, before, end - before)
+    return inside
 
 
 def partial_sums(program: Program, like: View, zeroed: bool = True) -> View:
@@ -141,10 +154,13 @@ def partial_sums(program: Program, like: View, zeroed: bool = True) -> View:
 
 def total(program: Program, copies: View) -> Any:
     """The term that adds up `partial_sums`, always in the same order."""
-    terms = [term(copies.index(thread)) for thread in range(copies.shape[0])]
-    while len(terms) > 8:
-        terms[:8] = [term(computed(program, sum(terms[1:8], terms[0]), copies.index(0)))]
-    return sum(terms[1:], terms[0])
+    return sum_of(program, [copies.index(thread) for thread in range(copies.shape[0])])
+
+
+def sum_of(program: Program, views: list[View]) -> Any:
+    while len(views) > 8:
+        views = [*views[8:], computed(program, sum_of(program, views[:8]), views[0])]
+    return sum(map(term, views[1:]), term(views[0]))
 
 
 def computed(program: Program, result: Term, like: View) -> View:

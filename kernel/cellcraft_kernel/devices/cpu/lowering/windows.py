@@ -15,12 +15,23 @@ def margins(window: Window, sizes: Sizes, positions: Sizes) -> list[tuple[int, i
     ]
 
 
-def canvas(program: Program, x: View, window: Window, positions: Sizes, fill: float = 0) -> View:
-    """`x` with channels last and a border, which spares the kernels every check of bounds."""
+def canvas(
+    program: Program,
+    x: View,
+    window: Window,
+    positions: Sizes,
+    fill: float = 0,
+    any_order: bool = False,
+) -> View:
+    """`x` with a border, which spares the kernels every check of bounds, and channels last."""
+    if x in program.canvases:
+        return program.canvases[x]
     pairs = margins(window, x.shape[2:], positions)
-    if not any(map(any, pairs)) and (x.shape[1] == 1 or x.strides[1] == 1):
+    if not any(map(any, pairs)) and (any_order or x.shape[1] == 1 or x.strides[1] == 1):
         return x
-    return strided.padded(program, x, pairs, fill, channels_last(len(x.shape)))
+    is_planar = any_order and x.is_dense()
+    order = tuple(range(len(x.shape))) if is_planar else channels_last(len(x.shape))
+    return strided.padded(program, x, pairs, fill, order)
 
 
 def blank_canvas(
@@ -28,7 +39,7 @@ def blank_canvas(
 ) -> tuple[View, View]:
     """Room for an image of `shape` with its border, and the view of the image in it."""
     pairs = margins(window, shape[2:], positions)
-    sizes = tuple(size + sum(pair) for size, pair in zip(shape, pairs, strict=True))
+    sizes = strided.padded_shape(shape, pairs)
     whole = strided.allocate_like(program, model, sizes, channels_last(len(shape)))
     inside = [slice(before, before + n) for (before, _), n in zip(pairs, shape, strict=True)]
     return whole, whole.index(*inside)

@@ -1,14 +1,14 @@
 """3×3 convolutions of stride 1 by Winograd's F(4×4, 3×3); see the kernels of the same name."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cellcraft_kernel.compiler.layout import Sizes, View, channels_last
 from cellcraft_kernel.devices.cpu.calls import Access, Work, shared
 from cellcraft_kernel.devices.cpu.lowering.contraction import Finish, contract
-from cellcraft_kernel.devices.cpu.lowering.strided import LINE
+from cellcraft_kernel.devices.cpu.lowering.strided import LINE, computed, sum_of
 from cellcraft_kernel.devices.cpu.program import Program
 from cellcraft_kernel.devices.cpu.target import host
 from cellcraft_kernel.operators.windows import Window
@@ -20,6 +20,7 @@ FILTER_TRANSFORM = np.kron(G, G).astype(np.float32).reshape(36, 3, 3)
 # In multiply-adds of vectors: transforming one vector of a tile, and fetching one of the filters.
 TRANSFORM_COST = 300
 FILTER_COST = 24
+BAND_FLOATS = 100_000
 
 
 def pays(window: Window, shape: Sizes, filters: View) -> bool:
@@ -40,68 +41,87 @@ def convolve(
 ) -> View:
     with program.hoisted(filters.buffer.is_fixed):
         points = program.allocate((36, filters.shape[1], filters.shape[0]))
-        contract(
-            program, ("pyx", "oiyx", "pio"), program.constant(FILTER_TRANSFORM), filters, points
-        )
-    tiles = _transform(program, x, shape, pads)
-    products = _allocate_tiles(program, shape, shape[1])
-    contract(program, ("tpi", "pio", "tpo"), tiles, points, products)
+        transform = program.constant(FILTER_TRANSFORM)
+        contract(program, ("pyx", "oiyx", "pio"), transform, filters, points)
     y = program.allocate(shape, channels_last(4))
     finish = finish.laid_out(program, y)
-    work, step, geometry = _strips(program, products, y, shape)
-    program.call(
-        "winograd_output", work, **geometry,
-        image=Access(y, step, writes=True),
-        transformed=Access(products, products.buffer.size // work.items),
-        bias=shared(finish.bias), addend=finish.addend and Access(finish.addend, step),
-        gate=finish.gate and Access(finish.gate, step), low=finish.low, high=finish.high,
-    )  # fmt: skip
+    for band in _bands(program, x, y):
+        tiles = _transform(program, "winograd_input", x, band, pads)
+        products = band.allocate(program, shape[1])
+        contract(program, ("tpi", "pio", "tpo"), tiles, points, products)
+        work, step, geometry = _strips(program, products, y, band)
+        program.call(
+            "winograd_output", work, **geometry,
+            image=Access(y, step, writes=True),
+            transformed=Access(products, products.buffer.size // work.items),
+            bias=shared(finish.bias), addend=finish.addend and Access(finish.addend, step),
+            gate=finish.gate and Access(finish.gate, step), low=finish.low, high=finish.high,
+        )  # fmt: skip
     return y
 
 
 def filter_gradient(program: Program, x: View, dy: View, pads: Sizes, result: View) -> None:
-    tiles = _transform(program, x, dy.shape, pads)
-    upstream = _transform(program, dy, dy.shape, (0, 0), is_gradient=True)
-    points = program.allocate((36, x.shape[1], dy.shape[1]))
-    contract(program, ("tpi", "tpo", "pio"), tiles, upstream, points)
+    parts = []
+    for band in _bands(program, x, dy):
+        tiles = _transform(program, "winograd_input", x, band, pads)
+        upstream = _transform(program, "winograd_gradient", dy, band, (0, 0))
+        parts.append(program.allocate((36, x.shape[1], dy.shape[1])))
+        contract(program, ("tpi", "tpo", "pio"), tiles, upstream, parts[-1])
+    points = computed(program, sum_of(program, parts), parts[0])
     transform = program.constant(FILTER_TRANSFORM)
     contract(program, ("pyx", "pio", "yxio"), transform, points, result.transpose(2, 3, 1, 0))
 
 
-def _allocate_tiles(program: Program, shape: Sizes, channels: int) -> View:
-    """tile × 36 × channels. A spare line puts neighbours in different sets of the cache."""
-    count = shape[0] * math.ceil(shape[2] / 4) * math.ceil(shape[3] / 4)
-    room = program.allocate((count, 36 * channels + LINE))
-    return room.restride((count, 36, channels), (room.strides[0], channels, 1))
+class Band(NamedTuple):
+    """The same rows of tiles in every sample."""
+
+    samples: int
+    rows: range
+    across: int
+
+    def allocate(self, program: Program, channels: int) -> View:
+        """tile × 36 × channels. A spare line puts neighbours in different sets of the cache."""
+        count = self.samples * len(self.rows) * self.across
+        room = program.allocate((count, 36 * channels + LINE))
+        return room.restride((count, 36, channels), (room.strides[0], channels, 1))
 
 
-def _transform(
-    program: Program, image: View, shape: Sizes, pads: Sizes, is_gradient: bool = False
-) -> View:
-    tiles = _allocate_tiles(program, shape, image.shape[1])
-    work, step, geometry = _strips(program, tiles, image, shape)
+def _bands(program: Program, x: View, y: View) -> list[Band]:
+    """Cut large images so that their tiles, which take 2.25 times the room, stay in cache."""
+    down, across = (math.ceil(size / 4) for size in y.shape[2:])
+    floats = 36 * (x.shape[1] + y.shape[1]) * down * across
+    room = max(BAND_FLOATS, 36 * x.shape[1] * y.shape[1]) * (
+        1 if program.samples else program.threads
+    )
+    height = math.ceil(down / math.ceil(floats / room))
+    starts = range(0, down, height)
+    return [Band(y.shape[0], range(row, min(row + height, down)), across) for row in starts]
+
+
+def _transform(program: Program, kernel: str, image: View, band: Band, pads: Sizes) -> View:
+    tiles = band.allocate(program, image.shape[1])
+    work, step, geometry = _strips(program, tiles, image, band)
     program.call(
-        "winograd_input", work, **geometry,
-        image=Access(image, step),
+        kernel, work, **geometry, image=Access(image, step), top=pads[0], left=pads[1],
         transformed=Access(tiles, tiles.buffer.size // work.items, writes=True),
-        top=pads[0], left=pads[1], is_gradient=is_gradient,
     )  # fmt: skip
     return tiles
 
 
 def _strips(
-    program: Program, tiles: View, image: View, shape: Sizes
+    program: Program, tiles: View, image: View, band: Band
 ) -> tuple[Work, int, dict[str, Any]]:
-    """A transform's work, the image's step, and the arguments that both kernels take."""
+    """A transform's work, the image's step, and the arguments that all the kernels take."""
     samples, channels, height, width = image.shape
-    down, across = math.ceil(shape[2] / 4), math.ceil(shape[3] / 4)
+    strips = samples * len(band.rows)
     by_sample = samples == program.samples and (tiles.buffer.is_batched or image.buffer.is_batched)
-    work = Work(samples, by_sample=True) if by_sample else Work.of(samples * down, tiles.size)
+    work = Work(samples, by_sample=True) if by_sample else Work.of(strips, tiles.size)
     geometry = {
-        "first_strip": 0 if by_sample else work.start(samples * down),
-        "strips": work.count(samples * down),
-        "tiles_down": down,
-        "tiles_across": across,
+        "first_strip": 0 if by_sample else work.start(strips),
+        "strips": work.count(strips),
+        "first_tile_row": band.rows.start,
+        "tiles_down": len(band.rows),
+        "tiles_across": band.across,
         "tile_stride": tiles.strides[0],
         "height": height,
         "width": width,

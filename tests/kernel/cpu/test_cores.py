@@ -1,0 +1,39 @@
+import os
+
+import psutil
+import pytest
+
+from cellcraft_kernel.devices.cpu import cores
+
+VERSION_1 = "4:memory:/hub\n3:cpu,cpuacct:/hub\n"
+
+
+def quota_of_version_1(microseconds):
+    folder = "cpu,cpuacct/hub"
+    return {f"{folder}/cpu.cfs_quota_us": microseconds, f"{folder}/cpu.cfs_period_us": "100000\n"}
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "affinity", "expected"),
+    [
+        ("", {}, 64, 8),
+        ("", {}, 3, 3),
+        ("0::/\n", {"cpu.max": "max 100000\n"}, 6, 6),
+        ("0::/\n", {"cpu.max": "250000 100000\n"}, 64, 2),
+        ("0::/\n", {"cpu.max": "50000 100000\n"}, 64, 1),
+        ("0::/hub/a\n", {"hub/a/cpu.max": "max 100000", "hub/cpu.max": "300000 100000"}, 64, 3),
+        (VERSION_1, quota_of_version_1("400000\n"), 64, 4),
+        (VERSION_1, quota_of_version_1("-1\n"), 5, 5),
+    ],
+)
+def test_the_default_respects_affinity_and_quotas(
+    tmp_path, monkeypatch, groups, files, affinity, expected
+):
+    contents = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in {"proc/self/cgroup": groups, **contents}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(cores, "ROOT", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(affinity), raising=False)
+    monkeypatch.setattr(psutil, "cpu_count", lambda logical: 32)
+    assert cores.default_threads() == expected
