@@ -27,7 +27,7 @@ from cellcraft_kernel.errors import CellcraftError
 from cellcraft_kernel.graph import TensorDesc, set_seed
 
 if TYPE_CHECKING:
-    from cellcraft import data, dataset, templates, train
+    from cellcraft import data, dataset, lessons, templates, train
     from cellcraft.checkpoints import load_checkpoint, load_param_into_net, save_checkpoint
     from cellcraft.front import Design
     from cellcraft.model import Context, Model, TrainCfg
@@ -42,6 +42,7 @@ _LAZY = {
     "TrainCfg": "cellcraft.model",
     "data": "cellcraft.data",
     "dataset": "cellcraft.dataset",
+    "lessons": "cellcraft.lessons",
     "load_checkpoint": "cellcraft.checkpoints",
     "load_param_into_net": "cellcraft.checkpoints",
     "save_checkpoint": "cellcraft.checkpoints",
@@ -78,6 +79,7 @@ __all__ = [
     "int32",
     "int64",
     "jit",
+    "lessons",
     "load_checkpoint",
     "load_param_into_net",
     "nn",

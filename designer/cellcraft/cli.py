@@ -70,3 +70,24 @@ def warm() -> None:
             bar.update(done - bar.n)
 
         cpu.warm(show)
+
+
+@app.command()
+def grade(
+    exercise: Annotated[str, typer.Argument(help="One of the course's, or FILE.py:VARIABLE.")],
+    folder: Annotated[Path, typer.Argument(help="The files that were handed in.")],
+    csv: Annotated[Path, typer.Option(help="Where the marks go.")] = Path("marks.csv"),
+) -> None:
+    """Mark a folder of submissions, without running any of their code."""
+    from cellcraft.lessons import grading
+    from cellcraft_kernel.errors import CellcraftError
+
+    try:
+        marks = grading.grade(grading.find_exercise(exercise), folder, csv)
+    except CellcraftError as error:
+        typer.echo(str(error), err=True)
+        raise typer.Exit(2) from None
+    for student, feedback, trouble in marks:
+        score = "not marked" if feedback is None else f"{feedback.score}/{len(feedback.outcomes)}"
+        typer.echo(f"{student!r}: {score} {trouble}".rstrip())
+    typer.echo(f"Wrote {len(marks)} row(s) to {csv}.")

@@ -8,6 +8,8 @@ import anywidget
 from IPython.display import display
 
 from cellcraft.front import Design
+from cellcraft.lessons.exercise import Exercise
+from cellcraft_widgets.exercise_panel import ExercisePanel
 from cellcraft_widgets.opening import open_design
 from cellcraft_widgets.still import StillPicture
 from cellcraft_widgets.workbench import Workbench
@@ -18,24 +20,28 @@ STATIC = Path(__file__).parent / "static"
 class Designer(anywidget.AnyWidget):
     """A canvas on which to draw, train and export a network.
 
-    `source` is a Design, a Cell or a file, and `inputs` gives example arrays or shapes for it.
+    `source` is a Design, a Cell, a file or an Exercise, and `inputs` gives examples or shapes.
     Every edit is saved to `path`. If that file exists already, it wins over `source`.
     """
 
     _esm = STATIC / "designer.js"
     _css = STATIC / "designer.css"
-    _parts: tuple[Workbench, StillPicture] | tuple[()] = ()
+    _parts: tuple[Workbench | StillPicture | ExercisePanel, ...] = ()
 
     def __init__(
         self, source: Any = None, path: str | os.PathLike[str] | None = None, inputs: Any = None
     ) -> None:
         self.comm = None  # `close` runs even if what follows raises.
-        design, file, overruled = open_design(source, path, inputs)
+        exercise = source if isinstance(source, Exercise) else None
+        design, file, overruled = open_design(
+            exercise.start() if exercise else source, path, inputs
+        )
         super().__init__()
         self._design = design
         workbench = Workbench(design, self.send)
         self._still = StillPicture(design)
-        self._parts = workbench, self._still
+        self._panel = exercise and ExercisePanel(exercise, design)
+        self._parts = workbench, self._still, *filter(None, [self._panel])
         if file is not None:
             workbench.autosave.keep(file, overruled)
         self.on_msg(
@@ -59,3 +65,5 @@ class Designer(anywidget.AnyWidget):
         if bundle := self._repr_mimebundle_():
             display(bundle[0], metadata=bundle[1], raw=True)  # type: ignore[no-untyped-call]
         self._still.display()
+        if self._panel:
+            display(self._panel.widget)  # type: ignore[no-untyped-call]

@@ -1,0 +1,163 @@
+"""The exercises of the notebooks."""
+
+from typing import Any
+
+import numpy as np
+
+from cellcraft import data, templates
+from cellcraft.front import Design
+from cellcraft.lessons import checks
+from cellcraft.lessons.exercise import Check, Exercise
+
+
+def _fashion_test() -> Any:
+    return data.fashion_mnist()[1]
+
+
+def _chain(name: str, shape: tuple[int, ...], *nodes: tuple[str, str, dict[str, Any]]) -> Design:
+    design = Design(name)
+    design.set("x", shape=("N", *shape))
+    for type_name, node_name, attributes in nodes:
+        design.add(type_name, node_name, **attributes)
+    return _as_new(design)
+
+
+def _as_new(design: Design) -> Design:
+    """With no history, so that undo does not show how the starting state was made."""
+    return Design._of(design._history.present)
+
+
+def _two_points() -> Design:
+    design = _chain("Distance", (3,))
+    design.rename("x", "a")
+    design.add("Input", "b", shape=("N", 3), loose=True)
+    return _as_new(design)
+
+
+def _unnamed_layers() -> Design:
+    return _chain(
+        "Net",
+        (3, 16, 16),
+        ("Conv2d", "first", {"out_channels": 8}),
+        ("BatchNorm2d", "second", {}),
+        ("Conv2d", "third", {"out_channels": 8}),
+        ("ReLU", "fourth", {}),
+        ("Conv2d", "fifth", {"out_channels": 4}),
+    )
+
+
+def _broken_lenet() -> Design:
+    design = templates.lenet5()
+    design.set("pool1", stride=1)
+    design.set("conv2", in_channels=3)
+    design.remove("flatten")
+    design.set("fc1", in_channels=400)
+    design.set("fc3", out_channels=100)
+    design.configure(fixes=False)
+    return _as_new(design)
+
+
+def which_came_first(count: int = 2500, steps: int = 12) -> tuple[Any, Any]:
+    """Training and test sequences of four one-hot symbols, with one A and one B among fillers."""
+    random = np.random.default_rng(0)
+    symbols = random.integers(2, 4, (count, steps))
+    places = random.random((count, steps)).argsort(1)[:, :2]
+    np.put_along_axis(symbols, places, np.array([0, 1]), 1)
+    labels = (places[:, 0] > places[:, 1]).astype(np.int32)
+    samples = data.Dataset(np.eye(4, dtype=np.float32)[symbols], labels, ("A first", "B first"))
+    return samples[: count * 4 // 5], samples[count * 4 // 5 :]
+
+
+def _order_blind() -> Design:
+    return _chain(
+        "WhichCameFirst",
+        (12, 4),
+        ("Dense", "embed", {"out_channels": 16}),
+        ("TransformerEncoderLayer", "encoder", {"nhead": 2, "dim_feedforward": 32, "dropout": 0.0}),
+        ("ReduceMean", "mean", {"axis": 1}),
+        ("Dense", "scores", {"out_channels": 2}),
+    )
+
+
+def _sees_order(design: Design) -> bool:
+    samples = which_came_first(20)[0].inputs
+    forward, backward = (next(iter(design.run(x).values())) for x in (samples, samples[:, ::-1]))
+    return bool(np.abs(forward - backward).max() > 1e-4)
+
+
+EXERCISES: dict[str, Exercise] = {
+    "first-network": Exercise(
+        "A first network",
+        "Build a convolutional network for the clothes, and train it.",
+        [
+            checks.has("Conv2d", hint="Start with the layer that looks for patterns in pictures."),
+            checks.has("ReLU", hint="Without an activation, all layers add up to one."),
+            checks.shape(
+                None, ("N", 10), "Each picture needs one row, with a score for each kind."
+            ),
+            checks.accuracy(_fashion_test, 0.8, "Press Train. If that is not enough, add filters."),
+        ],
+    ),
+    "distance": Exercise(
+        "A distance",
+        "Give the squared distance between each point of a and its partner in b.",
+        [
+            checks.shape(None, ("N",), "Three numbers of each point must become one."),
+            checks.computes(
+                "It gives the squared distances",
+                lambda a, b: ((a - b) ** 2).sum(1),
+                "Pythagoras: how far apart are the points along each axis?",
+            ),
+        ],
+        _two_points,
+    ),
+    "names": Exercise(
+        "Fit the checkpoint",
+        "Arrange the layers so that their parameters have the checkpoint's names.",
+        [
+            checks.has_parameter(
+                "stem.conv.weight", "Two steps lead there, and neither is a number."
+            ),
+            checks.has_parameter(
+                "stem.norm.gamma", "Which layer has a gamma, and who is beside it?"
+            ),
+            checks.has_parameter(
+                "blocks.0.weight", "A number in a name is a place in a container."
+            ),
+            checks.has_parameter("blocks.2.weight", "Layers without parameters take a place too."),
+            checks.has(
+                "Conv2d", at_least=3, at_most=3, hint="Only move the layers that were there."
+            ),
+            checks.shape(None, ("N", 4, 16, 16), "The layers must stay wired in their order."),
+        ],
+        _unnamed_layers,
+    ),
+    "broken-lenet": Exercise(
+        "Mend a broken LeNet",
+        "Find the four mistakes, then train it.",
+        [
+            checks.shape("pool1", ("N", 6, 14, 14), "Apply the size rule. What would halve 28?"),
+            checks.shape("conv2", ("N", 16, 10, 10), "How many channels reach this layer?"),
+            checks.runs("A Dense layer reads one axis. How many does its input have?"),
+            checks.shape(None, ("N", 10), "How many kinds of clothing are there?"),
+            checks.parameters_at_most(62_000),
+            checks.accuracy(_fashion_test, 0.8, "Its shapes are right, but has it learned yet?"),
+        ],
+        _broken_lenet,
+    ),
+    "order": Exercise(
+        "Teach attention order",
+        "Make the network able to tell which of A and B came first, and train it.",
+        [
+            checks.has("TransformerEncoderLayer", "MultiheadAttention", hint="Keep the attention."),
+            checks.has("LSTM", "GRU", at_least=0, at_most=0, hint="Do it without recurrence."),
+            Check(
+                "Its answer depends on the order of the steps",
+                _sees_order,
+                "Before the encoder, make equal symbols at different steps look different.",
+            ),
+            checks.accuracy(lambda: which_came_first()[1], 0.9, "Train it with the cell below."),
+        ],
+        _order_blind,
+    ),
+}

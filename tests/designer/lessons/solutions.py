@@ -1,0 +1,43 @@
+"""A solution to each exercise of the course: edits that turn its starting design into an answer."""
+
+import cellcraft as cc
+from cellcraft import nn
+
+
+def learn(design, data, epochs, rate=0.002):
+    model = cc.Model(design, nn.CrossEntropyLoss(), nn.Adam(design.cell.trainable_params(), rate))
+    model.train(epochs, data.batch(32), progress=False)
+
+
+def first_network(design):
+    for name in ("Conv2d", "ReLU", "MaxPool2d", "Flatten", "Dense"):
+        design.add(name)
+    learn(design, cc.data.fashion_mnist()[0], 2)
+
+
+def distance(design):
+    design.connect("b", design.add("Sub"))
+    design.add("Square")
+    design.add("ReduceSum", dim=1)
+
+
+def names(design):
+    design.group(["first", "second"], "stem", "SequentialCell")
+    design.rename("stem.0", "conv")
+    design.rename("stem.1", "norm")
+    design.group(["third", "fourth", "fifth"], "blocks", "CellList")
+
+
+def broken_lenet(design):
+    design.set("pool1", stride=2)
+    design.unset("conv2", "in_channels")
+    design.add("Flatten", before="fc1")
+    design.set("fc3", out_channels=10)
+    learn(design, cc.data.fashion_mnist()[0], 3)
+
+
+def order(design):
+    design.connect(
+        design.add("Parameter", shape=(12, 16), loose=True), design.add("Add", after="embed")
+    )
+    learn(design, cc.lessons.which_came_first()[0], 6, 0.005)
