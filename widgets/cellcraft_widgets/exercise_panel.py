@@ -12,7 +12,7 @@ CHECK_AFTER_SECONDS = 0.3
 
 
 class ExercisePanel:
-    """The quick checks follow every edit, and those that run the network on data wait for a click."""
+    """Quick checks follow every edit, and those that run the network on data wait for a click."""
 
     def __init__(self, exercise: Exercise, design: Design) -> None:
         self._exercise, self._design = exercise, design

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,7 +11,7 @@ from cellcraft.design.cells import is_buildable
 from cellcraft.design.document import Document
 from cellcraft.design.inference import Fault, Inference
 from cellcraft.design.instances import NodeInfo, Signal
-from cellcraft.design.operators import find_operator
+from cellcraft.design.operators import MendableError, find_operator
 from cellcraft.design.probe import probe
 from cellcraft.design.weights import is_blank, tie_target
 from cellcraft_kernel.graph import TensorDesc, format_shape
@@ -97,7 +97,8 @@ class Review:
             if member.node_type.attributes[fault.subject].is_inferred:
                 label = f"Let {fault.subject} follow the input"
                 fixes += [self._fix(label, lambda: design.unset(member.id, fault.subject))]
-            fixes = [*self._flatten(info), *fixes]
+            if flatten := list(self._flatten(info)):
+                fixes, fault = [*flatten, *fixes], replace(fault, message=_unflattened(info))
         elif fault.cause == "unconnected":
             fixes += self._connections(info, fault.subject)
         elif fault.cause == "attribute" and fault.subject not in getattr(
@@ -107,6 +108,9 @@ class Review:
             fixes += [self._fix(label, lambda: design.unset(info.id, fault.subject))]
         elif fault.cause == "operator" and not info.family:
             fixes += self._cut_before(info)
+        elif isinstance(mend := fault.fitting, MendableError):
+            label = f"Set {mend.name} to {mend.value}"
+            fixes += [self._fix(label, lambda: design.set(info.id, **{mend.name: mend.value}))]
         elif fault.cause == "shape":
             fixes += [*self._projection(info), *self._padding(info)]
         # Dropping an unusable member from a CellList would renumber the ones after it.
@@ -259,6 +263,16 @@ class Review:
                         error=info.live,
                     )
                     return
+
+
+def _unflattened(info: NodeInfo) -> str:
+    signal = first_signal(info)
+    assert signal and signal.desc and info.resolved
+    return (
+        f"{info} expects {info.resolved['in_channels']} input features, but reads only the last "
+        f"axis of the {format_shape(signal.desc.shape)} that {signal.source.address} gives. "
+        "Flatten that first, or change in_channels."
+    )
 
 
 def _is_loose_end(info: NodeInfo) -> bool:

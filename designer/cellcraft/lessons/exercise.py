@@ -63,7 +63,7 @@ class Feedback:
 
     def _repr_html_(self) -> str:
         lines = "<br>".join(map(html.escape, filter(None, self._lines())))
-        return f'<div class="tex2jax_ignore mathjax_ignore">{lines}</div>'
+        return f'<div class="tex2jax_ignore mathjax_ignore" style="line-height:1.5">{lines}</div>'
 
 
 @dataclass(frozen=True, repr=False)

@@ -40,6 +40,7 @@ def test_a_dense_layer_on_images_is_offered_a_flatten():
     assert only(design).severity == "warning"
     design.set("dense", in_channels=64)
     assert only(design).severity == "error"
+    assert "only the last axis of the N×1×8×8 that x gives. Flatten" in only(design).message
     apply(only(design), "Flatten")
     assert design.problems == []
 

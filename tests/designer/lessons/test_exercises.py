@@ -75,7 +75,7 @@ def test_a_folder_is_marked_whatever_is_in_it(tmp_path):
 def test_a_teachers_own_exercise_is_named_by_its_file(tmp_path):
     (tmp_path / "week1.py").write_text(
         "from cellcraft.lessons import Exercise, checks\n"
-        "small = Exercise('Small', 'Use Dense.', [checks.has('Dense'), checks.parameters_at_most(9)])"
+        "small = Exercise('Small', '', [checks.has('Dense'), checks.parameters_at_most(9)])"
     )
     (tmp_path / "in").mkdir()
     cc.templates.mlp().export(tmp_path / "in" / "a.cellcraft")

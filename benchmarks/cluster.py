@@ -1,0 +1,57 @@
+"""Data-parallel training on two local workers beside one process, each on one core.
+
+python -m benchmarks.cluster
+"""
+
+import time
+
+import distributed
+import numpy as np
+
+import cellcraft as cc
+from cellcraft import nn
+from cellcraft.cluster.connection import local_cluster
+from cellcraft.cluster.data_parallel import sharded
+from cellcraft_kernel.runtime.batches import Batches
+
+CASES = [("lenet5", 64), ("lenet5", 2048), ("resnet8", 64), ("resnet8", 512), ("resnet8", 2048)]
+STEPS, REPEATS = 3, 3
+
+
+def seconds_a_step(model: cc.Model, data: cc.data.Dataset) -> float:
+    started = time.perf_counter()
+    model.train(1, data, progress=False)
+    return (time.perf_counter() - started) / STEPS
+
+
+def measure(client: distributed.Client, name: str, batch: int) -> str:
+    design, random = cc.templates.TEMPLATES[name](), np.random.default_rng(0)
+    images = random.random((batch * STEPS, 1, 28, 28), "float32")
+    data = cc.data.Dataset(images, random.integers(10, size=len(images))).batch(batch)
+    optimizer = nn.Momentum(design.cell.trainable_params(), 0.001, 0.9)
+    model = cc.Model(design, nn.CrossEntropyLoss(), optimizer, context=cc.Context(threads=1))
+    alone = min(seconds_a_step(model, data) for _ in range(REPEATS + 1))
+    timings = []
+    with sharded(model, Batches(data, None, None), 2, client) as steps:
+        for _ in range(REPEATS + 1):
+            steps.seconds = steps.waiting_seconds = 0.0
+            timings.append((seconds_a_step(model, data), steps.waiting_seconds / STEPS))
+    shared, waiting = min(timings[1:])
+    megabytes = design.summary().trainable * 4 / 1e6
+    return (
+        f"| {name} | {megabytes:.2f} | {batch} | {alone * 1e3:.1f} | {shared * 1e3:.1f} | "
+        f"{alone / shared:.2f} | {waiting * 1e3:.0f} ms, {waiting / shared:.0%} |"
+    )
+
+
+def main() -> None:
+    times = "one process, ms | two workers, ms"
+    print(f"| network | weights, MB | batch | {times} | speed-up | communicating |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    with local_cluster(2) as cluster, distributed.Client(cluster) as client:
+        for name, batch in CASES:
+            print(measure(client, name, batch), flush=True)
+
+
+if __name__ == "__main__":
+    main()
