@@ -22,7 +22,8 @@ WIDTH = 8
 WATCH = """([selector, text, present]) => {
     let start = performance.now();
     addEventListener("keydown", event => { start = event.timeStamp; }, {capture: true, once: true});
-    const shows = () => [...document.querySelectorAll(selector)].some(e => e.textContent.includes(text));
+    const shows = () => [...document.querySelectorAll(selector)]
+        .some(element => element.textContent.includes(text));
     window.elapsed = new Promise(resolve => {
         const observer = new MutationObserver(() => {
             if (shows() !== present) return;
@@ -127,7 +128,8 @@ def main():
             "import cellcraft as cc, cellcraft_widgets\n"
             "from cellcraft_kernel.devices import cpu; cpu.warm()"
         )
-        print("| design | nodes | open | change every shape | insert a node |\n|---|--:|--:|--:|--:|")
+        print("| design | nodes | open | change every shape | insert a node |")
+        print("|---|--:|--:|--:|--:|")
         for number, (name, make) in enumerate(DESIGNS.items()):
             design, path = make(), server.folder / f"{number}.design.json"
             design.save(path)

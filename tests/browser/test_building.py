@@ -178,3 +178,20 @@ def test_nodes_are_copied_between_designers(show, notebook):
     expect(other.wire("conv1", "output")).to_contain_text("N×6×")
     other.press("Control+d")
     expect(other.surface.get_by_role("group", name="Conv2d")).to_have_count(2)
+
+
+def test_an_area_is_selected_and_layers_are_dragged_into_and_out_of_a_container(show):
+    canvas = show()
+    canvas.type("ReLU", "Tanh", "Sigmoid")
+    canvas.expect_selected("sigmoid")
+    x, y = centre(canvas.node("tanh"))
+    canvas.page.keyboard.down("Shift")
+    canvas.drag((x - 150, y - 25), (x + 150, y + 85))
+    canvas.page.keyboard.up("Shift")
+    expect(canvas.inspector).to_contain_text("2 nodes")
+    canvas.answer("Alt+s", "layers")
+    canvas.drag(centre(canvas.title("relu")), canvas.on_wire("layers.0", "layers.1"))
+    expect(canvas.node("layers.1")).to_contain_text("ReLU")
+    canvas.drag(centre(canvas.title("layers.0")), canvas.on_wire("layers", "output"))
+    expect(canvas.wire("layers", "tanh")).to_be_attached()
+    expect(canvas.node("layers.0")).to_contain_text("ReLU")

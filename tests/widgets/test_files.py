@@ -155,3 +155,28 @@ def test_a_downloaded_design_opens_again_from_its_parts(watch):
     second.ask("open", names=names)
     for name, parameter in first.design.parameters.items():
         np.testing.assert_array_equal(second.design.parameters[name].asnumpy(), parameter.asnumpy())
+
+
+def test_a_cell_that_needs_shapes_is_wired_once_its_input_has_one(opened):
+    class Net(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.dense = nn.Dense(6, 2)
+
+        def construct(self, x):
+            return self.dense(x.reshape(-1, 6) if x.shape[1] == 2 else x)
+
+    net = Net()
+    design = opened(net).design
+    assert design.problems
+    design.set("x", shape=("N", 2, 3))
+    assert not design.problems
+    assert str(design.outputs["output"]) == "N×2 float32"
+    assert design.parameters["dense.weight"] is net.dense.weight
+
+
+def test_opening_a_file_rewrites_nothing(opened):
+    cc.templates.mlp().save(PATH)
+    before = {file: file.stat().st_ino for file in Path().iterdir()}
+    opened(path=PATH).close()
+    assert {file: file.stat().st_ino for file in Path().iterdir()} == before

@@ -1,7 +1,10 @@
+import threading
+
 import numpy as np
 import pytest
 
 import cellcraft as cc
+from cellcraft_kernel.devices import cpu
 from tests.widgets.view import Refusal, wait_until
 
 
@@ -86,3 +89,30 @@ def test_a_loss_that_blows_up_ends_the_run_with_advice(linear):
 def test_a_frozen_network_is_refused(linear):
     linear.ask("freeze", nodes=["dense"], frozen=True)
     assert "unfreeze" in train(linear)["problems"][0]["message"]
+
+
+def test_compilation_shows_its_progress_and_stop_does_not_wait_for_it(linear, monkeypatch):
+    compiled, warm = threading.Event(), cpu.warm
+
+    def slow_warm(progress=lambda done, total: None):
+        progress(1, 4)
+        compiled.wait()
+        warm()
+        progress(4, 4)
+
+    monkeypatch.setattr(cpu, "warm", slow_warm)
+    linear.workbench.compile_kernels()
+    wait_until(lambda: linear.state["compilation"] == [1, 4])
+    linear.ask("train")
+    linear.ask("stop")
+    assert linear.state["training"]["phase"] == "stopped"
+    compiled.set()
+    wait_until(lambda: linear.state["compilation"] is None)
+
+
+def test_a_device_that_is_not_here_is_refused_with_the_reason(linear):
+    absent = next(device for device in linear.ask("devices") if not device["available"])
+    with pytest.raises(Refusal) as refusal:
+        linear.ask("use_device", name=absent["name"])
+    assert str(refusal.value) == absent["detail"]
+    assert linear.state["device"] == "CPU"

@@ -16,6 +16,7 @@ from cellcraft.front import Design
 from cellcraft.model import Context, Model
 from cellcraft.ops.tensor import Tensor
 from cellcraft_kernel.devices import cpu
+from cellcraft_kernel.devices.availability import device_status, list_devices
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_kernel.runtime.run_context import Callback, RunContext
 from cellcraft_widgets import settings
@@ -50,6 +51,9 @@ class Trainer:
         self._run: _Run | None = None
         self.obstacles: list[Problem] = []
         """Why Train was last refused."""
+        self.device = "CPU"
+        """Where the next run goes. It belongs to this machine, so the design does not keep it."""
+        state.update(device=self.device)
         self._show("idle", INVITATION)
 
     def _show(self, phase: str, message: str, problems: Sequence[Problem] = ()) -> None:
@@ -85,11 +89,26 @@ class Trainer:
         return bool(obstacles)
 
     @action
+    def devices(self) -> list[Json]:
+        return [status._asdict() for status in list_devices()]
+
+    @action
+    def use_device(self, name: str) -> Outcome:
+        status = device_status(name)
+        if not status.available:
+            raise InvalidValueError(status.detail)
+        self.device = status.name
+        self._state.update(device=self.device)
+        return Outcome(
+            message=f"The next run uses the {self.device}." if self._is_running else None
+        )
+
+    @action
     def train(self) -> None:
         if self._is_running:
             raise InvalidValueError("It is training already.")
         if not self._refuse():
-            self._run = _Run(self._design, self._state, self._on_end)
+            self._run = _Run(self._design, self._state, self.device, self._on_end)
 
     @action
     def stop(self) -> None:
@@ -113,7 +132,9 @@ class Trainer:
 class _Run(Callback):
     """Trains the network as it was when Train was pressed, on the design's own Parameters."""
 
-    def __init__(self, design: Design, state: SharedState, on_end: Callable[[], None]) -> None:
+    def __init__(
+        self, design: Design, state: SharedState, device: str, on_end: Callable[[], None]
+    ) -> None:
         self._design, self._state, self._on_end = design, state, on_end
         chosen = {name: settings.read(design, name) for name in settings.TRAINING}
         self._epochs = chosen["epochs"]
@@ -127,7 +148,7 @@ class _Run(Callback):
             self._cell.trainable_params(), chosen["learning_rate"]
         )
         # One core is left for the browser and for other cells.
-        context = Context(threads=max(1, cpu.default_threads() - 1))
+        context = Context(device, threads=max(1, cpu.default_threads() - 1))
         self._model = Model(self._cell, loss, optimizer, context=context)
 
         self._steps_per_epoch = self._train.get_dataset_size()

@@ -25,6 +25,7 @@ EXPORTS: dict[str, tuple[str, str | None]] = {
     "Design with its weights": (SUFFIX, None),
 }
 """By label, the suffix and the target of `Design.export`."""
+WEIGHTS = (".safetensors", ".ckpt", ".caffemodel")
 
 
 class Transfer:
@@ -73,12 +74,14 @@ class Transfer:
         """Open what was received: a network's file, with any weights file that goes with it."""
         with self._inbox as folder:
             del self._inbox
-            networks = [
-                name for name in map(plain_name, names) if not name.endswith(".safetensors")
-            ]
-            if len(networks) != 1:
+            files = [Path(folder) / plain_name(name) for name in names]
+            if not files or not all(file.exists() for file in files):
                 raise InvalidValueError("Choose one design or model file, with its weights if any.")
-            opened = Design.open(Path(folder) / networks[0])
+            # What describes a network is smaller than any data that it finds beside itself.
+            files.sort(key=lambda file: (file.suffix in WEIGHTS, file.stat().st_size))
+            network, *others = files
+            weights = next((file for file in others if file.suffix in WEIGHTS), None)
+            opened = Design.open(network, weights)
             settings.replace_network(self._design, opened)
         self._scene.restart()
-        return Outcome([], f"Opened {networks[0]}. Undo brings the former network back.")
+        return Outcome([], f"Opened {network.name}. Undo brings the former network back.")

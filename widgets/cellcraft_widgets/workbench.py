@@ -37,7 +37,7 @@ _log = logging.getLogger(__name__)
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Deriving a large design makes many objects and no garbage. Looking for it doubles the time."""
+    """Deriving a large design makes many objects but no garbage, so a search is wasted time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

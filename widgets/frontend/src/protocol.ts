@@ -110,6 +110,7 @@ export type Values = {
   };
   settings: Field[];
   training: Training;
+  device: string;
   compilation: [done: number, total: number] | null;
 };
 
@@ -160,6 +161,7 @@ export type Edits = {
   reveal: { node: string };
   train: Nothing;
   stop: Nothing;
+  use_device: { name: string };
   reset_weights: Nothing;
   save_as: { name: string };
   resolve: { choice: string };
@@ -175,6 +177,7 @@ export type Questions = {
   check: [{ node: string; name: string; text: string }, null];
   copy: [{ nodes: string[] }, string];
   find: [{ query: string; like: string | null }, Match[]];
+  devices: [Nothing, { name: string; available: boolean; detail: string }[]];
   tree: [Nothing, Listing];
   code: [{ target: string }, Listing];
   summary: [Nothing, Summary];

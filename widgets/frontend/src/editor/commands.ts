@@ -1,8 +1,19 @@
 /** Every action, once. The keys, the buttons, the context menu and the help are made from this. */
 
 import * as icons from "lucide-react";
-import { isContainer, isOrdered } from "../canvas/geometry";
+import { isContainer } from "../canvas/geometry";
 import type { Card } from "../protocol";
+import {
+  first,
+  hasWeights,
+  ids,
+  isTraining,
+  needsContainer,
+  needsMember,
+  needsNode,
+  needsOne,
+  needsSome,
+} from "./conditions";
 import type { Editor } from "./editor";
 import { chooseExport, chooseFiles, saveAs } from "./files";
 import * as prompts from "./prompts";
@@ -19,23 +30,6 @@ export type Command = {
 
 /** Shared by all designers in this browser, and needing no permission. */
 const CLIPBOARD = "cellcraft.clipboard";
-
-const first = (editor: Editor) => editor.selected[0] as Card;
-const ids = (editor: Editor) => editor.selected.map(({ id }) => id);
-const needsSome = (editor: Editor) => editor.selected.length === 0 && "Select a node first.";
-const needsOne =
-  (what: string, fits: (card: Card, editor: Editor) => boolean) => (editor: Editor) =>
-    !(editor.selected.length === 1 && fits(first(editor), editor)) && `Select one ${what} first.`;
-const needsNode = needsOne("node", (card) => card.kind !== "note");
-const needsContainer = needsOne("Cell, SequentialCell or CellList", isContainer);
-const hasWeights = (card: Card) => card.rows.length > 0 || isContainer(card);
-const needsMember = needsOne("member of a SequentialCell or CellList", (card, { shared }) =>
-  card.parent ? isOrdered(shared.cards[card.parent]) : shared.outline.ordered,
-);
-
-export function isTraining({ shared }: Pick<Editor, "shared">) {
-  return ["preparing", "running", "stopping"].includes(shared.training.phase);
-}
 
 async function copy(editor: Editor) {
   localStorage.setItem(CLIPBOARD, await editor.ask("copy", { nodes: ids(editor) }));
@@ -342,6 +336,7 @@ const NETWORK = {
     obstacle: (editor) => !isTraining(editor) && "It is not training.",
     run: (editor) => editor.edit("stop", {}),
   },
+  device: { label: "Choose the device", icon: icons.Cpu, keys: ["Alt+U"], run: prompts.pickDevice },
   resetWeights: {
     label: "Reset weights",
     icon: icons.RotateCcw,

@@ -121,6 +121,16 @@ export function pickTemplate(editor: Editor) {
   editor.show(<Picker title="Start from a template" options={options} />);
 }
 
+export async function pickDevice(editor: Editor) {
+  const options = (await editor.ask("devices", {})).map(({ name, available, detail }) => ({
+    key: name,
+    label: available ? name : `${name} (not here)`,
+    detail,
+    choose: () => editor.send("use_device", { name }),
+  }));
+  editor.show(<Picker title="Train on" options={options} />);
+}
+
 export function rename(editor: Editor, card: Card) {
   const inSequence = editor.shared.cards[card.parent ?? ""]?.kind === "sequential";
   editor.show(

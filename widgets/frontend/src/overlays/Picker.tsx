@@ -91,7 +91,7 @@ export function Picker({ title, options, hint, initial = "", near }: Props) {
               <i className="cc-swatch" style={tinted(editor.shared.palette, option.family)} />
             )}
             <b>{option.label}</b>
-            <span>{option.detail}</span>
+            <span title={option.detail}>{option.detail}</span>
           </button>
         ))}
         {!shown?.length && <p className="cc-quiet">{shown ? "Nothing matches." : "Looking…"}</p>}

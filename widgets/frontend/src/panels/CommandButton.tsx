@@ -2,7 +2,7 @@ import { COMMANDS, type CommandId, perform } from "../editor/commands";
 import { useEditor, useView } from "../editor/editor";
 import { keyLabel } from "../overlays/Menu";
 
-type Props = { id: CommandId; labelled?: boolean; className?: string; pressed?: boolean };
+type Props = { id: CommandId; labelled?: boolean | string; className?: string; pressed?: boolean };
 
 /** A button that cannot act stays focusable, and says why in its tooltip and when pressed. */
 export function CommandButton({ id, labelled, className = "", pressed }: Props) {
@@ -23,7 +23,7 @@ export function CommandButton({ id, labelled, className = "", pressed }: Props) 
       }}
     >
       <command.icon />
-      {labelled && <span>{command.label}</span>}
+      {labelled && <span>{labelled === true ? command.label : labelled}</span>}
     </button>
   );
 }

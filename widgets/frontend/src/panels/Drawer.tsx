@@ -1,6 +1,6 @@
 import { ChevronDown } from "lucide-react";
 import { type ComponentType, type PointerEvent, useState } from "react";
-import { isTraining } from "../editor/commands";
+import { isTraining } from "../editor/conditions";
 import { type Editor, useEditor, useView } from "../editor/editor";
 import { Code, Summary, Tree } from "./Listings";
 import { Problems } from "./Problems";

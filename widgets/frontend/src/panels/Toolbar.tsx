@@ -1,6 +1,6 @@
 import { Check, ChevronRight, CircleAlert } from "lucide-react";
 import { Fragment } from "react";
-import { isTraining } from "../editor/commands";
+import { isTraining } from "../editor/conditions";
 import { useEditor, useView } from "../editor/editor";
 import { saveAs } from "../editor/files";
 import { CommandButton } from "./CommandButton";
@@ -61,6 +61,7 @@ function Compilation() {
 
 export function Toolbar() {
   const parameters = useView((view) => view.shared.outline.parameters);
+  const device = useView((view) => view.shared.device);
   const training = useView(isTraining);
   const paletteOpen = useView((view) => view.paletteOpen);
   const inspectorOpen = useView((view) => view.inspectorOpen);
@@ -78,6 +79,7 @@ export function Toolbar() {
       <span className="cc-spacer" />
       <Compilation />
       <span className="cc-state cc-optional">{parameters.toLocaleString("en")} parameters</span>
+      <CommandButton id="device" labelled={device} className="cc-optional" />
       <CommandButton id={training ? "stop" : "train"} labelled className="cc-primary" />
       <CommandButton id="export" labelled className="cc-terse" />
       <CommandButton id="open" />

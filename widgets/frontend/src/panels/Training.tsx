@@ -1,4 +1,4 @@
-import { isTraining } from "../editor/commands";
+import { isTraining } from "../editor/conditions";
 import { useView } from "../editor/editor";
 import { Chart } from "./Chart";
 import { CommandButton } from "./CommandButton";
