@@ -19,14 +19,25 @@ from cellcraft_kernel.devices.cpu.linker import Linker
 from in_cellcraft import build
 from workloads import WORKLOADS
 
-SIZES = ("batches", "planes", "rows", "terms", "columns", "width", "channels", "strips", "windows")
+SIZES = (
+    "batches",
+    "planes",
+    "rows",
+    "terms",
+    "pairs",
+    "columns",
+    "width",
+    "channels",
+    "strips",
+    "windows",
+)
 
 
 def describe(call: Call, chunk: int) -> str:
     sizes = []
     for name in SIZES:
         size = call.arguments.get(name, 1)
-        if (size := size.per_count * chunk if isinstance(size, Linear) else size) != 1:
+        if (size := size.per_count * chunk if isinstance(size, Linear) else size) > 1:
             sizes.append(f"{name}={size}")
     origin = next((a.view.buffer.origin for a in call.accesses if a.writes), None)
     return f"{call.kernel:20} {' '.join(sizes):44} {origin or ''}"

@@ -45,7 +45,8 @@ class Figure(NamedTuple):
 
     def __str__(self) -> str:
         limit = f"at {'least' if self.is_least else 'most'} {self.limit:.3g}{self.unit}"
-        return f"| {self.name} | {self.value:.3g}{self.unit}{' (missed)' * (not self.is_met)} | {limit} |"
+        measured = f"{self.value:.3g}{self.unit}{' (missed)' * (not self.is_met)}"
+        return f"| {self.name} | {measured} | {limit} |"
 
 
 def _first_step() -> float:

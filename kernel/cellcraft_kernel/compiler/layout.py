@@ -85,7 +85,7 @@ class View(NamedTuple):
         strides = [0 if n == 1 else step for n, step in zip(self.shape, self.strides, strict=True)]
         return self.restride(shape, [0] * (len(shape) - len(strides)) + strides)
 
-    def index(self, *parts: slice | int) -> View:
+    def part(self, *parts: slice | int) -> View:
         """As NumPy's `array[parts]`."""
         shape, strides, shift = [], [], 0
         for part, size, stride in zip(parts, self.shape, self.strides, strict=False):
@@ -100,7 +100,7 @@ class View(NamedTuple):
         return self.restride((*shape, *self.shape[rest]), (*strides, *self.strides[rest]), shift)
 
     def narrow(self, axis: int, start: int, count: int) -> View:
-        return self.index(*[slice(None)] * axis, slice(start, start + count))
+        return self.part(*[slice(None)] * axis, slice(start, start + count))
 
     def split(self, axis: int, outer: int) -> View:
         """One axis as two, the first of size `outer`."""
@@ -163,6 +163,8 @@ def preferred_orders(graph: Graph) -> dict[Value, Sizes]:
     """For the values whose readers care, the order that spares them a copy."""
     orders: dict[Value, Sizes] = {}
     for node in reversed(graph.nodes):
+        if 0 in node.output.shape:
+            continue
         wanted = orders.get(node.output)
         match node.operator:
             case Convolution() | Pooling():

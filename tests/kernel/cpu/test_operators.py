@@ -5,6 +5,8 @@ import pytest
 from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
+from cellcraft_kernel.devices.cpu import CpuPlan
+from cellcraft_kernel.devices.reference import ReferencePlan
 from cellcraft_kernel.errors import ShapeError
 from cellcraft_kernel.graph import OPERATORS, constant
 from cellcraft_kernel.operators import activations, dropout, indexing, logic, losses, shape
@@ -22,7 +24,7 @@ from cellcraft_kernel.operators.recurrent import GRU, LSTM
 from cellcraft_kernel.operators.reductions import CumSum, ReduceMax, ReduceMean
 from cellcraft_kernel.operators.resize import Resize
 from cellcraft_kernel.operators.shape import Reshape, Transpose
-from tests.kernel.cpu.comparison import check, normal
+from tests.kernel.cpu.comparison import check, normal, record
 
 seeded = settings(max_examples=40, derandomize=True, deadline=None, phases=[Phase.generate])
 batches = st.sampled_from([1, 2, 3, 5, 8])
@@ -222,6 +224,7 @@ def test_chains_of_views_sums_and_broadcasts(data, batch, sizes, threads):
             lambda: shape.Concat(axis)(x, x * 2),
             lambda: Expand((2, *dims))(x),
             lambda: ReduceSum(axes)(x),
+            lambda: ReduceMax(axes)(x),
             lambda: x - ReduceMean(axes)(x),
             lambda: x * constant(normal(*kept)),
         ]
@@ -239,6 +242,26 @@ UNARY = (
 def test_functions_stay_native(name):
     x = 3 * normal(5, 301)
     check(OPERATORS[name](), [x if name in UNARY else np.abs(x) + 0.1], tolerance=2e-6)
+
+
+@pytest.mark.parametrize(
+    "name", [*UNARY.split(), "Log", "Log1p", "Expm1", "Round", "Floor", "Ceil"]
+)
+def test_functions_at_the_ends_of_their_range(name):
+    sizes = [0, 1e-30, 1e-6, 0.5, 1, 1.5, 2.5, 20, 88, 100, 2**23 + 1, 1e18, np.inf, np.nan]
+    x = np.array([sizes, np.negative(sizes)], np.float32)
+    graph, arrays = record(OPERATORS[name](), [x], differentiate=False)
+    (got,), (want,) = CpuPlan(graph).run(arrays), ReferencePlan(graph).run(arrays)
+    np.testing.assert_allclose(
+        got, want, rtol=2e-6, atol=5e-7 if name in ("Erf", "Gelu") else 1e-37
+    )
+
+
+def test_log_softmax_keeps_small_shares():
+    graph, arrays = record(
+        LogSoftmax(), [np.float32([[0, -17, -30], [2, 2, -9]])], differentiate=False
+    )
+    np.testing.assert_allclose(CpuPlan(graph).run(arrays), ReferencePlan(graph).run(arrays), 1e-6)
 
 
 @pytest.mark.parametrize("name", ["Add", "Sub", "Mul", "Div", "Max", "Min", "PRelu"])
@@ -270,6 +293,7 @@ def test_other_dtypes_run_in_numpy(dtype):
 
 
 def test_empty_tensors():
+    check(Reshape((0, 1, 2)), [normal(0, 2)], native=False)
     check(lambda x, w: Relu()(Gemm()(x, w)), [normal(0, 4)], [normal(4, 3)], native=False)
 
 

@@ -1,4 +1,4 @@
-"""What the compiler's passes achieve. That they keep a graph's values is tested with the kernels."""
+"""What the compiler's passes achieve. Other tests check that they keep a graph's values."""
 
 import itertools
 import math
@@ -106,7 +106,7 @@ def test_views_reshape_without_a_copy_exactly_when_numpy_does(data, sizes):
     view = View.dense(Buffer(elements.size, elements.dtype, None), tuple(sizes))
     cut = data.draw(st.integers(0, len(sizes)))
     shape = math.prod(sizes[:cut]), *sizes[cut:]
-    result = view.transpose(*order).index(slice(None, None, -1)).reshape(shape)
+    result = view.transpose(*order).part(slice(None, None, -1)).reshape(shape)
     assert (result is not None) == np.shares_memory(array.reshape(shape), elements)
     if result:
         offsets = result.offset + np.tensordot(result.strides, np.indices(shape), 1)

@@ -48,10 +48,10 @@ class Loop(NamedTuple):
 
 
 class Table(NamedTuple):
-    """The offsets, into each of `tensors` tensors, of every point of nested loops."""
+    """The offsets, into each of some tensors, of every point of nested loops."""
 
     loops: tuple[Loop, ...]
-    tensors: int
+    start: Sizes
 
 
 Argument: TypeAlias = int | float | Linear | Access | Table | bytes | list[Access] | None
@@ -74,7 +74,7 @@ class Work(NamedTuple):
         grain = math.ceil(least / multiple) * multiple
         return cls(items, grain=grain if 2 * grain <= items else items)
 
-    def count(self, total: int) -> Linear:
+    def portion(self, total: int) -> Linear:
         """The part of `total` that belongs to the items at hand."""
         return Linear(per_count=total // self.items)
 
@@ -92,7 +92,7 @@ class Work(NamedTuple):
     def extent(self, loops: Sequence[Loop]) -> int | Linear:
         """The number of points in nested loops."""
         total = math.prod([loop.size for loop in loops])
-        return self.count(total) if any(loop.is_divided for loop in loops) else total
+        return self.portion(total) if any(loop.is_divided for loop in loops) else total
 
     def steps(self, loops: Sequence[Loop], tensors: int) -> Sizes:
         """How far each tensor's pointer moves from one item to the next."""
@@ -146,8 +146,8 @@ def merged(loops: Sequence[Loop]) -> list[Loop]:
     return result
 
 
-def table(loops: Sequence[Loop], *tensors: int) -> Table:
+def table(loops: Sequence[Loop], *tensors: int, start: Sizes = ()) -> Table:
     """Offsets into the chosen tensors. The divided loop goes outermost, to be cut short."""
     ordered = sorted(loops, key=lambda loop: not loop.is_divided)
     chosen = [Loop(n, tuple([steps[t] for t in tensors]), flag) for n, steps, flag in ordered]
-    return Table(tuple(chosen), len(tensors))
+    return Table(tuple(chosen), start or (0,) * len(tensors))

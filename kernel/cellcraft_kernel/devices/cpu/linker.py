@@ -66,10 +66,10 @@ class Linker:
                 return argument
             case Access():
                 return self.placement.pointer(argument)
-            case Table(loops, tensors):
+            case Table(loops, start):
                 if chunk and loops and loops[0].is_divided:
                     first = loops[0]._replace(size=loops[0].size // call.work.items * chunk)
-                    argument = Table((first, *loops[1:]), tensors)
+                    argument = Table((first, *loops[1:]), start)
                 word = self._table(argument)
             case bytes():
                 word = self._table(argument)
@@ -85,12 +85,12 @@ class Linker:
             if isinstance(table, bytes):
                 offsets = np.frombuffer(table, np.int32).copy()
             else:
-                offsets = np.zeros((1, table.tensors), np.int32)
+                offsets = np.array([table.start], np.int32)
                 for loop in table.loops:
                     steps = np.arange(loop.size, dtype=np.int32)[:, None] * np.array(
                         loop.strides, np.int32
                     )
-                    offsets = (offsets[:, None] + steps).reshape(-1, table.tensors)
+                    offsets = (offsets[:, None] + steps).reshape(-1, len(table.start))
             self._tables[table] = self._keep(offsets)
         return self._tables[table]
 

@@ -91,7 +91,7 @@ class Placement:
             refetched = weights * (0.3 + missed(weights + chunk * sum(by_call) / 3))
             return samples + math.ceil(share / chunk) * (refetched + CALL_COST * len(by_call))
 
-        counts = [2**power for power in range(share.bit_length() + 1)]
+        counts: list[int] = [2**power for power in range(share.bit_length() + 1)]
         return min([math.ceil(share / count) for count in counts], key=cost)
 
     def _place_locals(self, stage: Stage, spans: dict[Buffer, tuple[int, int]]) -> int:

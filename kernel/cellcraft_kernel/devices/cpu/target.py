@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
@@ -14,6 +14,8 @@ class Tile(NamedTuple):
     rows: int
     vectors: int
     is_depthwise: bool = False
+    takes_pairs: bool = False
+    """Of terms, for which it needs twice the registers."""
 
     @property
     def kernel(self) -> str:
@@ -33,15 +35,15 @@ class Target:
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self.features.split(",")
 
-    @property
+    @cached_property
     def lanes(self) -> int:
         """The floats in one vector. Kernels of 4 lanes are portable; wider ones are for x86."""
         return 16 if self.has("avx512f") else 8 if self.has("avx2") and self.has("fma") else 4
 
-    @property
+    @cached_property
     def tiles(self) -> tuple[Tile, ...]:
         if self.lanes == 16:  # 32 registers
-            return Tile(6, 4), Tile(8, 3), Tile(8, 2), Tile(8, 1), Tile(1, 4)
+            return Tile(6, 4), Tile(8, 3), Tile(8, 2), Tile(8, 1, takes_pairs=True), Tile(1, 4)
         return Tile(6, 2), Tile(8, 1), Tile(1, 8)
 
     def machine(self) -> llvm.TargetMachine:

@@ -38,8 +38,16 @@ class Shelf:
 
 
 _SHELVES: weakref.WeakSet[Shelf] = weakref.WeakSet()
+
+
+def _renew_locks() -> None:
+    """The thread that held one at a fork does not exist in the child."""
+    for shelf in _SHELVES:
+        shelf.renew_locks()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: [shelf.renew_locks() for shelf in _SHELVES])
+    os.register_at_fork(after_in_child=_renew_locks)
 
 
 class WeightCopies:

@@ -6,6 +6,7 @@ takes one array of words. Each line of input names a family, and is answered by 
 """
 
 import base64
+import gc
 import importlib
 import itertools
 import json
@@ -92,6 +93,7 @@ def family_kernels(family: str) -> dict[str, Kernel]:
 
 
 def main() -> None:
+    gc.disable()  # the process is short-lived, and collecting would take a tenth of its time
     while family := sys.stdin.readline().strip():
         kernels = family_kernels(family)
         module = translate(kernels)

@@ -210,15 +210,11 @@ def evaluate(
                         operands = results[first], results[second], results[instruction[3]]
                         # The commonest instructions get loops of their own, with no choice inside.
                         if opcode == Opcode.MULTIPLY:
-                            execute(
-                                int64(Opcode.MULTIPLY.value), register, operands, height * length
-                            )
+                            execute(Opcode.MULTIPLY.value, register, operands, height * length)
                         elif opcode == Opcode.ADD:
-                            execute(int64(Opcode.ADD.value), register, operands, height * length)
+                            execute(Opcode.ADD.value, register, operands, height * length)
                         elif opcode == Opcode.SUBTRACT:
-                            execute(
-                                int64(Opcode.SUBTRACT.value), register, operands, height * length
-                            )
+                            execute(Opcode.SUBTRACT.value, register, operands, height * length)
                         else:
                             execute(opcode, register, operands, height * length)
                         continue

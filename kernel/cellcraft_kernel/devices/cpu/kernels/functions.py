@@ -58,8 +58,10 @@ def log(x: Vector) -> Vector:
 
 
 @inline
-def sigmoid(x: Vector) -> Vector:
-    return 1 / (1 + exp(0 - x))
+def log1p(x: Vector) -> Vector:
+    """Dividing by what was really added to 1 undoes the rounding of that sum."""
+    total = 1 + x
+    return select(total == 1, x, log(total) * (x / (total - 1)))
 
 
 @inline

@@ -8,11 +8,14 @@ import operator
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, cast
 
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import lower_builtin, type_callable
+from numba.core.compiler import CompilerBase, DefaultPassBuilder
+from numba.core.compiler_machinery import PassManager
+from numba.core.typed_passes import NopythonTypeInference
+from numba.core.untyped_passes import FixupArgs, IRProcessing, TranslateByteCode
+from numba.extending import lower_builtin, register_jitable, type_callable
 
 Floats: TypeAlias = Annotated[Any, types.CPointer(types.float32)]
 Offsets: TypeAlias = Annotated[Any, types.CPointer(types.int32)]
@@ -21,8 +24,21 @@ Rest: TypeAlias = Annotated[Any, types.CPointer(types.int64), "the remaining arg
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-OPTIONS = {"_nrt": False, "error_model": "numpy", "forceinline": True}
-OPTIONS |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "no_rewrites": True}
+
+class Pipeline(CompilerBase):  # type: ignore[misc]
+    """numba's compiler without the passes for features that kernels lack, which saves seconds."""
+
+    def define_pipelines(self) -> list[PassManager]:
+        passes = PassManager("kernels")
+        for each in (TranslateByteCode, FixupArgs, IRProcessing, NopythonTypeInference):
+            passes.add_pass(each)
+        passes.passes += DefaultPassBuilder.define_nopython_lowering_pipeline(self.state).passes
+        passes.finalize()
+        return [passes]
+
+
+OPTIONS = {"pipeline_class": Pipeline, "_nrt": False, "error_model": "numpy", "forceinline": True}
+OPTIONS |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 WORD = ir.IntType(64)
 
 
@@ -45,7 +61,7 @@ def kernel(function: Function, name: str = "", **constants: int) -> Function:
 
 def inline(function: Function) -> Function:
     """Declare a function that kernels call."""
-    return cast(Function, numba.njit(**OPTIONS)(function))
+    return cast(Function, register_jitable(**OPTIONS)(function))
 
 
 def define(name: Any, typer: Callable[..., Any], emit: Callable[..., Any], *accepts: Any) -> None:

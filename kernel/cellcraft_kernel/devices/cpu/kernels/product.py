@@ -7,25 +7,63 @@ registers for the length of the sum.
 
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 from cellcraft_kernel.devices.cpu.kernels.functions import clamp, gated
 from cellcraft_kernel.devices.cpu.kernels.language import (
     Floats,
     Offsets,
+    inline,
     kernel,
     local_array,
     opaque,
     prefetch,
 )
-from cellcraft_kernel.devices.cpu.kernels.vector import LANES, load, store, zeros
+from cellcraft_kernel.devices.cpu.kernels.vector import (
+    LANES,
+    Vector,
+    add_pairs,
+    interleave,
+    load,
+    load_pair,
+    store,
+    zeros,
+)
 from cellcraft_kernel.devices.cpu.target import DEPTHWISE, host
 
 TALLEST = 9
+DOUBLE = 2 * LANES
+
+
+@inline
+def sum_pairs(
+    tile: Vector, height: int, a_rows: Any, b: Floats, pairs: int, offsets: Offsets, b_stride: int
+) -> None:
+    """Start a tile of one vector with terms that are neighbours in `a`.
+
+    Such a tile otherwise loads a number for every multiply-add, and the loads set its pace.
+    """
+    sums = local_array(TALLEST, zeros(DOUBLE))
+    for row in range(height):
+        sums[row] = zeros(DOUBLE)
+    for pair in range(pairs):
+        b_first = b + offsets[2 * pair + 1]
+        b_pairs = interleave(load(b_first), load(b_first + b_stride))
+        for row in range(height):
+            sums[row] += load_pair(a_rows[row] + offsets[2 * pair], b_pairs) * b_pairs
+    for row in range(height):
+        tile[row] = add_pairs(sums[row])
+
+
+@inline
+def no_pairs(*_: Any) -> None:
+    """Stands in for `sum_pairs` in wider tiles, for which that would not compile."""
 
 
 @cache
 def tiled_product(width: int) -> Callable[..., None]:
     """The kernel for tiles of so many columns."""
+    start_tile = sum_pairs if width == LANES else no_pairs
 
     def product(
         a: Floats,
@@ -37,6 +75,9 @@ def tiled_product(width: int) -> Callable[..., None]:
         row_offsets: Offsets,  # into a and c
         terms: int,
         term_offsets: Offsets,  # into a and b
+        pairs: int,  # more terms, two at a time; see `sum_pairs`
+        pair_offsets: Offsets,
+        pair_stride: int,
         columns: int,
         column_limit: int,  # cuts the last tile short
         panel_stride: int,  # in b, from one tile's columns to the next tile's
@@ -54,6 +95,7 @@ def tiled_product(width: int) -> Callable[..., None]:
         # These are constants in each entry point, so that the loops over the tile unroll.
         height: int,
         is_depthwise: int,  # whether `a` has columns too
+        takes_pairs: int,
     ) -> None:
         tile = local_array(TALLEST, zeros(width))
         a_rows = local_array(TALLEST, a)
@@ -64,7 +106,7 @@ def tiled_product(width: int) -> Callable[..., None]:
                 a_panel = a + offsets[0] + (column if is_depthwise else 0)
                 b_panel = b + offsets[1] + column // width * panel_stride
                 c_panel = offsets[2] + column
-                for first_term in range(0, terms, term_block):
+                for first_term in range(0, max(terms, 1), term_block):
                     end_term = min(first_term + term_block, terms)
                     upcoming = b_panel + end_term * width
                     adds = accumulate != 0 or first_term != 0
@@ -83,6 +125,10 @@ def tiled_product(width: int) -> Callable[..., None]:
                                 prefetch(c + place + line)
                                 prefetch(companion + place + line)
 
+                        if takes_pairs and pairs and first_term == 0:
+                            start_tile(
+                                tile, height, a_rows, b_panel, pairs, pair_offsets, pair_stride
+                            )
                         for term in range(first_term, end_term):
                             a_offset = term_offsets[2 * term]
                             b_vector = load(b_panel + term_offsets[2 * term + 1], width)
@@ -131,4 +177,10 @@ def tiled_product(width: int) -> Callable[..., None]:
 
 for _tile in (*host().tiles, DEPTHWISE):
     _product = tiled_product(_tile.vectors * LANES)
-    kernel(_product, _tile.kernel, height=_tile.rows, is_depthwise=_tile.is_depthwise)
+    kernel(
+        _product,
+        _tile.kernel,
+        height=_tile.rows,
+        is_depthwise=_tile.is_depthwise,
+        takes_pairs=_tile.takes_pairs,
+    )

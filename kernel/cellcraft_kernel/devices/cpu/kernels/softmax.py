@@ -2,7 +2,7 @@
 
 import math
 
-from cellcraft_kernel.devices.cpu.kernels.functions import exp, log
+from cellcraft_kernel.devices.cpu.kernels.functions import exp, log, log1p
 from cellcraft_kernel.devices.cpu.kernels.language import (
     Floats,
     Offsets,
@@ -45,7 +45,13 @@ def softmax(x: Floats, y: Floats, rows: int, width: int, logarithm: int) -> None
         values, results = x + row * width, y + row * width
         peak, total = exponentiate(values, results, width)
         if logarithm:
-            total = log(total)
+            # The peak's own 1 is left out of the sum, where it would swallow small shares.
+            others, peaks = zeros(), zeros()
+            for at in range(0, width, LANES):
+                is_peak, inside = load(values + at) == peak, first_lanes(width - at)
+                others += select(inside, select(is_peak, 0, load(results + at)), 0)
+                peaks += select(inside, select(is_peak, 1, 0), 0)
+            total = log1p(lane_sum(others) + (lane_sum(peaks) - 1))
             for at in range(0, width, LANES):
                 store(results + at, load(values + at) - peak - total, width - at)
         else:

@@ -38,10 +38,10 @@ class VectorModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, vector, ir.ArrayType(register, vector.lanes // LANES))
 
 
-def repeat(builder: ir.IRBuilder, scalar: Any) -> Any:
-    empty = ir.VectorType(scalar.type, LANES)(ir.Undefined)
+def repeat(builder: ir.IRBuilder, scalar: Any, lanes: int = LANES) -> Any:
+    empty = ir.VectorType(scalar.type, lanes)(ir.Undefined)
     first = builder.insert_element(empty, scalar, INTEGER(0))
-    return builder.shuffle_vector(first, empty, INTEGERS(None))
+    return builder.shuffle_vector(first, empty, ir.VectorType(INTEGER, lanes)(None))
 
 
 def _first_lanes(builder: ir.IRBuilder, count: Any, start: int = 0) -> Any:
@@ -175,6 +175,45 @@ def _places(builder: ir.IRBuilder, pointer: Any, count: int) -> list[Any]:
 def first_lanes(builder: ir.IRBuilder, result: ir.Type, count: Any) -> Any:
     """A mask of the first `count` lanes."""
     return pack_array(builder, [_first_lanes(builder, count)])
+
+
+@primitive(lambda pointer, like: like)
+def load_pair(builder: ir.IRBuilder, result: ir.Type, pointer: Any, like: Any) -> Any:
+    """Two neighbouring floats, repeated through a vector as long as `like`."""
+    pair = builder.load(builder.bitcast(pointer, ir.DoubleType().as_pointer()), align=4)
+    return pack_array(
+        builder, [builder.bitcast(repeat(builder, pair, LANES // 2), FLOATS)] * result.count
+    )
+
+
+def _shuffle_by_fours(builder: ir.IRBuilder, a: Any, b: Any, pattern: list[int]) -> Any:
+    """The same choice from every four lanes, which is the cheapest kind. `b`'s count from LANES."""
+    lanes = [start + place for start in range(0, LANES, 4) for place in pattern]
+    return builder.shuffle_vector(a, b, INTEGERS(lanes))
+
+
+@primitive(lambda a, b: VectorType(2 * a.lanes))
+def interleave(builder: ir.IRBuilder, result: ir.Type, a: Any, b: Any) -> Any:
+    """A pair of lanes for each lane of `a` and `b`."""
+    halves = [0, LANES, 1, LANES + 1], [2, LANES + 2, 3, LANES + 3]
+    pairs = zip(unpack_tuple(builder, a), unpack_tuple(builder, b), strict=True)
+    return pack_array(
+        builder, [_shuffle_by_fours(builder, *p, half) for p in pairs for half in halves]
+    )
+
+
+@primitive(lambda pairs: VectorType(pairs.lanes // 2))
+def add_pairs(builder: ir.IRBuilder, result: ir.Type, pairs: Any) -> Any:
+    """`add_pairs(interleave(a, b))` is `a + b`."""
+    registers, sides = (
+        unpack_tuple(builder, pairs),
+        ([0, 2, LANES, LANES + 2], [1, 3, LANES + 1, LANES + 3]),
+    )
+    sums = [
+        builder.fadd(*[_shuffle_by_fours(builder, low, high, side) for side in sides])
+        for low, high in zip(registers[::2], registers[1::2], strict=True)
+    ]
+    return pack_array(builder, sums)
 
 
 def _fold(builder: ir.IRBuilder, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:

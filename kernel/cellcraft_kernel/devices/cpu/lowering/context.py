@@ -79,10 +79,10 @@ class Context:
         """The group's epilogue, in the shape of its first node's output."""
         shape = group.nodes[0].output.sizes
         addend, gate = (
-            value and strided.reshaped(self.program, self.view(value), shape)
+            strided.reshaped(self.program, self.view(value), shape) if value else None
             for value in (group.addend, group.gate)
         )
-        bias = group.bias and self.view(group.bias)
+        bias = self.view(group.bias) if group.bias else None
         return Finish(group.scale, bias, addend, gate, float(group.low), float(group.high))
 
 

@@ -7,7 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cellcraft_kernel.compiler.layout import Sizes, View, dense_strides
-from cellcraft_kernel.devices.cpu.calls import Access, Linear, Loop, Work, merged, private, table
+from cellcraft_kernel.devices.cpu.calls import (
+    Access,
+    Argument,
+    Linear,
+    Loop,
+    Work,
+    merged,
+    private,
+    table,
+)
 from cellcraft_kernel.devices.cpu.lowering import strided
 from cellcraft_kernel.devices.cpu.lowering.terms import term
 from cellcraft_kernel.devices.cpu.program import Program
@@ -93,6 +102,7 @@ def contract(
             loops.remove(loop)
             columns = merged([loop, columns])[0]
 
+    loops.sort(key=lambda loop: -math.inf if loop.strides[C] else -abs(loop.strides[A]))
     rows = math.prod(loop.size for loop in loops if _is_row(loop))
     is_depthwise = columns.strides[A] != 0
     tile = DEPTHWISE if is_depthwise else _best_tile(rows, columns.size)
@@ -126,12 +136,13 @@ def contract(
         a=Access(a, steps[A]), b=Access(b, steps[B]), c=target,
         batches=work.extent(batches), batch_offsets=table(batches, A, B, C, BIAS),
         rows=work.extent(row_loops), row_offsets=table(row_loops, A, C),
-        terms=work.extent(terms), term_offsets=table(terms, A, B),
+        **_term_tables(work, terms, tile),
         columns=count, panel_stride=panel_stride,
         column_limit=Linear(columns.size, per_first=-width * columns.is_divided),
         term_block=term_count if rows <= tile.rows else math.ceil(term_count / blocks),
         prefetch_stride=min(16, math.ceil(width * tile.rows / rows)) * (panel_stride != width),
-        is_cold=term_count * tile.vectors >= 64, accumulate=adds, finishes=own != PLAIN, scale=float(own.scale),
+        is_cold=term_count * tile.vectors >= 64, accumulate=adds,
+        finishes=own != PLAIN, scale=float(own.scale),
         bias=own.bias and Access(own.bias, steps[BIAS]),
         addend=own.addend and Access(own.addend, steps[C]),
         gate=own.gate and Access(own.gate, steps[C]),
@@ -141,6 +152,22 @@ def contract(
         strided.evaluate(program, [(c, strided.total(program, target.view))])
     if own != finish:
         strided.copy(program, c, finish.apply(program, c))
+
+
+def _term_tables(work: Work, terms: list[Loop], tile: Tile) -> dict[str, Argument]:
+    """Terms go in pairs where the tile takes them and they are neighbours in `a`."""
+    if not (tile.takes_pairs and terms and terms[-1].strides[A] == 1 and not terms[-1].is_divided):
+        singles = {"terms": work.extent(terms), "term_offsets": table(terms, A, B)}
+        return {**singles, "pairs": 0, "pair_offsets": None, "pair_stride": 0}
+    *outer, (size, strides, _) = terms
+    pairs = [*outer, Loop(size // 2, tuple(2 * stride for stride in strides))]
+    return {
+        "terms": work.extent(outer) if size % 2 else 0,
+        "term_offsets": table(outer, A, B, start=(size - 1, (size - 1) * strides[B])),
+        "pairs": work.extent(pairs),
+        "pair_offsets": table(pairs, A, B),
+        "pair_stride": strides[B],
+    }
 
 
 def _loops(labels: Sequence[Sequence[Any]], views: Sequence[View | None]) -> list[Loop]:

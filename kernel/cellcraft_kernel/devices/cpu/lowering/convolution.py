@@ -138,7 +138,7 @@ def conv_transpose(context: Context, node: Node, finish: Finish) -> View:
     groups, shape = node.operator.attributes["group"], node.output.sizes
     if _uses_winograd(context, node, filters):
         image, backward = context.dense(node.inputs[0], channels_last(4)), slice(None, None, -1)
-        flipped = filters.transpose(1, 0, 2, 3).index(slice(None), slice(None), backward, backward)
+        flipped = filters.transpose(1, 0, 2, 3).part(slice(None), slice(None), backward, backward)
         pads = tuple(2 - pad for pad in window.pads)
         return winograd.convolve(context.program, image, flipped, pads, shape, finish)
     return spread(context.program, dy, filters, window, groups, shape, finish)
@@ -241,9 +241,9 @@ def _gather(
             shift,
         )
 
-        def part(image: View, cells: tuple[slice, ...] = cells) -> View:
-            return _grouped(windows.pixels(image.index(whole, whole, *cells)), groups)
+        def phased(image: View, cells: tuple[slice, ...] = cells) -> View:
+            return _grouped(windows.pixels(image.part(whole, whole, *cells)), groups)
 
-        used = filters.index(whole, whole, *chosen).split(0, groups)
-        contract(program, labels, _grouped(seen, groups), used, part(dx), finish.map(part))
+        used = filters.part(whole, whole, *chosen).split(0, groups)
+        contract(program, labels, _grouped(seen, groups), used, phased(dx), finish.map(phased))
     return dx

@@ -122,16 +122,17 @@ def _own_copy(context: Context, value: Value) -> View:
 def _steps_in_place(graph: Graph) -> dict[Node, None]:
     """The optimizer steps whose results only replace the weights that they were made from."""
     users, outputs = graph.users(), set(graph.outputs.values())
-    sources = Counter(graph.updates.values())
+    updates: dict[Value, Value] = dict(graph.updates.items())
+    sources = Counter(updates.values())
     return dict.fromkeys(
         node
         for node in graph.nodes
         if isinstance(node.operator, OptimizerStep)
         and elementwise.instructions(node)
         and all(
-            graph.updates.get(old) is new
+            updates.get(old) is new
             and new not in users
-            and new not in outputs  # type: ignore[call-overload]
+            and new not in outputs
             and sources[new] == 1
             for old, new in zip(node.inputs[:1] + node.inputs[3:], node.outputs, strict=True)
         )

@@ -32,7 +32,7 @@ def _rows(
     program: Program, x: View, width: int, name: str = "width"
 ) -> tuple[Work, dict[str, Any]]:
     work = program.divide_rows(x, x.size // width)
-    return work, {"rows": work.count(x.size // width), name: width}
+    return work, {"rows": work.portion(x.size // width), name: width}
 
 
 def _normalize(
@@ -92,7 +92,7 @@ def _gradient_sums(program: Program, x: View, dy: View, mean: View, inverse: Any
         "batch_gradient_sums", work, x=work.reads(x), dy=work.reads(dy), **rows,
         mean=shared(mean), sums=private(sums),
     )  # fmt: skip
-    dbeta, products = (total(program, sums.index(slice(None), row)) for row in range(2))
+    dbeta, products = (total(program, sums.part(slice(None), row)) for row in range(2))
     results = [program.allocate(mean.shape) for _ in range(2)]
     strided.evaluate(program, list(zip(results, (products * inverse, dbeta), strict=True)))
     return results

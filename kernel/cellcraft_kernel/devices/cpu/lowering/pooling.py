@@ -19,6 +19,7 @@ from cellcraft_kernel.operators.pooling import (
     MaxPool,
     MaxPoolGradient,
 )
+from cellcraft_kernel.operators.reductions import ReduceMax
 from cellcraft_kernel.operators.windows import Window
 
 
@@ -80,6 +81,30 @@ def max_pool_gradient(context: Context, node: Node, finish: Finish) -> View:
         accumulate=adds, is_gated=is_gated, low=finish.low, high=finish.high,
     )  # fmt: skip
     return (PLAIN if is_gated else finish).apply(program, dx)
+
+
+@lowers(ReduceMax)
+def reduce_max(context: Context, node: Node, _: Finish) -> View:
+    """Pooling whose window is the reduced axes, and whose channels are the innermost other one."""
+    program, axes, x = (
+        context.program,
+        node.operator.attributes["axes"],
+        context.view(node.inputs[0]),
+    )
+    y = program.allocate(tuple(1 if a in axes else n for a, n in enumerate(x.shape)), x.order)
+    loops = sorted(loops_over([x, y.broadcast(x.shape)]), key=lambda loop: -loop.strides[1])
+    taps, kept = (
+        [loop for loop in loops if bool(loop.strides[1]) == keeps] for keeps in (False, True)
+    )
+    channels = kept.pop().size if kept and kept[-1].strides == (1, 1) else 1
+    work = program.divide_by_sample(kept, [x]) or Work()
+    steps = work.steps(kept, 2)
+    program.call(
+        "max_pool", work, x=Access(x, steps[0]), y=Access(y, steps[1], writes=True),
+        windows=work.extent(kept), window_offsets=table(kept, 0, 1),
+        taps=work.extent(taps), tap_offsets=table(taps, 0), channels=channels,
+    )  # fmt: skip
+    return strided.reshaped(program, y, node.output.sizes)
 
 
 def _ones(program: Program, channels: int, window: Window) -> View:

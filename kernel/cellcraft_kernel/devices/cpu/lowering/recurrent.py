@@ -35,12 +35,12 @@ def _sigmoid(x: Any) -> Any:
 
 
 def _parts(view: View, time: int, size: int) -> list[View]:
-    return [view.index(ALL, time, slice(at, at + size)) for at in range(0, view.shape[2], size)]
+    return [view.part(ALL, time, slice(at, at + size)) for at in range(0, view.shape[2], size)]
 
 
 def _in_direction(sequence: View, backwards: bool) -> View:
     """From T×N×…."""
-    return sequence.transpose(1, 0, 2).index(ALL, slice(None, None, -1 if backwards else 1))
+    return sequence.transpose(1, 0, 2).part(ALL, slice(None, None, -1 if backwards else 1))
 
 
 def _allocate(program: Program, model: View, steps: int, width: int) -> View:
@@ -60,7 +60,7 @@ def _forward(
                 context.program,
                 _in_direction(context.view(x), backwards),
                 size,
-                *[v.index(side) for v in views],
+                *[v.part(side) for v in views],
             )
             for side, backwards in enumerate(BACKWARDS[direction])
         ]
@@ -77,12 +77,12 @@ def _run(
     from_hidden = gates if is_lstm else _allocate(program, x, steps, rows)
     states = [_allocate(program, x, steps + 1, size) for _ in initial]
     for state, start in zip(states, initial, strict=True):
-        strided.copy(program, state.index(ALL, 0), start)
+        strided.copy(program, state.part(ALL, 0), start)
     w_bias, r_bias = (bias.narrow(0, start, rows) for start in (0, rows))
     contract(program, ("nti", "gi", "ntg"), x, w, gates, Finish(bias=w_bias.broadcast(gates.shape)))
     for time in range(steps):
-        before, after = ([state.index(ALL, at) for state in states] for at in (time, time + 1))
-        target = from_hidden.index(ALL, time)
+        before, after = ([state.part(ALL, at) for state in states] for at in (time, time + 1))
+        target = from_hidden.part(ALL, time)
         finish = Finish(bias=r_bias.broadcast(target.shape), addend=target if is_lstm else None)
         contract(program, ("nh", "gh", "ng"), before[0], r, target, finish)
         sums = list(map(term, _parts(gates, time, size)))
@@ -113,11 +113,11 @@ def recurrence(context: Context, node: Node, _: Finish) -> list[View]:
         states = histories[side].states
         strided.copy(
             program,
-            _in_direction(y.index(ALL, side), backwards),
-            states[0].index(ALL, slice(1, None)),
+            _in_direction(y.part(ALL, side), backwards),
+            states[0].part(ALL, slice(1, None)),
         )
         for final, state in zip(finals, states, strict=True):
-            strided.copy(program, final.index(side), state.index(ALL, state.shape[1] - 1))
+            strided.copy(program, final.part(side), state.part(ALL, state.shape[1] - 1))
     return [y, *finals]
 
 
@@ -135,23 +135,23 @@ def recurrence_gradient(context: Context, node: Node, _: Finish) -> list[View]:
     ]
     dx, dw, dr, dbias, *dinitials = outputs
     for side, backwards in enumerate(BACKWARDS[operator.direction]):
-        history, upstream = histories[side], _in_direction(dy.index(ALL, side), backwards)
-        dstates = [each.index(side) for each in dinitials]
+        history, upstream = histories[side], _in_direction(dy.part(ALL, side), backwards)
+        dstates = [each.part(side) for each in dinitials]
         for dstate, dfinal in zip(dstates, dfinals, strict=True):
-            strided.copy(program, dstate, dfinal.index(side))
-        dinput, dhidden = _retreat(program, history, r.index(side), upstream, dstates)
+            strided.copy(program, dstate, dfinal.part(side))
+        dinput, dhidden = _retreat(program, history, r.part(side), upstream, dstates)
         if node.outputs[0] in context.needed:
             target = _in_direction(dx, backwards)
             finish = Finish(addend=target if side else None)
-            contract(program, ("ntg", "gi", "nti"), dinput, w.index(side), target, finish)
-        earlier = history.states[0].index(ALL, slice(-1))
-        halves = dbias.index(side).split(0, 2)
+            contract(program, ("ntg", "gi", "nti"), dinput, w.part(side), target, finish)
+        earlier = history.states[0].part(ALL, slice(-1))
+        halves = dbias.part(side).split(0, 2)
         pairs = [(history.x, dinput, dw), (earlier, dhidden, dr)]
         for half, (source, gradient, result) in enumerate(pairs):
-            contract(program, ("nti", "ntg", "gi"), source, gradient, result.index(side))
+            contract(program, ("nti", "ntg", "gi"), source, gradient, result.part(side))
             if not half or dhidden is not dinput:
-                sums = strided.summed(program, gradient, (0, 1)).index(0, 0)
-            strided.copy(program, halves.index(half), sums)
+                sums = strided.summed(program, gradient, (0, 1)).part(0, 0)
+            strided.copy(program, halves.part(half), sums)
     return outputs
 
 
@@ -165,11 +165,11 @@ def _retreat(
     dhidden = dinput if is_lstm else _allocate(program, history.x, steps, rows)
     for time in reversed(range(steps)):
         gates = map(term, _parts(history.gates, time, size))
-        before = term(history.states[-1].index(ALL, time))
-        upstream = term(dstates[0]) + term(dy.index(ALL, time))
+        before = term(history.states[-1].part(ALL, time))
+        upstream = term(dstates[0]) + term(dy.part(ALL, time))
         if is_lstm:
             admit, emit, keep, candidate = gates
-            squashed = np.tanh(term(history.states[1].index(ALL, time + 1)))
+            squashed = np.tanh(term(history.states[1].part(ALL, time + 1)))
             dcell = term(dstates[1]) + upstream * emit * (1 - squashed * squashed)
             admitted, kept = dcell * admit, dcell * keep
             targets = [*_parts(dinput, time, size), dstates[1]]
@@ -198,5 +198,5 @@ def _retreat(
             ]
         strided.evaluate(program, list(zip(targets, results, strict=True)))
         finish = Finish(addend=None if is_lstm else dstates[0])
-        contract(program, ("ng", "gh", "nh"), dhidden.index(ALL, time), r, dstates[0], finish)
+        contract(program, ("ng", "gh", "nh"), dhidden.part(ALL, time), r, dstates[0], finish)
     return dinput, dhidden

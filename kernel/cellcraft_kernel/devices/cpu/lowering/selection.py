@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cellcraft_kernel.compiler.layout import Sizes, View, channels_last
-from cellcraft_kernel.devices.cpu.calls import Access, Work, shared
+from cellcraft_kernel.devices.cpu.calls import Access, Argument, Work, shared
 from cellcraft_kernel.devices.cpu.lowering import strided
 from cellcraft_kernel.devices.cpu.lowering.context import (
     Context,
@@ -39,14 +39,15 @@ def _index_rows(
 ) -> None:
     """Move rows between dense tensors of planes × size × width and planes × indices × width."""
     width = picked.size // planes // indices.size
+    sizes: dict[str, Argument]
     if planes == 1 and not scatters:
         work = program.divide_rows(indices, indices.size)
-        sizes = {"planes": 1, "count": work.count(indices.size)}
+        sizes = {"planes": 1, "count": work.portion(indices.size)}
         operands = {"table": Access(table), "indices": work.reads(indices)}
         operands["weights"] = work.reads(weights)
     else:
         work = program.divide_rows(picked if scatters else table, planes)
-        sizes = {"planes": work.count(planes), "count": indices.size}
+        sizes = {"planes": work.portion(planes), "count": indices.size}
         operands = {"table": (work.writes if scatters else work.reads)(table)}
         operands |= {"indices": shared(indices), "weights": shared(weights)}
     program.call(
@@ -104,7 +105,7 @@ def dropout(context: Context, node: Node, _: Finish) -> View:
     y, work = program.allocate(x.shape), program.divide_rows(x, x.size)
     program.call(
         "dropout", work, x=work.reads(x), y=work.writes(y),
-        first=work.start(x.size), count=work.count(x.size), clock=shared(clock),
+        first=work.start(x.size), count=work.portion(x.size), clock=shared(clock),
         stream=operator.stream, threshold=operator.threshold, scale=float(operator.scale),
     )  # fmt: skip
     return y
@@ -117,7 +118,7 @@ def _labelled(context: Context, node: Node, scores: View) -> tuple[Work, dict[st
     return work, {
         "labels": work.reads(labels),
         "label_size": labels.buffer.dtype.itemsize,
-        "rows": work.count(labels.size),
+        "rows": work.portion(labels.size),
         "width": scores.shape[1],
         "ignores": ignores,
         "ignored": ignored if ignores else 0,

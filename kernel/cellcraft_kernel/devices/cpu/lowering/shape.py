@@ -10,6 +10,7 @@ from cellcraft_kernel.devices.cpu.lowering import strided
 from cellcraft_kernel.devices.cpu.lowering.context import Context, all_floats, lowers, stored_dtype
 from cellcraft_kernel.devices.cpu.lowering.contraction import Finish
 from cellcraft_kernel.graph import Node
+from cellcraft_kernel.operators.assumptions import AssumeShape
 from cellcraft_kernel.operators.broadcasting import Expand, ReduceSum
 from cellcraft_kernel.operators.indexing import Pad, Slice, SliceGrad
 from cellcraft_kernel.operators.reductions import ReduceMean
@@ -27,7 +28,7 @@ def _any_dtype(node: Node) -> bool:
     return True
 
 
-@lowers(Identity, StopGradient, Expand, accepts=_any_dtype)
+@lowers(Identity, StopGradient, AssumeShape, Expand, accepts=_any_dtype)
 def expand(context: Context, node: Node, _: Finish) -> View:
     return context.view(node.inputs[0]).broadcast(node.output.sizes)
 
@@ -40,7 +41,7 @@ def transpose(context: Context, node: Node, _: Finish) -> View:
 @lowers(Slice, accepts=_any_dtype)
 def slice_(context: Context, node: Node, _: Finish) -> View:
     operator: Any = node.operator
-    return context.view(node.inputs[0]).index(*operator.slices(node.output.desc.rank))
+    return context.view(node.inputs[0]).part(*operator.slices(node.output.desc.rank))
 
 
 @lowers(Split, accepts=_any_dtype)
@@ -74,7 +75,7 @@ def slice_gradient(context: Context, node: Node, _: Finish) -> View:
     dy = context.view(node.inputs[0])
     dx = strided.allocate_like(context.program, dy, node.output.sizes)
     strided.fill(context.program, dx, 0)
-    strided.copy(context.program, dx.index(*operator.slices(len(dx.shape))), dy)
+    strided.copy(context.program, dx.part(*operator.slices(len(dx.shape))), dy)
     return dx
 
 

@@ -154,7 +154,7 @@ def partial_sums(program: Program, like: View, zeroed: bool = True) -> View:
 
 def total(program: Program, copies: View) -> Any:
     """The term that adds up `partial_sums`, always in the same order."""
-    return sum_of(program, [copies.index(thread) for thread in range(copies.shape[0])])
+    return sum_of(program, [copies.part(thread) for thread in range(copies.shape[0])])
 
 
 def sum_of(program: Program, views: list[View]) -> Any:

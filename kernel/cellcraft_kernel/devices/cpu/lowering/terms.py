@@ -82,7 +82,13 @@ def _power(base: Any, exponent: Term) -> Any:
 def _log1p(x: Any) -> Any:
     """Dividing by what was really added to 1 undoes the rounding of that sum."""
     total = 1 + x
-    return np.where(total == 1, x, np.log(total) * (x / (total - 1)))
+    return np.where(total == 1, x, np.log(total) * np.where(x > 1, 1, x / (total - 1)))
+
+
+def _round(x: Any) -> Any:
+    """Floats from 2**23 on have no fraction, so the sum rounds, and halves go to even."""
+    shift = np.where(x < 0, -(2.0**23), 2.0**23)
+    return np.where(abs(x) < 2.0**23, (x + shift) - shift, x)
 
 
 def _expm1(x: Any) -> Any:
@@ -117,10 +123,15 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.clip: lambda x, low, high: np.minimum(np.maximum(x, low), high),
     np.logaddexp: lambda a, b: np.maximum(a, b) + _log1p(np.exp(-abs(a - b))),
     np.expm1: _expm1,
+    np.log1p: _log1p,
+    np.round: _round,
+    np.floor: lambda x: (nearest := _round(x)) - (nearest > x),
+    np.ceil: lambda x: (nearest := _round(x)) + (nearest < x),
     np.power: _power,
     np.bitwise_and: lambda a, b: a * b,
     np.logical_and: lambda a, b: np.where(a, ~b == 0, 0),
     np.logical_or: lambda a, b: np.where(a, 1, ~b == 0),
+    np.logical_xor: lambda a, b: ~(~a == ~b),
     np.logical_not: lambda x: x == 0,
     np.invert: lambda x: x == 0,
     np.isnan: lambda x: ~(x == x),

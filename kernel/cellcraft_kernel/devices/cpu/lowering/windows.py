@@ -42,7 +42,7 @@ def blank_canvas(
     sizes = strided.padded_shape(shape, pairs)
     whole = strided.allocate_like(program, model, sizes, channels_last(len(shape)))
     inside = [slice(before, before + n) for (before, _), n in zip(pairs, shape, strict=True)]
-    return whole, whole.index(*inside)
+    return whole, whole.part(*inside)
 
 
 def sliding(canvas: View, window: Window, positions: Sizes) -> View:

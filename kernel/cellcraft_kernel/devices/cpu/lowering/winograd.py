@@ -118,7 +118,7 @@ def _strips(
     work = Work(samples, by_sample=True) if by_sample else Work.of(strips, tiles.size)
     geometry = {
         "first_strip": 0 if by_sample else work.start(strips),
-        "strips": work.count(strips),
+        "strips": work.portion(strips),
         "first_tile_row": band.rows.start,
         "tiles_down": len(band.rows),
         "tiles_across": band.across,
