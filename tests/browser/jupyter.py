@@ -68,7 +68,8 @@ def serve(home):
         )
     try:
         deadline = time.monotonic() + 2 * PATIENCE_MS / 1000
-        while "is running at" not in log.read_text():
+        # The server writes this page once it has announced its address.
+        while not any(runtime.glob("jpserver-*-open.html")):
             assert process.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.1)
         (announcement,) = runtime.glob("jpserver-*.json")

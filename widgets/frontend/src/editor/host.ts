@@ -67,6 +67,13 @@ export function shieldFromNotebook(element: HTMLElement, signal: AbortSignal) {
   element.addEventListener("contextmenu", keepMenu, { signal });
 }
 
+/** JupyterLab names its theme on the page's body. */
+export function watchTheme(changed: () => void) {
+  const observer = new MutationObserver(changed);
+  observer.observe(document.body, { attributeFilter: ["data-jp-theme-name"] });
+  return observer;
+}
+
 export function download(name: string, content: DataView) {
   const link = document.createElement("a");
   link.href = URL.createObjectURL(new Blob([content as DataView<ArrayBuffer>]));

@@ -1,6 +1,7 @@
 import { useEffect, useRef } from "react";
 import uPlot from "uplot";
 import { useView } from "../editor/editor";
+import { watchTheme } from "../editor/host";
 import type { Reading } from "../protocol";
 
 type Props = { title: string; column: 1 | 2; format(value: number): string };
@@ -65,11 +66,9 @@ export function Chart({ title, column, format }: Props) {
       chart.setSize({ width: element.clientWidth, height: element.clientHeight }),
     );
     resizing.observe(element);
-    // The theme's style sheet loads after the page says that it has changed, so watch a colour.
-    const repaint = () => chart.redraw(false, true);
-    element.addEventListener("transitionend", repaint);
+    const theming = watchTheme(() => chart.redraw(false, true));
     return () => {
-      element.removeEventListener("transitionend", repaint);
+      theming.disconnect();
       resizing.disconnect();
       chart.destroy();
     };
