@@ -82,7 +82,7 @@ class Weight(Value):
     deferred: not yet initialised, or newer inside the plan that is training them.
     """
 
-    __slots__ = ("_fetch", "_lock", "trainable", "version")
+    __slots__ = ("_fetch", "_lock", "is_drawn", "trainable", "version")
 
     def __init__(
         self, desc: TensorDesc, fetch: Callable[[], Array], trainable: bool = True
@@ -93,6 +93,19 @@ class Weight(Value):
         self._lock = threading.RLock()
         self.trainable = trainable
         self.version = 0
+        self.is_drawn = False
+        """Whether an initializer makes its first values, and does so alike each time."""
+
+    @property
+    def is_unused(self) -> bool:
+        """Whether nothing has read or changed its initializer's values, so others would do."""
+        return self.is_drawn and self._array is None and not self.version
+
+    def peek(self) -> Array:
+        """The values, without that counting as a use."""
+        with self._lock:
+            draw = self._fetch if self.is_unused else None
+        return draw() if draw else self.array
 
     @property
     def has_array(self) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from cellcraft_kernel.compiler import memory
 from cellcraft_kernel.compiler.gradients import gradients
-from cellcraft_kernel.devices.cpu import CpuPlan, calls, placement
+from cellcraft_kernel.devices.cpu import CpuPlan, calls, jobs, placement
 from cellcraft_kernel.devices.cpu.lowering import graph as lowering
 from cellcraft_kernel.devices.reference import ReferencePlan
 from cellcraft_kernel.graph import Builder, TensorDesc, Weight
@@ -80,7 +80,7 @@ def guarded():
 
 
 def is_native(plan):
-    return not any(isinstance(stretch, calls.NumpyCall) for stretch in plan._step)
+    return all(isinstance(stretch, jobs.Job) for stretch in plan._step)
 
 
 def check(function, inputs, weights=(), threads=2, differentiate=True, native=True, tolerance=5e-5):

@@ -208,7 +208,7 @@ def test_cross_entropy(batch, classes, sizes, threads, ignored, reduction, dtype
 
 @settings(seeded, max_examples=120)
 @given(st.data(), batches, shapes, threads)
-def test_chains_of_views_sums_and_broadcasts(data, batch, sizes, threads):
+def test_chains_of_operators_on_any_layout(data, batch, sizes, threads):
     def step(x):
         draw, rank = data.draw, x.desc.rank
         axis, dims = draw(st.integers(0, rank - 1)), x.sizes
@@ -224,10 +224,23 @@ def test_chains_of_views_sums_and_broadcasts(data, batch, sizes, threads):
             lambda: shape.Concat(axis)(x, x * 2),
             lambda: Expand((2, *dims))(x),
             lambda: ReduceSum(axes)(x),
-            lambda: ReduceMax(axes)(x),
             lambda: x - ReduceMean(axes)(x),
             lambda: x * constant(normal(*kept)),
+            lambda: Softmax(axis)(x),
+            lambda: MatMul()(x, constant(normal(dims[-1], 18) / 4)),
+            lambda: indexing.Gather(axis)(x, constant([0, -1, 0])),
+            lambda: LayerNormalization(-1, 0.1)(x, *[constant(normal(dims[-1]))] * 2),
         ]
+        if rank > 1:
+            flipped = Transpose((*range(rank - 2), rank - 1, rank - 2))
+            statistics = [constant(normal(dims[1]))] * 4
+            choices.append(lambda: MatMul()(x, flipped(x)) * 0.1)
+            choices.append(lambda: MatMul()(flipped(x), x) * 0.1)
+            choices.append(lambda: BatchNormTraining(0.1)(x, *statistics))
+        if 2 < rank < 6:
+            ones = (1,) * (rank - 2)
+            filters = constant(normal(5, dims[1], *[2] * (rank - 2)) / 4)
+            choices.append(lambda: Relu()(Conv(ones, ones * 2, ones)(x, filters)))
         return draw(st.sampled_from(choices))()
 
     check(lambda x: step(step(step(x))), [normal(batch, *sizes)], threads=threads)
@@ -290,6 +303,14 @@ def test_other_dtypes_run_in_numpy(dtype):
 
     x = np.abs(9 * normal(3, 4, 5)).astype(dtype)
     check(function, [x], differentiate=False, native=False)
+
+
+@seeded
+@given(st.data(), batches, shapes, threads)
+def test_maxima(data, batch, sizes, threads):
+    order = tuple(data.draw(st.permutations(range(len(sizes) + 1))))
+    axes = tuple(sorted(data.draw(st.sets(st.sampled_from(order)))))
+    check(lambda x: ReduceMax(axes)(Transpose(order)(x)), [normal(batch, *sizes)], threads=threads)
 
 
 def test_empty_tensors():

@@ -1,59 +1,27 @@
 """A graph compiled for the CPU: tables of calls that native code runs, many steps at a time."""
 
-import ctypes
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
-from cellcraft_kernel.devices.cpu import records
 from cellcraft_kernel.devices.cpu.calls import NumpyCall
-from cellcraft_kernel.devices.cpu.crew import IDLE, Crew, Entry
+from cellcraft_kernel.devices.cpu.jobs import Job
 from cellcraft_kernel.devices.cpu.library import LIBRARY
 from cellcraft_kernel.devices.cpu.linker import Linker
 from cellcraft_kernel.devices.cpu.lowering.graph import lower
 from cellcraft_kernel.devices.cpu.placement import Placement
+from cellcraft_kernel.devices.cpu.schedule import Schedule
 from cellcraft_kernel.devices.cpu.weights import Shelf, WeightCopies
 from cellcraft_kernel.devices.plan import Feed, Plan, StopFlag
-from cellcraft_kernel.devices.reference import ReferencePlan
-from cellcraft_kernel.errors import CellcraftError, InvalidIndexError, InvalidValueError
-from cellcraft_kernel.graph import Array, Graph
+from cellcraft_kernel.devices.reference import explain_fault
+from cellcraft_kernel.errors import CellcraftError, InvalidValueError
+from cellcraft_kernel.graph import Array, Graph, Node
 
-MAX_THREADS = 256
 Result = TypeVar("Result")
-
-
-class _Job:
-    """One native stretch, ready to be called."""
-
-    def __init__(self, stages: Array, fault: Array) -> None:
-        self.stages = stages
-        self.record = np.zeros(1, records.JOB)
-        self.record["stages"], self.record["stage_count"] = stages.ctypes.data, len(stages)
-        self.record["steps"], self.record["fault"] = 1, fault.ctypes.data
-        self._steps_done = ctypes.c_int64()
-        self._unused_counter = ctypes.c_int64()
-        self.record["step_counter"] = ctypes.addressof(self._unused_counter)
-        self._crew = ctypes.c_int64.from_address(self.record["crew"].ctypes.data)
-        self._arguments = (ctypes.c_int64 * 2)(
-            self.record.ctypes.data, ctypes.addressof(self._steps_done)
-        )
-        self._lead = Entry(LIBRARY.kernels["lead"].address)
-
-    def run(self, threads: int, bind: bool) -> int:
-        """Returns the number of whole steps."""
-        idle = IDLE[threads, bind]
-        try:
-            crew = idle.pop()
-        except IndexError:
-            crew = Crew(threads, bind)
-        try:
-            self._crew.value = crew.address
-            self._lead(self._arguments)
-        finally:
-            idle.append(crew)
-        return self._steps_done.value
+Stretch = Callable[[], int]
+"""A native job or a node in NumPy. It returns 0 if a label or an index was out of range."""
 
 
 class CpuPlan(Plan):
@@ -67,10 +35,10 @@ class CpuPlan(Plan):
         self, graph: Graph, threads: int = 1, bind_threads: bool = False, winograd: bool = True
     ) -> None:
         super().__init__(graph)
-        if not 1 <= threads <= MAX_THREADS:
-            raise InvalidValueError(f"The CPU runs on 1 to {MAX_THREADS} threads, not {threads}.")
+        if threads < 1:
+            raise InvalidValueError(f"The CPU needs at least 1 thread, not {threads}.")
         lowered = lower(graph, threads, winograd)
-        self.threads, self._bind = lowered.program.threads, bind_threads
+        self.threads = lowered.program.threads
         self._placement = placement = Placement(lowered)
         self._inputs = [placement.array(view) for view in lowered.inputs]
         self._outputs = [placement.array(view) for view in lowered.outputs]
@@ -82,79 +50,55 @@ class CpuPlan(Plan):
         self._weights = WeightCopies(self._shelf, copies, list(graph.updates))
         LIBRARY.wait()
         self._linker = Linker(placement)
-        self._setup, self._step = (
-            [
-                each if isinstance(each, NumpyCall) else _Job(each, self._fault)
-                for each in self._linker.stretches(schedule.stages)
-            ]
-            for schedule in (lowered.program.setup, lowered.program.step)
-        )
+        self._new_job = partial(Job, fault=self._fault, threads=self.threads, bind=bind_threads)
+        self._setup = self._link(lowered.program.setup)
+        self._step = self._link(lowered.program.step)
+
+    def _link(self, schedule: Schedule) -> list[Stretch]:
+        stretches: list[Stretch] = []
+        for each in self._linker.stretches(schedule.stages):
+            if isinstance(each, NumpyCall):
+                arrays = [self._placement.array(access.view) for access in each.accesses]
+                stretches.append(partial(_run_in_numpy, each.node, arrays))
+            else:
+                stretches.append(self._new_job(each))
+        return stretches
 
     def run(self, inputs: Sequence[Array], seed: int = 0, step: int = 0) -> list[Array]:
-        def one_step() -> list[Array] | None:
-            for target, values in zip(self._inputs, inputs, strict=True):
-                target[...] = values
-            if not self._run_stretches(self._step):
-                return None
-            return [
-                a.astype(dtype, "C") for a, dtype in zip(self._outputs, self._dtypes, strict=True)
-            ]
-
-        outputs = self._exclusively(one_step, seed, step)
+        outputs = self._exclusively(self._one_step, inputs, seed, step)
         if outputs is None:
-            raise self._explain_fault(inputs, seed, step)
+            raise explain_fault(self.graph, inputs, seed, step)
         return outputs
+
+    def _one_step(self, inputs: Sequence[Array]) -> list[Array] | None:
+        for target, values in zip(self._inputs, inputs, strict=True):
+            target[...] = values
+        for stretch in self._step:
+            if not stretch():
+                return None
+        return list(map(np.array, self._outputs, self._dtypes))
 
     def run_steps(
         self, feeds: Sequence[Feed], seed: int, first_step: int, stop: StopFlag
     ) -> list[Array]:
         values = [*self.graph.inputs.values(), *self.graph.outputs.values()]
-        job = self._step[0] if len(self._step) == 1 else None
-        if not isinstance(job, _Job) or any(value.dtype == bool for value in values):
+        only = self._step[0] if len(self._step) == 1 else None
+        if not isinstance(only, Job) or any(value.dtype == bool for value in values):
             return super().run_steps(feeds, seed, first_step, stop)
-        steps = len(feeds[0].rows)
-        packed = [
-            _packed(feed, target, steps) for feed, target in zip(feeds, self._inputs, strict=True)
-        ]
-        results = [np.empty((steps, *output.shape), output.dtype) for output in self._outputs]
-        inward = np.array(
-            [
-                (
-                    source.ctypes.data,
-                    rows.ctypes.data,
-                    rows[:1].size,
-                    source[:1].nbytes,
-                    to.ctypes.data,
-                )
-                for (source, rows), to in zip(packed, self._inputs, strict=True)
-            ],
-            records.FEED,
-        )
-        outward = np.array(
-            [
-                (output.ctypes.data, output.nbytes, result.ctypes.data)
-                for output, result in zip(self._outputs, results, strict=True)
-            ],
-            records.RESULT,
-        )
-        looping = _Job(job.stages, self._fault)
-        record = looping.record
-        record["feeds"], record["feed_count"] = inward.ctypes.data, len(inward)
-        record["results"], record["result_count"] = outward.ctypes.data, len(outward)
-        record["steps"], record["stop"] = steps, stop.cell.ctypes.data
-        record["step_counter"] = self._clock[1:].ctypes.data
-
-        def many_steps() -> tuple[int, bool]:
-            return looping.run(self.threads, self._bind), bool(self._fault[0])
-
-        done, failed = self._exclusively(many_steps, seed, first_step) or (0, True)
+        job = self._new_job(only.stages)
+        results = job.repeat(feeds, self._inputs, self._outputs, self._clock[1:], stop)
+        done, failed = self._exclusively(self._many_steps, job, seed, first_step) or (0, True)
         if failed and not done:
-            raise self._explain_fault(
-                [source[rows[0]] for source, rows in packed], seed, first_step
-            )
+            inputs = [np.asarray(source[rows[0]]) for source, rows in feeds]
+            raise explain_fault(self.graph, inputs, seed, first_step)
         return [result[:done] for result in results]
 
-    def _exclusively(self, task: Callable[[], Result], seed: int, step: int) -> Result | None:
+    def _many_steps(self, job: Job) -> tuple[int, bool]:
+        return job(), bool(self._fault[0])
+
+    def _exclusively(
+        self, task: Callable[[Any], Result], argument: Any, seed: int, step: int
+    ) -> Result | None:
         """Do `task` on current weights, and publish them even if it is interrupted."""
         weights, shelf = self._weights, self._shelf
         changed = weights.changed()
@@ -165,11 +109,13 @@ class CpuPlan(Plan):
             if changed:
                 weights.load(changed)
             if weights.needs_setup:
-                if not self._run_stretches(self._setup):
+                if not all(stretch() for stretch in self._setup):
                     return None
                 weights.needs_setup = False
+            if not self.graph.updates:
+                return task(argument)
             try:
-                return task()
+                return task(argument)
             finally:
                 try:
                     weights.publish()
@@ -177,51 +123,21 @@ class CpuPlan(Plan):
                     weights.publish()
                     raise
 
-    def _run_stretches(self, stretches: Sequence[_Job | NumpyCall]) -> bool:
-        for stretch in stretches:
-            if isinstance(stretch, NumpyCall):
-                self._run_in_numpy(stretch)
-            elif not stretch.run(self.threads, self._bind):
-                return False
-        return True
 
-    def _run_in_numpy(self, call: NumpyCall) -> None:
-        node, arrays = call.node, [self._placement.array(access.view) for access in call.accesses]
-        inputs = [np.asarray(a, v.dtype) for a, v in zip(arrays, node.inputs, strict=False)]
-        try:
-            with np.errstate(all="ignore"):
-                computed = node.operator.compute(*inputs)
-                results = computed if isinstance(computed, tuple) else (computed,)
-                for target, value, result in zip(
-                    arrays[len(inputs) :], node.outputs, results, strict=True
-                ):
-                    target[...] = np.asarray(result, value.dtype)
-        except CellcraftError as error:
-            error.origin = node.origin
-            raise
-
-    def _explain_fault(self, inputs: Sequence[Array], seed: int, step: int) -> CellcraftError:
-        """A kernel only says that something was out of range. The operators say what and where."""
-        try:
-            ReferencePlan(replace(self.graph, updates={})).run(inputs, seed, step)
-        except CellcraftError as error:
-            return error
-        return InvalidIndexError("A label or an index is out of range.")
-
-
-def _packed(feed: Feed, target: Array, steps: int) -> Feed:
-    """The feed as native code reads it: contiguous, in the input's dtype, and within bounds."""
-    source, rows = feed.source, np.ascontiguousarray(feed.rows, np.int64)
-    if rows.shape + source.shape[1:] != (steps, *target.shape):
-        raise InvalidValueError(
-            f"Rows {rows.shape} of {source.shape} do not make {steps} inputs of {target.shape}."
-        )
-    if rows.size and not 0 <= rows.min() <= rows.max() < len(source):
-        raise InvalidIndexError(f"A feed names rows outside the {len(source)} of its source.")
-    if source.flags.c_contiguous and source.dtype == target.dtype:
-        return Feed(source, rows)
-    chosen = np.ascontiguousarray(source[rows.ravel()], target.dtype)
-    return Feed(chosen, np.arange(rows.size, dtype=np.int64).reshape(rows.shape))
+def _run_in_numpy(node: Node, arrays: list[Array]) -> int:
+    """`arrays` are the node's inputs and then its outputs."""
+    inputs = [np.asarray(a, value.dtype) for a, value in zip(arrays, node.inputs, strict=False)]
+    targets = arrays[len(inputs) :]
+    try:
+        with np.errstate(all="ignore"):
+            computed = node.operator.compute(*inputs)
+            results = computed if isinstance(computed, tuple) else (computed,)
+            for target, value, result in zip(targets, node.outputs, results, strict=True):
+                target[...] = np.asarray(result, value.dtype)
+    except CellcraftError as error:
+        error.origin = node.origin
+        raise
+    return 1
 
 
 def warm(progress: Callable[[int, int], None] | None = None) -> None:

@@ -1,0 +1,83 @@
+"""One call into native code: a stretch of stages, run once or for many steps."""
+
+import ctypes
+from collections.abc import Sequence
+
+import numpy as np
+
+from cellcraft_kernel.devices.cpu import records
+from cellcraft_kernel.devices.cpu.crew import IDLE, Crew, Entry
+from cellcraft_kernel.devices.cpu.library import LIBRARY
+from cellcraft_kernel.devices.plan import Feed, StopFlag
+from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError
+from cellcraft_kernel.graph import Array
+
+
+class Job:
+    def __init__(self, stages: Array, fault: Array, threads: int, bind: bool) -> None:
+        self.stages, self._crew_kind = stages, (threads, bind)
+        self._record = record = np.zeros(1, records.JOB)
+        self._steps_done, self._counter = ctypes.c_int64(), ctypes.c_int64()
+        record["stages"], record["stage_count"] = stages.ctypes.data, len(stages)
+        record["steps"], record["fault"] = 1, fault.ctypes.data
+        record["step_counter"] = ctypes.addressof(self._counter)
+        self._crew_address = ctypes.c_int64.from_address(record["crew"].ctypes.data)
+        addresses = record.ctypes.data, ctypes.addressof(self._steps_done)
+        self._arguments = (ctypes.c_int64 * 2)(*addresses)
+        self._lead = Entry(LIBRARY.kernels["lead"].address)
+
+    def __call__(self) -> int:
+        """Returns the number of whole steps."""
+        idle = IDLE[self._crew_kind]
+        try:
+            crew = idle.pop()
+        except IndexError:
+            crew = Crew(*self._crew_kind)
+        try:
+            self._crew_address.value = crew.address
+            self._lead(self._arguments)
+        finally:
+            idle.append(crew)
+        return self._steps_done.value
+
+    def repeat(
+        self,
+        feeds: Sequence[Feed],
+        inputs: Sequence[Array],
+        outputs: Sequence[Array],
+        step_counter: Array,
+        stop: StopFlag,
+    ) -> list[Array]:
+        """Make this a job of a step for each row of the feeds. Returns where the outputs go."""
+        steps, record = len(feeds[0].rows), self._record
+        self._feeds = [_checked(*each, steps) for each in zip(feeds, inputs, strict=True)]
+        self._inward = np.zeros(len(inputs), records.FEED)
+        for entry, (source, rows), target in zip(self._inward, self._feeds, inputs, strict=True):
+            entry["source"], entry["row_bytes"] = source.ctypes.data, source[:1].nbytes
+            entry["rows"], entry["count"] = rows.ctypes.data, rows[:1].size
+            entry["target"] = target.ctypes.data
+        self._results = [np.empty((steps, *output.shape), output.dtype) for output in outputs]
+        self._outward = np.zeros(len(outputs), records.RESULT)
+        for entry, output, result in zip(self._outward, outputs, self._results, strict=True):
+            entry["source"], entry["size"] = output.ctypes.data, output.nbytes
+            entry["target"] = result.ctypes.data
+        record["feeds"], record["feed_count"] = self._inward.ctypes.data, len(inputs)
+        record["results"], record["result_count"] = self._outward.ctypes.data, len(outputs)
+        record["steps"], record["stop"] = steps, stop.cell.ctypes.data
+        record["step_counter"] = step_counter.ctypes.data
+        return self._results
+
+
+def _checked(feed: Feed, target: Array, steps: int) -> Feed:
+    """The feed as native code reads it: contiguous, in the input's dtype, and within bounds."""
+    source, rows = feed.source, np.array(feed.rows, np.int64, order="C")
+    if rows.shape + source.shape[1:] != (steps, *target.shape):
+        raise InvalidValueError(
+            f"Rows {rows.shape} of {source.shape} do not make {steps} inputs of {target.shape}."
+        )
+    if rows.size and not 0 <= rows.min() <= rows.max() < len(source):
+        raise InvalidIndexError(f"A feed names rows outside the {len(source)} of its source.")
+    if source.flags.c_contiguous and source.dtype == target.dtype:
+        return Feed(source, rows)
+    chosen = np.ascontiguousarray(source[rows.ravel()], target.dtype)
+    return Feed(chosen, np.arange(rows.size, dtype=np.int64).reshape(rows.shape))
