@@ -27,10 +27,14 @@ from cellcraft_kernel.errors import CellcraftError
 from cellcraft_kernel.graph import TensorDesc, set_seed
 
 if TYPE_CHECKING:
-    from cellcraft import data, dataset, lessons, templates, train
+    from cellcraft import data, dataset, inside, lessons, onnx_backend, templates, train
     from cellcraft.checkpoints import load_checkpoint, load_param_into_net, save_checkpoint
+    from cellcraft.differences import diff
+    from cellcraft.experiments import Trainer
     from cellcraft.front import Design
     from cellcraft.model import Context, Model, TrainCfg
+    from cellcraft.runs import Runs
+    from cellcraft.serialization import export, load
     from cellcraft_widgets import Designer
 
 # Loaded on first use, to keep `import cellcraft` quick. A module stands for itself.
@@ -39,12 +43,19 @@ _LAZY = {
     "Design": "cellcraft.front",
     "Designer": "cellcraft_widgets",
     "Model": "cellcraft.model",
+    "Runs": "cellcraft.runs",
     "TrainCfg": "cellcraft.model",
+    "Trainer": "cellcraft.experiments",
+    "inside": "cellcraft.inside",
     "data": "cellcraft.data",
     "dataset": "cellcraft.dataset",
     "lessons": "cellcraft.lessons",
+    "diff": "cellcraft.differences",
+    "export": "cellcraft.serialization",
+    "load": "cellcraft.serialization",
     "load_checkpoint": "cellcraft.checkpoints",
     "load_param_into_net": "cellcraft.checkpoints",
+    "onnx_backend": "cellcraft.onnx_backend",
     "save_checkpoint": "cellcraft.checkpoints",
     "templates": "cellcraft.templates",
     "train": "cellcraft.train",
@@ -60,29 +71,36 @@ __all__ = [
     "Model",
     "Parameter",
     "ParameterTuple",
+    "Runs",
     "Tensor",
     "TensorDesc",
     "TrainCfg",
+    "Trainer",
     "bool_",
     "common",
     "context",
     "data",
     "dataset",
+    "diff",
     "dtype",
+    "export",
     "float16",
     "float32",
     "float64",
     "get_context",
     "grad",
+    "inside",
     "int8",
     "int16",
     "int32",
     "int64",
     "jit",
     "lessons",
+    "load",
     "load_checkpoint",
     "load_param_into_net",
     "nn",
+    "onnx_backend",
     "ops",
     "save_checkpoint",
     "set_context",

@@ -7,10 +7,12 @@ import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any, ParamSpec, Self, TypeVar, overload
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from cellcraft.cluster.data_parallel import sharded
+from cellcraft.context import get_context
 from cellcraft.design.editor import DesignEditor
 from cellcraft.nn.cell import Cell
 from cellcraft.nn.networks import CellNetwork, LossNetwork
@@ -18,6 +20,7 @@ from cellcraft.nn.optimizers import Optimizer, updater_of
 from cellcraft.nn.training import TrainOneStepCell, WithLossCell
 from cellcraft.ops.parameter import Parameter
 from cellcraft.ops.tensor import Tensor
+from cellcraft_kernel.devices.availability import device_status
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, UnsupportedError
 from cellcraft_kernel.files import read_bytes, write_atomically
 from cellcraft_kernel.graph import TensorDesc, Value, Weight, constant
@@ -25,7 +28,9 @@ from cellcraft_kernel.runtime import run_context
 from cellcraft_kernel.runtime.arguments import check_count
 from cellcraft_kernel.runtime.batches import Batches
 from cellcraft_kernel.runtime.callbacks import History, Progress
-from cellcraft_kernel.runtime.context import DEVICES, Context, TrainCfg
+from cellcraft_kernel.runtime.context import Context, TrainCfg
+from cellcraft_kernel.runtime.dataset import Dataset
+from cellcraft_kernel.runtime.decoding import Encoding
 from cellcraft_kernel.runtime.encryption import encrypt
 from cellcraft_kernel.runtime.loop import TrainLoop, as_callbacks
 from cellcraft_kernel.runtime.metrics import Metric, as_metrics
@@ -35,12 +40,16 @@ from cellcraft_kernel.runtime.preprocessing import Transform
 from cellcraft_kernel.runtime.session import Session
 from cellcraft_kernel.runtime.stepwise import NodeCallback
 from cellcraft_kernel.runtime.train_session import TrainSession
+from cellcraft_kernel.runtime.training_steps import TRAIN
 
 __all__ = ["Context", "Model", "TrainCfg"]
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 File = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+ENCODINGS: WeakKeyDictionary[DesignEditor, Encoding] = WeakKeyDictionary()
+"""That of the data that each design last trained on, for the Models that are made from it."""
 
 
 def _also_named(
@@ -64,6 +73,7 @@ class Model(TrainSession):
     `network` is a Cell, a Design, another Model, or a `.cellcraft` file as a path or bytes. The
     model works on that source's own Parameters, and follows edits to it. `inputs` declares a shape
     or a TensorDesc for each input, or gives examples. A Cell otherwise takes whatever suits it.
+    `seed` decides the shuffling and dropout of training.
     """
 
     def __init__(
@@ -79,6 +89,7 @@ class Model(TrainSession):
         preprocess: Sequence[Transform] | None = None,
         key: bytes | None = None,
         amp_level: str = "O0",
+        seed: int | None = None,
     ) -> None:
         if amp_level != "O0":
             raise UnsupportedError('Cellcraft has no mixed precision. Leave amp_level at "O0".')
@@ -89,6 +100,8 @@ class Model(TrainSession):
         loss: Network | None = None if loss_fn is None else LossNetwork(loss_fn)
         updater = None if optimizer is None else updater_of(optimizer)
         self._stored_design: str | None = None
+        self._adopted_steps: list[Transform] | None = None
+        context = Context(get_context("device_target")) if context is None else context
 
         if isinstance(network, str | os.PathLike | bytes | bytearray | memoryview):
             from cellcraft_kernel.runtime.model_file import read_model
@@ -100,6 +113,7 @@ class Model(TrainSession):
             super().__init__(saved.network, loss or saved.loss, updater or saved.updater, context)
             self._resized, self._preprocessing = saved.inputs, saved.preprocessing
             self._stored_design, self._loss_name = saved.design, saved.loss_name
+            self._labelling = saved.labelling
             if updater is None:
                 saved.resume(self)
         elif key is not None:
@@ -109,7 +123,11 @@ class Model(TrainSession):
             if isinstance(network, Model):
                 self._take_inputs_of(network)
                 self._stored_design = network._stored_design
+            elif isinstance(network, DesignEditor) and network in ENCODINGS:
+                self._adopt_encoding(ENCODINGS[network], next(iter(network.inputs), ""))
 
+        if seed is not None:
+            self._position.seed = check_count("seed", seed, 0)
         self._loop = TrainLoop(self, metrics, RunContext)
         if inputs is not None:
             self.resize(inputs)
@@ -123,6 +141,23 @@ class Model(TrainSession):
     def _take_inputs_of(self, other: Model) -> None:
         self._resized, self._seen = other._resized, other._seen
         self._preprocessing = dict(other._preprocessing)
+        self._labelling, self._adopted_steps = other._labelling, other._adopted_steps
+
+    def _adopt_encoding(self, encoding: Encoding, input_name: str) -> None:
+        """Take over a dataset's steps, unless the model was given steps of its own."""
+        self._labelling = encoding
+        if self._preprocessing.get(input_name, self._adopted_steps) is self._adopted_steps:
+            self._preprocessing[input_name] = self._adopted_steps = list(encoding.steps)
+
+    def _batches_to_learn(
+        self, data: Any, load_func: Callable[[Any], Any] | None = None, size: int | None = None
+    ) -> Batches:
+        if isinstance(data, Dataset) and any(data.encoding) and load_func is None:
+            names = self._network.input_names(self._count_inputs(TRAIN, len(data.columns)))
+            self._adopt_encoding(data.encoding, names[0])
+            if isinstance(self._network, DesignNetwork):
+                ENCODINGS[self._network.design] = data.encoding
+        return Batches(data, load_func, size)
 
     @classmethod
     def load(
@@ -151,7 +186,8 @@ class Model(TrainSession):
     @staticmethod
     def check_model_support(device: str, model_type: str) -> bool:
         """Whether Model can run this kind of file, named by its suffix, on this device."""
-        return str(device).upper() in DEVICES and str(model_type).lower().lstrip(".") == "cellcraft"
+        is_own = str(model_type).lower().lstrip(".") == "cellcraft"
+        return is_own and device_status(str(device)).available
 
     def predict(
         self, *inputs: Any, before: NodeCallback | None = None, after: NodeCallback | None = None
@@ -219,7 +255,7 @@ class Model(TrainSession):
         listed = valid_frequency if isinstance(valid_frequency, list | tuple) else None
         period = 0 if listed is not None else check_count("valid_frequency", valid_frequency)
         history = History()
-        batches = Batches(train_dataset, load_func, batch_size)
+        batches = self._batches_to_learn(train_dataset, load_func, batch_size)
         is_local = workers in (None, 1) and client is None
         with nullcontext() if is_local else sharded(self, batches, workers, client):
             self._loop.train(

@@ -7,6 +7,7 @@ import numpy as np
 
 from cellcraft_kernel.graph import Array
 from cellcraft_kernel.runtime.dataset import Dataset
+from cellcraft_kernel.runtime.decoding import Encoding, FitPicture
 
 CLASSES = (
     "T-shirt/top", "Trouser", "Pullover", "Dress", "Coat",
@@ -23,7 +24,12 @@ def fashion_mnist() -> tuple[Dataset, Dataset]:
 
     def part(name: str) -> Dataset:
         images = stored[f"{name}_images"][:, None] / np.float32(255)
-        return Dataset(images, stored[f"{name}_labels"].astype(np.int32), CLASSES)
+        dataset = Dataset(images, stored[f"{name}_labels"].astype(np.int32))
+        dataset.name, dataset.encoding = (
+            "Fashion-MNIST",
+            Encoding((FitPicture(1, 28, 28),), CLASSES),
+        )
+        return dataset
 
     return part("train"), part("test")
 

@@ -154,6 +154,7 @@ class DesignEditor(DesignView):
                 raise InvalidValueError("Undo and redo cannot be used inside `editing()`.")
             moved = step()
             self.revision += moved
+            self._current.claim_weights()  # A next edit starts from these, and not the undone ones.
         if moved:
             self._announce()
         return moved

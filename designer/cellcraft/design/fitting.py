@@ -1,52 +1,80 @@
-"""Whether a design fits a set of labelled data, and how to make it."""
+"""Whether a design fits a set of data, and how to make it."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from cellcraft.design.editor import DesignEditor
-from cellcraft.design.instances import NodeInfo
+from cellcraft.design.instances import NodeInfo, Signal
 from cellcraft.design.problems import Fix, Problem, about, first_signal
-from cellcraft_kernel.graph import Shape, format_shape
+from cellcraft_kernel.graph import Shape, TensorDesc, format_shape
+
+
+def terminals(design: DesignEditor, kind: str) -> list[NodeInfo]:
+    return [info for info in design.root.children if info.kind == kind]
 
 
 def fit_problems(design: DesignEditor, sample: Shape, classes: int) -> Iterator[Problem]:
-    inputs = [info for info in design.nodes if info.kind == "input" and not info.parent]
-    outputs = [info for info in design.nodes if info.kind == "output" and not info.parent]
-    if len(inputs) != 1 or len(outputs) != 1:
+    reason = f"The data has {classes} classes"
+    yield from misfits(design, [TensorDesc(sample)], (classes,), reason)
+
+
+def misfits(
+    design: DesignEditor, samples: Sequence[TensorDesc], wanted: Shape | None, reason: str = ""
+) -> Iterator[Problem]:
+    """`samples` describes one sample for each input, and `wanted` is the output's shape for one."""
+    inputs, outputs = terminals(design, "input"), terminals(design, "output")
+    if len(inputs) != len(samples) or (wanted is not None and len(outputs) != 1):
+        needs = f"{len(samples)} input(s){' and one output' * (wanted is not None)}"
         counts = f"{len(inputs)} input(s) and {len(outputs)} output(s)"
-        yield Problem("", f"The data needs one input and one output, but the network has {counts}.")
+        yield Problem("", f"The data needs {needs}, but the network has {counts}.")
         return
-    (start,), (end,) = inputs, outputs
-    desc, wanted = start.outputs[0], ("N", *sample)
-    if not desc or desc.shape[1:] != sample or isinstance(desc.shape[0], int) or desc.dtype != "f4":
-        yield about(
-            start,
-            f"The data is {format_shape(wanted)} float32, but {start} is {desc or 'unknown'}.",
-            Fix(
-                f"Set its shape to {format_shape(wanted)}",
-                design,
-                lambda: design.set(start.id, shape=wanted, dtype="float32"),
-            ),
-            error=True,
-        )
-    elif (signal := first_signal(end)) and signal.desc and signal.desc.shape[1:] != (classes,):
+    for start, sample in zip(inputs, samples, strict=True):
+        desc, shape = start.outputs[0], ("N", *sample.shape)
+        dtype = "float32" if sample.dtype.kind == "f" else sample.dtype.name
+        if not desc or not _takes(desc, sample):
+            label = f"Set its shape to {format_shape(shape)}"
+            yield about(
+                start,
+                f"The data is {format_shape(shape)} {dtype}, but {start} is {desc or 'unknown'}.",
+                Fix(label, design, partial(design.set, start.id, shape=shape, dtype=dtype)),
+                error=True,
+            )
+            return
+    signal = None if wanted is None else first_signal(outputs[0])
+    if wanted is not None and signal and signal.desc and not _agrees(signal.desc.shape[1:], wanted):
         message = (
-            f"The data has {classes} classes, so the network must give N×{classes} scores, but "
+            f"{reason}, so the network must give {format_shape(('N', *wanted))}, but "
             f"{signal.source.address} gives {format_shape(signal.desc.shape)}."
         )
-        fix = _give_scores(design, signal.source, end, signal.desc.rank, classes)
-        yield about(end, message, fix, error=True)
+        yield about(outputs[0], message, _give(design, signal, outputs[0], wanted), error=True)
 
 
-def _give_scores(
-    design: DesignEditor, last: NodeInfo, end: NodeInfo, rank: int, classes: int
-) -> Fix:
-    if rank == 2 and last.type == "Dense":
-        label = f"Set {last.address}'s out_channels to {classes}"
-        return Fix(label, design, lambda: design.set(last.id, out_channels=classes))
+def _agrees(declared: Shape, sizes: Shape) -> bool:
+    pairs = zip(declared, sizes, strict=False)
+    return len(declared) == len(sizes) and all(a == b or not isinstance(a, int) for a, b in pairs)
+
+
+def _takes(desc: TensorDesc, sample: TensorDesc) -> bool:
+    same_kind = (desc.dtype.kind == "f") == (sample.dtype.kind == "f")
+    has_batch = bool(desc.shape) and not isinstance(desc.shape[0], int)
+    return same_kind and has_batch and _agrees(desc.shape[1:], sample.shape)
+
+
+def _give(design: DesignEditor, signal: Signal, end: NodeInfo, wanted: Shape) -> Fix:
+    assert signal.desc is not None
+    last, given = signal.source, signal.desc.shape[1:]
+    is_last_enough = (last.type == "Dense" and len(given) == 1) or last.type.startswith("Conv")
+    if is_last_enough and wanted and given[1:] == wanted[1:] and "out_channels" in last.attributes:
+        label = f"Set {last.address}'s out_channels to {wanted[0]}"
+        return Fix(label, design, lambda: design.set(last.id, out_channels=wanted[0]))
+    size = math.prod(map(int, wanted))
 
     def append() -> None:
-        if rank != 2:
+        if len(given) != 1:
             design.add("Flatten", before=end.id)
-        design.add("Dense", before=end.id, out_channels=classes)
+        design.add("Dense", before=end.id, out_channels=size)
+        if len(wanted) != 1:
+            design.add("Reshape", before=end.id, shape=(-1, *wanted))
 
-    return Fix(f"Add {'a Flatten and ' * (rank != 2)}a Dense layer of {classes}", design, append)
+    return Fix(f"Add {'a Flatten and ' * (len(given) != 1)}a Dense layer of {size}", design, append)

@@ -114,7 +114,7 @@ def _weights_bytes(held: dict[str, tuple[str, Parameter]]) -> bytes:
     for key, (name, parameter) in held.items():
         if id(parameter) not in names:
             names[id(parameter)] = key if name in arrays or name == "__metadata__" else name
-            arrays[names[id(parameter)]] = np.array(parameter.value.array, order="C", copy=None)
+            arrays[names[id(parameter)]] = np.array(parameter.value.peek(), order="C", copy=None)
     owners = {key: names[id(parameter)] for key, (_, parameter) in held.items()}
     return safetensors.numpy.save(arrays, {"owners": json.dumps(owners, sort_keys=True)})
 

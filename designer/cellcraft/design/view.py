@@ -12,6 +12,7 @@ import numpy as np
 
 from cellcraft.catalogue import NODE_TYPES, NodeType, suggestion
 from cellcraft.design import operators, serialisation
+from cellcraft.design.carrying import WeightChanges
 from cellcraft.design.cells import Assembly
 from cellcraft.design.document import ROOT, Document, Fixed, Link, Note
 from cellcraft.design.held import Elements, slot_name
@@ -33,6 +34,7 @@ class Revision:
     def __init__(self, state: State, history: History, serial: int) -> None:
         self.document, self.pool = state.document, state.pool
         self._horizon, self._serial = history.oldest.born, serial
+        self._born = state.born
         self._registrations = len(operators.registered)
 
     def describes(self, state: State) -> bool:
@@ -55,7 +57,7 @@ class Revision:
 
     @cached_property
     def weights(self) -> dict[str, dict[str, Parameter]]:
-        claimed = self.pool.claim(self.document, self.inference.nodes, self._serial)
+        claimed = self.pool.claim(self.document, self.inference.nodes, self._serial, self._born)
         self.pool.forget(self._horizon, self.inference.by_id)
         return claimed
 
@@ -152,6 +154,13 @@ class DesignView:
                 for slot, parameter in weights.get(info.id, {}).items():
                     named.setdefault(id(parameter), (info.parameter_name(slot), parameter))
         return dict(named.values())
+
+    @property
+    def weight_changes(self) -> WeightChanges:
+        """Which layers kept their weights over the latest edits, and which did not."""
+        with self.lock:
+            self._current.claim_weights()
+            return self._current.pool.changes
 
     def held_weights(self) -> dict[str, tuple[str, Parameter]]:
         """What a file keeps, as `{"id:slot": (name, Parameter)}`.

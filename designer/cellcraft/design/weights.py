@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 
+from cellcraft.design.carrying import Runs, WeightChanges, carry, input_runs
 from cellcraft.design.document import Document
 from cellcraft.design.held import Elements
 from cellcraft.design.instances import NodeInfo
@@ -23,6 +24,9 @@ class _Held:
     recipe: str | None
     """The initializer that it started from. None until a node claims an adopted Parameter."""
     last_used: int
+    born: int = 0
+    """The revision of the edit that it was made for."""
+    runs: Runs = ()
 
 
 _asked: WeakKeyDictionary[Weight, bool] = WeakKeyDictionary()
@@ -56,7 +60,10 @@ class WeightPool:
 
     def __init__(self) -> None:
         self._held: dict[str, list[_Held]] = {}
-        self._now = 0
+        self._now = self._last_serial = 0
+        self._claimed: set[Weight] = set()
+        self.changes = WeightChanges()
+        """What the latest claim did to weights that had been used."""
 
     def adopt(
         self, instance_id: str, slot: str, parameter: Parameter, recipe: str | None = None
@@ -72,7 +79,7 @@ class WeightPool:
     def copy(self) -> WeightPool:
         """Another pool on the same Parameters."""
         twin = WeightPool()
-        twin._held = {id: [replace(held) for held in all] for id, all in self._held.items()}
+        twin._held = {id: [replace(held, born=0) for held in all] for id, all in self._held.items()}
         twin._now = self._now
         return twin
 
@@ -82,12 +89,23 @@ class WeightPool:
         return {entry.slot: entry.parameter for entry in held}
 
     def claim(
-        self, document: Document, nodes: Iterable[NodeInfo], serial: int
+        self, document: Document, nodes: Sequence[NodeInfo], serial: int, born: int
     ) -> dict[str, dict[str, Parameter]]:
-        """Each instance's Parameters by slot: those that still fit, and otherwise new ones."""
+        """Each instance's Parameters by slot: those that still fit, and otherwise new ones.
+
+        `serial` is the design's revision, and `born` that of the edit which made the document.
+        """
         self._now = max(self._now + 1, serial)
         holders = [info for info in nodes if info.slots]
-        owned = {info.id: self._own(document, info) for info in holders}
+        joins = any(info.type == "Concat" for info in nodes)
+        owned, outcomes = {}, {}
+        for info in holders:
+            runs = input_runs(info) if joins else ()
+            owned[info.id], outcomes[info.address] = self._own(document, info, born, runs)
+        were_used = not all(weight.is_unused for weight in self._claimed)
+        self.changes = WeightChanges.of(outcomes) if were_used else WeightChanges()
+        self._claimed = {p.value for slots in owned.values() for p in slots.values()}
+        self._last_serial = serial
         if not document.ties:
             return owned
         return {
@@ -95,7 +113,19 @@ class WeightPool:
             for id, parameters in owned.items()
         }
 
-    def _own(self, document: Document, info: NodeInfo) -> dict[str, Parameter]:
+    def _choose(self, alike: list[_Held], desc: TensorDesc, born: int) -> _Held | None:
+        """Undo goes back to the weights of that time. An edit does so only if the present ones,
+        of another size, have learned nothing since."""
+        fitting = [held for held in alike if held.parameter.value.desc == desc]
+        if born <= self._last_serial:
+            return next(reversed([held for held in fitting if held.born <= born] or fitting), None)
+        if fitting and (fitting[-1] is alike[-1] or not alike[-1].parameter.value.version):
+            return fitting[-1]
+        return None
+
+    def _own(
+        self, document: Document, info: NodeInfo, born: int, runs: Runs
+    ) -> tuple[dict[str, Parameter], set[str]]:
         resolved = info.resolved or {}
         kept = self._held.setdefault(info.id, [])
         recipes = {
@@ -103,25 +133,30 @@ class WeightPool:
             for name, attribute in info.node_type.attributes.items()
             if attribute.initializes is not None
         }
-        fresh, parameters = None, {}
+        fresh, parameters, outcomes = None, {}, set()
         for name, slot in info.slots.items():
             recipe = repr(slot.init) if info.is_operator else recipes.get(name, "")
-            for held in reversed(kept):
-                fits = held.slot == name and held.parameter.value.desc == slot.desc
-                if fits and held.recipe in (None, recipe):
-                    break
+            alike = [held for held in kept if held.slot == name and held.recipe in (None, recipe)]
+            alike.sort(key=lambda held: held.last_used)
+            if held := self._choose(alike, slot.desc, born):
+                outcomes.add("kept" if held.parameter.value in self._claimed else "restored")
             else:
                 if info.is_operator:
                     fresh = {name: _start(slot)}
                 fresh = fresh or parameters_of(construct(info.node_type, resolved))
-                held = _Held(name, fresh[name], recipe, self._now)
+                carried = None
+                if alike and not info.is_operator:
+                    last = alike[-1]
+                    carried = carry(info, name, last.parameter, fresh[name], last.runs, runs)
+                held = _Held(name, fresh[name] if carried is None else carried, recipe, 0, born)
+                outcomes.add("reset" if carried is None else "resized")
                 kept.append(held)
-            held.recipe, held.last_used = recipe, self._now
+            held.recipe, held.last_used, held.runs = recipe, self._now, runs
             trainable = slot.trainable and not is_frozen(document, info.id, name)
             if _asked.get(held.parameter.value) != trainable:
                 held.parameter.requires_grad = _asked[held.parameter.value] = trainable
             parameters[name] = held.parameter
-        return parameters
+        return parameters, outcomes
 
     def forget(self, before: int, present: Mapping[str, object]) -> None:
         """Drop what no revision from `before` on has used, but a present node's latest weights."""

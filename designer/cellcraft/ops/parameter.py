@@ -58,7 +58,9 @@ class Parameter(Tensor):
     ) -> Self:
         """A Parameter whose values are made when they are first read."""
         desc = TensorDesc(shape, dtype)
-        return cls.from_weight(Weight(desc, prepare(start, desc), requires_grad))
+        weight = Weight(desc, prepare(start, desc), requires_grad)
+        weight.is_drawn = True
+        return cls.from_weight(weight)
 
     @property
     def name(self) -> str:

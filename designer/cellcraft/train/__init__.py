@@ -3,6 +3,7 @@
 from cellcraft.checkpoints import load_checkpoint, load_param_into_net, save_checkpoint
 from cellcraft.model import Model, RunContext
 from cellcraft.train.model_checkpoint import CheckpointConfig, ModelCheckpoint
+from cellcraft.train.one_hot import OneHot
 from cellcraft_kernel.runtime.callbacks import (
     Checkpoint,
     EarlyStopping,
@@ -36,7 +37,8 @@ from cellcraft_kernel.runtime.stepwise import RunStopped
 __all__ = [
     "F1", "MAE", "MSE", "Accuracy", "Callback", "Checkpoint", "CheckpointConfig", "ConfusionMatrix",
     "EagerWarning", "EarlyStopping", "Fbeta", "History", "LambdaCallback", "LearningRateScheduler",
-    "Loss", "LossMonitor", "Metric", "Model", "ModelCheckpoint", "Precision", "Progress", "Recall",
+    "Loss", "LossMonitor", "Metric", "Model", "ModelCheckpoint", "OneHot", "Precision", "Progress",
+    "Recall",
     "ReduceLROnPlateau", "RunContext", "RunStopped", "TimeMonitor", "Top1CategoricalAccuracy",
     "Top5CategoricalAccuracy", "TopKCategoricalAccuracy", "load_checkpoint", "load_param_into_net",
     "save_checkpoint",

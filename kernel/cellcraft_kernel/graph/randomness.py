@@ -2,6 +2,9 @@
 
 import itertools
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -9,6 +12,7 @@ from cellcraft_kernel.errors import InvalidValueError
 
 _seed = secrets.randbits(63)
 _draws = itertools.count()
+_own: ContextVar[tuple[int, Iterator[int]] | None] = ContextVar("own_seed", default=None)
 
 
 def set_seed(seed: int) -> None:
@@ -21,4 +25,15 @@ def set_seed(seed: int) -> None:
 
 def next_key() -> tuple[int, int]:
     """A pair that no other call since `set_seed` returns: a clock, or a seed for NumPy."""
-    return _seed, next(_draws)
+    seed, draws = _own.get() or (_seed, _draws)
+    return seed, next(draws)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Draw from this seed inside the block, and leave the process's own draws as they are."""
+    token = _own.set((seed, itertools.count()))
+    try:
+        yield
+    finally:
+        _own.reset(token)

@@ -4,9 +4,12 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+import numpy as np
+
 from cellcraft_kernel.errors import InvalidTypeError
 from cellcraft_kernel.graph import Array
 from cellcraft_kernel.runtime.arguments import as_array
+from cellcraft_kernel.runtime.columns import PART_BYTES, row_bytes
 from cellcraft_kernel.runtime.dataset import Dataset
 
 
@@ -56,13 +59,17 @@ class Batches:
     @property
     def is_in_memory(self) -> bool:
         """Whether every chunk is the same columns, with other rows."""
-        return isinstance(self.data, Dataset) and not self._load_func
+        data = self.data
+        return isinstance(data, Dataset) and not (
+            self._load_func or data.is_streamed or data.augmentation
+        )
 
     def start(self, key: tuple[int, int], training: bool, step: int) -> None:
         """Begin an epoch at this step. An iterator cannot go back, and so goes on where it is."""
         data = self.data
         if isinstance(data, Dataset):
             self._order = data.order(key, training)
+            self._key = key if training and data.augmentation else None
         else:
             self._stream = data.epoch(key) if isinstance(data, Pipeline) else iter(data)
             if self._stream is not data:
@@ -71,13 +78,18 @@ class Batches:
     def take(self, step: int, count: int, one_batch: bool) -> Chunk | None:
         """At most `count` steps of one batch size, from `step` on. None ends the epoch."""
         if isinstance(self.data, Dataset):
-            size = self.data.batch_size
+            size, columns = self.data.batch_size, self.data.columns
+            if gathers := self.data.is_streamed or self._key is not None:
+                count = min(count, PART_BYTES // (size * sum(map(row_bytes, columns)) or 1) or 1)
             rows = self._order[step * size : (step + count) * size]
             if not (size := min(size, len(rows))):
                 return None
             if not (one_batch or self._load_func):
-                return Chunk(self.data.columns, rows[: len(rows) // size * size].reshape(-1, size))
-            batch: Any = tuple(column[rows[:size]] for column in self.data.columns)
+                rows = rows[: len(rows) // size * size]
+                if gathers:
+                    columns, rows = self.data.gather(rows, self._key), np.arange(len(rows))
+                return Chunk(columns, rows.reshape(-1, size))
+            batch: Any = tuple(self.data.gather(rows[:size], self._key))
         elif (batch := next(self._stream, self)) is self:
             return None
         if self._load_func:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from cellcraft_kernel.devices.availability import device_status
 from cellcraft_kernel.devices.plan import Plan
 from cellcraft_kernel.devices.reference import ReferencePlan
 from cellcraft_kernel.errors import FileError, InvalidTypeError, UnsupportedError
@@ -18,7 +19,7 @@ MAX_THREADS = 256
 @dataclass(frozen=True)
 class Context:
     device: str = "CPU"
-    """"CPU", or "Reference" for the operators' plain NumPy definitions."""
+    """"CPU", "GPU", or "Reference" for the operators' plain NumPy definitions."""
     threads: int | None = None
     """None means as many as this process may use."""
     bind_threads: bool = False
@@ -28,9 +29,10 @@ class Context:
     """How many compiled plans a session keeps: it needs one for each input shape and mode."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.device, str) or self.device.upper() not in DEVICES:
+        status = device_status(self.device if isinstance(self.device, str) else "")
+        if not status.available:
             raise UnsupportedError(
-                f'Cellcraft cannot run on the device {self.device!r}. Use device="CPU".'
+                f"Cellcraft cannot run on the device {self.device!r}. {status.detail}"
             )
         if self.threads is not None:
             check_count("threads", self.threads, maximum=MAX_THREADS)
@@ -62,8 +64,15 @@ def _plan_for_cpu(graph: Graph, context: Context) -> Plan:
     return CpuPlan(graph, threads, context.bind_threads, context.winograd)
 
 
+def _plan_for_gpu(graph: Graph, _: Context) -> Plan:
+    from cellcraft_kernel.devices.cuda.plan import CudaPlan  # loads numba-cuda
+
+    return CudaPlan(graph)
+
+
 DEVICES: dict[str, Callable[[Graph, Context], Plan]] = {
     "CPU": _plan_for_cpu,
+    "GPU": _plan_for_gpu,
     "REFERENCE": lambda graph, _: ReferencePlan(graph),
 }
 

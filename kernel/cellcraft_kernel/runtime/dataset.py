@@ -1,4 +1,4 @@
-"""Samples in memory, from which a plan can gather its own batches."""
+"""Samples, in memory or on disk, from which a plan gathers its batches."""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -6,30 +6,37 @@ from typing import Any, Self
 
 import numpy as np
 
-from cellcraft_kernel.errors import InvalidTypeError, ShapeError
+from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array, format_shape, next_key
-from cellcraft_kernel.runtime.arguments import as_array, check_count
+from cellcraft_kernel.runtime.arguments import as_array, check_count, check_number
+from cellcraft_kernel.runtime.augmentation import Augmentation
+from cellcraft_kernel.runtime.columns import Column, Streamed, mapped, parts, subset
+from cellcraft_kernel.runtime.decoding import Encoding, Standardize
 
 
 class Dataset:
     """`inputs` is an array with a row for each sample, or a tuple of them for several inputs.
 
     Iterating gives batches, of 32 unless `batch` says otherwise. A slice or a list of rows gives a
-    smaller Dataset, and `len` counts samples.
+    smaller Dataset, and `len` counts samples. No method changes a Dataset: each returns another.
     """
 
     def __init__(self, inputs: Any, labels: Any = None, classes: Sequence[str] = ()) -> None:
         given = [*(inputs if isinstance(inputs, tuple) else [inputs])]
         given += [] if labels is None else [labels]
-        self.columns = [np.asarray(as_array(c, "A dataset's column"), order="C") for c in given]
+        self.columns: list[Any] = list(map(_as_column, given))
         if len({c.shape[:1] for c in self.columns}) != 1 or not self.columns[0].ndim:
             shapes = ", ".join(format_shape(column.shape) for column in self.columns)
             raise ShapeError(f"Inputs and labels need a row for each sample, but are {shapes}.")
-        self.classes = tuple(classes)
+        self.encoding = Encoding(classes=tuple(map(str, classes)))
+        self.name = ""
+        self.notes: tuple[str, ...] = ()
+        """What was left out or assumed when it was read."""
         self.batch_size = 32
         self.shuffle: bool | None = None
         self.drop_remainder = False
-        self._labelled = labels is not None
+        self.augmentation: Augmentation | None = None
+        self._labelled, self._reconstructs = labels is not None, False
 
     @property
     def inputs(self) -> Any:
@@ -40,14 +47,87 @@ class Dataset:
     def labels(self) -> Any:
         return self.columns[-1] if self._labelled else None
 
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.encoding.classes
+
+    @property
+    def is_streamed(self) -> bool:
+        return any(isinstance(column, Streamed) for column in self.columns)
+
+    def _with(self, **changes: Any) -> Self:
+        other = copy.copy(self)
+        vars(other).update(changes)
+        return other
+
     def batch(
         self, batch_size: int, drop_remainder: bool = False, shuffle: bool | None = None
     ) -> Self:
         """The same samples in batches. Unless `shuffle` is given, only training shuffles them."""
-        batched = copy.copy(self)
-        batched.batch_size = check_count("batch_size", batch_size)
-        batched.drop_remainder, batched.shuffle = drop_remainder, shuffle
-        return batched
+        size = check_count("batch_size", batch_size)
+        return self._with(batch_size=size, drop_remainder=drop_remainder, shuffle=shuffle)
+
+    def split(self, test: float = 0.2, seed: int = 0, normalize: bool = False) -> tuple[Self, Self]:
+        """A training part and a test part, at random, and with each class in both where it can be.
+
+        With `normalize`, both are scaled by the figures of the training part.
+        """
+        share = check_number("test", test, below=1)
+        rows = np.random.default_rng(check_count("seed", seed, 0)).permutation(len(self))
+        count = max(round(share * len(self)), share > 0)
+        if not 0 < count < len(self):
+            raise InvalidValueError(
+                f"A test share of {test} leaves one part of {len(self)} sample(s) empty."
+            )
+        by_class = np.arange(len(self))
+        if self.classes and self._labelled and self.labels.ndim == 1:
+            by_class = np.argsort(self.labels[rows], kind="stable")
+        is_test = np.zeros(len(self), bool)
+        is_test[by_class[((np.arange(count) + 0.5) * len(self) / count).astype(int)]] = True
+        training, testing = self[rows[~is_test]], self[rows[is_test]]
+        if normalize:
+            training = training.normalize()
+            testing = testing.normalize(like=training)
+        return training, testing
+
+    def normalize(self, like: "Dataset | None" = None) -> Self:
+        """Give each feature or image channel, and labels that are numbers, mean 0 and deviation 1.
+
+        Test data takes the figures of the training data, as `test.normalize(like=train)`.
+        """
+        if self.encoding.input_scale or self._reconstructs or self.columns[0].dtype.kind != "f":
+            raise InvalidValueError("Only float inputs can be normalized, and only once.")
+        if like is None:
+            inputs = _fit_scale(self.columns[0], 0 if self.columns[0].ndim > 3 else -1)
+            numbers = self._labelled and not self.classes and self.labels.dtype.kind == "f"
+            labels = _fit_scale(self.labels, -1) if numbers and self.labels.ndim <= 2 else None
+        elif isinstance(like, Dataset) and like.encoding.input_scale:
+            inputs, labels = like.encoding.input_scale, like.encoding.label_scale
+        else:
+            raise InvalidValueError("`like` must be a Dataset that was normalized.")
+        columns = [mapped(self.columns[0], inputs.forward), *self.columns[1:]]
+        if labels and self._labelled:
+            columns[-1] = mapped(self.labels, labels.forward)
+        encoding = Encoding((*self.encoding.steps, inputs), self.classes, labels)
+        return self._with(columns=columns, encoding=encoding)
+
+    def augment(self, flip: bool = False, crop: int = 0) -> Self:
+        """In training, mirror half of the images, and crop each from one `crop` pixels larger."""
+        shape = self.columns[0].shape
+        if len(shape) != 4:
+            raise ShapeError(f"Flips and crops need N×C×H×W images, not {format_shape(shape)}.")
+        margin = check_count("crop", crop, 0, min(shape[2:]))
+        return self._with(augmentation=Augmentation(bool(flip), margin) if flip or crop else None)
+
+    def reconstruction(self) -> Self:
+        """For an autoencoder: each sample is its own label."""
+        encoding = Encoding(self.encoding.steps, (), self.encoding.input_scale)
+        columns = [self.columns[0]] * 2
+        return self._with(columns=columns, encoding=encoding, _labelled=True, _reconstructs=True)
+
+    def class_counts(self) -> dict[str, int]:
+        labels = np.asarray(self.labels).reshape(-1) if self.classes else np.empty(0, int)
+        return {name: int((labels == i).sum()) for i, name in enumerate(self.classes)}
 
     def get_dataset_size(self) -> int:
         """The number of batches."""
@@ -62,6 +142,17 @@ class Dataset:
         )
         return rows[: self.get_dataset_size() * self.batch_size]
 
+    def gather(self, rows: Array, key: tuple[int, int] | None = None) -> list[Array]:
+        """These rows of each column. With an epoch's `key`, they are augmented as in that epoch."""
+        arrays = [c[rows] for c in (self.columns[:1] if self._reconstructs else self.columns)]
+        if self.augmentation and key is not None:
+            pixelwise = [a.ndim > 2 and a.shape[-2:] == arrays[0].shape[-2:] for a in arrays]
+            arrays = [
+                self.augmentation.apply(array, rows, key) if moves else array
+                for array, moves in zip(arrays, pixelwise, strict=True)
+            ]
+        return arrays * 2 if self._reconstructs else arrays
+
     def __len__(self) -> int:
         return len(self.columns[0])
 
@@ -71,15 +162,41 @@ class Dataset:
                 f"A Dataset takes a slice or a list of rows, not {rows!r}. For one sample, index "
                 "its .inputs and .labels."
             )
-        part = copy.copy(self)
-        part.columns = [np.ascontiguousarray(column[rows]) for column in self.columns]
-        return part
+        return self._with(columns=[subset(column, rows) for column in self.columns])
 
     def __iter__(self) -> Iterator[tuple[Array, ...]]:
-        rows = self.order(next_key() if self.shuffle else (0, 0), training=False)
+        key = next_key() if self.shuffle or self.augmentation else (0, 0)
+        rows = self.order(key, training=False)
         for start in range(0, len(rows), self.batch_size):
-            yield tuple(column[rows[start : start + self.batch_size]] for column in self.columns)
+            yield tuple(self.gather(rows[start : start + self.batch_size], key))
 
     def __repr__(self) -> str:
         kinds = ", ".join(f"{format_shape(c.shape[1:])} {c.dtype}" for c in self.columns)
-        return f"<Dataset of {len(self):,} samples ({kinds}), in batches of {self.batch_size}>"
+        notes = "".join(f" {note}" for note in self.notes)
+        return (
+            f"<Dataset of {len(self):,} samples ({kinds}), in batches of {self.batch_size}"
+            f"{notes and '.'}{notes}>"
+        )
+
+
+def _as_column(data: Any) -> Column:
+    if isinstance(data, Streamed):
+        return data
+    return np.asarray(as_array(data, "A dataset's column"), order="C")
+
+
+def _fit_scale(column: Column, axis: int) -> Standardize:
+    """Sums are taken about the first sample, so that a large mean does not swallow the spread."""
+    if not len(column):
+        raise InvalidValueError("An empty dataset cannot be normalized.")
+    count, origin, sums = 0, None, np.zeros((2, 1))
+    for _, part in parts(column):
+        values = np.moveaxis(part, 1, -1) if axis == 0 else part
+        values = values.reshape(-1, values.shape[-1] if part.ndim > 1 else 1).astype(np.float64)
+        origin = values[0].copy() if origin is None else origin
+        values -= origin
+        count, sums = count + len(values), sums + [values.sum(0), np.square(values).sum(0)]
+    mean, square = sums / count
+    std = np.sqrt(np.maximum(square - mean**2, 0))
+    std[std < 1e-30] = 1
+    return Standardize(tuple((mean + origin).tolist()), tuple(std.tolist()), axis)

@@ -4,6 +4,7 @@ import math
 import threading
 import time
 import warnings
+import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -35,11 +36,18 @@ class TrainLoop:
     def __init__(
         self, session: TrainSession, metrics: Any = None, run_type: type[RunContext] = RunContext
     ) -> None:
-        self.session, self.run_type = session, run_type
+        # The session owns its loop. Without a cycle, dropping it frees its plans at once.
+        self._session, self.run_type = weakref.ref(session), run_type
         self.metrics: dict[str, Metric] = as_metrics(metrics)
         self.node_callbacks: tuple[NodeCallback | None, NodeCallback | None] = (None, None)
         self._running: set[StopFlag] = set()
         self._training = threading.Lock()
+
+    @property
+    def session(self) -> TrainSession:
+        session = self._session()
+        assert session is not None
+        return session
 
     def stop(self) -> None:
         """From any thread: end what is running after the step in progress."""
@@ -212,7 +220,8 @@ class _Run:
             program = session._prepare(session._next_kind(self.training), columns)[0]
         elif casts := (program := session._prepare_rows(self.training, columns, rows)).casts:
             columns = [converted(c, d, "The data") for c, d in zip(columns, casts, strict=True)]
-            self.batches.data.columns = columns
+            if chunk.columns is self.batches.data.columns:
+                self.batches.data.columns = columns
             program = session._prepare_rows(self.training, columns, rows)
         if not any(self.loop.node_callbacks):
             _ = program.plan
@@ -270,7 +279,9 @@ class _Run:
                     metric.update(losses[step], samples)
                 else:
                     metric.update(predictions[0][step], labels[step])
-        if self.training and not self.diverged and not math.isfinite(sums["loss"]):
+        self.call("step_end")
+        self.call("steps_end")
+        if self.training and not (self.diverged or self.stopped or math.isfinite(sums["loss"])):
             self.diverged = True
             warnings.warn(
                 f"By step {context.step} the loss is no longer a finite number. Lower the learning "
@@ -278,8 +289,6 @@ class _Run:
                 RuntimeWarning,
                 stacklevel=2,
             )
-        self.call("step_end")
-        self.call("steps_end")
 
 
 def as_callbacks(callbacks: Any) -> list[Callback]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from cellcraft_kernel.devices.cuda.borrowed import BorrowedArray, is_on_card
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, ShapeError
 from cellcraft_kernel.graph import (
     Array,
@@ -102,6 +103,8 @@ def _describe(given: Any, former: TensorDesc | None) -> TensorDesc:
 
 def shared_view(memory: Any, name: str, writable: bool) -> Array:
     """An array on the caller's own memory, through DLPack or the buffer protocol."""
+    if is_on_card(memory):
+        return cast(Array, BorrowedArray(memory, name, writable))
     try:
         is_dlpack = hasattr(memory, "__dlpack__") and not isinstance(memory, np.ndarray)
         view = np.from_dlpack(memory, copy=False) if is_dlpack else np.asarray(memoryview(memory))

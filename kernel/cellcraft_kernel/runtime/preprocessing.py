@@ -38,6 +38,9 @@ class Transform:
     def apply(self, image: Array) -> Array:
         raise NotImplementedError
 
+    def each(self, samples: Any) -> list[Array]:
+        return [self(sample) for sample in _listed(samples)]
+
 
 class Resize(Transform):
     """Bilinear, smoothed when it shrinks. `size` is (height, width), or the shorter side."""
@@ -127,15 +130,19 @@ class HWC2CHW(Transform):
 
 
 def make_batch(samples: Any, steps: Sequence[Transform], name: str) -> Array:
-    if not isinstance(samples, list | tuple):
-        samples = np.atleast_1d(as_array(samples, f"Input {name}"))
-    arrays = [as_array(sample, f"Each sample of {name}") for sample in samples]
     for step in steps:
-        arrays = [step(array) for array in arrays]
+        samples = step.each(samples)
+    arrays = [as_array(sample, f"Each sample of {name}") for sample in _listed(samples)]
     if len(shapes := {array.shape for array in arrays}) != 1:
         found = ", ".join(sorted(map(format_shape, shapes))) or "none"
         raise ShapeError(f"Input {name} needs samples of one shape, but has {found}.")
     return np.stack(arrays)
+
+
+def _listed(samples: Any) -> Any:
+    if isinstance(samples, list | tuple):
+        return samples
+    return np.atleast_1d(as_array(samples, "Samples that are not in a list"))
 
 
 def _checked_size(size: Any) -> int | tuple[int, ...]:

@@ -10,10 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, ShapeError, TraceError
+from cellcraft_kernel.devices.cuda.borrowed import BorrowedArray
+from cellcraft_kernel.errors import (
+    InvalidTypeError,
+    InvalidValueError,
+    ShapeError,
+    TraceError,
+    UnsupportedError,
+)
 from cellcraft_kernel.graph import Array, Builder, Graph, TensorDesc, Weight, format_shape
 from cellcraft_kernel.runtime.arguments import as_array, converted, look_up
 from cellcraft_kernel.runtime.context import Context, parse_flag, read_config
+from cellcraft_kernel.runtime.decoding import Encoding
 from cellcraft_kernel.runtime.network import Network, check_input_count
 from cellcraft_kernel.runtime.ports import (
     InputPort,
@@ -30,6 +38,8 @@ from cellcraft_kernel.runtime.reshaping import resized_array, with_weights
 from cellcraft_kernel.runtime.stepwise import EagerPlan, NodeCallback, Step, users_line
 
 PREDICT = "predict"
+READY = (np.ndarray, BorrowedArray)
+"""What a plan takes as it is."""
 
 
 class EagerWarning(UserWarning):
@@ -50,6 +60,7 @@ class Session:
         self._lock = threading.RLock()
         self._resized: dict[str, TensorDesc] | None = None
         self._preprocessing: dict[str, list[Transform]] = {}
+        self._labelling = Encoding()
         self._bound_inputs: dict[str, Array] = {}
         self._bound_outputs: dict[str, Array] = {}
         self._seen: dict[str, TensorDesc] = {}
@@ -78,7 +89,7 @@ class Session:
         """The program for these arrays, and the arrays in its dtypes. Every step passes here."""
         arrays, key = [], (self._revision(), kind)
         for data in batch:
-            array = data if type(data) is np.ndarray else as_array(data, "An input")
+            array = data if type(data) in READY else as_array(data, "An input")
             arrays.append(array)
             key += (array.shape, array.dtype)  # type: ignore[assignment]
         cache = self._cache
@@ -116,6 +127,11 @@ class Session:
                 builder.graph.outputs = step(inputs)
             source = self._adjusted(kind, builder.graph)
         except TraceError as error:
+            if self._context.device.upper() == "GPU":
+                raise UnsupportedError(
+                    f"The GPU needs a network that can be traced: {error}{users_line(error)} "
+                    'Use device="CPU".'
+                ) from error
             source = EagerPlan(step, self._changing_weights)
             if self.eager_reason is None:
                 self.eager_reason = f"{error}{users_line(error)}"
@@ -280,6 +296,18 @@ class Session:
         return self.predict(
             *(batches if len(inputs) > 1 else [batches]), before=before, after=after
         )
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The name of each score, from the Dataset that the model was trained on."""
+        return self._labelling.classes
+
+    def predict_labels(self, *inputs: Any) -> Any:
+        """For raw samples, a list of class names, or numbers in the units of the labels."""
+        batches = self.preprocess(*inputs) if self.has_preprocess() else None
+        if batches is not None:
+            inputs = batches if len(inputs) > 1 else (batches,)
+        return self._labelling.answers(self._predict(inputs, None, None)[0])
 
     # Weights
 

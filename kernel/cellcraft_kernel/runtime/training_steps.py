@@ -100,6 +100,19 @@ class TrainingSteps(Session):
         self._require_loss()
         return float(self._run_batch(self._training, batch or self._bound_step(), before, after)[0])
 
+    def unsupported_on_gpu(self, *batch: Any) -> list[str]:
+        """A sentence for each node that the GPU has no kernel for. It needs no card.
+
+        With an optimizer it checks a training step on the batch, and otherwise `predict`.
+        """
+        from cellcraft_kernel.devices.cuda.lowering.graph import unsupported
+
+        with self._lock:
+            source = self._prepare(TRAIN if self._updater else PREDICT, batch)[0].source
+        if isinstance(source, Graph):
+            return unsupported(source)
+        return [f"The GPU needs a network that can be traced: {self.eager_reason}"]
+
     def get_predictions(self) -> list[Array]:
         """The network's outputs in the last step or `predict`, without the loss."""
         if self._last is None:

@@ -23,6 +23,7 @@ from cellcraft_kernel.graph import (
     constant,
 )
 from cellcraft_kernel.operators.optimizer_steps import OptimizerStep
+from cellcraft_kernel.runtime.decoding import Encoding, Standardize
 from cellcraft_kernel.runtime.encryption import decrypt
 from cellcraft_kernel.runtime.model_file import schema
 from cellcraft_kernel.runtime.model_file.records import from_record
@@ -43,6 +44,7 @@ class SavedModel:
     inputs: dict[str, TensorDesc] | None
     preprocessing: dict[str, list[Transform]]
     design: str | None
+    labelling: Encoding
     loss: GraphNetwork | None = None
     loss_name: str | None = None
     updater: Updater | None = None
@@ -97,11 +99,14 @@ class _Reader:
         self.operators = {n: c for n, c in OPERATORS.items() if ".operators." in c.__module__}
 
     def model(self, model: schema.Model) -> SavedModel:
+        record = model.label_scale
+        scale = from_record(record, {"Standardize": Standardize}) if record else None
         saved = SavedModel(
             self.network(model.network),
             _descs(model.inputs) if model.inputs else None,
             {n: [from_record(r, TRANSFORMS) for r in rs] for n, rs in model.preprocess.items()},
             model.design,
+            Encoding((), tuple(model.classes), scale),
         )
         if saved.inputs:
             saved.network.record(list(saved.inputs.values()), False)

@@ -105,6 +105,8 @@ class Model(Part):
     preprocess: dict[str, list[Record]]
     training: Training | None
     design: str | None
+    classes: list[str] = []
+    label_scale: Record | None = None
 
 
 def checksum(model: str, tensors: Mapping[str, Array]) -> str:

@@ -54,12 +54,15 @@ class _Writer:
 
     def model(self, session: TrainSession, training: bool, design: str | None) -> schema.Model:
         descs, declared = list(session._input_descs().values()), session._declared()
+        scale = session._labelling.label_scale
         return schema.Model(
             network=self.network(session._network, [descs], training),
             inputs=[_input(name, desc) for name, desc in declared.items()] if declared else None,
             preprocess={n: list(map(to_record, s)) for n, s in session._preprocessing.items()},
             training=self.training(session) if training else None,
             design=design,
+            classes=list(session.classes),
+            label_scale=to_record(scale) if scale else None,
             trainable=self.trainable,
         )
 

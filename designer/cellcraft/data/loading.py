@@ -1,0 +1,109 @@
+"""One door for every source of data."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from cellcraft.catalogue import Attribute
+from cellcraft.catalogue.kinds import Choice, Integer, one_or, optional
+from cellcraft.data import arrays
+from cellcraft.data.folders import read_folder
+from cellcraft.data.sheets import sheet_of_file, sheet_of_frame
+from cellcraft.data.tables import TableOptions, read_table
+from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError
+from cellcraft_kernel.graph import Array
+from cellcraft_kernel.runtime.dataset import Dataset
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".data")
+_KINDS = {
+    "task": Choice(None, "classification", "regression"),
+    "missing": Choice("error", "drop"),
+    "decimal": Choice(None, ".", ","),
+    "size": optional(one_or(2, Integer(1, 4096))),
+    "stream": Choice(None, False, True),
+}
+
+
+def load(
+    path: Any,
+    label: Any = None,
+    *,
+    task: str | None = None,
+    categories: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    missing: str = "error",
+    decimal: str | None = None,
+    encoding: str = "utf-8-sig",
+    size: int | tuple[int, int] | None = None,
+    stream: bool | None = None,
+) -> Dataset:
+    """Read a table, an NPZ, NPY or IDX file, a folder of pictures, a DataFrame or an array.
+
+    `label` names a table's column or an NPZ's array. For a bare array it is the labels, or their
+    file. docs/data.md describes each source and its options.
+    """
+    given = {"task": task, "missing": missing, "decimal": decimal, "size": size, "stream": stream}
+    for name, value in given.items():
+        Attribute(_KINDS[name], "", name=name).parse(value, "data.load")
+    options = TableOptions(
+        label, task, _names(categories), _names(ignore), missing == "drop", decimal
+    )
+    if isinstance(path, Dataset):
+        return path
+    if hasattr(path, "itertuples"):
+        return read_table(sheet_of_frame(path), options, stream)
+    if not isinstance(path, str | os.PathLike):
+        if isinstance(path, tuple) and len(path) == 2 and label is None:
+            path, label = path
+        return arrays.from_arrays(path, _labels(label), task, stream)
+
+    file = Path(os.path.expanduser(path))  # noqa: PTH111  (never raises, whatever the name)
+    suffix = file.suffix.lower()
+    if not os.path.exists(file):  # noqa: PTH110  (likewise)
+        raise FileError(f"There is no file or folder {os.fspath(path)!r:.200} in {Path.cwd()}.")
+    if file.is_dir():
+        sides = (size, size) if isinstance(size, int) else size and (size[0], size[1])
+        dataset = read_folder(file, sides, stream)
+    elif suffix in TABLE_SUFFIXES:
+        with sheet_of_file(file, _text_encoding(encoding)) as sheet:
+            dataset = read_table(sheet, options, stream)
+    elif suffix == ".npz":
+        inputs, labels, rest = arrays.read_npz(file, label)
+        dataset = arrays.from_arrays(inputs, labels, task, stream)
+        dataset.notes = (f"Left out the arrays {', '.join(rest)}.",) if rest else ()
+    else:
+        inputs = _read_array(file)
+        label = arrays.labels_beside(file) if label is None and arrays.is_idx(file) else label
+        dataset = arrays.from_arrays(inputs, _labels(label), task, stream)
+    dataset.name = file.resolve().name
+    return dataset
+
+
+def _read_array(file: Path) -> Array:
+    if file.suffix.lower() == ".npy":
+        return arrays.read_npy(file)
+    if arrays.is_idx(file):
+        return arrays.read_idx(file)
+    raise FileError(
+        f"{file.name} is not of a kind that holds data: CSV, TSV, NPZ, NPY, IDX, or a folder of "
+        "pictures. Save a spreadsheet as CSV."
+    )
+
+
+def _labels(label: Any) -> Any:
+    return _read_array(Path(label)) if isinstance(label, str | os.PathLike) else label
+
+
+def _names(names: Any) -> list[str]:
+    if not isinstance(names, str | list | tuple | set):
+        raise InvalidTypeError(f"Columns are given as a list of names, not as {names!r:.60}.")
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _text_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, TypeError, ValueError):
+        raise InvalidValueError(f'There is no encoding {name!r:.60}. Try "cp1252".') from None
+    return name

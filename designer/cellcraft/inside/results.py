@@ -1,0 +1,252 @@
+"""Pictures of data, and of what a network makes of it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cellcraft.inside.passes import as_model
+from cellcraft.inside.pictures import CLASS_COLOURS, Gallery, Picture, photo, planes, rgb, signed
+from cellcraft.inside.tables import Table
+from cellcraft_kernel.errors import InvalidValueError, LimitError, ShapeError
+from cellcraft_kernel.graph import Array, format_shape
+from cellcraft_kernel.runtime.arguments import check_count
+from cellcraft_kernel.runtime.dataset import Dataset
+from cellcraft_kernel.runtime.decoding import EncodeRow
+
+PLOT, GRID = 288, 72
+MOST_DOTS, MOST_CONFUSED_CLASSES = 600, 2000
+BATCH = 64
+
+
+def predictions(network: Any, inputs: list[Any]) -> Array:
+    """The first output for all rows. Batches have one size, so that one plan serves them all."""
+    model, count, found = as_model(network), len(inputs[0]), []
+    size = 1 if count == 1 else BATCH if inputs[0].ndim > 2 else 16 * BATCH
+    for start in range(0, count, size):
+        rows = np.arange(start, start + size).clip(max=count - 1)
+        outputs = model._predict([column[rows] for column in inputs], None, None)
+        names = model._last[0].output_names if model._last and len(outputs) > 1 else [""]
+        found.append(next(o for name, o in zip(names, outputs, strict=False) if name != "loss"))
+    return np.concatenate(found)[:count]
+
+
+def _inputs(data: Dataset) -> list[Any]:
+    if not isinstance(data, Dataset) or not len(data):
+        raise InvalidValueError(f"Expected a Dataset with samples in it, not {data!r:.60}.")
+    return list(data.inputs) if isinstance(data.inputs, tuple) else [data.inputs]
+
+
+def _scores(network: Any, data: Dataset) -> tuple[Array, Array, list[str]]:
+    inputs = _inputs(data)
+    if data.labels is None or data.labels.dtype.kind not in "iu" or data.labels.ndim != 1:
+        raise InvalidValueError("This needs data with one class for each sample.")
+    scores, labels = predictions(network, inputs), np.asarray(data.labels)
+    if scores.ndim != 2 or not 0 <= labels.min() <= labels.max() < scores.shape[1]:
+        raise ShapeError(
+            f"The labels run from {labels.min()} to {labels.max()}, but the network gives "
+            f"{format_shape(('N', *scores.shape[1:]))}."
+        )
+    return scores, labels, [*data.classes, *map(str, range(len(data.classes), scores.shape[1]))]
+
+
+def probabilities(scores: Array) -> Array:
+    """The softmax along the last axis, unless the network has applied one."""
+    if scores.min() >= 0 and np.allclose(scores.sum(-1), 1):
+        return scores
+    with np.errstate(all="ignore"):
+        powers = np.exp(scores - scores.max(-1, keepdims=True))
+        return np.asarray(np.nan_to_num(powers / powers.sum(-1, keepdims=True)))
+
+
+def _label_text(data: Dataset, row: int) -> str:
+    if data.labels is None or np.size(label := data.labels[row]) > 4:
+        return ""
+    if data.classes and np.ndim(label) == 0 and 0 <= label < len(data.classes):
+        return data.classes[int(label)]
+    scale = data.encoding.label_scale
+    return ", ".join(f"{v:.4g}" for v in np.ravel(scale.backward(label[None]) if scale else label))
+
+
+def sample_pixels(data: Dataset, sample: Array) -> Array:
+    sample = data.encoding.unscaled(sample[None])[0]
+    if sample.ndim == 2 and sample.shape[1] <= 3:
+        plot = _Plot(np.arange(len(sample)), sample, 96)
+        for index, series in enumerate(sample.T):
+            plot.line(np.arange(len(sample)), series, CLASS_COLOURS[index])
+        return np.asarray(plot.image)
+    return photo(sample) if sample.ndim == 3 else signed(planes(sample)[0])
+
+
+def samples(data: Dataset, count: int = 24) -> Gallery | Picture | Table:
+    """Some of the data: as a plot if it has two dimensions, a table of its rows, or pictures."""
+    first = _inputs(data)[0]
+    if is_planar(data) or is_curve(data):
+        points = _points(data)
+        plot = _Plot(*points.T)
+        plot.dots(*points.T, data.labels[: len(points)] if is_planar(data) else None)
+        return Picture(points, np.asarray(plot.image), plot.ranges)
+    count = min(check_count("count", count), len(data))
+    rows = np.sort(np.random.default_rng(0).choice(len(data), count, replace=False))
+    if first.ndim == 2:
+        step = next(iter(data.encoding.steps), None)
+        numbered = [f"feature {index}" for index in range(first.shape[1])]
+        names = (step.features if isinstance(step, EncodeRow) else numbered)[:40]
+        values = np.round(data.encoding.unscaled(first[rows])[:, :40].astype(float), 6)
+        lines = [
+            (_label_text(data, r), *(f"{v + 0:.5g}" for v in own))
+            for r, own in zip(rows, values, strict=True)
+        ]
+        return Table(("label", *names), lines)
+    return Gallery(
+        Picture(first[row], sample_pixels(data, first[row]), _label_text(data, row)) for row in rows
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Confusion:
+    """`array[true, predicted]` counts samples."""
+
+    array: Array
+    classes: list[str]
+
+    def _repr_html_(self) -> str:
+        rows = [(name, *row) for name, row in zip(self.classes, self.array.tolist(), strict=True)]
+        return Table(("true \\ predicted", *self.classes), rows)._repr_html_()
+
+
+def confusion(network: Any, data: Dataset) -> Confusion:
+    return confusion_of(*_scores(network, data))
+
+
+def confusion_of(scores: Array, labels: Array, classes: list[str]) -> Confusion:
+    if len(classes) > MOST_CONFUSED_CLASSES:
+        raise LimitError(f"A confusion matrix has at most {MOST_CONFUSED_CLASSES:,} classes.")
+    counts = np.zeros((len(classes),) * 2, int)
+    np.add.at(counts, (labels, scores.argmax(1)), 1)
+    return Confusion(counts, classes)
+
+
+class Mistakes(Gallery):
+    rows: list[int]
+    """Where each is in the data."""
+
+
+def mistakes(network: Any, data: Dataset, count: int = 12) -> Mistakes:
+    """The wrong answers that gave the true class the least chance, worst first."""
+    return mistakes_of(data, *_scores(network, data), check_count("count", count))
+
+
+def mistakes_of(
+    data: Dataset, scores: Array, labels: Array, classes: list[str], count: int
+) -> Mistakes:
+    chances, said = probabilities(scores.astype(np.float64)), scores.argmax(1)
+    wrong = np.flatnonzero(said != labels)
+    found = Mistakes()
+    found.rows = wrong[np.argsort(chances[wrong, labels[wrong]], kind="stable")][:count].tolist()
+    for row in found.rows:
+        sample = data.columns[0][row]
+        caption = f"{classes[labels[row]]}, not {classes[said[row]]} ({chances[row].max():.0%})"
+        found.append(Picture(sample, sample_pixels(data, sample), caption))
+    return found
+
+
+def reconstructions(network: Any, data: Dataset, count: int = 8) -> Gallery:
+    """Each of the first samples, beside what an autoencoder makes of it."""
+    given = _inputs(data)[0][: check_count("count", count)]
+    rebuilt = predictions(network, [given])
+    if rebuilt.shape != given.shape:
+        raise ShapeError(
+            f"An autoencoder gives the shape that it takes, {format_shape(given.shape[1:])}, but "
+            f"this network gives {format_shape(rebuilt.shape[1:])}."
+        )
+    return Gallery(
+        Picture(
+            after,
+            np.concatenate([sample_pixels(data, before), sample_pixels(data, after)], 1),
+            f"error {np.mean(np.square(after - before)):.3g}",
+        )
+        for before, after in zip(given, rebuilt, strict=True)
+    )
+
+
+def is_planar(data: Dataset) -> bool:
+    is_classes = data.labels is not None and data.labels.dtype.kind in "iu"
+    return is_classes and [c.shape[1:] for c in data.columns] == [(2,), ()]
+
+
+def is_curve(data: Dataset) -> bool:
+    return not data.classes and [c.shape[1:] for c in data.columns] == [(1,), (1,)]
+
+
+def _points(data: Dataset) -> Array:
+    columns = data.columns[:1] if is_planar(data) else data.columns
+    return np.concatenate([column[:MOST_DOTS] for column in columns], 1)
+
+
+def decision_boundary(network: Any, data: Dataset) -> Picture:
+    """For data of two features, the class at each place. `.array` has them, top row first."""
+    if not (_inputs(data) and is_planar(data)):
+        raise InvalidValueError("A decision boundary needs data with two features, and classes.")
+    from PIL import Image
+
+    points = _points(data)
+    plot = _Plot(*points.T)
+    shares = (np.arange(GRID) + 0.5) / GRID
+    x, y = (low + span * shares for low, span in zip(plot.low, plot.span, strict=True))
+    grid = np.stack(np.meshgrid(x, y[::-1]), -1).reshape(-1, 2).astype(np.float32)
+    chances = probabilities(predictions(network, [grid]).reshape(GRID, GRID, -1))
+    tints = chances @ np.resize(rgb(CLASS_COLOURS), (chances.shape[-1], 3))
+    sureness = (chances.max(-1) - 1 / chances.shape[-1])[..., None] / (
+        1 - 1 / max(chances.shape[-1], 2)
+    )
+    ground = Image.fromarray((250 + 0.42 * sureness * (tints - 250)).astype(np.uint8))
+    plot.image.paste(ground.resize(plot.image.size, Image.Resampling.BILINEAR))
+    plot.dots(*points.T, data.labels[: len(points)])
+    return Picture(chances.argmax(-1), np.asarray(plot.image), "Decision boundary")
+
+
+def regression_fit(network: Any, data: Dataset) -> Picture:
+    """For one feature, the network's curve through the data. Else predictions against labels."""
+    inputs = [column[:MOST_DOTS] for column in _inputs(data)]
+    if data.labels is None or data.labels.dtype.kind != "f":
+        raise InvalidValueError("This needs data whose labels are numbers.")
+    said = predictions(network, inputs)
+    true, first = (a.reshape(len(a), -1)[:, 0] for a in (data.labels[:MOST_DOTS], said))
+    if is_curve(data):
+        x = inputs[0][:, 0]
+        plot, order = _Plot(x, true), np.argsort(x)
+        plot.dots(x, true)
+        plot.line(x[order], first[order], CLASS_COLOURS[1])
+        return Picture(said, np.asarray(plot.image), "The network's curve")
+    plot = _Plot(true, true)
+    plot.line(np.sort(true)[[0, -1]], np.sort(true)[[0, -1]], CLASS_COLOURS[1])
+    plot.dots(true, first)
+    return Picture(said, np.asarray(plot.image), "Predictions (up) against labels")
+
+
+class _Plot:
+    """A square with room for these coordinates."""
+
+    def __init__(self, x: Array, y: Array, side: int = PLOT) -> None:
+        from PIL import Image, ImageDraw
+
+        x, y = np.nan_to_num(x), np.nan_to_num(y)
+        low, high = np.array([[x.min(), y.min()], [x.max(), y.max()]], float)
+        self.span = 1.12 * np.where(high > low, high - low, 1)
+        self.low, self._side = (low + high - self.span) / 2, side
+        self.ranges = f"x from {low[0]:.3g} to {high[0]:.3g}, y from {low[1]:.3g} to {high[1]:.3g}"
+        self.image = Image.new("RGB", (side, side), (250, 250, 250))
+        self._pen = ImageDraw.Draw(self.image)
+
+    def _places(self, x: Array, y: Array) -> list[tuple[float, float]]:
+        shares = np.nan_to_num((np.stack([x, y], 1) - self.low) / self.span).clip(-1, 2)
+        return [(self._side * across, self._side * (1 - up)) for across, up in shares.tolist()]
+
+    def dots(self, x: Array, y: Array, classes: Array | None = None) -> None:
+        for index, place in enumerate(self._places(x, y)):
+            colour = CLASS_COLOURS[0 if classes is None else classes[index] % len(CLASS_COLOURS)]
+            self._pen.circle(place, 3, colour, "white")
+
+    def line(self, x: Array, y: Array, colour: str) -> None:
+        self._pen.line(self._places(x, y), colour, 3, "curve")
