@@ -9,6 +9,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+import safetensors
+
+from cellcraft.checkpoints import SUFFIXES, load_checkpoint
 from cellcraft.design import serialisation
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.history import State
@@ -18,6 +21,7 @@ from cellcraft.design.storage import DesignFile, read_weights
 from cellcraft.design.weights import WeightPool
 from cellcraft.formats.model_bytes import LFS_POINTER, read_model_file
 from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError
+from cellcraft_kernel.runtime.encryption import decrypt, is_encrypted
 
 D = TypeVar("D", bound=DesignEditor)
 PathLike = str | os.PathLike[str]
@@ -36,6 +40,24 @@ class Reader(NamedTuple):
 
 
 READERS = [
+    Reader(
+        "ONNX",
+        (".onnx",),
+        "cellcraft.formats.onnx.reader",
+        recognises=re.compile(rb"\x08[\x01-\x7f][\x12\x1a\x22\x28\x32\x3a]").match,
+    ),
+    Reader(
+        "MindIR",
+        (".mindir",),
+        "cellcraft.formats.mindir.reader",
+        recognises=re.compile(rb"(?s)\n.{0,5}\x12\t?MindSpore|\n\x031\.1\x12").match,
+    ),
+    Reader(
+        "MindSpore Lite",
+        (".ms",),
+        "cellcraft.formats.lite",
+        recognises=lambda head: head[4:8] == b"MSL2",
+    ),
     Reader(
         "Caffe",
         (".prototxt", ".caffemodel", ".pbtxt"),
@@ -63,6 +85,7 @@ def open_design(
     outputs: Sequence[str] | None,
     key: bytes | None,
     reader: Reader | None = None,
+    phase: str = "TEST",
 ) -> D:
     """With `reader`, the file is read as that format, whatever its name."""
     if not isinstance(source, str | os.PathLike | bytes):
@@ -73,6 +96,15 @@ def open_design(
         raise InvalidTypeError(f"inputs is a dict of names and shapes, not {inputs!r:.80}.")
     outputs = [outputs] if isinstance(outputs, str) else outputs
     suffix = None if isinstance(source, bytes) else Path(source).suffix.lower()
+    if isinstance(weights, str | os.PathLike) and _is_checkpoint(Path(weights)):
+        # The key is for whichever of the two files is encrypted.
+        weights_key = key if is_encrypted(read_model_file(weights)) else None
+        key = None if weights_key and not is_encrypted(read_model_file(source)) else key
+        design = open_design(cls, source, None, inputs, outputs, key, reader)
+        load_checkpoint(weights, design, dec_key=weights_key)
+        return design
+    if isinstance(source, bytes) and key and is_encrypted(source):
+        source, key = decrypt(source, key, "The model"), None
     if reader or not (_is_own(source) if isinstance(source, bytes) else suffix in OWN_SUFFIXES):
         path = None if isinstance(source, bytes) else Path(source)
         name = path.name if path else "The model"
@@ -82,7 +114,7 @@ def open_design(
         reader = reader or _choose_reader(name, suffix, content[:HEAD_BYTES])
         beside = weights if isinstance(weights, bytes | None) else Path(weights)
         read = getattr(importlib.import_module(reader.module), reader.function)
-        return cls._of(read(ModelSource(content, name, path, beside, key)).finish(inputs, outputs))
+        return cls._of(read(ModelSource(content, name, path, beside, key, phase)).finish(inputs, outputs))
     if isinstance(weights, bytes):
         raise InvalidTypeError("A design's weights are given as the path of their file.")
     is_design = _is_design(source) if isinstance(source, bytes) else suffix == ".json"
@@ -103,6 +135,17 @@ def open_design(
     return design
 
 
+def _is_checkpoint(path: Path) -> bool:
+    """Whether the file holds weights by name. A design's own file has them by node."""
+    if path.suffix != ".safetensors" or not path.is_file():
+        return path.suffix == ".ckpt"
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return "owners" not in (file.metadata() or {})
+    except (safetensors.SafetensorError, OSError):
+        return is_encrypted(read_model_file(path))
+
+
 def _is_design(content: bytes) -> bool:
     starts_json = content[:64].translate(None, b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:2] == b'{"'
     return starts_json and content[8:10] != b'{"'
@@ -121,10 +164,20 @@ def _choose_reader(name: str, suffix: str | None, head: bytes) -> Reader:
     recognised = [each for each in candidates if each.recognises(head)]
     if not recognised and suffix is None:
         raise _unknown_kind(name)
+    for other in () if recognised else (each for each in READERS if each.recognises(head)):
+        raise FileError(
+            f"{name} is named as a file of {candidates[0].title}, but holds one of {other.title}. "
+            f"Give it the suffix {other.suffixes[0]}."
+        )
     return (recognised or candidates)[0]
 
 
 def _unknown_kind(name: str) -> FileError:
+    if name.endswith(tuple(SUFFIXES.values())):
+        return FileError(
+            f"{name} holds weights, and no network. Open the network's file with weights={name!r}, "
+            "or use load_checkpoint."
+        )
     kinds = "; ".join(f"{each.title} ({', '.join(each.suffixes)})" for each in READERS)
     return FileError(
         f"{name} is not a kind of file that opens as a design. Those are .design.json and "

@@ -18,7 +18,7 @@ from cellcraft.design.operators import (
     register_operator_type,
 )
 from cellcraft.ops.dtypes import DType
-from cellcraft.ops.initializers import NAMED, Initial
+from cellcraft.ops.initializers import Initial, check_rank
 from cellcraft_kernel.errors import InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array, TensorDesc, Value, format_shape
 
@@ -39,7 +39,7 @@ _ATTRIBUTES = {
 }
 
 
-def _const(value: Value, **_: Any) -> Value:
+def _const(value: Value, /, **_: Any) -> Value:
     return value
 
 
@@ -84,8 +84,6 @@ def const_content(name: str, attributes: Mapping[str, Any]) -> Elements | Stored
         if not trainable and math.prod(shape) <= MAX_KNOWN:
             return Elements.of(np.resize(array, shape), name)
         start = Elements.of(array)
-    method = NAMED[start] if isinstance(start, str) else start
-    if len(shape) < getattr(method, "minimum_rank", 0):
-        raise ShapeError(f"is {format_shape(shape)}, which has too few axes for {start!r}.")
+    check_rank(start, shape)
     TensorDesc(shape, dtype).check_size()
     return Stored(name, shape, dtype, trainable, start)

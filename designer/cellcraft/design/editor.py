@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 
 from cellcraft.design import serialisation
-from cellcraft.design.document import ROOT, Note, empty_document, follow
+from cellcraft.design.document import PACKINGS, ROOT, Note, empty_document, follow
 from cellcraft.design.draft import Draft, check_name
 from cellcraft.design.edits import (
     attributes,
@@ -292,6 +292,19 @@ class DesignEditor(DesignView):
                 raise InvalidValueError(f"{instance} is not an instance of one of your blocks.")
             grouping.rename_block(draft, block, name)
 
+    def set_packing(self, packing: str, instance: str | None = None) -> None:
+        """Let a block instance's class, or else the network, take its inputs in another way.
+
+        "separate" is `construct(a, b)`, "tuple" is `construct(inputs)`, "variadic" `(*inputs)`.
+        """
+        if packing not in PACKINGS:
+            raise InvalidValueError(f"packing is one of {PACKINGS}, not {packing!r:.80}.")
+        with self._drafting() as draft:
+            block = ROOT if instance is None else draft.find(instance).node.block
+            if not block:
+                raise InvalidValueError(f"{instance} is not an instance of one of your blocks.")
+            draft.block(block).packing = packing
+
     # Groups.
 
     def group(self, nodes: Iterable[str], name: str | None = None, kind: str = "Cell") -> str:
@@ -340,6 +353,7 @@ class DesignEditor(DesignView):
     def release(self, node: str, port: str, position: int = 0) -> str:
         """Make the constant or the weight that an operator holds at `port` a Const node."""
         with self._drafting() as draft:
+            self._current.claim_weights()
             place = draft.find(node)
             link = holding.release(draft, place, port, position)
             if link is None:

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from cellcraft_kernel.graph import Array, Symbolic, TensorDesc, format_shape
+from cellcraft_kernel.errors import ShapeError
+from cellcraft_kernel.graph import Array, Shape, Symbolic, TensorDesc, format_shape, product
 
 MAX_KNOWN = 1024
 """Elements. Shape inference follows the values of tensors up to this size."""
@@ -50,19 +51,41 @@ class Elements:
 
 
 @dataclass(frozen=True)
+class InputSize:
+    """A weight's size that follows its node's first input: `prod(shape[start:stop]) / divisor`."""
+
+    start: int
+    stop: int | None
+    divisor: int = 1
+
+    def of(self, shape: Shape) -> int:
+        count = product(shape[self.start : self.stop]) if shape[self.start :] else None
+        if not isinstance(count, int) or count % self.divisor:
+            raise ShapeError(f"cannot size its weights for an input of {format_shape(shape)}.")
+        return count // self.divisor
+
+
+@dataclass(frozen=True)
 class Stored:
     """A tensor that is kept with the design's weights, as a Parameter called `name`."""
 
     name: str
-    shape: tuple[int, ...]
+    shape: tuple[int | InputSize, ...]
     dtype: str
     trainable: bool
     init: Any = None
     """An initializer or Elements to start from. None: the values came from a file or an array."""
 
-    @property
-    def desc(self) -> TensorDesc:
-        return TensorDesc(self.shape, self.dtype)
+    def describe(self, first_input: TensorDesc | None) -> TensorDesc | None:
+        """None if a size follows the input, and that is unknown."""
+        if first_input is None and not all(isinstance(size, int) for size in self.shape):
+            return None
+        shape = first_input.shape if first_input else ()
+        desc = TensorDesc(
+            (n if isinstance(n, int) else n.of(shape) for n in self.shape), self.dtype
+        )
+        desc.check_size()
+        return desc
 
 
 def is_small(array: Array) -> bool:

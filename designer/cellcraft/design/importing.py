@@ -33,7 +33,7 @@ from cellcraft.design.document import (
     Source,
 )
 from cellcraft.design.draft import MAX_NAME, check_imported_name, free_name
-from cellcraft.design.held import MAX_KNOWN, Elements, Stored, is_small, slot_name
+from cellcraft.design.held import MAX_KNOWN, Elements, InputSize, Stored, is_small, slot_name
 from cellcraft.design.history import State
 from cellcraft.design.inference import Inference
 from cellcraft.design.limits import check_count, check_limits
@@ -56,6 +56,8 @@ class ModelSource(NamedTuple):
     path: Path | None = None
     weights: Path | bytes | None = None
     key: bytes | None = None
+    phase: str = "TEST"
+    """Which of its networks a Caffe file is opened as."""
 
 
 @dataclass(eq=False)
@@ -73,7 +75,8 @@ class _Entry:
 
 @dataclass
 class _Constant:
-    desc: TensorDesc
+    shape: tuple[int | InputSize, ...]
+    dtype: np.dtype[Any]
     array: Array | None
     init: Any
     trainable: bool | None
@@ -89,6 +92,7 @@ class GraphImport:
         self._entries: list[_Entry] = []
         self._made: dict[str, tuple[_Entry, int]] = {}
         self._constants: dict[str, _Constant] = {}
+        self._known: set[str] = set()
         self._aliases: dict[str, str] = {}
         self._outputs: dict[str, str] = {}
 
@@ -98,16 +102,32 @@ class GraphImport:
         self._add(_Entry(INPUT, name, (), [tensor or name], attributes))
 
     def constant(
-        self, name: str, array: Array, trainable: bool | None = None, standalone: bool = False
+        self,
+        name: str,
+        array: Array,
+        trainable: bool | None = None,
+        standalone: bool = False,
+        known: bool = False,
     ) -> None:
-        """Unless it is `standalone`, it is drawn inside its readers. Floats train by default."""
-        desc = TensorDesc(array.shape, array.dtype)
-        self._constants[self._new(name)] = _Constant(desc, array, None, trainable, standalone)
+        """Unless it is `standalone`, it is drawn inside its readers. Floats train by default.
 
-    def weight(self, name: str, desc: TensorDesc, init: Any, trainable: bool | None = None) -> None:
-        """A weight whose values the file does not have. It starts from an initializer."""
+        Inference sees the values of one that is `known`, as it does at a static port.
+        """
+        self._known.update([name] * known)
+        desc = TensorDesc(array.shape, array.dtype)
+        self._constants[self._new(name)] = _Constant(
+            desc.sizes, desc.dtype, array, None, trainable, standalone
+        )
+
+    def weight(
+        self, name: str, shape: Sequence[int | InputSize], init: Any, trainable: bool | None = None
+    ) -> None:
+        """A float32 weight whose values the file does not have. It starts from an initializer."""
+        desc = TensorDesc(size if isinstance(size, int) else 1 for size in shape)
         desc.check_size()
-        self._constants[self._new(name)] = _Constant(desc, None, init, trainable, False)
+        self._constants[self._new(name)] = _Constant(
+            tuple(shape), desc.dtype, None, init, trainable, False
+        )
 
     def alias(self, name: str, tensor: str) -> None:
         self._aliases[self._new(name)] = self._aliases.get(tensor, tensor)
@@ -178,8 +198,10 @@ class GraphImport:
         made, entries, is_cut = dict(self._made), list(self._entries), bool(outputs)
         starts: dict[_Entry | None, _Entry] = {}
         inner = {}
+        declared = {entry.name: entry.outputs[0] for entry in entries if entry.type == INPUT}
         for number, (name, shape) in enumerate((inputs or {}).items()):
-            tensor, sizes = self._chosen(name), _sizes(shape, number, strict=True)
+            tensor = declared.get(name) or self._chosen(name)
+            sizes = _sizes(shape, number, strict=True)
             start = _Entry(INPUT, name, (), [tensor], {"shape": sizes})
             old = made[tensor][0] if tensor in made else None
             if old and old.type == INPUT:
@@ -206,7 +228,7 @@ class GraphImport:
     def _dtypes(self, tensors: Iterable[str]) -> dict[str, str]:
         """Of inner tensors, as far as the whole graph tells."""
         wanted = set(tensors)
-        found = {t: self._constants[t].desc.dtype.name for t in wanted & self._constants.keys()}
+        found = {t: self._constants[t].dtype.name for t in wanted & self._constants.keys()}
         for info in Inference(self.finish().document).nodes if wanted else ():
             for tensor, desc in zip(
                 info.node.metadata.get("outputs", ()), info.outputs, strict=False
@@ -360,15 +382,16 @@ class _Assembly:
 
     def _content(self, tensor: str, is_static: bool) -> Elements | Stored:
         constant = self.graph._constants[tensor]
-        array, desc = constant.array, constant.desc
+        array, dtype = constant.array, constant.dtype
+        is_static |= tensor in self.graph._known
         if array is not None and (
             (is_static and array.size <= MAX_KNOWN) or (is_small(array) and not constant.trainable)
         ):
             return Elements.of(array, tensor)
         trainable = constant.trainable
         if trainable is None:
-            trainable = desc.dtype.kind == "f" and tensor not in self._statistics
-        return Stored(tensor, desc.sizes, desc.dtype.name, trainable, constant.init)
+            trainable = dtype.kind == "f" and tensor not in self._statistics
+        return Stored(tensor, constant.shape, dtype.name, trainable, constant.init)
 
     def _hold(self, entry: _Entry, port: str, position: int, tensor: str) -> Fixed:
         content = self._content(tensor, port in getattr(find_operator(entry.type), "static", ()))

@@ -48,6 +48,7 @@ class Fault:
     subject: str = ""
     """The unconnected port, or the attribute that is wrong."""
     fitting: Any = None
+    """The size that would fit, or the error that an operator's lowering raised."""
 
 
 class Inference:
@@ -272,7 +273,7 @@ class Inference:
         count = max(len(info.node_type.outputs), len(info.node.metadata.get("outputs", ())))
         tensors = {port: signals for port, signals in inputs.items() if port != CONTROL}
         try:
-            describe_operator(info)
+            describe_operator(info, tensors)
             result = try_operator(info, tensors) if complete else None
         except CellcraftError as error:
             extra = [name for name in info.node.attributes if repr(name) in str(error)]
@@ -280,7 +281,7 @@ class Inference:
             self._fault(shown, _explain(info, error), *cause)
             result = None
         if result and result.error:
-            self._fault(shown, _explain(info, result.error), "operator")
+            self._fault(shown, _explain(info, result.error), "operator", "", result.error)
         if result is None or result.error:
             return tuple(Signal(info, index) for index in range(count))
         shown.probe = shown.probe or result

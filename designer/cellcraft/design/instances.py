@@ -170,7 +170,8 @@ class NodeInfo:
         return ", ".join(parts)
 
     def _operator_caption(self) -> str:
-        parts = ["slow"] * getattr(self.node_type, "slow", False)
+        borrows = self.type.startswith("onnx.") and self.probe and "Custom" in self.probe.operators
+        parts = ["slow"] * bool(getattr(self.node_type, "slow", False) or borrows)
         for name, attribute in self.node_type.attributes.items():
             value = self.node.attributes.get(name, attribute.default)
             if (

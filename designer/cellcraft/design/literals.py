@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cellcraft.design.document import Argument, Mode
-from cellcraft.design.held import Elements, Stored
+from cellcraft.design.held import Elements, InputSize, Stored
 from cellcraft.ops import initializers
 from cellcraft_kernel.errors import InvalidTypeError
 from cellcraft_kernel.graph import Dim, Symbolic, TensorDesc, product, symbol
@@ -38,6 +38,8 @@ def encode(value: Any) -> Any:
             return {"bytes": base64.b64encode(value).decode()}
         case Elements(dtype, shape, items, name):
             return {"elements": [name, dtype, encode(shape), encode(items)]}
+        case InputSize(start, stop, divisor):
+            return {"input size": [start, stop, divisor]}
         case Stored(name, shape, dtype, trainable, init):
             return {"stored": [name, dtype, encode(shape), trainable, encode(init)]}
         case Argument(name):
@@ -67,10 +69,14 @@ def decode(data: Any) -> Any:
             desc = TensorDesc(shape, dtype)
             return Elements.of(np.array(decode(items), desc.dtype).reshape(desc.sizes), name)
         case {"stored": [str(name), str(dtype), list(shape), bool(trainable), init]}:
-            desc, start = TensorDesc(shape, dtype), decode(init)
-            desc.check_size()
-            start = None if start is None else initializers.Initial().parse(start)
-            return Stored(name, desc.sizes, desc.dtype.name, trainable, start)
+            sizes, start = decode(shape), decode(init)
+            desc = TensorDesc((1 if isinstance(n, InputSize) else int(n) for n in sizes), dtype)
+            if not isinstance(start, Elements | None):
+                start = initializers.Initial().parse(start)
+                initializers.check_rank(start, desc.sizes)
+            return Stored(name, sizes, desc.dtype.name, trainable, start)
+        case {"input size": [int(start), int() | None as stop, int(divisor)]} if divisor > 0:
+            return InputSize(start, stop, divisor)
         case {"argument": str(name)}:
             return Argument(name)
         case {"initializer": [str(name), dict(arguments)]}:

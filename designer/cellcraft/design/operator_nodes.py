@@ -12,6 +12,9 @@ from cellcraft.design.operators import OperatorType, find_operator
 from cellcraft.design.probe import Probe, Slot, probe_operator
 from cellcraft.design.weights import tie_target
 from cellcraft_kernel.errors import InvalidValueError, UnsupportedError
+from cellcraft_kernel.graph import TensorDesc
+
+Inputs = Mapping[str, tuple[Signal | Fixed | None, ...]]
 
 
 def sources_of(info: NodeInfo) -> Mapping[str, tuple[Source, ...]]:
@@ -22,21 +25,32 @@ def sources_of(info: NodeInfo) -> Mapping[str, tuple[Source, ...]]:
     return {port: sources for port, sources in info.node.inputs.items() if port != CONTROL}
 
 
-def describe_operator(info: NodeInfo) -> None:
+def describe_operator(info: NodeInfo, inputs: Inputs) -> None:
     """Fill in `resolved` and `slots`. A node keeps its weights even if this raises."""
+    lead = inputs.get(info.ports[0].name, (None,))[0] if info.ports else None
+    first = lead.desc if isinstance(lead, Signal) else None
     try:
-        info.resolved = _resolve(info)
-        sources_of(info)
+        try:
+            info.resolved = _resolve(info)
+        finally:
+            slots = _slots(info, first)
+            info.slots = slots or {}
     except BaseException:
         info.resolved = None
         raise
-    finally:
-        info.slots = {
-            slot_name(port, position): Slot(held.desc, held.trainable, held.name, held.init)
-            for port, sources in sources_of(info).items()
-            for position, source in enumerate(sources)
-            if isinstance(source, Fixed) and isinstance(held := source.value, Stored)
-        }
+    if slots is None:
+        info.resolved = None
+
+
+def _slots(info: NodeInfo, first: TensorDesc | None) -> dict[str, Slot] | None:
+    slots = {}
+    for port, sources in sources_of(info).items():
+        for position, source in enumerate(sources):
+            if isinstance(source, Fixed) and isinstance(held := source.value, Stored):
+                if (desc := held.describe(first)) is None:
+                    return None
+                slots[slot_name(port, position)] = Slot(desc, held.trainable, held.name, held.init)
+    return slots
 
 
 def _resolve(info: NodeInfo) -> dict[str, Any]:
@@ -57,26 +71,29 @@ def _resolve(info: NodeInfo) -> dict[str, Any]:
     return values
 
 
-def try_operator(
-    info: NodeInfo, inputs: Mapping[str, tuple[Signal | Fixed | None, ...]]
-) -> Probe | None:
+def try_operator(info: NodeInfo, inputs: Inputs) -> Probe | None:
     """None while the shape of an input is unknown."""
+    if info.resolved is None:
+        return None
 
-    def described(source: object) -> Any:
+    def described(source: object, slot: str) -> Any:
         match source:
             case Signal():
                 return source.known or source.desc
-            case Fixed(Stored() as content):
-                return content.desc
+            case Fixed(Stored()):
+                return info.slots[slot].desc
             case Fixed(Elements() as content):
                 return content
         return source
 
     given = sources_of(info) if info.node.type == CONST else inputs
-    operands = {port: tuple(map(described, sources)) for port, sources in given.items()}
+    operands = {
+        port: tuple(described(source, slot_name(port, at)) for at, source in enumerate(sources))
+        for port, sources in given.items()
+    }
     if any(item is None for items in operands.values() for item in items):
         return None
-    assert isinstance(info.node_type, OperatorType) and info.resolved is not None
+    assert isinstance(info.node_type, OperatorType)
     return probe_operator(info.node_type, info.resolved, operands)
 
 

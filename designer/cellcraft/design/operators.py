@@ -18,7 +18,7 @@ import numpy as np
 from cellcraft.catalogue import Attribute, NodeType, Port, suggestion
 from cellcraft.catalogue.kinds import Flag, Integer, Kind, require
 from cellcraft.design.held import nested_tuples
-from cellcraft_kernel.errors import InvalidValueError, UnsupportedError
+from cellcraft_kernel.errors import InvalidValueError, ShapeError, UnsupportedError
 from cellcraft_kernel.graph import Value
 
 T = TypeVar("T")
@@ -26,6 +26,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 NAMESPACES = {
     "ge": ("cellcraft.ge.operators", "GE operators"),
+    "custom": (__name__, "Custom operators"),
     "onnx": ("cellcraft.formats.onnx.operators", "ONNX operators"),
 }
 """For each, the module that declares its types, imported at first use, and their family."""
@@ -93,6 +94,14 @@ class OperatorType(NodeType):
             f"has the attribute {name!r:.80}, which Cellcraft does not implement."
             f"{suggestion(name, self.attributes)}"
         )
+
+
+class MendableError(ShapeError):
+    """Setting one of the node's attributes or constants would help, and is offered as a fix."""
+
+    def __init__(self, message: str, name: str = "", value: Any = None) -> None:
+        super().__init__(message)
+        self.name, self.value = name, value
 
 
 class AnyLiteral(Kind):
@@ -210,9 +219,11 @@ def load_namespace(namespace: str) -> None:
 
 
 def find_operator(name: str) -> OperatorType | None:
-    if name not in OPERATOR_TYPES and is_operator(name):
-        load_namespace(name.partition(".")[0])
-    return OPERATOR_TYPES.get(name)
+    """A custom operator stands in for an unknown one of its name, in any namespace."""
+    if name in OPERATOR_TYPES or not is_operator(name):
+        return OPERATOR_TYPES.get(name)
+    load_namespace(name.partition(".")[0])
+    return OPERATOR_TYPES.get(name) or OPERATOR_TYPES.get(f"custom.{name.rpartition('.')[2]}")
 
 
 def call_operator(

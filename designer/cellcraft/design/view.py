@@ -221,6 +221,7 @@ class DesignView:
         types = [block_type(blocks, block) for block in reversed(own.values())]
         used = {
             "ge",
+            "custom",
             *(n.type.partition(".")[0] for b in blocks.values() for n in b.nodes.values()),
         }
         for namespace in used:

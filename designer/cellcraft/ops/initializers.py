@@ -134,6 +134,16 @@ class Uniform(BuiltIn):
         return _uniform(shape, random, self.scale)
 
 
+class Between(BuiltIn):
+    """Uniform values from `low` to `high`, as Caffe's uniform filler gives."""
+
+    low: float = 0.0
+    high: float = 1.0
+
+    def sample(self, shape: Sizes, random: Generator) -> Array:
+        return _uniform(shape, random, (self.high - self.low) / 2) + (self.high + self.low) / 2
+
+
 class Scaled(BuiltIn):
     """Values whose spread depends on the number of connections."""
 
@@ -233,6 +243,15 @@ class Initial(Kind):
         return {"type": "choice", "options": list(NAMED)}
 
 
+def check_rank(start: object, shape: Sizes) -> None:
+    least = getattr(NAMED[start] if isinstance(start, str) else start, "minimum_rank", 0)
+    if len(shape) < least:
+        raise ShapeError(
+            f"{start!r} fills weights of {least} or more axes, not one of shape {shape}. Choose "
+            "'zeros', 'normal' or 'uniform'."
+        )
+
+
 def prepare(start: Start, desc: TensorDesc) -> Callable[[], Array]:
     """Check that `start` suits `desc`, draw a seed now, and return what makes the values later."""
     desc.check_size()
@@ -248,11 +267,7 @@ def prepare(start: Start, desc: TensorDesc) -> Callable[[], Array]:
     if not isinstance(start, str | Initializer):
         return lambda: np.full(shape, start, dtype)
     method = NAMED[start] if isinstance(start, str) else start
-    if len(shape) < method.minimum_rank:
-        raise ShapeError(
-            f"{start!r} fills weights of {method.minimum_rank} or more axes, not one of shape "
-            f"{shape}. Choose 'zeros', 'normal' or 'uniform'."
-        )
+    check_rank(start, shape)
     key = next_key()
 
     def make() -> Array:

@@ -58,7 +58,15 @@ def release(draft: Draft, place: Place, port: str, position: int = 0) -> Link | 
         attributes["value"] = content.literal
     else:
         attributes["trainable"] = content.trainable
-        attributes |= {} if content.init is None else {"init": content.init}
+        if not all(isinstance(size, int) for size in content.shape):
+            if slot not in (latest := draft.pool.latest(place.id)):
+                raise ShapeError(f"{draft.label(place)} needs an input to size its {port} by.")
+            attributes["shape"] = latest[slot].shape
+        if isinstance(content.init, Elements):
+            attributes["value"] = Elements.of(
+                np.resize(content.init.array, attributes["shape"])
+            ).literal
+        attributes |= {} if isinstance(content.init, Elements | None) else {"init": content.init}
         for prefix in draft.instances_of(block):
             old, new = f"{prefix}{node.id}:{slot}", f"{prefix}{id}:{SLOT}"
             if (parameter := draft.pool.latest(prefix + node.id).get(slot)) is not None:
