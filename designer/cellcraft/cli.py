@@ -9,11 +9,15 @@ from typing import Annotated
 
 import typer
 
+from cellcraft.file_commands import file_commands
+
 FIRST_NOTEBOOK = "01-first-network.ipynb"
 
 app = typer.Typer(
     help="Design neural networks in a notebook.", add_completion=False, no_args_is_help=True
 )
+
+app.add_typer(file_commands)
 
 
 def bundled_notebooks() -> Path:

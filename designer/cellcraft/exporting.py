@@ -2,30 +2,35 @@
 
 from __future__ import annotations
 
-import importlib.util
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import os
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
+from tqdm.auto import tqdm
 
-from cellcraft.codegen import generate
+from cellcraft.checking import Verdict, check
+from cellcraft.checkpoints import load_checkpoint, save_checkpoint
+from cellcraft.codegen import TARGETS, generate
 from cellcraft.design.editor import DesignEditor
+from cellcraft.design.problems import Problem
 from cellcraft.model import Model
 from cellcraft.nn.recording import record
 from cellcraft.render import picture
-from cellcraft_kernel.devices.reference import ReferencePlan
 from cellcraft_kernel.errors import CellcraftError, FileError, InvalidValueError
 from cellcraft_kernel.files import write_atomically
-from cellcraft_kernel.graph import Array, Graph, TensorDesc, specialise, substitute
-from cellcraft_kernel.graph.dims import symbols_in
+from cellcraft_kernel.graph import Graph, Origin
+from cellcraft_kernel.runtime.encryption import encrypt
 
-BATCH_SIZES = (1, 3)
-OTHER_SIZES = 32
-"""What a symbolic size that is not on the first axis is, during the check."""
+MODEL_FILES = ("onnx", "mindir", "cellcraft")
+WEIGHT_FILES = ("ckpt", "safetensors")
+PROGRESS_AFTER = 1.0
+"""Seconds of writing, after which a bar appears."""
+PIECE_BYTES = 2**24
 
-Runner = Callable[[Mapping[str, Array]], Sequence[Any]]
+Files = Mapping[str, Sequence[bytes | memoryview]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,38 +42,61 @@ class ExportReport:
     unchecked_because: str | None = None
 
     def __repr__(self) -> str:
-        written = f"Wrote {' and '.join(file.name for file in self.files)}."
+        parts = [f"Wrote {' and '.join(file.name for file in self.files)}."]
         if self.checked_with:
-            return (
-                f"{written} Run in {self.checked_with}, it differs from the design by at most "
+            verb = "Read back" if self.files[0].suffix[1:] in WEIGHT_FILES else "Run"
+            parts.append(
+                f"{verb} in {self.checked_with}, it differs from the design by at most "
                 f"{self.largest_difference:.1e}."
             )
-        return (
-            f"{written} Not checked: {self.unchecked_because}"
-            if self.unchecked_because
-            else written
+        if self.unchecked_because:
+            parts += ["But" if self.checked_with else "Not checked:", self.unchecked_because]
+        return " ".join(parts)
+
+
+class Options(NamedTuple):
+    target: str | None = None
+    training: bool = False
+    key: bytes | None = None
+    encryption: str = "AES-GCM"
+    inputs: Mapping[str, Any] | None = None
+    external_data: bool | None = None
+
+
+_ONLY_FOR = {
+    "target": ("py",),
+    "training": ("py",),
+    "key": ("mindir", "cellcraft", *WEIGHT_FILES),
+    "inputs": MODEL_FILES,
+    "external_data": ("onnx",),
+}
+
+
+def export(design: DesignEditor, path: Path, options: Options) -> ExportReport:
+    suffix, known = path.suffix.lower().lstrip("."), ("py", *MODEL_FILES, *WEIGHT_FILES)
+    if suffix == "ms":
+        raise InvalidValueError(
+            "Cellcraft reads .ms files and does not write them. Export a .onnx file, and give that "
+            "to MindSpore Lite's converter."
         )
-
-
-def export(design: DesignEditor, path: Path, target: str | None, training: bool) -> ExportReport:
-    suffix = path.suffix.lower().lstrip(".")
-    if suffix == "py":
-        return _code(design, path, target or "cellcraft", training)
-    if target is not None or training:
-        raise InvalidValueError(f"target and training are for a .py file, and not for {path.name}.")
+    if suffix not in (*known, *picture.FORMATS):
+        listed = ", ".join(f".{name}" for name in (*known, *picture.FORMATS))
+        raise InvalidValueError(
+            f"The suffix says what to export: {listed}. {path.name} has none of them."
+        )
+    for name, suffixes in _ONLY_FOR.items():
+        if getattr(options, name) is not getattr(Options(), name) and suffix not in suffixes:
+            kinds = " or ".join(f".{each}" for each in suffixes)
+            raise InvalidValueError(f"{name} is for a {kinds} file, and not for {path.name}.")
     if suffix in picture.FORMATS:
         write_atomically(path, picture.picture(design, suffix))
         return ExportReport((path,))
-    if suffix not in _MODEL_FILES:
-        known = ", ".join(f".{name}" for name in ("py", *_MODEL_FILES, *picture.FORMATS))
-        raise InvalidValueError(
-            f"The suffix says what to export: {known}. {path.name} has none of them."
-        )
-    with design.lock:
-        graph = record(design.cell, design.inputs, training=False)
-        graph.outputs = dict(zip(design.outputs, graph.outputs.values(), strict=True))
-        content, checker, load = _MODEL_FILES[suffix](design, graph)
-    return _checked(path, content, graph, checker, load)
+    if suffix == "py":
+        return _code(design, path, options.target or "cellcraft", options.training)
+    try:
+        return _checked(design, path, suffix, options)
+    except OSError as error:
+        raise FileError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def _code(design: DesignEditor, path: Path, target: str, training: bool) -> ExportReport:
@@ -79,107 +107,92 @@ def _code(design: DesignEditor, path: Path, target: str, training: bool) -> Expo
     return ExportReport((path, weights), unchecked_because="exported code is not run.")
 
 
-def _onnx(design: DesignEditor, graph: Graph) -> tuple[bytes, str, Callable[[], Runner]]:
-    from cellcraft.formats.onnx_writer import to_onnx
-
-    content = to_onnx(graph, design.name).SerializeToString()
-
-    def in_onnxruntime() -> Runner:
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
-        session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-        return lambda inputs: session.run(None, dict(inputs))
-
-    def in_onnx() -> Runner:
-        from onnx.reference import ReferenceEvaluator
-
-        evaluator = ReferenceEvaluator(content)
-        return lambda inputs: list(evaluator.run(None, dict(inputs)))
-
-    if importlib.util.find_spec("onnxruntime"):
-        return content, "onnxruntime", in_onnxruntime
-    return content, "onnx's reference evaluator", in_onnx
+def _checked(design: DesignEditor, path: Path, suffix: str, options: Options) -> ExportReport:
+    """The files are made and checked in a folder of their own, and only then moved into place."""
+    target = path.resolve()
+    with design.lock:  # Training may go on meanwhile, so all is done on a copy.
+        design = _snapshot(design)
+    with tempfile.TemporaryDirectory(prefix=".export-", dir=target.parent) as folder:
+        draft = Path(folder) / f"{path.stem}.{suffix}"
+        if suffix in WEIGHT_FILES:
+            names, verdict = [draft.name], _weights(design, draft, options)
+        else:
+            files = _model_files(design, draft.name, suffix, options)
+            _write(files, Path(folder))
+            names, verdict = list(files), check(design, draft, options.key, options.inputs)
+        for name in names[:-1]:
+            (draft.parent / name).replace(target.with_name(name))
+        draft.replace(target)
+    return ExportReport((path, *map(path.with_name, names[:-1])), *verdict)
 
 
-def _model(design: DesignEditor, graph: Graph) -> tuple[bytes, str, Callable[[], Runner]]:
-    content = Model(design).save()
-
-    def load() -> Runner:
-        model = Model.load(content)
-
-        def run(inputs: Mapping[str, Array]) -> Sequence[Any]:
-            result = model.predict(*inputs.values())
-            return result if isinstance(result, tuple | list) else [result]
-
-        return run
-
-    return content, "Cellcraft", load
+def _snapshot(design: DesignEditor) -> DesignEditor:
+    arrays = {name: parameter.value.array for name, parameter in design.parameters.items()}
+    return DesignEditor.from_json(design.to_json(), arrays)
 
 
-_MODEL_FILES = {"onnx": _onnx, "cellcraft": _model}
+def _weights(design: DesignEditor, path: Path, options: Options) -> Verdict:
+    save_checkpoint(design, path, enc_key=options.key, enc_mode=options.encryption)
+    found = load_checkpoint(path, dec_key=options.key)
+    for name, parameter in design.parameters.items():
+        if found[name].value.array.tobytes() != parameter.value.array.tobytes():
+            raise FileError(f"{path.name} was not written: read back, its {name} differs.")
+    return Verdict("Cellcraft", 0.0)
 
 
-def _checked(
-    path: Path, content: bytes, graph: Graph, checker: str, load: Callable[[], Runner]
-) -> ExportReport:
-    try:
-        cases = [(inputs, _expected(graph, inputs)) for inputs in _sample_inputs(graph)]
-    except CellcraftError as error:
-        write_atomically(path, content)
-        return ExportReport((path,), unchecked_because=f"random inputs do not suit it. {error}")
-    try:
-        run = load()
-        results = [run(inputs) for inputs, _ in cases]
-    except Exception as error:  # Other runtimes have exception classes of their own.
-        write_atomically(path, content)
-        return ExportReport((path,), unchecked_because=f"{checker} cannot run it. {error}")
-    largest = 0.0
-    for (_, expected), result in zip(cases, results, strict=True):
-        for name, want, got in zip(graph.outputs, expected, result, strict=True):
-            difference, allowed = _compare(np.asarray(got), want)
-            if difference > allowed:
-                raise FileError(
-                    f"{path.name} was not written: run in {checker}, its output {name} differs "
-                    f"from the design's by {difference:.2g}."
-                )
-            largest = max(largest, difference)
-    write_atomically(path, content)
-    return ExportReport((path,), checker, largest)
+def _graph(design: DesignEditor) -> Graph:
+    return record(design.cell, design.inputs, training=False)
 
 
-def _sample_inputs(graph: Graph) -> Iterator[dict[str, Array]]:
-    random = np.random.default_rng(0)
-    shapes = tuple(value.shape for value in graph.inputs.values())
-    leading = symbols_in(tuple(shape[:1] for shape in shapes))
-    for batch in BATCH_SIZES if leading else BATCH_SIZES[:1]:
-        sizes = dict.fromkeys(symbols_in(shapes), OTHER_SIZES) | dict.fromkeys(leading, batch)
-        yield {
-            name: np.asarray(
-                random.standard_normal(shape)
-                if value.dtype.kind == "f"
-                else random.integers(2, size=shape),
-                value.dtype,
-            )
-            for (name, value), shape in zip(
-                graph.inputs.items(), substitute(shapes, sizes), strict=True
-            )
+def _model_files(design: DesignEditor, name: str, suffix: str, options: Options) -> Files:
+    if suffix == "onnx":
+        from cellcraft.formats.onnx.writer import OnnxFile
+
+        return OnnxFile(design).files(name, options.external_data)
+    if suffix == "mindir":
+        from cellcraft.formats.mindir.writer import to_mindir
+
+        content = to_mindir(_graph(design))
+    else:
+        content = Model(design).save()
+    key = options.key
+    return {name: [content if key is None else encrypt(content, key, options.encryption)]}
+
+
+def _write(files: Files, folder: Path) -> None:
+    total = sum(len(piece) for pieces in files.values() for piece in pieces)
+    with tqdm(desc="Saving", total=total, unit="B", unit_scale=True, delay=PROGRESS_AFTER) as bar:
+        for name, pieces in files.items():
+            with (folder / name).open("wb") as file:
+                for piece in map(memoryview, pieces):
+                    for start in range(0, len(piece), PIECE_BYTES):
+                        bar.update(file.write(piece[start : start + PIECE_BYTES]))
+                file.flush()
+                os.fsync(file.fileno())
+
+
+def obstacles(design: DesignEditor) -> dict[str, Problem | None]:
+    """For each code target and each suffix of a model file, what keeps the design from going."""
+    from cellcraft.formats.mindir.writer import writable
+    from cellcraft.formats.onnx.writer import OnnxFile
+
+    def rehearse(attempt: Callable[[], object]) -> Problem | None:
+        try:
+            attempt()
+        except CellcraftError as error:
+            if not isinstance(error.origin, Origin):
+                faults = (p for p in design.problems if p.message in str(error))
+                return next(faults, Problem("", str(error)))
+            address = error.origin.address
+            node_id = next((info.id for info in design.nodes if info.address == address), "")
+            return Problem(address, str(error), node_id=node_id)
+        return None
+
+    with design.lock:
+        attempts: dict[str, Callable[[], object]] = {
+            **{name: lambda name=name: generate(design, name, False) for name in TARGETS},  # type: ignore[misc]
+            ".onnx": lambda: OnnxFile(design),
+            ".mindir": lambda: writable(_graph(design)),
+            ".cellcraft": lambda: _graph(design),
         }
-
-
-def _expected(graph: Graph, inputs: Mapping[str, Array]) -> list[Array]:
-    concrete = specialise(graph, [TensorDesc(a.shape, a.dtype) for a in inputs.values()])
-    concrete.updates = {}
-    return ReferencePlan(concrete).run(list(inputs.values()))
-
-
-def _compare(got: Array, want: Array) -> tuple[float, float]:
-    """The largest difference, and how large rounding may make it."""
-    finite = np.isfinite(want)
-    if got.shape != want.shape or not np.array_equal(np.isfinite(got), finite):
-        return np.inf, 0.0
-    wanted = want[finite].astype(np.float64)
-    difference = np.abs(got[finite] - wanted).max(initial=0)
-    precision = 5e-2 if want.dtype == np.float16 else 1e-3
-    return float(difference), precision * float(np.abs(wanted).max(initial=1))
+        return {name: rehearse(attempt) for name, attempt in attempts.items()}

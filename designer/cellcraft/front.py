@@ -146,16 +146,35 @@ class Design(DesignEditor):
         return generate(self, target, training=False).name_map()
 
     def export(
-        self, path: PathLike, target: str | None = None, training: bool = False
+        self,
+        path: PathLike,
+        target: str | None = None,
+        training: bool = False,
+        *,
+        key: bytes | None = None,
+        encryption: str = "AES-GCM",
+        inputs: Mapping[str, Any] | None = None,
+        external_data: bool | None = None,
     ) -> ExportReport:
         """Write a file of the kind that the suffix names, and report what was checked.
 
-        `.py` is code for `target` with its weights beside it, `.onnx` and `.cellcraft` are model
-        files, and `.svg`, `.png`, `.pdf` and `.dot` are pictures.
+        `.py` is code for `target` with its weights beside it. `.onnx`, `.mindir` and `.cellcraft`
+        are model files, which are run beside the design on seeded inputs, or on `inputs`. `.ckpt`
+        and `.safetensors` hold the weights, and `.svg`, `.png`, `.pdf` and `.dot` are pictures.
         """
-        from cellcraft.exporting import export
+        from cellcraft.exporting import Options, export
 
-        return export(self, Path(path), target, training)
+        options = Options(target, training, key, encryption, inputs, external_data)
+        return export(self, Path(path), options)
+
+    def export_problems(self) -> dict[str, Problem | None]:
+        """What stands in the way, if anything, of each code target and each kind of model file.
+
+        The keys are the targets, such as "torch", and the suffixes, such as ".mindir".
+        """
+        from cellcraft.exporting import obstacles
+
+        return obstacles(self)
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         bundle = {"text/plain": repr(self)}

@@ -38,7 +38,7 @@ def test_every_template_beats_the_constant_predictor(name):
 def test_onnxruntime_agrees_at_any_batch_size(name, tmp_path):
     design = designs.randomise(designs.small(name))
     report = design.export(tmp_path / "net.onnx")
-    assert report.checked_with == "onnxruntime"
+    assert report.checked_with == "Cellcraft and onnxruntime"
     session = onnxruntime.InferenceSession(tmp_path / "net.onnx")
     for batch in (1, 7):
         (x,) = designs.examples(design, batch)
@@ -56,9 +56,9 @@ def test_a_model_file_opens_as_its_design(tmp_path):
 
 
 def test_an_export_that_differs_leaves_the_earlier_file(tmp_path, monkeypatch):
-    from cellcraft.formats import onnx_writer
+    from cellcraft.formats.onnx import spelling
 
-    monkeypatch.setitem(onnx_writer._ALWAYS, "Gemm", {"alpha": 2.0})
+    monkeypatch.setitem(spelling._ALWAYS, "Gemm", {"alpha": 2.0})
     (tmp_path / "net.onnx").write_bytes(b"earlier")
     with pytest.raises(cc.CellcraftError, match=r"was not written.*differs"):
         designs.small("mlp").export(tmp_path / "net.onnx")

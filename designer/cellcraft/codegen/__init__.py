@@ -1,6 +1,7 @@
 """Python code from a design, for Cellcraft, MindSpore or PyTorch."""
 
 from cellcraft.codegen.cells_target import CellcraftTarget, MindSporeTarget
+from cellcraft.codegen.lifting import as_cells
 from cellcraft.codegen.program import Program
 from cellcraft.codegen.target import Target
 from cellcraft.codegen.torch_target import TorchTarget
@@ -20,4 +21,15 @@ def generate(design: DesignEditor, target: str, training: bool, stem: str = "net
         known = ", ".join(map(repr, TARGETS))
         raise InvalidValueError(f"Code is written for {known}, not for {target!r:.80}.")
     with design.lock:
-        return Program(design, TARGETS[target], training, stem)
+        if not any(info.is_operator or info.is_scope for info in design.nodes):
+            return Program(design, TARGETS[target], training, stem)
+        lifted, origins = as_cells(design)
+        lifted.configure(**design.settings)
+        program = Program(lifted, TARGETS[target], training, stem)
+        ids = {info.address: info.id for info in design.nodes}
+        program.listing.lines = {
+            ids[address]: program.listing.lines.get(lifted.node(member).id, [])
+            for member, address in origins.items()
+            if address in ids
+        }
+        return program

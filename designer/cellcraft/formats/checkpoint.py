@@ -1,26 +1,19 @@
 """MindSpore's `.ckpt`: one protobuf message of named tensors, and perhaps a CRC after it."""
 
-import functools
 import zlib
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from cellcraft.formats.protobufs import message_class
 from cellcraft_kernel.errors import FileError, InvalidTypeError, LimitError
 from cellcraft_kernel.graph import Array
 
 SCHEMA = """
-name: "cellcraft_checkpoint.proto" package: "cellcraft_checkpoint"
-message_type { name: "Checkpoint"
-  field { number: 1 name: "value" label: LABEL_REPEATED type_name: "Value" } }
-message_type { name: "Value"
-  field { number: 1 name: "tag" label: LABEL_OPTIONAL type: TYPE_BYTES }
-  field { number: 2 name: "tensor" label: LABEL_OPTIONAL type_name: "Tensor" } }
-message_type { name: "Tensor"
-  field { number: 1 name: "dims" label: LABEL_REPEATED type: TYPE_INT64 }
-  field { number: 2 name: "tensor_type" label: LABEL_OPTIONAL type: TYPE_BYTES }
-  field { number: 3 name: "tensor_content" label: LABEL_OPTIONAL type: TYPE_BYTES } }
+Checkpoint: value* Value 1;
+Value: tag bytes 1, tensor Tensor 2;
+Tensor: dims* int64 1, tensor_type bytes 2, tensor_content bytes 3
 """
 TYPE_NAMES = {
     np.dtype(code).name: np.dtype(code).name.title().replace("Uint", "UInt")
@@ -34,7 +27,7 @@ MAX_BYTES = 2**31 - 2**20
 def write_ckpt(arrays: Mapping[str, Array | str], crc: bool = False) -> bytes:
     if sum(np.asarray(array).nbytes for array in arrays.values()) > MAX_BYTES:
         raise LimitError("A .ckpt file holds up to 2 GB. Save these weights as .safetensors.")
-    checkpoint = _message_class()()
+    checkpoint = message_class(SCHEMA, "Checkpoint")()
     for name, array in arrays.items():
         tensor = checkpoint.value.add(tag=name.encode()).tensor
         if isinstance(array, str):
@@ -60,7 +53,7 @@ def read_ckpt(content: bytes, name: str = "The file") -> dict[str, Any]:
     try:
         # A large tensor comes in pieces under one tag.
         pieces: dict[str, list[Any]] = {}
-        for value in _message_class().FromString(content).value:
+        for value in message_class(SCHEMA, "Checkpoint").FromString(content).value:
             pieces.setdefault(value.tag.decode(), []).append(value.tensor)
         if not pieces:
             raise ValueError("it holds no tensors")
@@ -85,13 +78,3 @@ def _joined(tag: str, pieces: list[Any]) -> Array | str:
     if min(dims, default=0) < 0:
         raise ValueError(f"{tag!r:.60} has a negative size")
     return values.reshape(() if dims == [0] and values.size == 1 else dims)
-
-
-@functools.cache
-def _message_class() -> Any:
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
-
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(text_format.Parse(SCHEMA, descriptor_pb2.FileDescriptorProto()))
-    descriptor = pool.FindMessageTypeByName("cellcraft_checkpoint.Checkpoint")
-    return message_factory.GetMessageClass(descriptor)

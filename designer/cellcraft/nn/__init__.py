@@ -12,6 +12,7 @@ from cellcraft.nn.containers import CellList, SequentialCell
 from cellcraft.nn.convolution import Conv1d, Conv2d, Conv2dTranspose
 from cellcraft.nn.dense import Dense, Embedding
 from cellcraft.nn.dropout import Dropout, Dropout2d
+from cellcraft.nn.graph_cell import GraphCell
 from cellcraft.nn.normalization import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm
 from cellcraft.nn.pooling import AdaptiveAvgPool2d, AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d
 from cellcraft.nn.recurrent import GRU, LSTM
@@ -41,7 +42,7 @@ __all__ = [
     "AdamWeightDecay", "AdaptiveAvgPool2d", "AvgPool1d", "AvgPool2d", "BCELoss",
     "BCEWithLogitsLoss", "BatchNorm1d", "BatchNorm2d", "Cell", "CellList", "Conv1d", "Conv2d",
     "Conv2dTranspose", "CosineDecayLR", "CrossEntropyLoss", "Dense", "Dropout", "Dropout2d",
-    "Embedding", "ExponentialDecayLR", "Flatten", "GroupNorm", "HSigmoid", "HSwish", "HuberLoss",
+    "Embedding", "ExponentialDecayLR", "Flatten", "GraphCell", "GroupNorm", "HSigmoid", "HSwish", "HuberLoss",
     "Identity", "InverseDecayLR", "KLDivLoss", "L1Loss", "LayerNorm", "LeakyReLU",
     "LearningRateSchedule", "LogSoftmax", "Loss", "LossBase", "MAELoss", "MSELoss", "MaxPool1d",
     "MaxPool2d", "Metric", "Momentum", "MultiheadAttention", "NLLLoss", "NaturalExpDecayLR",

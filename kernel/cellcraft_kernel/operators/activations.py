@@ -250,7 +250,10 @@ class SoftmaxGrad(Binary):
 class LogSoftmax(AlongAxis):
     def compute(self, x: Array) -> Array:
         shifted = self.shifted(x)
-        return np.asarray(shifted - np.log(np.exp(shifted).sum(self.axis, keepdims=True)))
+        # The peak's own 1 is left out of the sum, where it would swallow small shares.
+        others = np.where(shifted == 0, 0, np.exp(shifted)).sum(self.axis, keepdims=True)
+        ties = (shifted == 0).sum(self.axis, x.dtype, keepdims=True) - 1
+        return np.asarray(shifted - np.log1p(others + ties))
 
     def gradient(self, node: Node, dy: Value) -> list[Value]:
         total = ReduceSum((resolve_axis(self.axis, dy.shape),))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cellcraft_kernel.errors import InvalidValueError, UnsupportedError
+from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import Array, Node, Operator, TensorDesc, Value
 from cellcraft_kernel.operators.broadcasting import full_like
 from cellcraft_kernel.operators.indexing import GatherElements, GatherND, check_range, coordinates
@@ -26,7 +26,7 @@ class Scattering(Operator, abstract=True):
 
     def infer(self, x: TensorDesc, indices: TensorDesc, updates: TensorDesc) -> TensorDesc:
         if self.reduction not in ("none", *COMBINATIONS):
-            raise InvalidValueError(f"has no reduction {self.reduction!r}.")
+            raise UnsupportedError(f"has no reduction {self.reduction!r}.")
         check_same_dtype(x, updates)
         check_shape("the updates", updates, self.picker.infer(x, indices).shape)
         return x

@@ -1,0 +1,132 @@
+"""Running a design in NumPy on seeded inputs, node by node, to set it beside something else."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cellcraft.design.editor import DesignEditor
+from cellcraft.nn.cell import in_mode
+from cellcraft.nn.recording import flatten_outputs, record
+from cellcraft.ops.tensor import Tensor, to_array
+from cellcraft_kernel.errors import CellcraftError, InvalidValueError, TraceError
+from cellcraft_kernel.graph import (
+    Array,
+    Builder,
+    Origin,
+    TensorDesc,
+    Value,
+    constant,
+    replay,
+    substitute,
+)
+from cellcraft_kernel.graph.dims import symbols_in
+
+BATCH_SIZES = (1, 3)
+OTHER_SIZES = (32, 224)
+"""What a symbolic size that is not on the first axis is: the first of these that will do."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    inputs: dict[str, Array]
+    outputs: dict[str, Array]
+    steps: list[tuple[Origin, Array]]
+    """What each node handed on to others, in order."""
+    everything: list[Array]
+    rounds: bool
+    """Whether it rounds on the way, where the least difference can become a whole step."""
+    is_random: bool
+
+
+def run(design: DesignEditor, inputs: Mapping[str, Array]) -> Trial:
+    cell, values = design.cell, [constant(array) for array in inputs.values()]
+    try:
+        graph = record(cell, {n: v.desc for n, v in zip(inputs, values, strict=True)}, False)
+        graph.updates = {}
+        with Builder(execute=True) as tape:
+            results = list(replay(graph, values).values())
+        is_random = any(graph.clock in node.inputs for node in graph.nodes)
+    except TraceError:
+        with in_mode(False), Builder(execute=True) as tape:
+            results = [each.value for each in flatten_outputs(cell(*map(Tensor.wrap, values)))]
+        is_random = any(info.type.startswith("onnx.Random") for info in design.nodes)
+    nodes, users = tape.graph.nodes, tape.graph.users()
+
+    def is_handed_on(value: Value, origin: Origin) -> bool:
+        return value in results or any(user.origin != origin for user in users.get(value, ()))
+
+    return Trial(
+        dict(inputs),
+        {name: value.array for name, value in zip(design.outputs, results, strict=True)},
+        [
+            (node.origin, value.array)
+            for node in nodes
+            for value in node.outputs
+            if node.origin and is_handed_on(value, node.origin)
+        ],
+        [value.array for node in nodes for value in node.outputs],
+        any(node.operator.name == "Round" for node in nodes),
+        is_random,
+    )
+
+
+def trials(design: DesignEditor, given: Mapping[str, Any] | None = None) -> list[Trial]:
+    """Runs on the `given` inputs, or on seeded ones at each of the batch sizes that it can take."""
+    design.require_runnable()
+    descs = design.inputs
+    if given is not None:
+        if not isinstance(given, Mapping) or given.keys() != descs.keys():
+            raise InvalidValueError(f"inputs must be a dict of an array for each of {list(descs)}.")
+        return [run(design, {n: to_array(given[n]).astype(d.dtype) for n, d in descs.items()})]
+    for size in OTHER_SIZES[:-1]:
+        try:
+            return [run(design, inputs) for inputs in _seeded(descs, size)]
+        except CellcraftError:
+            continue
+    return [run(design, inputs) for inputs in _seeded(descs, OTHER_SIZES[-1])]
+
+
+def _seeded(descs: Mapping[str, TensorDesc], other_size: int) -> Iterator[dict[str, Array]]:
+    random = np.random.default_rng(0)
+    shapes = tuple(desc.shape for desc in descs.values())
+    leading = symbols_in(tuple(shape[:1] for shape in shapes))
+    for batch in BATCH_SIZES if leading else BATCH_SIZES[:1]:
+        sizes = dict.fromkeys(symbols_in(shapes), other_size) | dict.fromkeys(leading, batch)
+        inputs = {}
+        for name, desc in descs.items():
+            shape = substitute(desc.shape, sizes)
+            TensorDesc(shape, np.float64).check_size()
+            is_float = desc.dtype.kind == "f"
+            drawn = random.standard_normal(shape) if is_float else random.integers(2, size=shape)
+            inputs[name] = np.asarray(drawn, desc.dtype)
+        yield inputs
+
+
+def difference(got: Array, want: Array) -> float:
+    finite = np.isfinite(want)
+    if got.shape != want.shape or not np.array_equal(got[~finite], want[~finite], equal_nan=True):
+        return np.inf
+    gaps = np.abs(got[finite].astype(np.float64) - want[finite].astype(np.float64))
+    return float(np.nan_to_num(gaps, nan=np.inf).max(initial=0))
+
+
+def allowance(want: Array, rounds: bool = False) -> float:
+    """How large a difference may be that comes only of rounding."""
+    precision = 5e-2 if rounds or want.dtype == np.float16 else 1e-3
+    if want.dtype.kind != "f" and not rounds:
+        return 0
+    return precision * float(np.abs(want[np.isfinite(want)].astype(np.float64)).max(initial=1))
+
+
+def first_without_equal(trial: Trial, tensors: Iterable[Array]) -> Origin | None:
+    """The first node whose result is nowhere among another run's tensors, whatever their names."""
+    by_shape: dict[tuple[int, ...], list[Array]] = {}
+    for tensor in tensors:
+        by_shape.setdefault(tensor.shape, []).append(tensor)
+    for origin, want in trial.steps:
+        allowed, candidates = allowance(want, trial.rounds), by_shape.get(want.shape, [])
+        if want.dtype.kind == "f" and not any(difference(c, want) <= allowed for c in candidates):
+            return origin
+    return None

@@ -1,0 +1,151 @@
+"""Comparing two designs: their nodes, attributes, wires and weights, and what they compute."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cellcraft import comparing
+from cellcraft.design.document import Fixed
+from cellcraft.design.editor import DesignEditor
+from cellcraft.design.held import Stored
+from cellcraft.design.instances import NodeInfo
+from cellcraft.front import Design
+from cellcraft_kernel.errors import CellcraftError
+
+MAX_LINES = 60
+
+
+class Change(NamedTuple):
+    kind: str
+    """One of "node", "attribute", "wire", "weight" and "output"."""
+    name: str
+    """The node's address, or the name of the weight or the output."""
+    message: str
+
+
+@dataclass(frozen=True, repr=False)
+class Difference:
+    """True if the designs differ."""
+
+    changes: list[Change]
+    first_differing_node: str | None = None
+    """The first node of `a` whose result `b` does not have, if their outputs differ."""
+    largest_difference: float | None = None
+    """Between their outputs, on seeded inputs."""
+    not_run_because: str | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.changes)
+
+    def __repr__(self) -> str:
+        lines = [change.message for change in self.changes]
+        if len(lines) > MAX_LINES:
+            lines[MAX_LINES - 1 : -1] = [f"… and {len(lines) - MAX_LINES} more, in .changes."]
+        if self.first_differing_node is not None:
+            lines.append(f"The first node whose result differs is {self.first_differing_node}.")
+        elif self.not_run_because:
+            lines.append(f"Their outputs were not compared: {self.not_run_because}")
+        elif not any(change.kind == "output" for change in self.changes):
+            lines.append(f"Their outputs agree to {self.largest_difference:.1e}.")
+        return "\n".join(lines if self else ["They have the same nodes and weights.", *lines])
+
+
+def diff(a: Design | str | os.PathLike[str], b: Design | str | os.PathLike[str]) -> Difference:
+    """What changed from `a` to `b`, each a Design or a file that opens as one."""
+    old, new = (each if isinstance(each, DesignEditor) else Design.open(each) for each in (a, b))
+    changes = [*_node_changes(old, new), *_weight_changes(old, new)]
+    try:
+        old_trial, new_trial = _trials(old, new)
+    except CellcraftError as error:
+        return Difference(changes, not_run_because=str(error))
+    largest, first = 0.0, None
+    for (name, want), got in zip(
+        old_trial.outputs.items(), new_trial.outputs.values(), strict=False
+    ):
+        gap = comparing.difference(got, want)
+        largest = max(largest, gap)
+        if gap > comparing.allowance(want, old_trial.rounds):
+            how = f"by up to {gap:.3g}" if got.shape == want.shape else "in shape"
+            changes.append(Change("output", name, f"The output {name} differs {how}."))
+            first = first or comparing.first_without_equal(old_trial, new_trial.everything)
+    return Difference(changes, first.address if first else None, largest)
+
+
+def _trials(old: DesignEditor, new: DesignEditor) -> tuple[comparing.Trial, comparing.Trial]:
+    first = comparing.trials(old)[0]
+    new.require_runnable()
+    if len(new.inputs) != len(first.inputs):
+        raise CellcraftError("they take different numbers of inputs.")
+    is_by_name = new.inputs.keys() == first.inputs.keys()
+    inputs = (
+        first.inputs if is_by_name else dict(zip(new.inputs, first.inputs.values(), strict=True))
+    )
+    second = comparing.trials(new, inputs)[0]
+    if first.is_random or second.is_random:
+        raise CellcraftError("their results are random.")
+    return first, second
+
+
+def _by_address(design: DesignEditor) -> dict[tuple[str, bool], NodeInfo]:
+    """An imported graph's output may have the name of one of its nodes."""
+    return {(info.address, info.kind in ("input", "output")): info for info in design.nodes}
+
+
+def _settings(info: NodeInfo) -> dict[str, Any]:
+    given = info.attributes | (info.resolved or {})
+    held = {port: sources for port, sources in info.node.inputs.items() if port in given}
+    return {name: value for name, value in given.items() if name not in held}
+
+
+def _sources(info: NodeInfo) -> dict[str, str]:
+    def words(source: Any) -> str:
+        if isinstance(source, Fixed):
+            return source.value.name if isinstance(source.value, Stored) else str(source.value)
+        return (
+            "nothing"
+            if source is None
+            else source.source.address + f":{source.output}" * bool(source.output)
+        )
+
+    return {port: ", ".join(map(words, sources)) for port, sources in info.inputs.items()}
+
+
+def _node_changes(old: DesignEditor, new: DesignEditor) -> Iterator[Change]:
+    before, after = _by_address(old), _by_address(new)
+    for key in before | after:
+        a, b, address = before.get(key), after.get(key), key[0]
+        if a is None or b is None:
+            yield Change("node", address, f"{a or b} was {'removed' if a else 'added'}.")
+        elif a.type != b.type:
+            yield Change("node", address, f"{a} became a {b.type}.")
+        else:
+            for kind, read, shown in (("attribute", _settings, repr), ("wire", _sources, str)):
+                was, now = read(a), read(b)
+                for name in was | now:
+                    values = [
+                        shown(each[name]) if name in each else "not set" for each in (was, now)
+                    ]
+                    if values[0] != values[1]:
+                        text = f"{a}: {name} was {values[0]:.80} and is {values[1]:.80}."
+                        yield Change(kind, address, text)
+            if a.frozen != b.frozen and not a.children:
+                yield Change("attribute", address, f"{a} was {'frozen' if b.frozen else 'thawed'}.")
+
+
+def _weight_changes(old: DesignEditor, new: DesignEditor) -> Iterator[Change]:
+    before, after = old.parameters, new.parameters
+    for name in before | after:
+        if name not in before or name not in after:
+            how = "was removed" if name in before else "was added"
+        elif (a := before[name].value).desc != (b := after[name].value).desc:
+            how = f"was {a.desc} and is {b.desc}"
+        elif not np.array_equal(a.array, b.array, equal_nan=True):
+            how = f"differs by up to {comparing.difference(b.array, a.array):.3g}"
+        else:
+            continue
+        yield Change("weight", name, f"The weight {name} {how}.")

@@ -1,0 +1,1 @@
+"""MindSpore's `.mindir`: a graph of primitives with its weights, in one protobuf message."""

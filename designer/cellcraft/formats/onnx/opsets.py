@@ -1,0 +1,140 @@
+"""How operators changed between opsets.
+
+A design holds each operator that has a rule in its newest form, so that one rule serves all opsets.
+`modern` brings a node into that form, and `aged` takes it back to the opset that is being written.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cellcraft.formats.onnx.messages import Call, schema_of
+from cellcraft_kernel.errors import UnsupportedError
+from cellcraft_kernel.graph import Array
+
+OLDEST = 7
+
+REDUCTIONS = [
+    f"Reduce{kind}"
+    for kind in ("Mean", "Max", "Min", "Prod", "L1", "L2", "LogSum", "LogSumExp", "SumSquare")
+]
+# The opset from which these attributes are inputs, in this order after the first.
+BECAME_INPUTS: dict[str, tuple[int, tuple[str, ...]]] = {
+    "Upsample": (9, ("scales",)),
+    "Slice": (10, ("starts", "ends", "axes")),
+    "TopK": (10, ("k",)),
+    "Clip": (11, ("min", "max")),
+    "Pad": (11, ("pads", "value")),
+    "Dropout": (12, ("ratio",)),
+    "Split": (13, ("split",)),
+    **dict.fromkeys(("Squeeze", "Unsqueeze", "ReduceSum"), (13, ("axes",))),
+    **dict.fromkeys(REDUCTIONS, (18, ("axes",))),
+}
+_FLOATS = ("scales", "min", "max", "value", "ratio")
+_CHANGED_MEANING = {"Scan": 9, "RoiAlign": 16, "GridSample": 20, "DFT": 20}
+"""Operators without a rule, which cannot be carried across this opset."""
+_ALONG_AXIS = ("Softmax", "LogSoftmax", "Hardmax")
+_OLD_RESIZE = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+
+Hold = Callable[[Array], str]
+"""Makes a constant, and returns its name."""
+
+
+def modern(old: Call, opset: int, hold: Hold) -> Call:
+    call = replace(old, inputs=list(old.inputs), attributes=dict(old.attributes))
+    attributes = call.attributes
+    since, moved = BECAME_INPUTS.get(call.type, (0, ()))
+    for name in moved if opset < since else ():
+        value = attributes.pop(name, None)
+        array = np.array([value] if name == "k" else value)
+        if value is not None and array.dtype.kind not in "if":
+            raise UnsupportedError(f"cannot have {value!r:.60} as its {name}.")
+        dtype = np.float32 if name in _FLOATS else np.int64
+        call.inputs.append("" if value is None else hold(array.astype(dtype)))
+    if call.type == "Upsample" or (call.type == "Resize" and opset < 11):
+        call.type = "Resize"
+        call.inputs.insert(1, "")
+        attributes |= _OLD_RESIZE
+        attributes |= {"mode": "linear"} if attributes.get("mode") == "bilinear" else {}
+    elif call.type in _ALONG_AXIS and opset < 13 and attributes.setdefault("axis", 1) != -1:
+        attributes["flatten"] = 1
+    elif call.type == "Scatter":
+        call.type = "ScatterElements"
+    elif call.type == "Split" and not any(call.inputs[1:]):
+        attributes.setdefault("num_outputs", len(call.outputs))
+    elif call.type == "BatchNormalization" and attributes.get("spatial") == 1:
+        del attributes["spatial"]
+    return call
+
+
+def aged(
+    new: Call, opset: int, held: Callable[[str], Array | None], hold: Hold
+) -> list[Call] | None:
+    """Nodes of that opset which do the same, or None if it has none."""
+    call = replace(new, inputs=list(new.inputs), attributes=dict(new.attributes))
+    attributes = call.attributes
+    change = _CHANGED_MEANING.get(call.type, 0)
+    if (attributes.pop("opset", opset) < change) != (opset < change):
+        return None
+    if call.type in _ALONG_AXIS:
+        flattens = attributes.pop("flatten", 0)
+        if opset >= 13:
+            return _flattened(call) if flattens else [call]
+        if attributes.setdefault("axis", -1) != -1 and not flattens:
+            return None
+    elif call.type == "Resize" and opset < 11:
+        if any(call.inputs[3:]) or any(attributes.pop(k, "") != v for k, v in _OLD_RESIZE.items()):
+            return None
+        call.type, call.inputs = "Resize" if opset == 10 else "Upsample", call.inputs[:3:2]
+    elif call.type == "Resize" and opset < 13:
+        call.inputs[1:3] = [name or hold(np.float32([])) for name in call.inputs[1:3]]
+    elif call.type == "Resize":
+        call.inputs[1:] = ["" if np.size(held(n)) == 0 else n for n in call.inputs[1:]]  # type: ignore[arg-type]
+    elif call.type == "ScatterElements" and opset < 11:
+        call.type = "Scatter"
+    elif call.type == "Split" and opset < 18:
+        attributes.pop("num_outputs", None)
+    elif call.type == "Slice" and opset < 10 and np.all(held("".join(call.inputs[4:])) == 1):
+        del call.inputs[4:]
+    elif call.type == "Reshape" and opset < 14 and attributes.get("allowzero"):
+        del attributes["allowzero"]  # It only matters to empty tensors.
+    since, moved = BECAME_INPUTS.get(call.type, (0, ()))
+    if opset < since:
+        if any(call.inputs[1 + len(moved) :]):
+            return None
+        for name, tensor in zip(moved, call.inputs[1:], strict=False):
+            if tensor and (array := held(tensor)) is None:
+                return None
+            if tensor and array is not None:
+                is_single = name == "k" or (name in _FLOATS and name != "scales")
+                attributes[name] = array.item() if is_single else tuple(array.ravel().tolist())
+        del call.inputs[1:]
+    return [call] if _fits(call, opset) else None
+
+
+def _fits(call: Call, opset: int) -> bool:
+    """Whether the opset has the operator. Attributes that it lacks go, if they say nothing."""
+    schema, newest = schema_of(call.type, opset), schema_of(call.type)
+    if schema is None or "." in call.type:
+        return newest is None or "." in call.type
+    for name in call.attributes.keys() - schema.attributes.keys():
+        if name in newest.attributes:
+            value: Any = call.attributes.pop(name)
+            default = newest.attributes[name].default_value
+            neutral = default.i or default.f or default.s.decode() or 0
+            if value != neutral and not (name == "dilations" and set(value) == {1}):
+                return False
+    return True
+
+
+def _flattened(call: Call) -> list[Call]:
+    (x,), (y,) = call.inputs, call.outputs
+    shape, rows, result = (f"{y}/{part}" for part in ("shape", "rows", "result"))
+    return [
+        Call("Shape", [x], [shape]),
+        Call("Flatten", [x], [rows], {"axis": call.attributes.get("axis", -1)}),
+        replace(call, inputs=[rows], outputs=[result], attributes={"axis": 1}),
+        Call("Reshape", [result, shape], [y]),
+    ]

@@ -1,0 +1,149 @@
+"""An ONNX file as a design whose nodes are its operators."""
+
+import base64
+import itertools
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import Message
+from onnx import helper
+
+from cellcraft.design.held import MAX_KNOWN
+from cellcraft.design.importing import GraphImport, ModelSource
+from cellcraft.design.limits import check_count
+from cellcraft.design.operators import OPERATOR_TYPES
+from cellcraft.formats.onnx import messages
+from cellcraft.formats.onnx.loading import load
+from cellcraft.formats.onnx.messages import Call
+from cellcraft.formats.onnx.operators import PREFIX, as_node
+from cellcraft.formats.onnx.rules.operands import PLAIN_TYPES, dtype_of
+from cellcraft.formats.onnx.translation import plain_content
+from cellcraft_kernel.errors import FileError, UnsupportedError
+from cellcraft_kernel.graph import Array
+
+WEIGHTED = (
+    "Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU", "RNN", "PRelu", "BatchNormalization",
+    "LayerNormalization", "InstanceNormalization", "GroupNormalization",
+)  # fmt: skip
+"""What one of these reads is a weight, even if a Constant node holds it."""
+
+
+def read(source: ModelSource) -> GraphImport:
+    content = plain_content(source)
+    model, has_external_data = load(content, source.name, source.path and source.path.parent)
+    graph = GraphImport(Path(source.name).stem if source.path else "Model", source.name)
+    check_count(len(model.graph.node))
+    for each in _real_inputs(model.graph):
+        graph.input(each.name, *_described(each, source.name))
+    for each in model.graph.output:
+        graph.output(each.name)
+    _lift_weights(model.graph)
+    _add_nodes(graph, model)
+    graph.metadata["onnx"] = _as_text(_header(model))
+    graph.metadata["external_data"] = has_external_data
+    return graph
+
+
+def _real_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
+    """Old files list their weights among the inputs too."""
+    stored = {tensor.name for tensor in graph.initializer}
+    return [each for each in graph.input if each.name not in stored]
+
+
+def _described(declared: onnx.ValueInfoProto, file_name: str) -> tuple[Any, np.dtype[Any]]:
+    tensor = declared.type.tensor_type
+    if tensor.elem_type not in PLAIN_TYPES:
+        kind = " ".join(str(declared.type).split()[:4]).lower()
+        raise UnsupportedError(
+            f"The input {declared.name!r:.80} of {file_name} is not a tensor of booleans, "
+            f"integers, float16, float32 or float64, which are all that Cellcraft has: {kind}."
+        )
+    sizes = [dim.dim_param or dim.dim_value for dim in tensor.shape.dim]
+    return sizes if tensor.HasField("shape") else None, dtype_of(tensor.elem_type)
+
+
+def _lift_weights(graph: onnx.GraphProto) -> None:
+    """Move large constants out of subgraphs, so that they are weights like any other."""
+    graphs = list(messages.all_graphs(graph))
+    names = [name for each in graphs for node in each.node for name in node.output]
+    names += [tensor.name for each in graphs for tensor in each.initializer]
+    repeated = {name for name, same in itertools.groupby(sorted(names)) if len(list(same)) > 1}
+    for inner in reversed(graphs[1:]):
+        kept = repeated | {each.name for each in [*inner.input, *inner.output]}
+        for index, tensor in reversed(list(enumerate(inner.initializer))):
+            if math.prod(tensor.dims) > 64 and tensor.name not in kept:
+                graph.initializer.append(inner.initializer.pop(index))
+        for index, node in reversed(list(enumerate(inner.node))):
+            array = messages.constant_of(node)
+            if array is not None and array.size > 64 and kept.isdisjoint(node.output[:1] or [""]):
+                graph.initializer.append(onnx.numpy_helper.from_array(array, node.output[0]))
+                del inner.node[index]
+
+
+def _add_nodes(graph: GraphImport, model: onnx.ModelProto) -> None:
+    constants: list[tuple[str, Array, bool]] = []
+    nodes, opsets = list(model.graph.node), messages.opsets_of(model)
+    if model.graph.sparse_initializer:
+        raise UnsupportedError(f"{graph.file_name} has sparse weights, which Cellcraft has not.")
+    for tensor in model.graph.initializer:
+        if tensor.data_type in PLAIN_TYPES:
+            constants.append((tensor.name, messages.to_array(tensor), True))
+        else:
+            nodes.insert(0, helper.make_node("Constant", [], [tensor.name], value=tensor))
+
+    def hold(array: Array) -> str:
+        constants.append((f"{node.output[0]}/setting{len(constants)}", array, False))
+        return constants[-1][0]
+
+    calls = []
+    for node in nodes:
+        if not node.output or not node.op_type or "." in node.op_type:
+            raise FileError(f"{graph.file_name} is damaged: a node lacks a type or outputs.")
+        if (array := messages.constant_of(node)) is not None:
+            constants.append((node.output[0], array, False))
+            continue
+        calls.append(call := as_node(node, opsets, hold))
+        notes = onnx.NodeProto(metadata_props=node.metadata_props)
+        notes.MergeFrom(onnx.NodeProto(doc_string=node.doc_string or None))
+        graph.node(
+            PREFIX + call.type,
+            call.name,
+            call.inputs,
+            call.outputs,
+            call.attributes,
+            {"onnx": _as_text(notes)} if notes.ByteSize() else {},
+            reason="the kernel does not have its element type" * (call.type == "Constant"),
+        )
+    weights = {name for call in calls if call.type in WEIGHTED for name in call.inputs}
+    settings = _settings(calls)
+    for name, array, is_initializer in constants:
+        is_setting = name in settings and array.size <= MAX_KNOWN
+        is_weight = (is_initializer or name in weights) and not is_setting
+        graph.constant(name, array, None if is_weight else False, known=is_setting)
+
+
+def _settings(calls: list[Call]) -> set[str]:
+    """The tensors whose values decide a shape or an option, and so must be known before a run."""
+    wanted: set[str] = set()
+    for call in reversed(calls):
+        if call.type not in ("Shape", "Size") and not wanted.isdisjoint(call.outputs):
+            wanted.update(call.inputs * (call.type not in WEIGHTED))
+        if node_type := OPERATOR_TYPES.get(PREFIX + call.type):
+            ports = zip(node_type.signature, call.inputs, strict=False)
+            wanted.update(name for port, name in ports if port.name in node_type.static)
+    return wanted
+
+
+def _header(model: onnx.ModelProto) -> onnx.ModelProto:
+    """All of the file but its nodes and weights. The model is used up."""
+    for field in ("node", "initializer", "value_info"):
+        model.graph.ClearField(field)  # type: ignore[arg-type]
+    model.ClearField("training_info")
+    return model
+
+
+def _as_text(message: Message) -> str:
+    return base64.b64encode(message.SerializeToString()).decode()

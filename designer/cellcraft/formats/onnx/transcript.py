@@ -1,0 +1,112 @@
+"""A design as a kernel Graph in which ONNX's own nodes are kept as they are, and not lowered."""
+
+from collections.abc import Callable
+from typing import Any
+
+from cellcraft.design.cells import BlockCell
+from cellcraft.design.constants import CONST
+from cellcraft.design.document import Link
+from cellcraft.design.editor import DesignEditor
+from cellcraft.design.instances import NodeInfo
+from cellcraft.design.probe import leaves
+from cellcraft.formats.onnx.operators import PREFIX
+from cellcraft.nn.cell import in_mode
+from cellcraft.nn.recording import record
+from cellcraft.ops.tensor import Tensor
+from cellcraft_kernel.errors import InvalidValueError, TraceError, UnsupportedError
+from cellcraft_kernel.graph import (
+    Builder,
+    Graph,
+    Node,
+    Operator,
+    Origin,
+    TensorDesc,
+    Value,
+    constant,
+)
+
+
+class Kept(Operator, abstract=True):
+    """An ONNX node of the design. `given` tells which places among its inputs are filled."""
+
+    info: NodeInfo
+    given: tuple[bool, ...]
+
+
+class Undescribed(Value):
+    """What a node gives whose shapes are not known."""
+
+    def __init__(self) -> None:
+        super().__init__(TensorDesc(()))
+
+
+def transcribe(design: DesignEditor) -> tuple[Graph, dict[Value, str]]:
+    """The graph, and the names that its held tensors have. Unknown ONNX nodes are no obstacle."""
+    kept = {
+        info.id
+        for info in design.nodes
+        if info.node.type.startswith(PREFIX) and info.block is design.document.root
+    }
+    if not kept:
+        graph = record(design.cell, design.inputs, training=False)
+        graph.outputs = dict(zip(design.outputs, graph.outputs.values(), strict=True))
+        return graph, {weight: name for name, weight in graph.weights.items()}
+    for problem in design.problems:
+        if problem.severity == "error" and not _is_beyond_us(design, problem.node_id, kept):
+            raise InvalidValueError(problem.message)
+    cell = design._current.assembly.cell
+    assert isinstance(cell, BlockCell)
+    names: dict[Value, str] = {p.value: name for name, p in cell.parameters_and_names()}
+    held: dict[Any, Value] = {}
+
+    def operand(source: Link | tuple[str, Any]) -> Value:
+        if isinstance(source, Link):
+            return results[source.node][source.output].value  # type: ignore[no-any-return]
+        name, array = source
+        key = name, array.dtype, array.shape, array.tobytes() if array.size <= 1024 else id(array)
+        names[held.setdefault(key, constant(array))] = name
+        return held[key]
+
+    results: dict[str, list[Any]] = {}
+    with in_mode(False), Builder() as builder:
+        for info in cell._steps:
+            if info.kind == "input":
+                value = Value(desc) if (desc := info.outputs[0]) else Undescribed()
+                builder.graph.inputs[info.node.name] = value
+                results[info.node.id] = [Tensor.wrap(value)]
+            elif info.id in kept:
+                results[info.node.id] = _keep(builder, info, design.operands(info), operand)
+            elif info.node.type == CONST:
+                results[info.node.id] = [Tensor.wrap(operand(design.operands(info)[0]))]  # type: ignore[arg-type]
+            elif info.kind == "output":
+                builder.graph.outputs[info.node.name] = operand(next(info.node.links()))
+            elif any(isinstance(operand(link), Undescribed) for link in info.node.links()):
+                error = UnsupportedError("comes after a node whose shapes are not known.")
+                error.origin = Origin(info.address, info.type)
+                raise error
+            else:
+                results[info.node.id] = leaves(cell._step(info, results))
+    builder.graph.outputs = {name: builder.graph.outputs[name] for name in design.outputs}
+    builder.graph.inputs = {n: builder.graph.inputs[n] for n in [p.name for p in design.root.ports]}
+    return builder.graph, names
+
+
+def _is_beyond_us(design: DesignEditor, node_id: str, kept: set[str]) -> bool:
+    """Whether the problem is something that Cellcraft lacks, and so no fault of the model's."""
+    fault = design._current.inference.faults.get(node_id)
+    if fault is None or node_id not in kept:
+        return fault is not None and fault.cause == "input"
+    lacking = isinstance(fault.fitting, UnsupportedError | TraceError)
+    return lacking or fault.cause == "attribute" or not fault.node.family
+
+
+def _keep(
+    builder: Builder, info: NodeInfo, sources: list[Any], operand: Callable[[Any], Value]
+) -> list[Tensor]:
+    count = max(len(info.outputs), len(info.node.metadata.get("outputs", ())))
+    descs = [*info.outputs, *[None] * count][:count]
+    outputs = tuple(Value(desc) if desc else Undescribed() for desc in descs)
+    inputs = tuple(operand(source) for source in sources if source is not None)
+    given = tuple(source is not None for source in sources)
+    builder.graph.nodes.append(Node(Kept(info, given), inputs, outputs))
+    return list(map(Tensor.wrap, outputs))

@@ -1,0 +1,225 @@
+"""A design as an ONNX model.
+
+A design that came from ONNX goes back with its own nodes, names and metadata, and in its own opset
+if that can express what was added.
+"""
+
+import base64
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from importlib.metadata import version
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+
+from cellcraft.design.constants import CONST
+from cellcraft.design.document import Link
+from cellcraft.design.editor import DesignEditor
+from cellcraft.formats.onnx import messages
+from cellcraft.formats.onnx.messages import NEWEST, Call
+from cellcraft.formats.onnx.opsets import aged, modern
+from cellcraft.formats.onnx.spelling import Spelling
+from cellcraft.formats.onnx.transcript import Undescribed, transcribe
+from cellcraft_kernel.errors import FileError, UnsupportedError
+from cellcraft_kernel.graph import OPSET, Array, Origin, Symbolic, Value
+
+MAX_BYTES = 2**31 - 2**26
+MAX_INLINE_BYTES = 1024
+"""With external data, smaller constants stay in the model: runtimes read shapes from them."""
+PAGE = 4096
+
+
+class OnnxFile:
+    """Making one finds every obstacle, and copies no large weight."""
+
+    def __init__(self, design: DesignEditor) -> None:
+        graph, stems = transcribe(design)
+        self._spelling = Spelling(graph, stems)
+        self._unread = {self._spelling.hold(array, name) for name, array in _unread(design)}
+        self._header = _parsed(ModelProto, design.document.metadata.get("onnx", ""))
+        self._prefers_external = bool(design.document.metadata.get("external_data"))
+        self._name, self._inputs, self._outputs = design.name, graph.inputs, graph.outputs
+        own = messages.opsets_of(self._header).get("", OPSET)
+        has_new_nodes = len(self._spelling.kept) < len(self._spelling.calls)
+        *earlier, last = dict.fromkeys((own, max(own, OPSET), NEWEST))
+        for opset in earlier:
+            with contextlib.suppress(UnsupportedError):
+                self._model = self._assemble(opset)
+                if opset >= OPSET or not has_new_nodes or _is_well_typed(self._model):
+                    return
+        self._model = self._assemble(last)
+
+    def files(self, name: str, external_data: bool | None) -> dict[str, list[bytes | memoryview]]:
+        """The pieces of each file, by its name. The model itself comes last."""
+        model, constants = ModelProto(), self._spelling.constants
+        model.CopyFrom(self._model)
+        large = [tensor for tensor in model.graph.initializer if not tensor.HasField("raw_data")]
+        too_large = sum(constants[tensor.name].nbytes for tensor in large) > MAX_BYTES
+        if external_data is None:
+            external_data = too_large or self._prefers_external
+        elif too_large and not external_data:
+            raise FileError("One ONNX file holds 2 GB, so these weights need external_data=True.")
+        pieces: list[bytes | memoryview] = []
+        offset = 0
+        for tensor in large:
+            array = constants[tensor.name]
+            content = np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1).data
+            if not external_data:
+                tensor.raw_data = content.tobytes()
+                continue
+            tensor.data_location = TensorProto.EXTERNAL
+            place = {"location": f"{name}.data", "offset": offset, "length": array.nbytes}
+            for key, value in place.items():
+                tensor.external_data.add(key=key, value=str(value))
+            pieces += [content.cast("B"), bytes(-array.nbytes % PAGE)]
+            offset += array.nbytes + len(pieces[-1])
+        data = {f"{name}.data": pieces} if pieces else {}
+        return data | {name: [model.SerializeToString()]}
+
+    def _assemble(self, opset: int) -> ModelProto:
+        model, constants = ModelProto(), self._spelling.constants
+        model.CopyFrom(self._header)
+        graph = model.graph
+        graph.name = graph.name or self._name
+        if not self._header.opset_import:
+            model.producer_name, model.producer_version = "Cellcraft", version("cellcraft")
+        graph.node.extend(n for call in self._spelling.calls for n in self._nodes(call, opset))
+        read = {name for node in graph.node for name in messages.reads(node)} | self._unread
+        graph.initializer.extend(_tensor(n, array) for n, array in constants.items() if n in read)
+        self._declare(graph)
+        opsets = messages.opsets_of(model) | {"": opset}
+        for domain in {node.domain for node in graph.node} - opsets.keys():
+            schemas = onnx.defs.get_all_schemas()
+            opsets[domain] = max(
+                (s.since_version for s in schemas if s.domain == domain), default=1
+            )
+        if opsets != messages.opsets_of(model):
+            del model.opset_import[:]
+            model.opset_import.extend(helper.make_opsetid(*entry) for entry in opsets.items())
+            needed = helper.find_min_ir_version_for([helper.make_opsetid("", opset)])
+            model.ir_version = max(model.ir_version, needed)
+        if {each.name for each in graph.initializer} - {each.name for each in graph.input}:
+            model.ir_version = max(model.ir_version, 4)  # Before that, weights were inputs too.
+        return model
+
+    def _declare(self, graph: GraphProto) -> None:
+        """The inputs and outputs. The file's own words for them are kept while they are true."""
+        old_inputs = {each.name: each for each in self._header.graph.input}
+        old_outputs = {each.name: each for each in self._header.graph.output}
+        inputs = {
+            name: _declared(name, v, old_inputs.get(name)) for name, v in self._inputs.items()
+        }
+        unchanged = all(each is old_inputs.get(name) for name, each in inputs.items())
+        stored = {tensor.name: tensor for tensor in graph.initializer}
+        for name in old_inputs.keys() & stored.keys():
+            value = Value(messages.desc_of(stored[name]))
+            inputs[name] = _declared(name, value, old_inputs[name])
+        order = old_inputs if unchanged and _in_order(self._inputs, old_inputs) else self._inputs
+        graph.ClearField("input")
+        graph.input.extend(inputs[n] for n in {**order, **inputs} if n in inputs)  # type: ignore[dict-item]
+        graph.ClearField("output")
+        graph.output.extend(
+            _declared(name, value, old_outputs.get(name), leniently=unchanged)
+            for name, value in self._outputs.items()
+        )
+
+    def _nodes(self, call: Call, opset: int) -> Iterator[NodeProto]:
+        info = self._spelling.kept.get(call.outputs[0])
+        attributes = dict(call.attributes)
+        captured, own = attributes.pop("captures", ()), attributes.get("opset", opset)
+        split = len(call.inputs) - len(captured)
+        bare = replace(call, inputs=call.inputs[:split], attributes=attributes)
+        try:
+            for node in _aged(bare, opset, self._spelling):
+                messages.rename_captures(
+                    node, dict(zip(captured, call.inputs[split:], strict=True))
+                )
+                if own != opset and not node.domain:
+                    self._convert_subgraphs(node, own, opset)
+                if info:
+                    node.MergeFrom(_parsed(NodeProto, info.node.metadata.get("onnx", "")))
+                yield node
+        except UnsupportedError as error:
+            error.origin = Origin(info.address if info else call.name, call.type)
+            raise
+
+    def _convert_subgraphs(self, holder: NodeProto, old: int, new: int) -> None:
+        for graph in messages.subgraphs(holder):
+            converted = []
+            for node in graph.node:
+                self._convert_subgraphs(node, old, new)
+                call = modern(messages.to_call(node), old, self._spelling.hold)
+                call.attributes["opset"] = old
+                converted += _aged(call, new, self._spelling)
+            graph.ClearField("node")
+            graph.node.extend(converted)
+
+
+def _unread(design: DesignEditor) -> Iterator[tuple[str, Array]]:
+    """The file's constants that no node reads, such as a BatchNorm's count of batches."""
+    for info in design.nodes:
+        is_imported = info.node.type == CONST and "outputs" in info.node.metadata
+        if is_imported and not info.block.consumers(info.node.id):
+            yield from (
+                held for held in design.operands(info) if held and not isinstance(held, Link)
+            )
+
+
+def _aged(call: Call, opset: int, spelling: Spelling) -> list[NodeProto]:
+    calls = aged(call, opset, spelling.constants.get, spelling.hold)
+    if calls is None:
+        raise UnsupportedError("has no form in an opset that also has the other nodes.")
+    return [messages.to_node(each, opset) for each in calls]
+
+
+def _parsed(kind: type[messages.Proto], text: object) -> messages.Proto:
+    try:
+        return kind.FromString(base64.b64decode(str(text)))
+    except (DecodeError, ValueError) as error:
+        raise FileError("What the design noted of its ONNX file is damaged.") from error
+
+
+def _in_order(names: Mapping[str, object], among: Mapping[str, object]) -> bool:
+    return list(names) == [name for name in among if name in names]
+
+
+def _tensor(name: str, array: Array) -> TensorProto:
+    """A large one is left without its values."""
+    if array.nbytes <= MAX_INLINE_BYTES:
+        return numpy_helper.from_array(array, name)
+    code = helper.np_dtype_to_tensor_dtype(array.dtype)
+    return TensorProto(name=name, dims=array.shape, data_type=code)
+
+
+def _declared(
+    name: str, value: Value, old: onnx.ValueInfoProto | None, leniently: bool = False
+) -> onnx.ValueInfoProto:
+    """`old` if it describes the value. `leniently`, only sizes that both state must agree."""
+    if isinstance(value, Undescribed):
+        return old or helper.make_empty_tensor_value_info(name)
+    new = messages.declare(name, value.desc)
+    if old is None or old.type.tensor_type.elem_type != new.type.tensor_type.elem_type:
+        return new
+    if not old.type.tensor_type.HasField("shape"):
+        return old if leniently else new
+
+    def agrees(dim: onnx.TensorShapeProto.Dimension, size: int | Symbolic) -> bool:
+        if dim.dim_value > 0:
+            return dim.dim_value == size or (leniently and isinstance(size, Symbolic))
+        is_renamed = dim.dim_param.isidentifier() and dim.dim_param != str(size)
+        return leniently or (isinstance(size, Symbolic) and not is_renamed)
+
+    dims = old.type.tensor_type.shape.dim
+    return old if len(dims) == len(value.shape) and all(map(agrees, dims, value.shape)) else new
+
+
+def _is_well_typed(model: ModelProto) -> bool:
+    """Old opsets take fewer element types."""
+    try:
+        onnx.shape_inference.infer_shapes(model, check_type=True)
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+        return False
+    return True
