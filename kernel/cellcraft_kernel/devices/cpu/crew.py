@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import os
-import sys
 import threading
 from collections import defaultdict
 
@@ -29,21 +28,17 @@ class Crew:
         take_lock = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
             ("PyThread_acquire_lock", python)
         )
-        if sys.platform == "win32":
-            give_way = ctypes.windll.kernel32.SwitchToThread
-        else:
-            give_way = ctypes.CDLL(None).sched_yield
         self._seats = np.zeros(threads, records.SEAT)
         self._record = np.zeros(1, records.CREW)
         self._record["threads"], self._record["seats"] = threads, self._seats.ctypes.data
         # Python's own locks are the one way to sleep that every system has, and need no GIL.
         self._record["acquire"] = _address(python.PyThread_acquire_lock)
         self._record["release"] = _address(python.PyThread_release_lock)
-        self._record["give_way"] = _address(give_way)
         self.address = self._record.ctypes.data
-        for thread in range(1, threads):
+        for thread in range(threads):
             self._seats["lock"][thread] = lock = new_lock()
             take_lock(lock, 1)
+        for thread in range(1, threads):
             name = f"cellcraft-worker-{thread}"
             threading.Thread(
                 target=self._serve, args=(thread, bind), name=name, daemon=True

@@ -32,9 +32,9 @@ JOB = _record(
     "steps", "step_counter", "stop", "fault",
 )  # fmt: skip
 
-# The threads that run a job. `acquire`, `release` and `give_way` are addresses of C functions.
+# The threads that run a job. `acquire` and `release` are the C functions for a seat's lock.
 CREW = _record(
-    "threads", "seats", "acquire", "release", "give_way", "job", "ticket",
+    "threads", "seats", "acquire", "release", "job", "ticket",
     "arrived", "generation", "verdict",
 )  # fmt: skip
 SEAT = _record("asleep", "lock")

@@ -34,8 +34,9 @@ from cellcraft_kernel.devices.cpu.records import (
     STAGE,
 )
 
-# About 0.1 ms before a waiting thread offers its core, and 0.5 ms before an idle worker sleeps.
-SPINS_AT_BARRIER = 3_000 if IS_X86 else 100_000
+# A thread spins for about 0.1 ms at a barrier, and 0.5 ms between jobs, before it sleeps. Sleeping
+# frees its core for the thread that it waits for, if some other program has taken that one's.
+SPINS_AT_BARRIER = 4_000 if IS_X86 else 100_000
 SPINS_WHEN_IDLE = 5 * SPINS_AT_BARRIER
 
 
@@ -49,7 +50,30 @@ def share(items: int, grain: int, thread: int, threads: int) -> tuple[int, int]:
 
 
 @inline
-def barrier(crew: Any, signal: Words) -> bool:
+def wait_for_change(crew: Any, thread: int, word: Words, seen: int, spins: int) -> None:
+    seat = record_at(crew.seats, SEAT, thread)
+    while atomic_read(word) == seen:
+        spins -= 1
+        if spins > 0:
+            pause()
+            continue
+        atomic_exchange(field(seat, "asleep"), 1)
+        # Whoever clears the flag decides: if another thread did, it also releases the lock.
+        if atomic_read(word) == seen or not atomic_exchange(field(seat, "asleep"), 0):
+            call_address(crew.acquire, seat.lock, 1)
+
+
+@inline
+def announce_change(crew: Any, word: Words) -> None:
+    atomic_add(word, 1)
+    for thread in range(crew.threads):
+        seat = record_at(crew.seats, SEAT, thread)
+        if atomic_read(field(seat, "asleep")) and atomic_exchange(field(seat, "asleep"), 0):
+            call_address(crew.release, seat.lock)
+
+
+@inline
+def barrier(crew: Any, thread: int, signal: Words) -> bool:
     """Wait for every thread. The last to come reads `signal`, so that all get one answer."""
     if crew.threads == 1:
         return bool(atomic_read(signal))
@@ -57,14 +81,8 @@ def barrier(crew: Any, signal: Words) -> bool:
     if atomic_add(field(crew, "arrived"), 1) == crew.threads - 1:
         crew.arrived = 0
         crew.verdict = atomic_read(signal)
-        atomic_add(field(crew, "generation"), 1)
-    spins = 0
-    while atomic_read(field(crew, "generation")) == generation:
-        spins += 1
-        if spins < SPINS_AT_BARRIER:
-            pause()
-        else:
-            call_address(crew.give_way)
+        announce_change(crew, field(crew, "generation"))
+    wait_for_change(crew, thread, field(crew, "generation"), generation, SPINS_AT_BARRIER)
     return bool(crew.verdict)
 
 
@@ -116,12 +134,12 @@ def run_steps(job: Any, crew: Any, thread: int) -> int:
     for step in range(steps):
         if job.feed_count:
             gather_inputs(job, step, thread, threads)
-            if barrier(crew, words_at(job.stop)):
+            if barrier(crew, thread, words_at(job.stop)):
                 return step
         for index in range(stage_count):
             stage = record_at(job.stages, STAGE, index)
             run_stage(stage, thread, threads)
-            if stage.ends_in_barrier and barrier(crew, words_at(job.fault)):
+            if stage.ends_in_barrier and barrier(crew, thread, words_at(job.fault)):
                 return step
         if thread == 0:
             for index in range(job.result_count):
@@ -138,11 +156,7 @@ def lead(address: int, steps_done: Words) -> None:
     crew = record_at(job.crew, CREW, 0)
     if crew.threads > 1:
         crew.job = address
-        atomic_add(field(crew, "ticket"), 1)
-        for thread in range(1, crew.threads):
-            seat = record_at(crew.seats, SEAT, thread)
-            if atomic_exchange(field(seat, "asleep"), 0):
-                call_address(crew.release, seat.lock)
+        announce_change(crew, field(crew, "ticket"))
     mode = exchange_float_mode(FLUSH_DENORMALS)
     steps_done[0] = run_steps(job, crew, 0)
     exchange_float_mode(mode)
@@ -152,19 +166,7 @@ def lead(address: int, steps_done: Words) -> None:
 def serve(address: int, thread: int) -> None:
     """A worker's whole life: wait for the next ticket, and do its share of that job."""
     crew = record_at(address, CREW, 0)
-    seat = record_at(crew.seats, SEAT, thread)
-    ticket, asleep = field(crew, "ticket"), field(seat, "asleep")
     exchange_float_mode(FLUSH_DENORMALS)
-    served = 0
-    while atomic_read(ticket) >= 0:
-        spins = 0
-        while atomic_read(ticket) == served and spins < SPINS_WHEN_IDLE:
-            pause()
-            spins += 1
-        if atomic_read(ticket) == served:
-            atomic_exchange(asleep, 1)
-            # Whoever clears the flag decides: if the leader did, it also releases the lock.
-            if atomic_read(ticket) == served or not atomic_exchange(asleep, 0):
-                call_address(crew.acquire, seat.lock, 1)
-        served += 1
+    for served in range(2**62):
+        wait_for_change(crew, thread, field(crew, "ticket"), served, SPINS_WHEN_IDLE)
         run_steps(record_at(crew.job, JOB, 0), crew, thread)

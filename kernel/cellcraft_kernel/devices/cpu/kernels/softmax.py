@@ -76,6 +76,14 @@ def softmax_gradient(
 
 
 @kernel
+def count_labels(labels: Offsets, label_size: int, rows: int, ignored: int, count: Floats) -> None:
+    total = 0
+    for row in range(rows):
+        total += integer_at(labels, label_size, row) != ignored
+    count[0] = total
+
+
+@kernel
 def cross_entropy(
     scores: Floats,
     labels: Offsets,
@@ -85,7 +93,6 @@ def cross_entropy(
     ignores: int,
     ignored: int,
     losses: Floats,
-    counted: Floats,
     slopes: Floats,  # each loss's gradient for its scores
     fault: Words,
 ) -> None:
@@ -96,13 +103,12 @@ def cross_entropy(
         if is_ignored or not 0 <= label < width:
             if not is_ignored:
                 fault[0] = 1
-            losses[row] = counted[row] = 0
+            losses[row] = 0
             for at in range(0, width, LANES):
                 store(results + at, zeros(), width - at)
             continue
         peak, total = exponentiate(values, results, width)
         store(losses + row, log(total) + (peak - values[label]), 1)
-        counted[row] = 1
         for at in range(0, width, LANES):
             store(results + at, load(results + at) / total, width - at)
         results[label] -= 1

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cellcraft_kernel.compiler.layout import Sizes, View, channels_last
+from cellcraft_kernel.compiler.layout import View, channels_last
 from cellcraft_kernel.devices.cpu.calls import Access, Argument, Work, shared
 from cellcraft_kernel.devices.cpu.lowering import strided
 from cellcraft_kernel.devices.cpu.lowering.context import (
@@ -140,28 +140,31 @@ def _cross_entropy(context: Context, node: Node) -> tuple[View, View, Any]:
     """Each label's loss, its gradient, and the share that it has in the node's reduction."""
     operator: Any = node.operator
     program, order = context.program, channels_last(node.inputs[0].desc.rank)
-    key = node.inputs[:2], operator.ignore_index
+    key = node.inputs[:2], operator.ignore_index, operator.reduction
     if key not in context.saved:
         scores = context.dense(node.inputs[0], order)
-        losses, counted = (program.allocate(node.inputs[1].sizes) for _ in range(2))
-        slopes = program.allocate(scores.shape, order)
+        losses, slopes = (
+            program.allocate(node.inputs[1].sizes),
+            program.allocate(scores.shape, order),
+        )
         work, arguments = _labelled(context, node, scores)
         program.call(
             "cross_entropy", work, scores=work.reads(scores), **arguments,
-            losses=work.writes(losses), counted=work.writes(counted), slopes=work.writes(slopes),
+            losses=work.writes(losses), slopes=work.writes(slopes),
         )  # fmt: skip
-        context.saved[key] = losses, counted, slopes
-    losses, counted, slopes = context.saved[key]
-    if operator.reduction != "mean":
-        return losses, slopes, 1.0
-    if operator.ignore_index is None:
-        return losses, slopes, 1 / losses.size
-    return losses, slopes, 1 / np.maximum(term(_sum_of_all(program, counted)), 1)
-
-
-def _sum_of_all(program: Program, x: View) -> View:
-    axes: Sizes = tuple(range(len(x.shape)))
-    return strided.summed(program, x, axes).restride((), ())
+        share: Any = 1 / losses.size if operator.reduction == "mean" else 1.0
+        if operator.reduction == "mean" and arguments["ignores"]:
+            # Counting needs only the labels, so no gradient has to wait for the whole batch.
+            count = program.allocate(())
+            program.call(
+                "count_labels", Work(), labels=shared(context.dense(node.inputs[1])),
+                label_size=arguments["label_size"], rows=losses.size, ignored=arguments["ignored"],
+                count=Access(count, writes=True),
+            )  # fmt: skip
+            share = 1 / np.maximum(term(count), 1)
+        context.saved[key] = losses, slopes, share
+    results: tuple[View, View, Any] = context.saved[key]
+    return results
 
 
 @lowers(SoftmaxCrossEntropyLoss, accepts=floats_and_indices)
@@ -169,7 +172,7 @@ def cross_entropy(context: Context, node: Node, _: Finish) -> View:
     losses, _slopes, share = _cross_entropy(context, node)
     if node.output.shape:
         return losses
-    loss = _sum_of_all(context.program, losses)
+    loss = strided.summed(context.program, losses, tuple(range(len(losses.shape)))).restride((), ())
     return strided.computed(context.program, term(loss) * share, loss)
 
 
