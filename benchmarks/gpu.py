@@ -107,10 +107,9 @@ def main() -> int:
     for name in options.workloads:
         ours = step_seconds(Path(sys.executable), "cellcraft", name)
         theirs = step_seconds(options.torch, "torch", name)
-        falls_short |= theirs / ours < AIMS[name]
-        print(
-            f"| {name} | {1e3 * ours:.3f} | {1e3 * theirs:.3f} | {theirs / ours:.2f} | {AIMS[name]} |"
-        )
+        ratio = theirs / ours
+        falls_short |= ratio < AIMS[name]
+        print(f"| {name} | {1e3 * ours:.3f} | {1e3 * theirs:.3f} | {ratio:.2f} | {AIMS[name]} |")
     return int(falls_short)
 
 

@@ -5,9 +5,18 @@ from typing import Any, TypeVar
 
 from cellcraft.catalogue import Attribute, suggestion
 from cellcraft.catalogue.kinds import Choice, Integer
+from cellcraft_kernel.devices.availability import device_status, list_devices
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, UnsupportedError
 
-__all__ = ["GRAPH_MODE", "PYNATIVE_MODE", "get_context", "jit", "set_context", "set_device"]
+__all__ = [
+    "GRAPH_MODE",
+    "PYNATIVE_MODE",
+    "get_context",
+    "jit",
+    "list_devices",
+    "set_context",
+    "set_device",
+]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,8 +43,8 @@ def set_context(**settings: Any) -> None:
     Both modes give the same results: direct calls run eagerly, and `Model` compiles what it can.
     """
     parsed = {name: _setting(name).parse(value, "set_context") for name, value in settings.items()}
-    if (device := parsed.get("device_target", "CPU")) != "CPU":
-        raise UnsupportedError(f"Cellcraft has no {device} device. Use device_target='CPU'.")
+    if not (status := device_status(parsed.get("device_target", "CPU"))).available:
+        raise UnsupportedError(f"device_target cannot be {status.name!r}. {status.detail}")
     _chosen.update(parsed)
 
 

@@ -2,10 +2,12 @@
 
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from cellcraft_kernel.devices.plan import Plan
+from cellcraft_kernel.errors import CellcraftError, InvalidIndexError
 from cellcraft_kernel.graph import Array, Builder, Graph, constant, replay
 
 
@@ -19,3 +21,12 @@ class ReferencePlan(Plan):
             clock = constant((seed, step), np.int64)
             outputs = replay(self.graph, [constant(array) for array in inputs], clock)
             return [value.array.copy() for value in outputs.values()]
+
+
+def explain_fault(graph: Graph, inputs: Sequence[Array], seed: int, step: int) -> CellcraftError:
+    """A kernel only says that something was out of range. The operators say what and where."""
+    try:
+        ReferencePlan(replace(graph, updates={})).run(inputs, seed, step)
+    except CellcraftError as error:
+        return error
+    return InvalidIndexError("A label or an index is out of range.")

@@ -263,7 +263,7 @@ def test_a_wrong_setting_changes_nothing(tmp_path, text, message):
     assert model.context == cc.Context()
 
 
-@pytest.mark.parametrize("device", ["GPU", "Ascend"])
+@pytest.mark.parametrize("device", ["TPU", "Ascend"])
 def test_other_devices_are_refused(device):
     assert cc.Model.check_model_support("CPU", "cellcraft")
     assert not cc.Model.check_model_support(device, "cellcraft")
