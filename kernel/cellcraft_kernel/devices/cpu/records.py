@@ -42,6 +42,9 @@ SEAT = _record("asleep", "lock")
 # Kernels read whole vectors, so they may read, though never write, this far past a buffer's end.
 SLACK_BYTES = 512
 
+# The floats in a line of the cache, which two threads should not share.
+LINE = 16
+
 # The floats in a register of an element-wise program.
 BLOCK = 256
 MAX_INSTRUCTIONS = 64

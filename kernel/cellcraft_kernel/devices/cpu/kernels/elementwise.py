@@ -26,7 +26,7 @@ from cellcraft_kernel.devices.cpu.kernels.vector import (
     transpose_square,
     zeros,
 )
-from cellcraft_kernel.devices.cpu.records import BLOCK, MAX_INSTRUCTIONS, Opcode
+from cellcraft_kernel.devices.cpu.records import BLOCK, LINE, MAX_INSTRUCTIONS, Opcode
 
 WIDE = 4 * LANES
 SUMMED_ROWS = 32  # short runs keep the rows in cache and the rounding error small
@@ -228,7 +228,7 @@ def evaluate(
                     if by_column == 1 and by_row > width >= WIDE:
                         # The processor does not foresee rows that lie far apart.
                         for ahead in range(height, 2 * height):
-                            for at in range(0, length, 16):
+                            for at in range(0, length, LINE):
                                 prefetch(place + ahead * by_row + at)
                     if opcode == Opcode.STORE:
                         copy_rows(

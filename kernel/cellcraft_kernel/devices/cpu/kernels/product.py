@@ -29,6 +29,7 @@ from cellcraft_kernel.devices.cpu.kernels.vector import (
     store,
     zeros,
 )
+from cellcraft_kernel.devices.cpu.records import LINE
 from cellcraft_kernel.devices.cpu.target import DEPTHWISE, host
 
 TALLEST = 9
@@ -58,6 +59,25 @@ def sum_pairs(
 @inline
 def no_pairs(*_: Any) -> None:
     """Stands in for `sum_pairs` in wider tiles, for which that would not compile."""
+
+
+@inline
+def prefetch_rows(panel: Floats, rows: int, row_offsets: Offsets, width: int) -> None:
+    for row in range(rows):
+        for line in range(0, width, LINE):
+            prefetch(panel + row_offsets[2 * row + 1] + line)
+
+
+@inline
+def finished(result: Vector, shift: Vector, place: int, finish: Any) -> Vector:
+    """One row of a tile after its epilogue."""
+    scale, addend, gate, low, high = finish
+    result = result * scale + shift
+    if addend:
+        result += load(addend + place, result)
+    if gate:
+        return gated(result, load(gate + place, result), low, high)
+    return clamp(result, low, high)
 
 
 @cache
@@ -97,80 +117,64 @@ def tiled_product(width: int) -> Callable[..., None]:
         is_depthwise: int,  # whether `a` has columns too
         takes_pairs: int,
     ) -> None:
-        tile = local_array(TALLEST, zeros(width))
-        a_rows = local_array(TALLEST, a)
-        companion = gate if gate else addend if addend else c
-        for batch in range(batches):
-            offsets = batch_offsets + 4 * batch
-            for column in range(0, columns, width):
-                a_panel = a + offsets[0] + (column if is_depthwise else 0)
-                b_panel = b + offsets[1] + column // width * panel_stride
-                c_panel = offsets[2] + column
-                for first_term in range(0, max(terms, 1), term_block):
-                    end_term = min(first_term + term_block, terms)
-                    upcoming = b_panel + end_term * width
-                    adds = accumulate != 0 or first_term != 0
-                    is_last = finishes != 0 and end_term == terms
-                    is_simple = not (adds or bool(addend) or bool(gate))
+        tile, a_rows = local_array(TALLEST, zeros(width)), local_array(TALLEST, a)
+        finish, companion = (scale, addend, gate, low, high), gate if gate else addend
+        batch, column = 0, 0
+        while batch < batches:
+            starts = batch_offsets + 4 * batch
+            a_panel = a + starts[0] + (column if is_depthwise else 0)
+            b_panel = b + starts[1] + column // width * panel_stride
+            c_panel, lanes = starts[2] + column, column_limit - column
+            for first_term in range(0, max(terms, 1), term_block):
+                end_term = min(first_term + term_block, terms)
+                upcoming = b_panel + end_term * width
+                adds = accumulate != 0 or first_term != 0
+                is_last = finishes != 0 and end_term == terms
+                for first_row in range(0, rows, height):
+                    offsets, existing = row_offsets + 2 * first_row, min(height, rows - first_row)
+                    for row in range(height):
+                        a_rows[row] = opaque(a_panel + offsets[2 * min(row, existing - 1)])
+                        tile[row] = zeros(width)
+                    if is_cold:
+                        prefetch_rows(c + c_panel, existing, offsets, width)
+                        prefetch_rows(
+                            companion + c_panel, existing * bool(companion), offsets, width
+                        )
 
-                    for first_row in range(0, rows, height):
-                        tile_offsets = row_offsets + 2 * first_row
-                        existing = min(height, rows - first_row)
+                    if takes_pairs and pairs and first_term == 0:
+                        start_tile(tile, height, a_rows, b_panel, pairs, pair_offsets, pair_stride)
+                    for term in range(first_term, end_term):
+                        a_offset = term_offsets[2 * term]
+                        b_vector = load(b_panel + term_offsets[2 * term + 1], width)
+                        if width > 2 * LANES and height > 1:
+                            prefetch(upcoming)
+                            upcoming = upcoming + prefetch_stride
                         for row in range(height):
-                            a_rows[row] = opaque(a_panel + tile_offsets[2 * min(row, existing - 1)])
-                            tile[row] = zeros(width)
-                        for row in range(existing if is_cold else 0):
-                            place = c_panel + tile_offsets[2 * row + 1]
-                            for line in range(0, width, 16):
-                                prefetch(c + place + line)
-                                prefetch(companion + place + line)
+                            if is_depthwise:
+                                tile[row] += load(a_rows[row] + a_offset, width) * b_vector
+                            else:
+                                tile[row] += a_rows[row][a_offset] * b_vector
 
-                        if takes_pairs and pairs and first_term == 0:
-                            start_tile(
-                                tile, height, a_rows, b_panel, pairs, pair_offsets, pair_stride
-                            )
-                        for term in range(first_term, end_term):
-                            a_offset = term_offsets[2 * term]
-                            b_vector = load(b_panel + term_offsets[2 * term + 1], width)
-                            if width > 2 * LANES and height > 1:
-                                prefetch(upcoming)
-                                upcoming = upcoming + prefetch_stride
+                    shift = load(bias + starts[3] + column, width) if bias else zeros(width)
+                    if existing == height and not (adds or bool(companion)):
+                        # The usual case, without a choice to make for each row.
+                        if is_last:
                             for row in range(height):
-                                if is_depthwise:
-                                    tile[row] += load(a_rows[row] + a_offset, width) * b_vector
-                                else:
-                                    tile[row] += a_rows[row][a_offset] * b_vector
-
-                        if existing == height and is_simple:
+                                tile[row] = clamp(tile[row] * scale + shift, low, high)
+                        for row in range(height):
+                            store(c + c_panel + offsets[2 * row + 1], tile[row], lanes)
+                        continue
+                    for row in range(height):
+                        if row < existing:
+                            place = c_panel + offsets[2 * row + 1]
+                            if adds:
+                                tile[row] += load(c + place, width)
                             if is_last:
-                                shift = (
-                                    load(bias + offsets[3] + column, width)
-                                    if bias
-                                    else zeros(width)
-                                )
-                                for row in range(height):
-                                    tile[row] = clamp(tile[row] * scale + shift, low, high)
-                            for row in range(height):
-                                place = c_panel + tile_offsets[2 * row + 1]
-                                store(c + place, tile[row], column_limit - column)
-                            continue
-                        for row in range(height):
-                            if row < existing:
-                                place = c_panel + tile_offsets[2 * row + 1]
-                                result = tile[row]
-                                if adds:
-                                    result += load(c + place, width)
-                                if is_last:
-                                    result *= scale
-                                    if bias:
-                                        result += load(bias + offsets[3] + column, width)
-                                    if addend:
-                                        result += load(addend + place, width)
-                                    if gate:
-                                        result = gated(result, load(gate + place, width), low, high)
-                                    else:
-                                        result = clamp(result, low, high)
-                                store(c + place, result, column_limit - column)
+                                tile[row] = finished(tile[row], shift, place, finish)
+                            store(c + place, tile[row], lanes)
+            column += width
+            if column >= columns:
+                batch, column = batch + 1, 0
 
     return product
 

@@ -122,8 +122,9 @@ def binary_exponent(builder: ir.IRBuilder, x: Any) -> Any:
 
 
 def _vector_of(lanes: Any) -> VectorType | None:
-    if lanes is None:
-        return VectorType(LANES)
+    """`lanes` is left out, a constant, or a vector of the length wanted."""
+    if lanes is None or isinstance(lanes, VectorType):
+        return lanes or VectorType(LANES)
     return VectorType(lanes.literal_value) if isinstance(lanes, types.IntegerLiteral) else None
 
 

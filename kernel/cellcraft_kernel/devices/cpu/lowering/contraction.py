@@ -20,6 +20,7 @@ from cellcraft_kernel.devices.cpu.calls import (
 from cellcraft_kernel.devices.cpu.lowering import strided
 from cellcraft_kernel.devices.cpu.lowering.terms import term
 from cellcraft_kernel.devices.cpu.program import Program
+from cellcraft_kernel.devices.cpu.records import LINE
 from cellcraft_kernel.devices.cpu.target import DEPTHWISE, Tile, host
 
 A, B, C, BIAS = range(4)
@@ -78,31 +79,13 @@ def contract(
     With `accumulate` it is added to `c`, whose elements may overlap but for those of two samples.
     The addend may be `c` itself.
     """
-    loops = _loops(labels, [a, b, c, finish.bias])
     is_added = finish.addend == c
     finish = finish._replace(addend=None) if is_added else finish
-    columns = next((loop for loop in reversed(loops) if loop.strides[C] == 1), None)
-    if columns is None:
-        columns = Loop(1, (0, 1, 1, 1))
-    else:
-        loops.pop(len(loops) - 1 - loops[::-1].index(columns))
-    if columns.strides[A] and not columns.strides[B]:
+    loops = _loops(labels, [a, b, c, finish.bias])
+    if (place := _contiguous(loops)) is not None and not loops[place].strides[B]:
         a, b = b, a
-        columns, *loops = [
-            Loop(size, (steps[B], steps[A], *steps[C:])) for size, steps, _ in [columns, *loops]
-        ]
-    if (
-        columns.strides[A] > 1
-        or columns.strides[A] < 0
-        or (finish.bias and columns.strides[BIAS] != 1)
-    ):
-        loops, columns = [*loops, columns], Loop(1, (0, 1, 1, 1))
-    for loop in sorted(loops, key=lambda loop: loop.strides[C]):
-        if len(merged([loop, columns])) == 1:
-            loops.remove(loop)
-            columns = merged([loop, columns])[0]
-
-    loops.sort(key=lambda loop: -math.inf if loop.strides[C] else -abs(loop.strides[A]))
+        loops = [Loop(size, (steps[B], steps[A], *steps[C:])) for size, steps, _ in loops]
+    loops, columns = _take_columns(loops, has_bias=finish.bias is not None)
     rows = math.prod(loop.size for loop in loops if _is_row(loop))
     is_depthwise = columns.strides[A] != 0
     tile = DEPTHWISE if is_depthwise else _best_tile(rows, columns.size)
@@ -123,6 +106,7 @@ def contract(
         count = Linear(per_count=width)
 
     target, adds = Access(c, steps[C], writes=True), Linear(accumulate or is_added)
+    # A sum over the samples goes on from chunk to chunk, in a copy of `c` for each thread.
     sums_samples = any(loop.is_divided for loop in terms)
     if sums_samples:
         adds = Linear(if_later=1)
@@ -130,6 +114,7 @@ def contract(
             target = private(strided.partial_sums(program, c, zeroed=False))
     own = PLAIN if sums_samples else finish
     term_count = math.prod(loop.size for loop in terms)
+    # While the rows pass over one block of a packed `b`, the next block is prefetched.
     blocks = math.ceil(term_count * width / BLOCK_FLOATS)
     program.call(
         tile.kernel, work,
@@ -140,7 +125,7 @@ def contract(
         columns=count, panel_stride=panel_stride,
         column_limit=Linear(columns.size, per_first=-width * columns.is_divided),
         term_block=term_count if rows <= tile.rows else math.ceil(term_count / blocks),
-        prefetch_stride=min(16, math.ceil(width * tile.rows / rows)) * (panel_stride != width),
+        prefetch_stride=min(LINE, math.ceil(width * tile.rows / rows)) * (panel_stride != width),
         is_cold=term_count * tile.vectors >= 64, accumulate=adds,
         finishes=own != PLAIN, scale=float(own.scale),
         bias=own.bias and Access(own.bias, steps[BIAS]),
@@ -152,6 +137,26 @@ def contract(
         strided.evaluate(program, [(c, strided.total(program, target.view))])
     if own != finish:
         strided.copy(program, c, finish.apply(program, c))
+
+
+def _contiguous(loops: list[Loop]) -> int | None:
+    """Which loop passes through neighbours in `c`."""
+    return max((n for n, loop in enumerate(loops) if loop.strides[C] == 1), default=None)
+
+
+def _take_columns(loops: list[Loop], has_bias: bool) -> tuple[list[Loop], Loop]:
+    """The other loops, with the terms last and in `a`'s order, and the longest run of columns."""
+    columns, place = Loop(1, (0, 1, 1, 1)), _contiguous(loops)
+    if place is not None:
+        steps = loops[place].strides
+        if steps[A] in (0, 1) and (steps[BIAS] == 1 or not has_bias):
+            columns = loops.pop(place)
+    for loop in sorted(loops, key=lambda loop: loop.strides[C]):
+        if len(joined := merged([loop, columns])) == 1:
+            loops.remove(loop)
+            columns = joined[0]
+    loops.sort(key=lambda loop: -math.inf if loop.strides[C] else -abs(loop.strides[A]))
+    return loops, columns
 
 
 def _term_tables(work: Work, terms: list[Loop], tile: Tile) -> dict[str, Argument]:

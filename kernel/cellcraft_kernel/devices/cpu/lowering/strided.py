@@ -17,9 +17,7 @@ from cellcraft_kernel.devices.cpu.calls import (
 )
 from cellcraft_kernel.devices.cpu.lowering.terms import Term, in_order, term
 from cellcraft_kernel.devices.cpu.program import Program
-from cellcraft_kernel.devices.cpu.records import BLOCK, MAX_INSTRUCTIONS, Opcode
-
-LINE = 16  # floats in a line of the cache, which two threads should not share
+from cellcraft_kernel.devices.cpu.records import BLOCK, LINE, MAX_INSTRUCTIONS, Opcode
 
 
 def _nest(program: Program, views: Sequence[View], guide: int) -> tuple[Work, list[Loop]]:

@@ -8,8 +8,9 @@ import numpy as np
 from cellcraft_kernel.compiler.layout import Sizes, View, channels_last
 from cellcraft_kernel.devices.cpu.calls import Access, Work, shared
 from cellcraft_kernel.devices.cpu.lowering.contraction import Finish, contract
-from cellcraft_kernel.devices.cpu.lowering.strided import LINE, computed, sum_of
+from cellcraft_kernel.devices.cpu.lowering.strided import computed, sum_of
 from cellcraft_kernel.devices.cpu.program import Program
+from cellcraft_kernel.devices.cpu.records import LINE
 from cellcraft_kernel.devices.cpu.target import host
 from cellcraft_kernel.operators.windows import Window
 
