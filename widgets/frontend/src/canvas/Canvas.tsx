@@ -25,11 +25,15 @@ const NODE_TYPES = { card: CardNode };
 const EDGE_TYPES = { wire: WireEdge };
 const MULTI_SELECTION_KEYS = ["Shift", "Control", "Meta"];
 const TILE = 400;
+/** Up to this many, all are drawn, so that a screen reader finds the whole network. */
+const ALWAYS_DRAWN = 80;
+const EVERYWHERE: Box = [-1e9, -1e9, 2e9, 2e9];
 
 /** The tiles that the screen touches and one more around, so that most panning changes nothing. */
-function useSight(): Box {
+function useSight(nodeCount: number): Box {
   return useViewportStore(
     useShallow(({ transform: [x, y, zoom], width, height }): Box => {
+      if (nodeCount <= ALWAYS_DRAWN) return EVERYWHERE;
       const start = (offset: number) => (Math.floor(-offset / zoom / TILE) - 1) * TILE;
       const length = (size: number) => (Math.ceil(size / zoom / TILE) + 3) * TILE;
       return [start(x), start(y), length(width), length(height)];
@@ -71,11 +75,11 @@ export function Canvas() {
   const flow = useReactFlow();
   editor.camera.flow = flow;
 
+  const sight = useSight(useMemo(() => Object.keys(cards).length, [cards]));
   const scene = useMemo(() => {
     const boxes = Object.keys(dragged).length ? { ...settled, ...dragged } : settled;
-    return { cards, boxes, wires, routes: routeWires(cards, boxes, wires) };
-  }, [cards, settled, wires, dragged]);
-  const sight = useSight();
+    return { cards, boxes, wires, routes: routeWires(cards, boxes, wires, sight) };
+  }, [cards, settled, wires, dragged, sight]);
   const { nodes, edges } = useMemo(
     () => elementsIn(sight, scene, new Set([...selection, ...selectedWires])),
     [sight, scene, selection, selectedWires],

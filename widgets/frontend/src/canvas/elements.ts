@@ -8,8 +8,6 @@ import type { Route } from "./routing";
 export type FlowNode = Node<Card, "card">;
 export type FlowEdge = Edge<{ route: Route; shape: string }, "wire">;
 
-/** Up to this many, all are drawn, so that a screen reader finds the whole network. */
-const ALWAYS_DRAWN = 80;
 const HANDLE = 10;
 
 function flowNode(card: Card, box: Box, depth: number, selected: boolean): FlowNode {
@@ -48,8 +46,7 @@ export function elementsIn(
 ) {
   const { cards, boxes, wires, routes } = scene;
   const ids = Object.keys(cards);
-  const inSight = (box: Box | undefined) =>
-    box && (ids.length <= ALWAYS_DRAWN || overlaps(box, sight));
+  const inSight = (box: Box | undefined) => box && overlaps(box, sight);
   const drawn = new Set(ids.filter((id) => inSight(boxes[id])));
   const edges: FlowEdge[] = [];
   for (const [id, route] of routes) {

@@ -76,17 +76,40 @@ function route([sx, sy]: Point, [tx, ty]: Point, port: number, blocking: Box[]):
   return [[sx, sy], ...turn(sx, upper), ...turn(tx, lower).reverse(), [tx, ty]];
 }
 
-export function routeWires(cards: Cards, boxes: Boxes, wires: Record<string, Wire>) {
+/** The wires that pass between two heights, and the heights that those wires span. */
+function passing(boxes: Boxes, wires: Record<string, Wire>, top: number, bottom: number) {
+  const found = { ids: [] as string[], top, bottom };
+  for (const id in wires) {
+    const { source, target } = wires[id] as Wire;
+    const [from, to] = [boxes[source], boxes[target]];
+    if (!from || !to) continue;
+    const upper = Math.min(from[1] + from[3], to[1]) - STUB;
+    const lower = Math.max(from[1] + from[3], to[1]) + STUB;
+    if (lower < top || upper > bottom) continue;
+    found.ids.push(id);
+    found.top = Math.min(found.top, upper);
+    found.bottom = Math.max(found.bottom, lower);
+  }
+  return found;
+}
+
+/** Routes for the wires in sight, and for those that they must keep clear of. */
+export function routeWires(cards: Cards, boxes: Boxes, wires: Record<string, Wire>, sight: Box) {
+  const seen = passing(boxes, wires, sight[1], sight[1] + sight[3]);
+  const near = passing(boxes, wires, seen.top, seen.bottom);
   const obstacles = new Obstacles();
-  for (const [id, box] of Object.entries(boxes)) obstacles.add({ id, box });
-  const ends = Object.entries(wires).flatMap(([id, wire]) => {
-    const [from, to] = [boxes[wire.source], boxes[wire.target]];
-    if (!from || !to) return [];
+  for (const id in boxes) {
+    const box = boxes[id] as Box;
+    if (box[1] < near.bottom && box[1] + box[3] > near.top) obstacles.add({ id, box });
+  }
+  const ends = near.ids.map((id) => {
+    const wire = wires[id] as Wire;
+    const [from, to] = [boxes[wire.source] as Box, boxes[wire.target] as Box];
     const outputs = cards[wire.source]?.outputs.length ?? 1;
     const inputs = cards[wire.target]?.inputs.length ?? 1;
     const start: Point = [from[0] + portOffset(from[2], wire.output, outputs), from[1] + from[3]];
     const end: Point = [to[0] + portOffset(to[2], wire.port, inputs), to[1]];
-    return [{ id, wire, start, end, length: Math.abs(end[1] - start[1]) }];
+    return { id, wire, start, end, length: Math.abs(end[1] - start[1]) };
   });
 
   const routes = new Map<string, Route>();
