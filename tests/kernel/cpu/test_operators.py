@@ -313,6 +313,13 @@ def test_maxima(data, batch, sizes, threads):
     check(lambda x: ReduceMax(axes)(Transpose(order)(x)), [normal(batch, *sizes)], threads=threads)
 
 
+def test_strides_and_dilations_far_beyond_the_image():
+    far, near = (2**30, 1), (1, 2**30)
+    x, filters = normal(2, 16, 3, 3), normal(4, 16, 2, 1)
+    check(MaxPool((2, 1), far, (0,) * 4, near), [x])
+    check(Conv(far, (0,) * 4, near), [x], [filters])
+
+
 def test_empty_tensors():
     check(Reshape((0, 1, 2)), [normal(0, 2)], native=False)
     check(lambda x, w: Relu()(Gemm()(x, w)), [normal(0, 4)], [normal(4, 3)], native=False)

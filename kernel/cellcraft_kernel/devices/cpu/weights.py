@@ -24,7 +24,7 @@ class Shelf:
         _SHELVES.add(self)
 
     def renew_locks(self) -> None:
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()  # a user's own operator may read a weight in mid-step
         self.turnstile = threading.Lock()
         """Held while waiting for `lock`, so that a training loop cannot keep a reader out."""
 

@@ -146,7 +146,7 @@ def tiled_product(width: int) -> Callable[..., None]:
                     for term in range(first_term, end_term):
                         a_offset = term_offsets[2 * term]
                         b_vector = load(b_panel + term_offsets[2 * term + 1], width)
-                        if width > 2 * LANES and height > 1:
+                        if width > 2 * LANES and prefetch_stride:
                             prefetch(upcoming)
                             upcoming = upcoming + prefetch_stride
                         for row in range(height):

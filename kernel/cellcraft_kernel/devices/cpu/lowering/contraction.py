@@ -114,8 +114,9 @@ def contract(
             target = private(strided.partial_sums(program, c, zeroed=False))
     own = PLAIN if sums_samples else finish
     term_count = math.prod(loop.size for loop in terms)
-    # While the rows pass over one block of a packed `b`, the next block is prefetched.
     blocks = math.ceil(term_count * width / BLOCK_FLOATS)
+    # While the rows pass over one block of packed weights, the next block is prefetched.
+    is_streamed = panel_stride != width and rows > tile.rows
     program.call(
         tile.kernel, work,
         a=Access(a, steps[A]), b=Access(b, steps[B]), c=target,
@@ -125,7 +126,7 @@ def contract(
         columns=count, panel_stride=panel_stride,
         column_limit=Linear(columns.size, per_first=-width * columns.is_divided),
         term_block=term_count if rows <= tile.rows else math.ceil(term_count / blocks),
-        prefetch_stride=min(LINE, math.ceil(width * tile.rows / rows)) * (panel_stride != width),
+        prefetch_stride=min(LINE, math.ceil(width * tile.rows / rows)) * is_streamed,
         is_cold=term_count * tile.vectors >= 64, accumulate=adds,
         finishes=own != PLAIN, scale=float(own.scale),
         bias=own.bias and Access(own.bias, steps[BIAS]),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cellcraft_kernel.compiler.layout import View, channels_last
-from cellcraft_kernel.devices.cpu.calls import Access, Loop, Work, loops_over, merged, table
+from cellcraft_kernel.devices.cpu.calls import Access, Work, loops_over, merged, table
 from cellcraft_kernel.devices.cpu.lowering import convolution, strided, windows
 from cellcraft_kernel.devices.cpu.lowering.context import Context, lowers
 from cellcraft_kernel.devices.cpu.lowering.contraction import PLAIN, Finish
@@ -38,7 +38,7 @@ def _windows(
         work = by_sample or Work.of(loops[0].size, seen.size)
         loops[0] = loops[0]._replace(is_divided=True)
     loops = merged(loops)
-    taps = [Loop(n, (step,)) for n, step in zip(window.kernel, seen.strides[rank:], strict=False)]
+    taps = loops_over([seen.restride(window.kernel, seen.strides[rank:-1])])
     arguments = {
         "windows": work.extent(loops),
         "window_offsets": table(loops, 0, 1),
