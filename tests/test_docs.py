@@ -35,3 +35,13 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_reference_is_the_catalogues():
+    command = [
+        sys.executable,
+        "-c",
+        "from scripts.make_reference import page; print(page(), end='')",
+    ]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
+    assert (ROOT / "docs" / "reference.md").read_text() == done.stdout

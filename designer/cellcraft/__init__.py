@@ -27,7 +27,7 @@ from cellcraft_kernel.errors import CellcraftError
 from cellcraft_kernel.graph import TensorDesc, set_seed
 
 if TYPE_CHECKING:
-    from cellcraft import data, dataset, inside, lessons, onnx_backend, templates, train
+    from cellcraft import data, dataset, ge, inside, lessons, onnx_backend, templates, train
     from cellcraft.checkpoints import load_checkpoint, load_param_into_net, save_checkpoint
     from cellcraft.differences import diff
     from cellcraft.experiments import Trainer
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from cellcraft.model import Context, Model, TrainCfg
     from cellcraft.runs import Runs
     from cellcraft.serialization import export, load
+    from cellcraft.sweeps import Sweep, sweep
     from cellcraft_widgets import Designer
 
 # Loaded on first use, to keep `import cellcraft` quick. A module stands for itself.
@@ -49,6 +50,7 @@ _LAZY = {
     "inside": "cellcraft.inside",
     "data": "cellcraft.data",
     "dataset": "cellcraft.dataset",
+    "ge": "cellcraft.ge",
     "lessons": "cellcraft.lessons",
     "diff": "cellcraft.differences",
     "export": "cellcraft.serialization",
@@ -57,6 +59,8 @@ _LAZY = {
     "load_param_into_net": "cellcraft.checkpoints",
     "onnx_backend": "cellcraft.onnx_backend",
     "save_checkpoint": "cellcraft.checkpoints",
+    "Sweep": "cellcraft.sweeps",
+    "sweep": "cellcraft.sweeps",
     "templates": "cellcraft.templates",
     "train": "cellcraft.train",
 }
@@ -72,6 +76,7 @@ __all__ = [
     "Parameter",
     "ParameterTuple",
     "Runs",
+    "Sweep",
     "Tensor",
     "TensorDesc",
     "TrainCfg",
@@ -87,6 +92,7 @@ __all__ = [
     "float16",
     "float32",
     "float64",
+    "ge",
     "get_context",
     "grad",
     "inside",
@@ -106,6 +112,7 @@ __all__ = [
     "set_context",
     "set_device",
     "set_seed",
+    "sweep",
     "templates",
     "train",
     "uint8",

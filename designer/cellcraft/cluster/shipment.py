@@ -47,10 +47,15 @@ class Shipment:
             warnings.filterwarnings("ignore", "Sending large graph")  # Weights, which change.
             return self._client.submit(_run, task, self._held, arguments, pure=False, **options)
 
-    def was_lost(self, error: BaseException) -> bool:
-        """Whether a task failed because the content is gone, in which case it is sent again."""
+    def was_lost(self, error: BaseException, sending: int | None = None) -> bool:
+        """Whether a task failed because the content is gone, in which case it is sent again.
+
+        `sending` is what `sendings` was when the task was submitted.
+        """
         if not isinstance(error, CancelledError | require("distributed").KilledWorker):
             return False
+        if sending not in (None, self.sendings):
+            return True
         if self.sendings > RESENDINGS:
             raise CellcraftError(
                 "The workers keep dying. Their logs say why: most often, too little memory."

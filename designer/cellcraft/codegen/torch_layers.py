@@ -7,7 +7,7 @@ from typing import Any
 from cellcraft.codegen.syntax import Either, Expr, Hole, call
 from cellcraft.codegen.target import Values
 from cellcraft.design.document import Node
-from cellcraft.design.probe import construct
+from cellcraft.design.probe import construct_blank
 from cellcraft.nn.activations import get_activation
 from cellcraft.ops.windows import explicit_pads, pair
 
@@ -63,7 +63,7 @@ def _convolution(values: Values) -> Expr:
 
 
 def _transposed(values: Values) -> Expr:
-    operator = construct(values.info.node_type, values.info.resolved or {}).operator()
+    operator = construct_blank(values.info.node_type, values.info.resolved or {}).operator()
     (top, left, bottom, right), (rows, columns) = operator.pads, operator.output_padding
     sides = -left, columns - right, -top, rows - bottom
     general = _filters("CutConvTranspose2d", values, sides=Hole(sides, "sides"))

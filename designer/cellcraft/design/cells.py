@@ -13,7 +13,7 @@ from cellcraft.design.held import slot_name
 from cellcraft.design.instances import NodeInfo
 from cellcraft.design.operator_nodes import sources_of
 from cellcraft.design.operators import OperatorType, training
-from cellcraft.design.probe import construct, leaves, lower_operator, port_arguments
+from cellcraft.design.probe import construct_blank, leaves, lower_operator, port_arguments
 from cellcraft.nn.cell import Cell
 from cellcraft.nn.containers import CellList, SequentialCell
 from cellcraft.ops.operands import value_of
@@ -151,7 +151,7 @@ class Assembly:
         elif info.kind == "parameter":
             member = self._weights[info.id][""]
         else:
-            member = construct(info.node_type, info.resolved)
+            member = construct_blank(info.node_type, info.resolved)
             for slot, parameter in self._weights.get(info.id, {}).items():
                 holder, name = _holder(member, slot)
                 holder._params[name] = vars(holder)[name] = parameter

@@ -21,6 +21,7 @@ from cellcraft.ops.parameter import Parameter
 from cellcraft.ops.tensor import Tensor
 from cellcraft_kernel.errors import CellcraftError, InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph import Builder, Graph, Symbolic, TensorDesc, Value, constant, substitute
+from cellcraft_kernel.graph.randomness import seeded
 
 
 class Slot(NamedTuple):
@@ -83,6 +84,12 @@ def construct(node_type: NodeType, attributes: Mapping[str, Any]) -> Any:
     return node_type.target(**attributes)
 
 
+def construct_blank(node_type: NodeType, attributes: Mapping[str, Any]) -> Any:
+    """One whose weights go unused. It draws nothing, so no cache changes what a seed gives."""
+    with seeded(0):
+        return construct(node_type, attributes)
+
+
 def parameters_of(member: Any) -> dict[str, Parameter]:
     """A constructed node's parameters by slot. A bare Parameter fills the nameless slot."""
     if isinstance(member, Tensor):
@@ -128,7 +135,7 @@ def _probe(request: _Request) -> Probe:
     token = observer.set(None)
     try:
         if node_type.is_layer or node_type.name in (PARAMETER, CONSTANT):
-            member, attributes = construct(node_type, attributes), {}
+            member, attributes = construct_blank(node_type, attributes), {}
             slots = {
                 name: Slot(parameter.value.desc, parameter.requires_grad)
                 for name, parameter in parameters_of(member).items()

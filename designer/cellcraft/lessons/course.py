@@ -1,10 +1,12 @@
 """The exercises of the notebooks."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from cellcraft import data, templates
+from cellcraft.design.instances import NodeInfo
 from cellcraft.front import Design
 from cellcraft.lessons import checks
 from cellcraft.lessons.exercise import Check, Exercise
@@ -55,6 +57,38 @@ def _broken_lenet() -> Design:
     design.set("fc3", out_channels=100)
     design.configure(fixes=False)
     return _as_new(design)
+
+
+def _eight_sigmoids() -> Design:
+    layers = [("Dense", "dense", {"out_channels": 32}), ("Sigmoid", "sigmoid", {})]
+    hidden = [(kind, f"{name}{i}", values) for i in range(1, 9) for kind, name, values in layers]
+    return _chain("Deep", (2,), *hidden, ("Dense", "scores", {"out_channels": 2}))
+
+
+def _plain_stack() -> Design:
+    return _chain(
+        "Clothes",
+        (1, 28, 28),
+        ("Conv2d", "stem", {"out_channels": 8, "stride": 2}),
+        ("ReLU", "relu", {}),
+        ("Conv2d", "conv", {"out_channels": 8}),
+        ("ReLU", "relu2", {}),
+        ("MaxPool2d", "pool", {}),
+        ("Flatten", "flatten", {}),
+        ("Dense", "scores", {"out_channels": 10}),
+    )
+
+
+def _repeats_a_residual_block(design: Design) -> bool:
+    def is_residual(block: NodeInfo) -> bool:
+        adds = [node for node in block.walk() if node.type == "Add" and node.live]
+        entering = [signal for signals in block.inputs.values() for signal in signals]
+        return any(s in entering for add in adds for ss in add.inputs.values() for s in ss)
+
+    blocks = Counter(
+        node.type for node in design.nodes if node.kind == "block" and is_residual(node)
+    )
+    return max(blocks.values(), default=0) >= 3
 
 
 def which_came_first(count: int = 2500, steps: int = 12) -> tuple[Any, Any]:
@@ -145,6 +179,34 @@ EXERCISES: dict[str, Exercise] = {
         ],
         _broken_lenet,
     ),
+    "vanishing": Exercise(
+        "Let the gradient through",
+        "Keep all eight hidden layers, and make the network learn the spirals.",
+        [
+            checks.has("Dense", at_least=9, hint="A shallower network is too easy a way out."),
+            checks.accuracy(
+                lambda: data.spirals().split()[1],
+                0.9,
+                "Colour the canvas by gradient. Across which kind of layer does it shrink?",
+            ),
+        ],
+        _eight_sigmoids,
+    ),
+    "residual": Exercise(
+        "Three residual blocks",
+        "Turn conv and relu2 into a residual Cell with a BatchNorm, repeat it, and train.",
+        [
+            checks.has("BatchNorm2d", hint="It goes between a convolution and its activation."),
+            checks.has("Add", hint="Two wires must meet: one through the layers, one around them."),
+            Check(
+                "One Cell that adds its own input is used three times",
+                _repeats_a_residual_block,
+                "Select everything that the shortcut spans, with the node where it ends.",
+            ),
+            checks.accuracy(_fashion_test, 0.83, "New blocks start untrained."),
+        ],
+        _plain_stack,
+    ),
     "order": Exercise(
         "Teach attention order",
         "Make the network able to tell which of A and B came first, and train it.",
@@ -159,5 +221,15 @@ EXERCISES: dict[str, Exercise] = {
             checks.accuracy(lambda: which_came_first()[1], 0.9, "Train it with the cell below."),
         ],
         _order_blind,
+    ),
+    "budget": Exercise(
+        "On a budget",
+        "Recognise the clothes with a tenth of LeNet's parameters.",
+        [
+            checks.shape(None, ("N", 10), "There are ten kinds of clothing."),
+            checks.parameters_at_most(6000, "In the Summary tab, one layer has most of them."),
+            checks.accuracy(_fashion_test, 0.82, "Spend them where a picture is still a picture."),
+        ],
+        templates.lenet5,
     ),
 }

@@ -279,3 +279,12 @@ def test_receptive_fields_and_costs_are_the_textbooks():
     ]
     assert design.summary().parameters == 61_706
     assert design.summary().multiply_adds == 117_600 + 240_000 + 48_000 + 10_080 + 840
+
+
+def test_a_seed_gives_the_same_weights_whatever_was_inferred_before():
+    def weights():
+        cc.set_seed(5)
+        design = chain(("Conv2d", {"out_channels": 41}), "Flatten", ("Dense", {"out_channels": 43}))
+        return [parameter.tolist() for parameter in design.parameters.values()]
+
+    assert weights() == weights()

@@ -41,3 +41,23 @@ def order(design):
         design.add("Parameter", shape=(12, 16), loose=True), design.add("Add", after="embed")
     )
     learn(design, cc.lessons.which_came_first()[0], 6, 0.005)
+
+
+def vanishing(design):
+    for index in range(1, 9):
+        design.add("ReLU", after=f"sigmoid{index}")
+        design.remove(f"sigmoid{index}")
+    learn(design, cc.data.spirals().split()[0], 40)
+
+
+def residual(design):
+    design.add("BatchNorm2d", "norm", after="conv")
+    design.connect("relu", design.add("Add", after="norm"))
+    design.repeat(design.group(["conv", "norm", "add", "relu2"], "Residual"), 3)
+    learn(design, cc.data.fashion_mnist()[0], 4)
+
+
+def budget(design):
+    design.remove("fc1", "relu3", "fc2", "relu4")
+    design.set("conv2", kernel_size=3, out_channels=12)
+    learn(design, cc.data.fashion_mnist()[0], 5, 0.004)

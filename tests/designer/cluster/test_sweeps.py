@@ -1,0 +1,123 @@
+import os
+
+import numpy as np
+import psutil
+import pytest
+
+import cellcraft as cc
+from cellcraft.sweeps.space import Space
+from tests.designer.designs import chain
+
+DATA = cc.data.xor().split()
+WIDTHS = {"hidden.out_channels": [1, 24], "learning_rate": [1e-6, 0.02]}
+
+
+@pytest.fixture
+def design():
+    hidden = {"name": "hidden", "out_channels": 4}
+    return chain(("Dense", hidden), "Tanh", ("Dense", {"out_channels": 2}), shape=("N", 2))
+
+
+def tried(sweep):
+    return sorted(repr(run.record.tags["values"]) for run in sweep.trials)
+
+
+def test_it_finds_the_variant_known_to_be_better(design, client, tmp_path):
+    before = design.to_json()
+    sweep = cc.sweep(design, WIDTHS, DATA, client=client, runs=tmp_path, epochs=4, prune=False)
+    assert len(set(tried(sweep))) == len(sweep.trials) == 4
+    assert sweep.best.record.tags["values"] == {"hidden.out_channels": 24, "learning_rate": 0.02}
+    scores = sweep.best.open().run(DATA[1].inputs)["output"]
+    accuracy = np.mean(scores.argmax(1) == DATA[1].labels)
+    assert accuracy == pytest.approx(sweep.best.record.accuracy)
+    assert accuracy > 0.9 > sweep.trials[1].record.accuracy
+    assert design.to_json() == before
+
+
+def test_an_epoch_to_a_task_trains_as_one_unbroken_run(design, client, tmp_path):
+    space = {"hidden.out_channels": [4]}
+    sweep = cc.sweep(design, space, DATA, client=client, runs=tmp_path, epochs=3)
+    trainer = cc.Trainer(design, *DATA, threads=1, epochs=3)
+    trainer.reset()
+    trainer.train()
+    for name, parameter in sweep.best.open().parameters.items():
+        np.testing.assert_allclose(parameter, design.parameters[name], atol=1e-6)
+
+
+def test_an_invalid_variant_is_reported_and_not_trained(design, client, tmp_path):
+    space = {"hidden.in_channels": [2, 3, 0]}
+    sweep = cc.sweep(design, space, DATA, client=client, runs=tmp_path, epochs=1)
+    failed = [run.record for run in sweep.trials[1:]]
+    assert [(record.state, record.steps) for record in failed] == [("failed", 0)] * 2
+    assert "expects 3 input features" in repr(sweep)
+    assert "must be a whole number from 1" in repr(sweep)
+
+
+def test_poor_trials_are_stopped_early(design, client, tmp_path):
+    space = {"learning_rate": (1e-7, 0.05), "hidden.out_channels": range(8, 12)}
+    sweep = cc.sweep(design, space, DATA, trials=9, client=client, runs=tmp_path, epochs=3)
+    pruned = [run.record for run in sweep.trials if run.record.state == "pruned"]
+    assert pruned
+    assert all(len(record.validation) < 3 for record in pruned)
+
+
+def test_an_interrupted_sweep_resumes(design, client, tmp_path):
+    def interrupt(run):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        cc.Sweep(design, WIDTHS, DATA, tmp_path, epochs=2).run(client=client, on_trial=interrupt)
+    (first,) = cc.Runs(tmp_path)
+    design.place({"hidden": (5, 5)})
+    resumed = cc.sweep(design, WIDTHS, DATA, client=client, runs=tmp_path, epochs=2)
+    assert len(set(tried(resumed))) == len(cc.Runs(tmp_path)) == 4
+    assert cc.Runs(tmp_path)[first.id].record == first.record
+    assert cc.Sweep(design, WIDTHS, DATA, tmp_path, epochs=3).trials == []
+
+
+def test_killing_a_worker_loses_no_trial_and_changes_no_weight(design, client, tmp_path):
+    def weights(folder, on_trial=None):
+        sweep = cc.Sweep(design, WIDTHS, DATA, tmp_path / folder, epochs=3)
+        sweep.run(client=client, workers=2, prune=False, on_trial=on_trial)
+        return {
+            repr(run.record.tags["values"]): run.open().parameters["hidden.weight"].tolist()
+            for run in sweep.trials
+        }
+
+    client.wait_for_workers(2)
+    expected, doomed = weights("calm"), [psutil.Process(max(client.run(os.getpid).values()))]
+    assert weights("stormy", lambda run: doomed and doomed.pop().kill()) == expected
+    assert (len(expected), doomed) == (4, [])
+
+
+def test_frozen_weights_are_kept(design, client, tmp_path):
+    design.freeze("hidden")
+    sweep = cc.sweep(design, {"batch_size": [16]}, DATA, client=client, runs=tmp_path, epochs=1)
+    kept = sweep.best.open().parameters["hidden.weight"]
+    np.testing.assert_array_equal(kept, design.parameters["hidden.weight"])
+
+
+@pytest.mark.parametrize("count", [1, 3, 5])
+def test_repeat_sets_the_number_of_blocks(count):
+    design = cc.templates.resnet8()
+    design.remove("blocks.2")
+    Space(design, {"blocks.repeat": [count]}).apply(design, {"blocks.repeat": count})
+    assert len(design.node("blocks").children) == count
+    assert design.problems == []
+
+
+@pytest.mark.parametrize(
+    ("space", "message"),
+    [
+        ({"hiden.out_channels": [1]}, "Did you mean 'hidden'"),
+        ({"hidden.out": [1]}, "no attribute 'out'"),
+        ({"learningrate": [0.1]}, "Did you mean 'learning_rate'"),
+        ({"hidden.out_channels": (8, 16)}, "a list or a range"),
+        ({"learning_rate": (0.1, 0.01)}, "must go upward"),
+        ({"hidden.out_channels": range(10**12)}, "over 10,000"),
+        ({}, "A space is a dict"),
+    ],
+)
+def test_a_bad_space_is_refused_before_anything_starts(design, space, message):
+    with pytest.raises(cc.CellcraftError, match=message):
+        cc.sweep(design, space, DATA)
