@@ -2,25 +2,30 @@
 
 import json
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from cellcraft_kernel.devices.cuda import driver, placement
 from cellcraft_kernel.devices.cuda.program import Tiling
 
-kernels = {}
-for kernel, signature in json.loads(Path(sys.argv[1]).read_text()):
-    if isinstance(kernel, str):
-        kernels[kernel, signature] = None
-    else:
-        kernels |= {(Tiling(256 // columns, columns), signature): None for columns in (4, 8, 16)}
 
-for kernel, signature in kernels:
-    try:
-        ptx, _ = driver.cuda.compile_ptx(placement.function_of(kernel), signature, cc=(7, 5))
-        assert ".entry" in ptx
-        assert ".f64" not in ptx or "float64" in f"{kernel} {signature}" or "math." in kernel
-        assert isinstance(kernel, str) or ".local" not in ptx, "The sums are not in registers."
-    except Exception as error:
-        error.add_note(f"{signature}\n{kernel}")
-        raise
-print(len(kernels))
+def as_on_a_card(listed):
+    for kernel, signature in listed:
+        tilings = [Tiling(256 // columns, columns) for columns in (4, 8, 16)]
+        yield from (
+            (each, signature) for each in ([kernel] if isinstance(kernel, str) else tilings)
+        )
+
+
+def check(kernel, signature):
+    ptx, _ = driver.cuda.compile_ptx(placement.function_of(kernel), signature, cc=(7, 5))
+    text = f"{signature}\n{kernel}"
+    assert ".entry" in ptx, text
+    assert ".f64" not in ptx or "float64" in text or "math." in text, f"Doubles crept in: {text}"
+    assert isinstance(kernel, str) or ".local" not in ptx, "The sums are not in registers."
+
+
+if __name__ == "__main__":
+    kernels = set(as_on_a_card(json.loads(Path(sys.argv[1]).read_text())))
+    with ProcessPoolExecutor(2) as pool:
+        print(len(list(pool.map(check, *zip(*kernels, strict=True)))))
