@@ -176,7 +176,8 @@ def _interpolation(op: Any, x: Any) -> dict[str, Any]:
     rounding = placing, op.nearest_mode
     is_repeat = factor and "half_pixel" in placing and op.nearest_mode.startswith("round")
     if op.mode == "nearest" and (rounding == ("asymmetric", "floor") or is_repeat):
-        return {**options, "mode": "nearest"}
+        scaling = {"scale_factor": float(factor), "recompute_scale_factor": True}
+        return {**(scaling if factor else options), "mode": "nearest"}
     return {}
 
 
@@ -186,6 +187,11 @@ def _slice(op: Any, x: Tensor) -> Tensor:
         bounds = [None if bound in (END, -END) else bound for bound in (start, end)]
         index[axis] = slice(*bounds, None if step == 1 else step)
     return x[tuple(index[: max((axis % x.ndim for axis in op.axes), default=0) + 1])]
+
+
+def _assume(op: Any, x: Tensor) -> Tensor:
+    """A slice that takes everything, but whose size is spelled in the way that is wanted."""
+    return x[tuple(slice(None if a == b else b) for a, b in zip(x.shape, op.shape, strict=True))]
 
 
 def _reshape(op: Any, x: Tensor) -> Tensor:
@@ -247,6 +253,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "LogSoftmax": lambda op, x: ops.log_softmax(x, op.axis),
     "Cast": lambda op, x: ops.cast(x, op.to),
     "Reshape": _reshape,
+    "AssumeShape": _assume,
     "Transpose": lambda op, x: ops.transpose(x, op.perm),
     "Concat": lambda op, *parts: ops.concat(parts, op.axis),
     "Expand": lambda op, x: ops.broadcast_to(x, op.infer(x.value.desc).shape),

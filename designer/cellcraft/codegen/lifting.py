@@ -49,7 +49,7 @@ def _folded(graph: Graph) -> Graph:
     for node in graph.nodes:
         inputs = tuple(values.get(value, value) for value in node.inputs)
         is_fixed = all(v.has_array for v in inputs) and _is_concrete(node)
-        if isinstance(node.operator, Identity):
+        if isinstance(node.operator, Identity) and inputs[0].shape == node.output.shape:
             values[node.output] = inputs[0]
         elif is_fixed and (node.operator.name != "Expand" or math.prod(node.output.sizes) < 2**16):
             weights = [value for value in inputs if isinstance(value, Weight)]

@@ -1,0 +1,63 @@
+"""The commands on files: what they print, and how they exit."""
+
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from cellcraft.cli import app
+from tests import reference
+from tests.designer.files import models
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def command(*words):
+    result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    return result.exit_code, json.loads(result.stdout) if "--json" in words else result.output
+
+
+def test_summary_and_draw(tmp_path):
+    mnist = models.path_of("mnist_8")
+    code, table = command("summary", mnist, "--json")
+    assert (code, table["parameters"], table["rows"][0]["address"]) == (0, 5994, "Input3")
+    assert "5,994 parameters" in command("summary", mnist)[1]
+    cut = command("summary", mnist, "--input", "Input3=N,1,28,28", "--output", "ReLU32", "--json")
+    assert cut[1]["rows"][-1]["output"] == "N×8×28×28"
+    assert command("draw", mnist, "net.svg", "--json") == (0, {"files": ["net.svg"]})
+    assert "Convolution28" in (tmp_path / "net.svg").read_text()
+
+
+def test_check_exits_with_1_on_a_problem_and_2_on_an_error(tmp_path):
+    mnist = models.path_of("mnist_8")
+    assert command("check", mnist, "--target", "mindir") == (0, "No problems.\n")
+    code, found = command("check", mnist, "--input", "Input3=N,1,28,28", "--json")
+    assert (code, found["ok"], found["problems"][0]["node"]) == (1, False, "Times212_reshape0")
+    assert command("check", "missing.onnx", "--json")[0] == 2
+    assert command("check", mnist, "--target", "ascend")[0] == 2
+    model = models.parse("g (float[1] x) => (float[1] y) { y = Relu(x) }")
+    model.graph.node[0].op_type = "Red\x1b[31m"
+    (tmp_path / "odd.onnx").write_bytes(model.SerializeToString())
+    code, text = command("check", "odd.onnx")
+    assert code
+    assert "\x1b" not in text
+
+
+def test_convert_and_diff(tmp_path):
+    (tmp_path / "key").write_bytes(models.KEY)
+    sealed = reference.path("mindspore", "models", "two_in_two_out_gcm.mindir")
+    assert command("convert", sealed, "net.onnx")[0] == 2
+    code, report = command("convert", sealed, "net.onnx", "--key-file", "key", "--json")
+    assert (code, report["checked_with"]) == (0, "Cellcraft and onnxruntime")
+    assert command("convert", "net.onnx", "net.design.json")[0] == 0
+    assert command("convert", "net.design.json", "net.py", "--target", "torch")[0] == 0
+    assert command("diff", "net.onnx", "net.design.json")[0] == 0
+    assert (
+        command("diff", sealed, sealed.with_name("two_in_two_out.mindir"), "--key-file", "key")[0]
+        == 0
+    )
+    code, found = command("diff", "net.onnx", models.path_of("mnist_8"), "--json")
+    assert (code, found["changes"][0]["kind"]) == (1, "node")

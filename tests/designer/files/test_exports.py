@@ -1,0 +1,175 @@
+"""Exports that check themselves, imported graphs as code, and `diff`."""
+
+import json
+import runpy
+
+import numpy as np
+import onnx
+import pytest
+
+import cellcraft as cc
+from cellcraft.formats.mindir import primitives
+from cellcraft.formats.onnx import spelling
+from cellcraft.formats.onnx.messages import Call
+from tests import reference
+from tests.designer import designs, every_node
+from tests.designer.codegen.test_every_node import IMPORTS, RUN_ALL
+from tests.designer.files import models
+
+AS_CODE = (
+    "mnist_8",
+    "super_resolution_10",
+    "yunet",
+    "silero_vad_flat",
+    "ultraface_rfb320",
+    "magika",
+)
+
+
+def chain():
+    dense = [("Dense", {"name": name, "out_channels": 4}) for name in ("first", "second")]
+    return designs.chain(dense[0], ("Tanh", {"name": "curve"}), dense[1], shape=("N", 3))
+
+
+@pytest.mark.parametrize("suffix", ["onnx", "mindir"])
+def test_a_mismatch_names_the_first_node_and_leaves_the_earlier_file(suffix, tmp_path, monkeypatch):
+    monkeypatch.setitem(primitives.PRIMITIVES, "Tanh", primitives.PRIMITIVES["Cos"])
+    monkeypatch.setattr(
+        spelling, "Call", lambda kind, *rest: Call(kind.replace("Tanh", "Cos"), *rest)
+    )
+    (path := tmp_path / f"net.{suffix}").write_bytes(b"earlier")
+    with pytest.raises(cc.CellcraftError, match=r"first node that differs is curve \(Tanh\)"):
+        chain().export(path)
+    assert [(file, file.read_bytes()) for file in tmp_path.iterdir()] == [(path, b"earlier")]
+
+
+def test_onnxruntime_catches_what_our_own_rules_get_wrong(tmp_path, monkeypatch):
+    model = models.parse(
+        "g (float[N, 3] x) => (float[N, 3] y) { a = Neg(x) [odd] b = Asinh(a) y = Neg(b) }"
+    )
+    monkeypatch.setattr("cellcraft_kernel.operators.trigonometry.Asinh.function", np.sin)
+    with pytest.raises(cc.CellcraftError, match=r"in onnxruntime.*differs is odd \(onnx.Asinh\)"):
+        cc.Design.open(model.SerializeToString()).export(tmp_path / "net.onnx")
+
+
+def test_a_design_that_random_inputs_do_not_suit_is_written_unchecked(tmp_path):
+    model = models.parse("""g (int64[N] x) => (float[N] y) <float[2] w = {1, 2}, int64 k = {7}> {
+        i = Sub(x, k)  y = Gather(w, i) }""")
+    design = cc.Design.open(model.SerializeToString())
+    assert "random inputs do not suit it" in design.export(tmp_path / "net.onnx").unchecked_because
+    onnx.checker.check_model(tmp_path / "net.onnx")
+    assert design.export(tmp_path / "net.onnx", inputs={"x": [7, 8]}).largest_difference == 0
+
+
+def test_an_obstacle_is_known_before_anything_is_written(tmp_path):
+    design = designs.chain(("TopK", {"name": "best", "k": 2}))
+    problems = design.export_problems()
+    assert [name for name, problem in problems.items() if problem] == [".mindir"]
+    assert problems[".mindir"].node_id == design.node("best").id
+    with pytest.raises(cc.CellcraftError, match=r"best \(TopK\).*MindIR"):
+        design.export(tmp_path / "net.mindir")
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("name", cc.templates.TEMPLATES)
+def test_every_template_goes_to_mindir_with_any_batch(name, tmp_path):
+    design = designs.randomise(designs.small(name))
+    assert not any(design.export_problems().values())
+    design.export(tmp_path / "net.mindir")
+    again = cc.Design.open(tmp_path / "net.mindir")
+    assert again.parameters.keys() == design.parameters.keys()
+    for batch in (1, 7):
+        inputs = designs.examples(design, batch)
+        designs.assert_same_outputs(*[designs.outputs(d.cell, inputs) for d in (again, design)])
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "words"),
+    [
+        ("net.ms", {}, "does not write them"),
+        ("net.onnx", {"key": models.KEY}, "key is for a .mindir"),
+        ("net.mindir", {"key": b"short"}, "16, 24 or 32"),
+        ("net.mindir", {"inputs": {"y": 1}}, "an array for each"),
+        ("missing/net.onnx", {}, "Cannot write"),
+    ],
+)
+def test_a_request_that_cannot_be_met_is_explained(name, options, words, tmp_path):
+    with pytest.raises(cc.CellcraftError, match=words):
+        chain().export(tmp_path / name, **options)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("name", AS_CODE)
+def test_an_imported_model_as_code(name, tmp_path):
+    design, (inputs, expected) = cc.Design.open(models.path_of(name)), models.recorded(name)
+    design.export(tmp_path / "net.py")
+    net = runpy.run_path(str(tmp_path / "net.py"))["load"]()
+    got = designs.outputs(net, [inputs[key] for key in design.inputs])
+    designs.assert_same_outputs(got, [expected[key] for key in design.outputs], 1e-4)
+
+
+def test_the_code_of_an_imported_model_has_layers_that_the_canvas_can_point_at():
+    design = cc.Design.open(models.path_of("mnist_8"))
+    code = design.to_code("torch")
+    line = code.split("\n")[code.lines[design.node("Convolution28").id][0]]
+    assert line.strip().startswith("self.Convolution28 = nn.Conv2d(1, 8, 5, padding=2")
+
+
+def test_every_node_type_comes_back_from_onnx_as_code(tmp_path):
+    for name, (design, inputs, expected) in every_node.cases().items():
+        design.export(tmp_path / "net.onnx")
+        cc.Design.open(tmp_path / "net.onnx").export(tmp_path / "net.py")
+        got = designs.outputs(runpy.run_path(str(tmp_path / "net.py"))["load"](), inputs)
+        for mine, theirs in zip(got, expected, strict=True):
+            np.testing.assert_allclose(
+                np.float64(mine), np.float64(theirs), 1e-4, 1e-4, err_msg=name
+            )
+
+
+@pytest.mark.peer
+@pytest.mark.parametrize("peer", ["torch", "mindspore"])
+def test_imported_models_as_code_in_the_peer(peer, tmp_path):
+    expected = {}
+    for name in AS_CODE:
+        design, (inputs, outputs) = cc.Design.open(models.path_of(name)), models.recorded(name)
+        design.export(tmp_path / f"case_{name}.py", target=peer)
+        np.savez(tmp_path / f"{name}_in.npz", *[inputs[key] for key in design.inputs])
+        expected[name] = [outputs[key] for key in design.outputs]
+    (tmp_path / "names.json").write_text(json.dumps(AS_CODE))
+    reference.run_in_peer(peer, RUN_ALL.format(imports=IMPORTS[peer]), tmp_path)
+    assert json.loads((tmp_path / "failures.json").read_text()) == {}
+    for name, outputs in expected.items():
+        with np.load(tmp_path / f"{name}_out.npz") as got:
+            designs.assert_same_outputs(list(got.values()), outputs, 1e-3)
+
+
+def test_diff_finds_nodes_attributes_weights_and_the_first_differing_result(tmp_path):
+    old = chain()
+    old.save(tmp_path / "old.design.json")
+    new = cc.Design.open(tmp_path / "old.design.json")
+    assert not cc.diff(tmp_path / "old.design.json", new)
+    new.parameters["second.bias"].set_data(np.full(4, 0.5))
+    found = cc.diff(old, new)
+    assert [change[:2] for change in found.changes] == [
+        ("weight", "second.bias"),
+        ("output", "output"),
+    ]
+    assert (found.first_differing_node, found.largest_difference) == ("second", pytest.approx(0.5))
+    new.remove("curve")
+    new.set("second", has_bias=False)
+    assert str(cc.diff(old, new)).splitlines()[:4] == [
+        "curve (Tanh) was removed.",
+        "second (Dense): has_bias was True and is False.",
+        "second (Dense): x was curve and is first.",
+        "The weight second.bias was removed.",
+    ]
+    assert cc.diff(old, new).first_differing_node == "curve"
+
+
+def test_diff_of_imported_models_sees_a_held_constant():
+    old, new = (cc.Design.open(models.path_of("mnist_8")) for _ in range(2))
+    new.set("Times212_reshape0", shape=(-1, 256))
+    assert str(cc.diff(old, new)).splitlines() == [
+        "Times212_reshape0 (onnx.Reshape): shape was [1, 256] and is [-1, 256].",
+        "Their outputs agree to 0.0e+00.",
+    ]

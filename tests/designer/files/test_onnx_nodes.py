@@ -1,0 +1,64 @@
+"""ONNX's own node tests. A case passes or is refused, and none gives a wrong answer."""
+
+import warnings
+from collections import defaultdict
+
+import numpy as np
+import onnx
+import pytest
+from onnx.backend.test.case.node import collect_testcases
+
+import cellcraft as cc
+from tests.designer.files import models
+
+EXCEPTIONS = {
+    "test_bernoulli": "It is random by definition.",
+    "test_geglu_tanh": "One float32 element of 1e-4 is off by 3e-7, where 1e-7 is allowed.",
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "The case counts cells past the padding. onnxruntime does not, and agrees with us."
+    ),
+}
+
+
+def as_array(item):
+    return onnx.numpy_helper.to_array(item) if isinstance(item, onnx.TensorProto) else item
+
+
+def passes(case, reference):
+    prepared = cc.onnx_backend.prepare(case.model, reference=reference)
+    for inputs, outputs in case.data_sets:
+        results = prepared.run(list(map(as_array, inputs)))
+        for got, want in zip(results, map(as_array, outputs), strict=True):
+            if (got.shape, got.dtype) != (want.shape, want.dtype):
+                return False
+            if not np.allclose(got, want, case.rtol, case.atol, equal_nan=True):
+                return False
+    return True
+
+
+def outcome(case):
+    for place, reference in (("our kernels", False), ("onnx's reference", True)):
+        try:
+            return place if passes(case, reference) else "wrong"
+        except cc.CellcraftError:
+            continue
+    return "refused"
+
+
+def test_the_node_tests():
+    names = defaultdict(list)
+    with warnings.catch_warnings(action="ignore"):
+        for case in collect_testcases(None):
+            names[outcome(case)].append(case.name)
+    print({place: len(cases) for place, cases in names.items()})
+    assert [name for name in names["wrong"] if not name.startswith(tuple(EXCEPTIONS))] == []
+    assert len(names["our kernels"]) >= 1700
+    assert len(names["our kernels"]) + len(names["onnx's reference"]) >= 1900
+
+
+def test_without_the_reference_a_rare_operator_is_refused_by_name():
+    model = models.parse("g (float[2, 2] x) => (float y) { y = Det(x) }")
+    x = np.float32([[1, 2], [3, 4]])
+    assert cc.onnx_backend.run_model(model, [x]).y == pytest.approx(-2)
+    with pytest.raises(cc.CellcraftError, match="Det runs only in onnx's reference"):
+        cc.onnx_backend.prepare(model, reference=False).run([x])
