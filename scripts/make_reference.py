@@ -10,8 +10,8 @@ PAGE = Path(__file__).resolve().parents[1] / "docs" / "reference.md"
 HEAD = """\
 # Layers and operators
 
-Everything in the palette, under the name that `design.add` takes. `python -m scripts.make_reference` writes this
-page from the catalogue. A `?` marks an optional input, and `…` one that takes several.
+Everything in the palette, under the name that `design.add` takes. A `?` marks an optional input,
+and `…` one that takes several. `python -m scripts.make_reference` writes this page.
 """
 
 

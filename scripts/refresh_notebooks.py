@@ -11,7 +11,8 @@ from pathlib import Path
 import nbclient
 import nbformat
 
-NOTEBOOKS = Path(__file__).resolve().parents[1] / "notebooks"
+from cellcraft.bundled import NOTEBOOKS, copy_notebooks
+
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
@@ -23,6 +24,7 @@ def is_worth_keeping(output: nbformat.NotebookNode) -> bool:
 def refresh(path: Path) -> None:
     notebook = nbformat.read(path, as_version=4)
     with tempfile.TemporaryDirectory() as folder:
+        copy_notebooks(Path(folder))
         nbclient.NotebookClient(
             notebook,
             store_widget_state=False,

@@ -9,7 +9,7 @@ import nbclient
 import nbformat
 import pytest
 
-from cellcraft.cli import FIRST_NOTEBOOK, copy_notebooks
+from cellcraft.bundled import FIRST_NOTEBOOK, copy_notebooks
 from tests.reference import ROOT, unavailable
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -36,6 +36,7 @@ def test_lab_starts_jupyterlab_on_the_notebooks(tmp_path):
 def test_notebooks_run(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     assert "widgets" not in notebook.metadata
+    copy_notebooks(tmp_path)
     client = nbclient.NotebookClient(
         notebook, store_widget_state=False, resources={"metadata": {"path": tmp_path}}
     )
@@ -51,8 +52,8 @@ def test_the_wheel_holds_the_front_end_the_data_and_the_notebooks(tmp_path):
     (wheel,) = tmp_path.glob("*.whl")
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
     code = (
-        "import sys; sys.path.insert(0, 'site'); import pathlib, cellcraft as cc, cellcraft.cli;"
-        "assert 'site' in cc.__file__; cellcraft.cli.copy_notebooks(pathlib.Path('work'));"
+        "import sys; sys.path.insert(0, 'site'); import pathlib, cellcraft as cc, cellcraft.bundled;"
+        "assert 'site' in cc.__file__; cellcraft.bundled.copy_notebooks(pathlib.Path('work'));"
         "print(len(cc.data.fashion_mnist()[0].labels))"
     )
     done = subprocess.run(

@@ -1,7 +1,6 @@
 """The `cellcraft` command."""
 
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,33 +8,14 @@ from typing import Annotated
 
 import typer
 
+from cellcraft.bundled import FIRST_NOTEBOOK, copy_notebooks
 from cellcraft.file_commands import file_commands
-
-FIRST_NOTEBOOK = "01-first-network.ipynb"
 
 app = typer.Typer(
     help="Design neural networks in a notebook.", add_completion=False, no_args_is_help=True
 )
 
 app.add_typer(file_commands)
-
-
-def bundled_notebooks() -> Path:
-    """The wheel's folder, or the checkout's in an editable install."""
-    package = Path(__file__).parent
-    return (
-        package / "notebooks"
-        if (package / "notebooks").is_dir()
-        else package.parents[1] / "notebooks"
-    )
-
-
-def copy_notebooks(folder: Path) -> None:
-    """Copy the notebooks that `folder` lacks. The user's own copies are never touched."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for notebook in bundled_notebooks().glob("*.ipynb"):
-        if not os.path.lexists(folder / notebook.name):
-            shutil.copyfile(notebook, folder / notebook.name)
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})

@@ -1,8 +1,16 @@
 """Exercises: the course's, the parts to write your own, and grading."""
 
 from cellcraft.lessons import checks
-from cellcraft.lessons.course import EXERCISES, which_came_first
+from cellcraft.lessons.course import EXERCISES, other_garments, which_came_first
 from cellcraft.lessons.exercise import Check, Exercise
 from cellcraft.lessons.grading import grade
 
-__all__ = ["EXERCISES", "Check", "Exercise", "checks", "grade", "which_came_first"]
+__all__ = [
+    "EXERCISES",
+    "Check",
+    "Exercise",
+    "checks",
+    "grade",
+    "other_garments",
+    "which_came_first",
+]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cellcraft import data, templates
+from cellcraft.bundled import MODELS
 from cellcraft.design.instances import NodeInfo
 from cellcraft.front import Design
 from cellcraft.lessons import checks
@@ -119,6 +120,27 @@ def _sees_order(design: Design) -> bool:
     return bool(np.abs(forward - backward).max() > 1e-4)
 
 
+def other_garments() -> tuple[Any, Any]:
+    """Fashion-MNIST's last five classes: 200 pictures to learn from, and the test pictures."""
+
+    def last_five(part: Any, count: int | None) -> Any:
+        rows = np.flatnonzero(part.labels >= 5)[:count]
+        return data.Dataset(part.inputs[rows], part.labels[rows] - 5, part.classes[5:])
+
+    train, test = data.fashion_mnist()
+    return last_five(train, 200), last_five(test, None)
+
+
+def _garments() -> Design:
+    return Design.open(MODELS / "garments.prototxt", MODELS / "garments.caffemodel")
+
+
+def _keeps_the_convolutions(design: Design) -> bool:
+    frozen = [design.parameters[n] for i in checks.in_use(design) if i.frozen for n in i.parameters]
+    filters = [weight for weight in _garments().parameters.values() if weight.ndim == 4]
+    return all(any(np.array_equal(own, weight) for own in frozen) for weight in filters)
+
+
 EXERCISES: dict[str, Exercise] = {
     "first-network": Exercise(
         "A first network",
@@ -221,6 +243,32 @@ EXERCISES: dict[str, Exercise] = {
             checks.accuracy(lambda: which_came_first()[1], 0.9, "Train it with the cell below."),
         ],
         _order_blind,
+    ),
+    "magnitude": Exercise(
+        "No more NaN",
+        "Give the square root of how far each measurement is from its target.",
+        [
+            checks.computes(
+                "It gives the root of the distance",
+                lambda measured, target: np.sqrt(np.abs(measured - target)),
+                "Which numbers have no square root, and where could they come from?",
+            )
+        ],
+        lambda: Design.open(MODELS / "deviation.pbtxt"),
+    ),
+    "new-head": Exercise(
+        "A new head",
+        "Teach this network the other five garments, without changing its convolutions.",
+        [
+            Check(
+                "Both convolutions are frozen, with their original weights",
+                _keeps_the_convolutions,
+                "Do that before you train. If it is too late, Undo or start again.",
+            ),
+            checks.has("Dense", hint="The old head has five scores too, but for other things."),
+            checks.accuracy(lambda: other_garments()[1], 0.85, "Does it take a batch of any size?"),
+        ],
+        _garments,
     ),
     "budget": Exercise(
         "On a budget",

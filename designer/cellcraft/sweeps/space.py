@@ -39,8 +39,8 @@ class Space:
                     self.choices[key] = _choices(key, values)
                 case _:
                     raise InvalidTypeError(
-                        f"For {key}, give a list or a range of values, or an interval of two floats "
-                        f"such as (1e-4, 1e-1), and not {values!r:.60}."
+                        f"For {key}, give a list or a range of values, or an interval of two "
+                        f"floats such as (1e-4, 1e-1), and not {values!r:.60}."
                     )
 
     @property

@@ -61,3 +61,16 @@ def budget(design):
     design.remove("fc1", "relu3", "fc2", "relu4")
     design.set("conv2", kernel_size=3, out_channels=12)
     learn(design, cc.data.fashion_mnist()[0], 5, 0.004)
+
+
+def magnitude(design):
+    design.add("ge.Abs", before="root")
+
+
+def new_head(design):
+    design.set("x", shape=("N", 1, 28, 28))
+    design.remove("scores")
+    design.freeze("conv1")
+    design.freeze("conv2")
+    design.add("Dense", out_channels=5)
+    learn(design, cc.lessons.other_garments()[0], 20)

@@ -1,0 +1,21 @@
+"""The course's notebooks, and the model files that they open."""
+
+import os
+import shutil
+from pathlib import Path
+
+FIRST_NOTEBOOK = "01-first-network.ipynb"
+
+_PACKAGE = Path(__file__).parent
+_IN_WHEEL, _IN_CHECKOUT = _PACKAGE / "notebooks", _PACKAGE.parents[1] / "notebooks"
+NOTEBOOKS = _IN_WHEEL if _IN_WHEEL.is_dir() else _IN_CHECKOUT
+MODELS = NOTEBOOKS / "models"
+
+
+def copy_notebooks(folder: Path) -> None:
+    """Copy the files that `folder` lacks. The user's own copies are never touched."""
+    for file in (*NOTEBOOKS.glob("*.ipynb"), *MODELS.iterdir()):
+        copy = folder / file.relative_to(NOTEBOOKS)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        if not os.path.lexists(copy):
+            shutil.copyfile(file, copy)
