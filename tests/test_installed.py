@@ -52,8 +52,10 @@ def test_the_wheel_holds_the_front_end_the_data_and_the_notebooks(tmp_path):
     (wheel,) = tmp_path.glob("*.whl")
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
     code = (
-        "import sys; sys.path.insert(0, 'site'); import pathlib, cellcraft as cc, cellcraft.bundled;"
-        "assert 'site' in cc.__file__; cellcraft.bundled.copy_notebooks(pathlib.Path('work'));"
+        "import sys; sys.path.insert(0, 'site'); import pathlib, cellcraft as cc;"
+        "import cellcraft.bundled;"
+        "assert 'site' in cc.__file__; "
+        "cellcraft.bundled.copy_notebooks(pathlib.Path('work'));"
         "print(len(cc.data.fashion_mnist()[0].labels))"
     )
     done = subprocess.run(

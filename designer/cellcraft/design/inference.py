@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from cellcraft.catalogue import suggestion
 from cellcraft.design.document import (
@@ -29,7 +29,7 @@ from cellcraft.design.document import (
 from cellcraft.design.instances import NodeInfo, Signal, SizeSource, expand
 from cellcraft.design.operator_nodes import describe_operator, name_weights, try_operator
 from cellcraft.design.operators import find_operator, is_operator
-from cellcraft.design.probe import leaves, probe
+from cellcraft.design.probe import Probe, leaves, probe
 from cellcraft.design.weights import is_frozen, tie_target
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError, ShapeError
 from cellcraft_kernel.graph import MAX_NODES, Symbolic, TensorDesc, format_shape
@@ -49,6 +49,19 @@ class Fault:
     """The unconnected port, or the attribute that is wrong."""
     fitting: Any = None
     """The size that would fit, or the error that an operator's lowering raised."""
+
+
+class _Known(NamedTuple):
+    resolved: dict[str, Any]
+    result: Probe
+    outputs: list[TensorDesc]
+    keyed_by: object
+    """Keeps alive the objects whose ids are in the key."""
+
+
+MOST_REMEMBERED = 32_768
+_FAULTLESS: dict[tuple[Any, ...], _Known] = {}
+"""Calls of layers and functions that went well, so that after an edit most nodes cost a look-up."""
 
 
 class Inference:
@@ -236,6 +249,13 @@ class Inference:
     def _call_leaf(
         self, info: NodeInfo, inputs: Inputs, shown: NodeInfo, complete: bool
     ) -> Outputs:
+        # Descriptions come from cached results, so equal ones are mostly the same object.
+        descs = [s.desc if type(s) is Signal else s for ss in inputs.values() for s in ss]
+        key = id(info.node_type), repr(info.attributes), *inputs, *map(id, descs)
+        is_first_call = complete and info.resolved is None and len(descs) == len(inputs)
+        if is_first_call and (known := _FAULTLESS.get(key)):
+            info.resolved, info.slots = known.resolved, known.result.slots or {}
+            return self._succeed(info, inputs, shown, known.result, known.outputs)
         unknown = tuple(Signal(info, index) for index in range(len(info.node_type.outputs)))
         lead = inputs.get(info.ports[0].name, (None,))[0] if info.ports else None
         first = lead if isinstance(lead, Signal) else None
@@ -259,12 +279,26 @@ class Inference:
             self._faults_of(info, shown, first, result.error)
         if result.error or given is None:
             return unknown
+        outputs = leaves(result.result)
+        if is_first_call and info.resolved is not None and not isinstance(lead, Fixed):
+            if len(_FAULTLESS) > MOST_REMEMBERED:
+                _FAULTLESS.clear()
+            _FAULTLESS[key] = _Known(info.resolved, result, outputs, (info.node_type, descs))
+        return self._succeed(info, inputs, shown, result, outputs)
+
+    def _succeed(
+        self,
+        info: NodeInfo,
+        inputs: Inputs,
+        shown: NodeInfo,
+        result: Probe,
+        descs: list[TensorDesc],
+    ) -> Outputs:
         shown.probe = shown.probe or result
         shown.multiply_adds += result.multiply_adds
         reach = _widen(inputs, result.windows)
         return tuple(
-            Signal(info, index, desc, reach if desc.rank > 2 else None)
-            for index, desc in enumerate(leaves(result.result))
+            [Signal(info, i, d, reach if len(d.shape) > 2 else None) for i, d in enumerate(descs)]
         )
 
     def _call_operator(
