@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from cellcraft.checkpoints import load_checkpoint, save_checkpoint
 from cellcraft.codegen import TARGETS, generate
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.problems import Problem
-from cellcraft.model import Model
+from cellcraft.model import ENCODINGS, Model
 from cellcraft.nn.recording import record
 from cellcraft.render import picture
 from cellcraft_kernel.errors import CellcraftError, FileError, InvalidValueError
@@ -128,7 +129,10 @@ def _checked(design: DesignEditor, path: Path, suffix: str, options: Options) ->
 
 def _snapshot(design: DesignEditor) -> DesignEditor:
     arrays = {name: parameter.value.array for name, parameter in design.parameters.items()}
-    return DesignEditor.from_json(design.to_json(), arrays)
+    twin = DesignEditor.from_json(design.to_json(), arrays)
+    if design in ENCODINGS:
+        ENCODINGS[twin] = ENCODINGS[design]
+    return twin
 
 
 def _weights(design: DesignEditor, path: Path, options: Options) -> Verdict:
@@ -164,7 +168,7 @@ def _write(files: Files, folder: Path) -> None:
     with tqdm(desc="Saving", total=total, unit="B", unit_scale=True, delay=PROGRESS_AFTER) as bar:
         for name, pieces in files.items():
             with (folder / name).open("wb") as file:
-                for piece in map(memoryview, pieces):
+                for piece in (memoryview(each) for each in pieces):
                     for start in range(0, len(piece), PIECE_BYTES):
                         bar.update(file.write(piece[start : start + PIECE_BYTES]))
                 file.flush()
@@ -190,7 +194,7 @@ def obstacles(design: DesignEditor) -> dict[str, Problem | None]:
 
     with design.lock:
         attempts: dict[str, Callable[[], object]] = {
-            **{name: lambda name=name: generate(design, name, False) for name in TARGETS},  # type: ignore[misc]
+            **{name: partial(generate, design, name, False) for name in TARGETS},
             ".onnx": lambda: OnnxFile(design),
             ".mindir": lambda: writable(_graph(design)),
             ".cellcraft": lambda: _graph(design),

@@ -41,6 +41,10 @@ def _say(as_json: bool, facts: dict[str, Any], text: str, err: bool = False) -> 
     typer.echo(json.dumps(facts) if as_json else shown, err=err)
 
 
+def _key(file: Path | None) -> bytes | None:
+    return read_bytes(file) if file else None
+
+
 def _open(
     file: Path,
     weights: Path | None,
@@ -55,7 +59,7 @@ def _open(
             raise InvalidValueError(f"--input takes NAME=N,3,224,224, not {entry!r}.")
         items = [size.strip() for size in sizes.split(",") if size]
         shapes[name] = [int(n) if n.removeprefix("-").isdecimal() else n for n in items]
-    return cc.Design.open(file, weights, shapes, outputs, key_file and read_bytes(key_file))
+    return cc.Design.open(file, weights, shapes, outputs, _key(key_file))
 
 
 @file_commands.command()
@@ -137,7 +141,7 @@ def convert(
     with _reporting(as_json):
         design = _open(file, weights, key_file, inputs, outputs)
         if result.suffix.lower() != ".json":
-            key = result_key_file and read_bytes(result_key_file)
+            key = _key(result_key_file)
             report = design.export(result, target, key=key)
         elif target or result_key_file:
             raise InvalidValueError("A design file has no target, and is not encrypted.")

@@ -78,7 +78,7 @@ def _conv(op: Any, node: Node) -> Made | None:
         return None
     kind = nn.Conv2d if op.name == "Conv" else nn.Conv2dTranspose
     layer = kind(
-        x.shape[1], node.output.shape[1], _short(weight.shape[2:]), **_conv_options(op),
+        int(x.shape[1]), int(node.output.shape[1]), _short(weight.shape[2:]), **_conv_options(op),
         group=op.group, has_bias=bool(bias), dtype=x.dtype.name,
     )  # fmt: skip
     return Made(_filled(layer, weight=weight, **dict(zip(["bias"], bias, strict=False))))
@@ -94,14 +94,14 @@ def _dense(op: Any, node: Node) -> Made | None:
     if not (is_plain and _has_weights(node) and weight.desc.rank == 2 and x.dtype.kind == "f"):
         return None
     rows = weight.array if getattr(op, "transB", False) else weight.array.T
-    layer = nn.Dense(*rows.shape[::-1], has_bias=bool(bias), dtype=x.dtype.name)
+    layer = nn.Dense(rows.shape[1], rows.shape[0], has_bias=bool(bias), dtype=x.dtype.name)
     return Made(_filled(layer, weight=(weight, rows), **dict(zip(["bias"], bias, strict=False))))
 
 
 def _batch_norm(op: Any, node: Node) -> Made:
     x, gamma, beta, mean, variance = node.inputs
     kind = nn.BatchNorm2d if x.desc.rank == 4 else nn.BatchNorm1d
-    layer = kind(x.shape[1], op.epsilon, dtype=x.dtype.name)
+    layer = kind(gamma.sizes[0], op.epsilon, dtype=x.dtype.name)
     return Made(_filled(layer, gamma=gamma, beta=beta, moving_mean=mean, moving_variance=variance))
 
 
@@ -109,7 +109,7 @@ def _layer_norm(op: Any, node: Node) -> Made | None:
     x, gamma, beta = node.inputs
     if not _has_weights(node):
         return None
-    layer = nn.LayerNorm(gamma.shape, op.axis, op.axis, epsilon=op.epsilon, dtype=x.dtype.name)
+    layer = nn.LayerNorm(gamma.sizes, op.axis, op.axis, epsilon=op.epsilon, dtype=x.dtype.name)
     return Made(_filled(layer, gamma=gamma, beta=beta))
 
 
@@ -131,7 +131,7 @@ def _pool(op: Any, node: Node) -> Made:
 def _recurrent(op: Any, node: Node) -> Made:
     x, w, r, bias, *states = node.inputs
     sides, kind = int(w.shape[0]), nn.LSTM if op.name == "LSTM" else nn.GRU
-    layer = kind(w.shape[2], op.hidden_size, bidirectional=sides == 2, dtype=x.dtype.name)
+    layer = kind(w.sizes[2], op.hidden_size, bidirectional=sides == 2, dtype=x.dtype.name)
     halves = np.split(bias.array, 2, axis=1)
     parts = {"weight_ih": (w, w.array), "weight_hh": (r, r.array)}
     parts |= {"bias_ih": (bias, halves[0]), "bias_hh": (bias, halves[1])}
@@ -184,8 +184,8 @@ def _interpolation(op: Any, x: Any) -> dict[str, Any]:
 def _slice(op: Any, x: Tensor) -> Tensor:
     index = [slice(None)] * x.ndim
     for axis, start, end, step in zip(op.axes, op.starts, op.ends, op.steps, strict=True):
-        bounds = [None if bound in (END, -END) else bound for bound in (start, end)]
-        index[axis] = slice(*bounds, None if step == 1 else step)
+        first, last = (None if bound in (END, -END) else bound for bound in (start, end))
+        index[axis] = slice(first, last, None if step == 1 else step)
     return x[tuple(index[: max((axis % x.ndim for axis in op.axes), default=0) + 1])]
 
 
@@ -265,6 +265,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Pad": lambda op, x: ops.pad(x, sum(op.pairs[::-1], ()), value=op.constant_value),
     "Resize": lambda op, x: ops.interpolate(x, **_interpolation(op, x)),
     "Gemm": _gemm,
-    "Conv": lambda op, *inputs: ops.conv2d(*inputs, **_conv_options(op), groups=op.group),
+    "Conv": lambda op, x, weight, bias=None: ops.conv2d(
+        x, weight, bias, **_conv_options(op), groups=op.group
+    ),
     "LayerNormalization": _standardise,
 }

@@ -95,7 +95,8 @@ def _replaying(graph: Graph, title: str) -> tuple[nn.Cell, dict[str, str]]:
     names = ["self", *map(arguments.claim, graph.inputs)]
     construct.__signature__ = inspect.Signature([inspect.Parameter(n, kind) for n in names])  # type: ignore[attr-defined]
     cell = type(Namespace(GLOBALS).claim(title), (nn.Cell,), {"construct": construct})()
-    space, stems = Namespace({*RESERVED, *names}), {w: n for n, w in graph.weights.items()}
+    space = Namespace({*RESERVED, *names})
+    stems: dict[Value, str] = {weight: name for name, weight in graph.weights.items()}
     held: dict[Value, Any] = {}
     steps: list[tuple[Node, Callable[..., Any], list[Any]]] = []
     origins: dict[str, str] = {}

@@ -101,7 +101,8 @@ class TorchTarget(Target):
             made = call("torch.tensor", elements, dtype=values("dtype"))
             return call("self.register_buffer", f'"{name}"', made, persistent="False")
         empty = call("torch.empty", values("shape"), dtype=values("dtype", "float32"))
-        made = call("nn.Parameter", empty, requires_grad=values("requires_grad", True))
+        learns = values("requires_grad", True) if "float" in values["dtype"] else "False"
+        made = call("nn.Parameter", empty, requires_grad=learns)
         return f"self.{name} = ", made
 
     def call_layer(self, values: Values, layer: str, ports: Mapping[str, Expr]) -> Expr:

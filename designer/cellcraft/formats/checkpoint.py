@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from cellcraft.formats.protobufs import message_class
+from cellcraft.formats.messages import Schema
 from cellcraft_kernel.errors import FileError, InvalidTypeError, LimitError
 from cellcraft_kernel.graph import Array
 
-SCHEMA = """
-Checkpoint: value* Value 1;
-Value: tag bytes 1, tensor Tensor 2;
-Tensor: dims* int64 1, tensor_type bytes 2, tensor_content bytes 3
-"""
+MESSAGES = {
+    "Checkpoint": "value:Value*=1",
+    "Value": "tag:bytes=1 tensor:Tensor=2",
+    "Tensor": "dims:int64*=1 tensor_type:bytes=2 tensor_content:bytes=3",
+}
+SCHEMA = Schema(MESSAGES, {})
 TYPE_NAMES = {
     np.dtype(code).name: np.dtype(code).name.title().replace("Uint", "UInt")
     for code in "?bBhHiIqQefd"
@@ -27,7 +28,7 @@ MAX_BYTES = 2**31 - 2**20
 def write_ckpt(arrays: Mapping[str, Array | str], crc: bool = False) -> bytes:
     if sum(np.asarray(array).nbytes for array in arrays.values()) > MAX_BYTES:
         raise LimitError("A .ckpt file holds up to 2 GB. Save these weights as .safetensors.")
-    checkpoint = message_class(SCHEMA, "Checkpoint")()
+    checkpoint = SCHEMA.root()
     for name, array in arrays.items():
         tensor = checkpoint.value.add(tag=name.encode()).tensor
         if isinstance(array, str):
@@ -53,7 +54,7 @@ def read_ckpt(content: bytes, name: str = "The file") -> dict[str, Any]:
     try:
         # A large tensor comes in pieces under one tag.
         pieces: dict[str, list[Any]] = {}
-        for value in message_class(SCHEMA, "Checkpoint").FromString(content).value:
+        for value in SCHEMA.root.FromString(content).value:
             pieces.setdefault(value.tag.decode(), []).append(value.tensor)
         if not pieces:
             raise ValueError("it holds no tensors")

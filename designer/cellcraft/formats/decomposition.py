@@ -11,7 +11,7 @@ from cellcraft_kernel.compiler.dead_code import remove_dead_code
 from cellcraft_kernel.errors import CellcraftError, TraceError, UnsupportedError
 from cellcraft_kernel.graph import Builder, Graph, Node, Value, constant, product
 from cellcraft_kernel.operators.activations import Sigmoid, Tanh
-from cellcraft_kernel.operators.broadcasting import Expand
+from cellcraft_kernel.operators.broadcasting import Expand, broadcast_shapes
 from cellcraft_kernel.operators.elementary import Erf, Exp, Floor, Log, Max, Min, Sign
 from cellcraft_kernel.operators.indexing import Gather, Pad, Slice
 from cellcraft_kernel.operators.logic import And, Equal, Greater, Not, Or, Where, cast, keep_where
@@ -188,6 +188,13 @@ def _as_images(operator: Any, x: Value, *parameters: Value) -> Value | None:
     return Reshape(x.shape)(operator(images, *parameters))
 
 
+def _stacked_product(operator: Any, a: Value, b: Value) -> Value:
+    """With the stacks of matrices broadcast beforehand."""
+    stack = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    left, right = (Expand(stack + ((1, *x.shape)[-2:]))(x) for x in (a, b))
+    return Reshape(operator.infer(a.desc, b.desc).shape)(operator(left, right))
+
+
 def unrolled(step: Step, direction: str, count: int = 1) -> Callable[..., list[Value]]:
     """A recurrence with `count` states, on LSTM's inputs, as ordinary operators for each step.
 
@@ -255,6 +262,7 @@ REWRITES: dict[str, Callable[..., Value | Sequence[Value] | None]] = {
     "IsInf": lambda _, x: Equal()(x * Sign()(x), _number(math.inf, x)),
     "Xor": lambda _, a, b: And()(Or()(a, b), Not()(And()(a, b))),
     "Mod": _modulo,
+    "MatMul": _stacked_product,
     "Range": lambda op: constant(op.compute()),
     "Split": _split,
     "Pad": _pad,

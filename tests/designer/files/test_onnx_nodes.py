@@ -1,5 +1,6 @@
 """ONNX's own node tests. A case passes or is refused, and none gives a wrong answer."""
 
+import re
 import warnings
 from collections import defaultdict
 
@@ -12,8 +13,11 @@ import cellcraft as cc
 from tests.designer.files import models
 
 EXCEPTIONS = {
-    "test_bernoulli": "It is random by definition.",
-    "test_geglu_tanh": "One float32 element of 1e-4 is off by 3e-7, where 1e-7 is allowed.",
+    "test_logsoftmax_small_log_probability.*_expanded(_ver18)?": (
+        "The expanded graph itself rounds the answer to 0, in onnx's reference too."
+    ),
+    "test_bernoulli.*": "It is random by definition.",
+    "test_geglu_tanh.*": "One float32 element of 1e-4 is off by 3e-7, where 1e-7 is allowed.",
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "The case counts cells past the padding. onnxruntime does not, and agrees with us."
     ),
@@ -51,7 +55,7 @@ def test_the_node_tests():
         for case in collect_testcases(None):
             names[outcome(case)].append(case.name)
     print({place: len(cases) for place, cases in names.items()})
-    assert [name for name in names["wrong"] if not name.startswith(tuple(EXCEPTIONS))] == []
+    assert [name for name in names["wrong"] if not re.fullmatch("|".join(EXCEPTIONS), name)] == []
     assert len(names["our kernels"]) >= 1700
     assert len(names["our kernels"]) + len(names["onnx's reference"]) >= 1900
 

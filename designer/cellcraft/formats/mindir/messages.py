@@ -4,23 +4,26 @@ from typing import Any
 
 import numpy as np
 
-from cellcraft.formats.protobufs import message_class
+from cellcraft.formats.messages import Schema
 from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import Array, TensorDesc
 
-SCHEMA = """
-Model: ir_version string 1, producer_name string 2, model_version string 5, graph Graph 7,
-  functions* Graph 8, little_endian bool 10, primitives* Primitive 12, mind_ir_version int64 13;
-Graph: node* Node 1, name string 2, parameter* Tensor 3, input* ValueInfo 5, output* ValueInfo 6;
-Node: input* string 1, output* string 2, name string 3, op_type string 4, attribute* Attribute 5,
-  domain string 7;
-Primitive: name string 1, op_type string 2, attribute* Attribute 3, prim_type int32 5;
-ValueInfo: name string 1, tensor* Tensor 2;
-Tensor: dims* int64 1, data_type int32 2, name string 7, raw_data bytes 9, ref_key string 13;
-Attribute: name string 1, f float 2, i int64 3, d double 4, s bytes 5, floats* float 8,
-  doubles* double 9, ints* int64 10, strings* bytes 11, tensors* Tensor 12, type int32 16,
-  values* Attribute 17
-"""
+MESSAGES = {
+    "Model": "ir_version:string=1 producer_name:string=2 model_version:string=5 "
+    "graph:Graph=7 functions:Graph*=8 little_endian:bool=10 "
+    "primitives:Primitive*=12 mind_ir_version:int64=13",
+    "Graph": "node:Node*=1 name:string=2 parameter:Tensor*=3 input:ValueInfo*=5 "
+    "output:ValueInfo*=6",
+    "Node": "input:string*=1 output:string*=2 name:string=3 op_type:string=4 "
+    "attribute:Attribute*=5 domain:string=7",
+    "Primitive": "name:string=1 op_type:string=2 attribute:Attribute*=3 prim_type:int32=5",
+    "ValueInfo": "name:string=1 tensor:Tensor*=2",
+    "Tensor": "dims:int64*=1 data_type:int32=2 name:string=7 raw_data:bytes=9 ref_key:string=13",
+    "Attribute": "name:string=1 f:float=2 i:int64=3 d:double=4 s:bytes=5 floats:float*=8 "
+    "doubles:double*=9 ints:int64*=10 strings:bytes*=11 tensors:Tensor*=12 "
+    "type:int32=16 values:Attribute*=17",
+}
+SCHEMA = Schema(MESSAGES, {})
 DTYPES = dict(zip((*range(1, 8), *range(9, 14)), map(np.dtype, "fBbHhiq?edIQ"), strict=True))
 CODES = {dtype.name: code for code, dtype in DTYPES.items()}
 TYPE_IDS = {
@@ -56,14 +59,10 @@ WITH_ATTRIBUTES = (
 """The primitives of the older kind. The others take their options as inputs."""
 
 
-def model_class() -> Any:
-    return message_class(SCHEMA, "Model")
-
-
 def new_model() -> Any:
     """The versions are those of the MindSpore whose files this one is like."""
     header = {"ir_version": "1.1", "model_version": "2.10.0", "mind_ir_version": 3}
-    return model_class()(producer_name="Cellcraft", little_endian=True, **header)
+    return SCHEMA.root(producer_name="Cellcraft", little_endian=True, **header)
 
 
 def describe(tensor: Any, desc: TensorDesc) -> None:

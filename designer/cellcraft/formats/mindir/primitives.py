@@ -155,7 +155,8 @@ def _lstm(g: Context, x: Any, hidden: Any, cell: Any, flat: Any, **options: Any)
     plain = options["num_layers"] == 1 and not (options["bidirectional"] or options["proj_size"])
     _require(plain, "only one layer in one direction is read")
     size, features = options["hidden_size"], options["input_size"]
-    flat, start, parts = g.emit("Reshape", flat, (-1,)), 0, []
+    flat, start = g.emit("Reshape", flat, (-1,)), 0
+    parts: list[str] = []
     for width in (features, size, 1)[: 2 + options["has_bias"]]:
         part = g.emit("Slice", flat, (start,), (start := start + 4 * size * width,))
         gates = g.emit("Gather", g.emit("Reshape", part, (4, -1)), (0, 3, 1, 2))

@@ -19,7 +19,7 @@ _FAULTS = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError)
 def read(source: ModelSource) -> GraphImport:
     content = plain_content(source)
     try:
-        model = messages.model_class().FromString(content)
+        model = messages.SCHEMA.root.FromString(content)
     except DecodeError as error:
         cause = "the key is wrong, or it is damaged" if source.key else "it is damaged or cut short"
         raise FileError(f"{source.name} cannot be read as MindIR: {cause}.") from error

@@ -49,6 +49,9 @@ def _is_spelled(node: Node) -> bool:
             return rank == 4 and not any(op.output_padding)
         case "MaxPool" | "AveragePool":
             return rank == 4 and not (any(op.pads) or op.ceil_mode or max(op.window.dilations) > 1)
+        case "MatMul":
+            a, b = node.inputs
+            return b.desc.rank <= 2 or (a.desc.rank > 2 and a.shape[:-2] == b.shape[:-2])
         case "Clip":
             return (op.min, op.max) == (0, 6) and node.output.dtype.kind == "f"
         case "Gelu":
@@ -202,13 +205,8 @@ def _gemm(to: _Writer, op: Any, node: Node, a: Value, b: Value, c: Value | None 
 def _matmul(to: _Writer, op: Any, node: Node, a: Value, b: Value) -> Ref:
     if a.desc.rank == b.desc.rank >= 2:
         return to.call("MatMul" if a.desc.rank == 2 else "BatchMatMul", a, b, False, False)
-    if b.desc.rank <= 2:
-        rows = to.reshaped(a, (product(a.shape[:-1]), a.shape[-1]))
-        y = to.call("MatMul", rows, to.reshaped(b, (*b.shape, 1)[:2]), False, False)
-    else:
-        rank = max(a.desc.rank, b.desc.rank)
-        pair = [to.reshaped(x, (1,) * (rank - x.desc.rank) + x.shape) for x in (a, b)]
-        y = to.call("BatchMatMul", *pair, False, False)
+    rows = to.reshaped(a, (product(a.shape[:-1]), a.shape[-1]))
+    y = to.call("MatMul", rows, to.reshaped(b, (*b.shape, 1)[:2]), False, False)
     return to.reshaped(y, node.output.shape)
 
 

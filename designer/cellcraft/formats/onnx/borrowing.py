@@ -51,7 +51,7 @@ def isolated(
     node = to_node(Call(type, names, results, attributes), opset)
     graph, inputs = helper.make_graph([node], type, [], []), []
     for name, value in zip([*names, *captured], operands, strict=True):
-        array = value and known(value)
+        array = known(value) if value else None
         if array is not None and array.dtype != object and array.size <= 64:
             graph.initializer.append(numpy_helper.from_array(np.asarray(array), name))
         elif value:
@@ -96,7 +96,7 @@ def infer(*descs: TensorDesc, model: str) -> tuple[TensorDesc, ...]:
 
     def size(dim: Any, place: str) -> Dim:
         if dim.HasField("dim_value") or dim.dim_param in sizes:
-            return sizes.get(dim.dim_param, dim.dim_value)  # type: ignore[no-any-return]
+            return sizes.get(dim.dim_param, dim.dim_value)
         if not is_sketching():
             raise TraceError(f"{typed.graph.name} gives a shape that depends on the data.")
         return symbol(f"size{zlib.crc32(f'{model}{descs}{place}'.encode()) % 10**4}")

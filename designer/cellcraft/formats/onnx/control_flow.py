@@ -5,7 +5,6 @@ Where the way depends on the data, a TraceError makes the network run eagerly, w
 
 import itertools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -71,4 +70,4 @@ def repeat(
     return (*carried, *[Concat(0)(*parts) for parts in zip(*scanned, strict=True)])
 
 
-CONTROL_FLOW: dict[str, Callable[..., Any]] = {"If": choose, "Loop": repeat}
+CONTROL_FLOW: dict[str, Run] = {"If": choose, "Loop": repeat}

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError, Message
@@ -71,6 +72,7 @@ def _check_inlined_size(model: ModelProto, name: str) -> None:
 
 def _tensors(message: Message, name: str) -> Iterator[TensorProto]:
     """Every tensor. On the way it refuses a name that is not UTF-8, which arrives as bytes."""
+    fields: list[tuple[Any, Any]]
     if isinstance(message, TensorProto):
         yield message
         fields = [(None, [message.name, *[e.value for e in message.external_data]])]

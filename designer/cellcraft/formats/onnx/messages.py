@@ -130,7 +130,7 @@ def _attribute(name: str, value: Any, declared: Any) -> AttributeProto:
     kind: Any = int(declared.type) if declared else None
     try:
         if kind == AttributeProto.TENSOR or isinstance(value, Elements):
-            array = value.array if isinstance(value, Elements) else np.float32([value])
+            array = value.array if isinstance(value, Elements) else np.array([value], np.float32)
             value = numpy_helper.from_array(array)
         value = float(value) if kind == AttributeProto.FLOAT else value
         return helper.make_attribute(name, value, attr_type=kind)

@@ -89,7 +89,7 @@ def aged(
             return None
         call.type, call.inputs = "Resize" if opset == 10 else "Upsample", call.inputs[:3:2]
     elif call.type == "Resize" and opset < 13:
-        call.inputs[1:3] = [name or hold(np.float32([])) for name in call.inputs[1:3]]
+        call.inputs[1:3] = [name or hold(np.zeros(0, np.float32)) for name in call.inputs[1:3]]
     elif call.type == "Resize":
         call.inputs[1:] = ["" if np.size(held(n)) == 0 else n for n in call.inputs[1:]]  # type: ignore[arg-type]
     elif call.type == "ScatterElements" and opset < 11:

@@ -140,7 +140,7 @@ def _settings(calls: list[Call]) -> set[str]:
 def _header(model: onnx.ModelProto) -> onnx.ModelProto:
     """All of the file but its nodes and weights. The model is used up."""
     for field in ("node", "initializer", "value_info"):
-        model.graph.ClearField(field)  # type: ignore[arg-type]
+        model.graph.ClearField(field)
     model.ClearField("training_info")
     return model
 

@@ -43,7 +43,7 @@ _AS_INPUTS: dict[str, tuple[str | None, ...]] = {
     **dict.fromkeys(_REDUCTIONS, ("axes",)),
 }
 _OF_THE_INPUTS_DTYPE = ("constant_value", "min", "max")
-_ALWAYS: dict[str, dict[str, int]] = {"Reshape": {"allowzero": 1}}
+_ALWAYS: dict[str, dict[str, Any]] = {"Reshape": {"allowzero": 1}}
 
 
 class Spelling:
@@ -126,9 +126,8 @@ class Spelling:
             error = UnsupportedError(f"computes {kind}, and ONNX has no such operator.")
             error.origin = node.origin
             raise error
-        attributes = ({} if kind == "Identity" else node.operator.attributes) | _ALWAYS.get(
-            kind, {}
-        )
+        attributes = {} if kind == "Identity" else node.operator.attributes
+        attributes |= _ALWAYS.get(kind, {})
         inputs = [self._name(value) for value in node.inputs]
         if kind in _REDUCTIONS and not attributes["axes"]:
             attributes["noop_with_empty_axes"] = 1

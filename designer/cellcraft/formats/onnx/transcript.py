@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from cellcraft.design.cells import BlockCell
 from cellcraft.design.constants import CONST
 from cellcraft.design.document import Link
@@ -62,7 +64,7 @@ def transcribe(design: DesignEditor) -> tuple[Graph, dict[Value, str]]:
     def operand(source: Link | tuple[str, Any]) -> Value:
         if isinstance(source, Link):
             return results[source.node][source.output].value  # type: ignore[no-any-return]
-        name, array = source
+        name, array = source[0], np.asarray(source[1])
         key = name, array.dtype, array.shape, array.tobytes() if array.size <= 1024 else id(array)
         names[held.setdefault(key, constant(array))] = name
         return held[key]

@@ -119,7 +119,7 @@ class OnnxFile:
             inputs[name] = _declared(name, value, old_inputs[name])
         order = old_inputs if unchanged and _in_order(self._inputs, old_inputs) else self._inputs
         graph.ClearField("input")
-        graph.input.extend(inputs[n] for n in {**order, **inputs} if n in inputs)  # type: ignore[dict-item]
+        graph.input.extend(inputs[n] for n in {**order, **inputs} if n in inputs)
         graph.ClearField("output")
         graph.output.extend(
             _declared(name, value, old_outputs.get(name), leniently=unchanged)

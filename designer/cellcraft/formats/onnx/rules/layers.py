@@ -313,7 +313,7 @@ def group_norm(
 def root_mean_square_norm(
     x: Value, gamma: Value, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Value:
-    average = ReduceMean(tuple(range(*axes_of([axis], x), x.desc.rank)))
+    average = ReduceMean(tuple(range(axes_of([axis], x)[0], x.desc.rank)))
     return cast(x / Sqrt()(average(x * x) + epsilon), gamma.dtype) * gamma
 
 

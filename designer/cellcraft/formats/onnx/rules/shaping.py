@@ -55,13 +55,13 @@ def filled(shape: Value, *, value: Any = None) -> Value:
 
 @rule("Range", static="start limit delta")
 def arange(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
-    (step,) = numbers(delta, "delta")
+    step: int = numbers(delta, "delta")[0]
     if not step:
         raise InvalidValueError("cannot count in steps of 0.")
     if start.dtype.kind != "f":
         (first,), (last,) = integers(start, "start"), integers(limit, "limit")
         return cast(Range(first, last, step)(), start.dtype)
-    steps = math.ceil((numbers(limit, "limit")[0] - numbers(start, "start")[0]) / step)
+    steps: int = math.ceil((numbers(limit, "limit")[0] - numbers(start, "start")[0]) / step)
     return cast(Range(0, steps)(), start.dtype) * step + reshaped(start)
 
 
