@@ -112,8 +112,8 @@ class Canvas:
 
     def train(self):
         """Train to the end, and return the accuracy on the test images."""
-        self.button("Train").click()
         status = self.root.get_by_label("Training status")
+        self.button("Train").click()
         expect(status).to_contain_text("Finished", timeout=300_000)
         return float(re.search(r"([\d.]+)%", status.inner_text())[1]) / 100
 

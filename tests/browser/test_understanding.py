@@ -131,6 +131,7 @@ def test_files_come_and_go_through_the_browser(show, notebook, tmp_path):
     assert notebook.ask(last) == wide.parameters["dense.weight"].asnumpy()[-1, -1]
 
     canvas.button("Export").click()
+    expect(canvas.dialog).to_be_visible()
     canvas.type("png")
     with canvas.page.expect_download() as download:
         canvas.button("Download").click()

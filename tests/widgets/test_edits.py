@@ -221,3 +221,13 @@ def test_a_layer_called_again_adds_no_parameters(watch):
     view.ask("call_again", node=view.add("Dense 28"))
     assert view.links == {"x>dense", "dense>dense#2", "dense#2>output"}
     assert view.state["outline"]["parameters"] == 28 * 28 + 28
+
+
+def test_several_inputs_can_be_taken_as_a_tuple(watch):
+    view = watch()
+    add = view.add("Add")
+    view.ask("connect", source=view.add("Input"), output=0, target=add, port=1)
+    choice = next(f for f in view.ask("inspect", node="")["fields"] if f["label"] == "Takes inputs")
+    view.ask("assign", node="", name=choice["name"], text="tuple")
+    ones = cc.ops.ones((1, 1, 28, 28))
+    assert view.design.cell((ones, ones)).asnumpy().min() == 2

@@ -180,3 +180,12 @@ def test_opening_a_file_rewrites_nothing(opened):
     before = {file: file.stat().st_ino for file in Path().iterdir()}
     opened(path=PATH).close()
     assert {file: file.stat().st_ino for file in Path().iterdir()} == before
+
+
+def test_the_export_menu_says_beforehand_what_cannot_be_written(watch):
+    view = watch(cc.templates.mlp())
+    assert view.ask("export_obstacles") == {}
+    view.add("Conv2d")
+    obstacles = view.ask("export_obstacles")
+    assert "conv2d" in obstacles["ONNX model"]
+    assert "SVG picture" not in obstacles

@@ -1,4 +1,6 @@
+import json
 import threading
+import types
 
 import numpy as np
 import pytest
@@ -75,15 +77,26 @@ def test_edits_go_on_during_a_run_which_stop_ends(linear):
     wait_until(lambda: linear.state["testCurve"])
     with pytest.raises(Refusal, match="already"):
         linear.ask("train")
-    linear.ask("assign", node="dense", name="out_channels", text="12")
+    assert (
+        "Starting afresh: dense_2"
+        in linear.ask("add", entry="Dense", values=["10"], spot={})["message"]
+    )
+    wait_until(lambda: linear.state["training"]["events"])
+    linear.ask("pause")
+    wait_until(lambda: linear.state["training"]["phase"] == "paused")
+    steps = cc.Runs("cellcraft.runs")[1].record.steps
+    linear.ask("step")
+    wait_until(lambda: f"step {steps + 1:,}," in linear.state["training"]["message"])
     linear.ask("stop")
-    wait_until(lambda: linear.state["training"]["phase"] == "stopped")
-    assert "resized or replaced" in linear.state["training"]["message"]
+    assert [row["state"] for row in linear.ask("runs")["rows"]] == ["stopped"]
+    assert "dense_2.weight" in cc.Runs("cellcraft.runs")[1].open().parameters
 
 
 def test_a_loss_that_blows_up_ends_the_run_with_advice(linear):
     configure(linear, loss="MSELoss", optimizer="SGD", learning_rate=10)
-    assert "lower the learning rate" in train(linear)["message"]
+    (diagnosis,) = train(linear)["diagnoses"]
+    assert diagnosis["nodes"] == [linear.id("dense")]
+    assert "Lower the learning rate" in diagnosis["remedy"]
 
 
 def test_a_frozen_network_is_refused(linear):
@@ -116,3 +129,62 @@ def test_a_device_that_is_not_here_is_refused_with_the_reason(linear):
         linear.ask("use_device", name=absent["name"])
     assert str(refusal.value) == absent["detail"]
     assert linear.state["device"] == "CPU"
+
+
+def test_the_python_that_is_shown_gives_the_same_weights(watch):
+    designs = [cc.Design() for _ in range(2)]
+    for design in designs:
+        cc.set_seed(0)
+        design.add("Flatten")
+        design.add("Dense")
+        design.configure(normalize=True, flip=True, crop=1, epochs=1)
+        _ = design.parameters
+    view = watch(designs[0])
+    train(view)
+    exec(view.ask("training_plan")["code"], {"designer": types.SimpleNamespace(design=designs[1])})
+    first, second = (design.parameters["dense.weight"].asnumpy() for design in designs)
+    np.testing.assert_allclose(first, second, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("template", "data", "result"),
+    [
+        ("autoencoder", "fashion_mnist", "Reconstructions"),
+        ("mlp", "wave", "Fit"),
+        ("transformer_encoder", "sequences", "Confusion"),
+    ],
+)
+def test_every_question_has_an_answer_for_each_kind_of_task(watch, template, data, result):
+    view = watch(getattr(cc.templates, template)(*[(32, 1)] * (data == "sequences")))
+    configure(view, data=data)
+    view.ask("fit_network")
+    assert view.ask("data")["problems"] == []
+    assert view.ask("results")[0]["title"] == result
+    assert view.ask("try_sample", sample=3)["figures"]
+    for measure in ("activations", "gradients", "time", "memory", "parameters"):
+        assert all(
+            0 <= share <= 1 for share, _ in view.ask("colours", measure=measure)["nodes"].values()
+        )
+    for position in range(view.ask("pass_step", position=0, sample=0)["count"]):
+        if node := view.ask("pass_step", position=position, sample=0)["node"]:
+            assert view.ask("look_at", node=node, sample=0)
+
+
+def test_a_design_opens_no_file_elsewhere_until_it_is_told_to(watch, tmp_path_factory):
+    path = tmp_path_factory.mktemp("elsewhere") / "a.csv"
+    path.write_text("x,kind\n" + "1,a\n2,b\n" * 5)
+    view = watch()
+    view.design.configure(data="file", data_path=str(path))
+    assert "outside this folder" in view.ask("data")["fault"]
+    view.ask("reload_data")
+    assert "8 training" in view.ask("data")["summary"]
+
+
+def test_a_long_run_sends_and_keeps_no_more_than_a_short_one(watch):
+    view = watch()
+    view.add("Dense 2")
+    configure(view, data="moons", batch_size=1, epochs=400)
+    view.ask("fit_network")
+    assert train(view)["phase"] == "finished"
+    assert len(view.state["trainCurve"]) + len(view.state["testCurve"]) <= 600
+    assert len(json.dumps(view.state["training"])) < 2000

@@ -22,6 +22,7 @@ class Designer(anywidget.AnyWidget):
 
     `source` is a Design, a Cell, a file or an Exercise, and `inputs` gives examples or shapes.
     Every edit is saved to `path`. If that file exists already, it wins over `source`.
+    `data` is what to train on: a Dataset, or a training and a test part.
     """
 
     _esm = STATIC / "designer.js"
@@ -29,7 +30,11 @@ class Designer(anywidget.AnyWidget):
     _parts: tuple[Workbench | StillPicture | ExercisePanel, ...] = ()
 
     def __init__(
-        self, source: Any = None, path: str | os.PathLike[str] | None = None, inputs: Any = None
+        self,
+        source: Any = None,
+        path: str | os.PathLike[str] | None = None,
+        inputs: Any = None,
+        data: Any = None,
     ) -> None:
         self.comm = None  # `close` runs even if what follows raises.
         exercise = source if isinstance(source, Exercise) else None
@@ -38,10 +43,10 @@ class Designer(anywidget.AnyWidget):
         )
         super().__init__()
         self._design = design
-        workbench = Workbench(design, self.send)
+        workbench = Workbench(design, self.send, data)
         self._still = StillPicture(design)
-        self._panel = exercise and ExercisePanel(exercise, design)
-        self._parts = workbench, self._still, *filter(None, [self._panel])
+        self._panel = ExercisePanel(exercise, design) if exercise else None
+        self._parts = (workbench, self._still, *([self._panel] if self._panel else []))
         if file is not None:
             workbench.autosave.keep(file, overruled)
         self.on_msg(

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from cellcraft.design.editor import DesignEditor
+from cellcraft.formats.ge_conversion import as_operators
 from cellcraft.templates import TEMPLATES
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_widgets import fields, settings
@@ -113,14 +114,16 @@ class Edits:
             design.edit_note(node, text or "")
         elif name == fields.CLASS_NAME:
             design.rename_class((text or "").strip(), node or None)
+        elif name == fields.PACKING.name:
+            design.set_packing(text or "separate", node or None)
         elif not node:
             self._configure(name, text)
         else:
             self._assign(node, name, text)
 
     def _configure(self, name: str, text: str | None) -> None:
-        attribute = settings.named(name)
-        value = None if text is None else fields.parse(attribute, text, self._design.name)
+        settings.named(name)
+        value = None if text is None else settings.from_text(self._design, name, text)
         self._design.configure(**{name: value})
 
     def _assign(self, node: str, name: str, text: str | None) -> None:
@@ -210,6 +213,12 @@ class Edits:
         settings.replace_network(self._design, TEMPLATES[key]())
         self._scene.restart()
         return Outcome([], "Undo brings your network back." if had_layers else None)
+
+    @action
+    def as_operators(self) -> Outcome:
+        settings.replace_network(self._design, DesignEditor._of(as_operators(self._design)))
+        self._scene.restart()
+        return Outcome([], "This is the network in eval mode. Undo brings its Cells back.")
 
     @action
     def tidy(self) -> None:

@@ -5,6 +5,8 @@ from dataclasses import MISSING
 from typing import Any
 
 from cellcraft.catalogue import Attribute
+from cellcraft.catalogue.kinds import Choice
+from cellcraft.design.document import PACKINGS
 from cellcraft_kernel.errors import CellcraftError, LimitError
 from cellcraft_widgets.protocol import Json
 
@@ -81,6 +83,14 @@ def describe(attribute: Attribute, value: Any, origin: str, label: str | None = 
         "resettable": origin == "set" and has_fallback,
         "exposable": False,
     }
+
+
+PACKING = Attribute(
+    Choice(*PACKINGS),
+    "How construct takes its inputs: as (a, b), as one tuple, or as *inputs.",
+    name="takes inputs",
+    common=True,
+)
 
 
 def class_name(name: str) -> Json:

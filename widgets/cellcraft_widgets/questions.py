@@ -17,7 +17,7 @@ from cellcraft_widgets.canvas.cards import CONTAINERS, parameter_count
 from cellcraft_widgets.protocol import Json, action
 
 MOST_MATCHES = 50
-CODE_TARGETS = {"Cellcraft": "cellcraft", "MindSpore": "mindspore", "PyTorch": "torch"}
+CODE_TARGETS = {"Cellcraft": "cellcraft", "MindSpore": "mindspore", "PyTorch": "torch", "GE": "ge"}
 
 
 class Questions:
@@ -34,8 +34,11 @@ class Questions:
         described = _attribute_fields(member)
         if member.kind == "block":
             described.append(fields.class_name(member.type))
+            packing = self._design.document.blocks[member.node.block].packing
+            if len(member.ports) > 1 or packing != "separate":
+                described.append(fields.describe(fields.PACKING, packing, "set", "Takes inputs"))
         if not node:
-            described += settings.describe(self._design, settings.TEACHING)
+            described += settings.describe(self._design, {"fixes": True})
         help = info.node_type.help if node else "Select a node to see and change its attributes."
         return {"id": node, "help": help, "fields": described, "facts": _facts(info)}
 
@@ -45,7 +48,7 @@ class Questions:
         if name == fields.CLASS_NAME:
             check_name(text.strip())
         elif not node:
-            fields.parse(settings.named(name), text, self._design.name)
+            settings.from_text(self._design, name, text)
         elif name in info.node_type.attributes:
             fields.parse(info.node_type.attributes[name], text, info.address)
 

@@ -1,37 +1,67 @@
 """What the designer keeps in `design.settings`."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from cellcraft.catalogue import Attribute
-from cellcraft.catalogue.kinds import Choice, Flag, Integer
-from cellcraft.codegen.recipe import SETTINGS
+from cellcraft.catalogue.kinds import Choice, Flag, Integer, Number, optional
 from cellcraft.design.editor import DesignEditor
+from cellcraft.design.operators import Text
+from cellcraft.experiments.settings import SETTINGS
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_widgets import fields
 from cellcraft_widgets.protocol import Json
 
-_NARROWER = {
-    "loss": Choice("CrossEntropyLoss", "MSELoss"),
-    "optimizer": Choice("Adam", "Momentum", "SGD"),
-    "epochs": Integer(1, 10_000),
-}
-TRAINING = {
-    name: replace(attribute, kind=_NARROWER.get(name, attribute.kind))
-    for name, attribute in SETTINGS.items()
+TOYS = ("spirals", "moons", "circles", "xor", "wave", "sequences")
+TRAINING = {name: attribute for name, attribute in SETTINGS.items() if name != "device"}
+DATA = {
+    "data": Attribute(
+        Choice("fashion_mnist", *TOYS, "file", "notebook", "given"),
+        "What to learn.",
+        "fashion_mnist",
+    ),
+    "data_path": Attribute(Text(), "A CSV, TSV, NPZ, NPY or IDX file, or a folder of classes.", ""),
+    "variable": Attribute(Text(), "An array, a DataFrame or a Dataset of the notebook.", ""),
+    "label": Attribute(Text(), "The labels' column, array, file or variable.", ""),
+    "picture_size": Attribute(optional(Integer(1, 4096)), "The side of each picture.", None),
+    "test_share": Attribute(Number(0, 1), "The part that is kept back for testing.", 0.2),
+    "split_seed": Attribute(Integer(0), "Decides which samples are kept back.", 0),
+    "normalize": Attribute(Flag(), "Scales by the training part's mean and deviation.", False),
+    "flip": Attribute(Flag(), "Mirrors half of the pictures in training.", False),
+    "crop": Attribute(Integer(0, 4096), "Moves each picture by up to this many pixels.", 0),
+    "task": Attribute(
+        Choice(None, "classification", "regression"), "None tells by the labels.", None
+    ),
+    "categories": Attribute(Text(), "Columns that hold categories, separated by commas.", ""),
+    "ignore": Attribute(Text(), "Columns to leave out, separated by commas.", ""),
+    "missing": Attribute(Choice("error", "drop"), "What becomes of a row with a gap.", "error"),
+    "decimal": Attribute(Choice(None, ".", ","), "The decimal mark, where it is unclear.", None),
+    "encoding": Attribute(Text(), "Of a table that is not UTF-8, such as cp1252.", ""),
 }
 TEACHING = {"fixes": Attribute(Flag(), "Whether problems offer one-click fixes.", True)}
+_ALL = TRAINING | DATA | TEACHING
 
 
 def named(name: str) -> Attribute:
-    if name not in TRAINING | TEACHING:
+    if name not in _ALL:
         raise InvalidValueError(f"There is no setting {name!r:.80}.")
-    return replace((TRAINING | TEACHING)[name], name=name)
+    return replace(_ALL[name], name=name)
 
 
 def read(design: DesignEditor, name: str) -> Any:
     attribute = named(name)
-    return attribute.parse(design.settings.get(name, attribute.default), design.name)
+    if name not in design.settings:
+        return attribute.default
+    return attribute.parse(design.settings[name], design.name)
+
+
+def from_text(design: DesignEditor, name: str, text: str) -> Any:
+    """A path or a column's name is taken as it is typed, and anything else as a literal."""
+    attribute = named(name)
+    if isinstance(attribute.kind, Text):
+        return text.strip()
+    return fields.parse(attribute, text, design.name)
 
 
 def offers_fixes(design: DesignEditor) -> bool:
@@ -41,21 +71,24 @@ def offers_fixes(design: DesignEditor) -> bool:
         return False
 
 
-def describe(design: DesignEditor, attributes: dict[str, Attribute]) -> list[Json]:
-    return [
-        fields.describe(
-            named(name),
-            design.settings.get(name, attribute.default),
+def describe(design: DesignEditor, defaults: Mapping[str, Any]) -> list[Json]:
+    described = []
+    for name, default in defaults.items():
+        value, origin = (
+            design.settings.get(name, default),
             "set" if name in design.settings else "default",
-            label=name.replace("_", " ").capitalize(),
         )
-        for name, attribute in attributes.items()
-    ]
+        field = fields.describe(named(name), value, origin, name.replace("_", " ").capitalize())
+        described.append(
+            field | {"text": str(value)} if isinstance(_ALL[name].kind, Text) else field
+        )
+    return described
 
 
 def replace_network(design: DesignEditor, other: DesignEditor) -> None:
-    """A teacher's settings outlast the network that they were made with."""
-    kept = {name: design.settings[name] for name in TEACHING if name in design.settings}
+    """A teacher's settings outlast the network that they were made with, and so does the data."""
+    lasting = TEACHING if "data" in other.settings else TEACHING | DATA
+    kept = {name: design.settings[name] for name in lasting if name in design.settings}
     with design.editing():
         design.replace(other)
         design.configure(**kept)

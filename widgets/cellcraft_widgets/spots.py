@@ -80,17 +80,24 @@ def _where(scene: Scene, spot: Spot) -> dict[str, Any]:
 def put(scene: Scene, spot: Spot, edit: Callable[..., list[str]], wired: bool = True) -> list[str]:
     """Run an edit that puts nodes where its keywords say, then wire and pin them as `spot` says.
 
-    Nodes that cannot stand on a wire, such as a second Input, are not `wired`.
+    Nodes that cannot stand on a wire, such as a second Input, are not `wired`. Beside an operator,
+    such a node feeds its first free input, as a Const does a convolution's filter.
     """
     design, before = scene.design, scene.picture.layout
     where = _where(scene, spot)
+    fed = None
     if not wired and (anchor := where.get("after") or where.get("before")):
-        where = _beside(design.node(anchor))
+        fed = design.node(anchor)
+        where = _beside(fed)
     with design.editing():
         ids = edit(**where)
         design.place(dict.fromkeys(ids))
         if not ids:
             return ids
+        if fed and fed.is_operator:
+            free = [p.name for p in fed.ports if not p.optional and p.name not in fed.node.inputs]
+            for port in free[:1]:
+                design.connect(ids[-1], fed.id, port)
         if spot.source and where.get("loose"):
             design.connect(spot.source.node, ids[0], output=spot.source.output)
         if spot.to and where.get("loose"):

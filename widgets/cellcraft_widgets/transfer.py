@@ -17,6 +17,8 @@ from cellcraft_widgets.questions import CODE_TARGETS
 EXPORTS: dict[str, tuple[str, str | None]] = {
     **{f"Python for {name}": (".py", target) for name, target in CODE_TARGETS.items()},
     "ONNX model": (".onnx", None),
+    "MindIR model": (".mindir", None),
+    "MindSpore checkpoint": (".ckpt", None),
     "Cellcraft model": (".cellcraft", None),
     "SVG picture": (".svg", None),
     "PNG picture": (".png", None),
@@ -31,6 +33,15 @@ WEIGHTS = (".safetensors", ".ckpt", ".caffemodel")
 class Transfer:
     def __init__(self, design: Design, scene: Scene) -> None:
         self._design, self._scene = design, scene
+
+    @action
+    def export_obstacles(self) -> dict[str, str]:
+        """By label, why each export that would fail would."""
+        problems = self._design.export_problems()
+        found = {
+            label: problems.get(target or suffix) for label, (suffix, target) in EXPORTS.items()
+        }
+        return {label: problem.message for label, problem in found.items() if problem}
 
     @action
     def download(self, label: str, name: str) -> Download:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
+from cellcraft.design.document import Document
 from cellcraft.front import Design
 from cellcraft.templates import TEMPLATES
 from cellcraft_kernel.devices import cpu
@@ -28,7 +29,10 @@ from cellcraft_widgets.protocol import (
     describe_problem,
 )
 from cellcraft_widgets.questions import CODE_TARGETS, Questions
-from cellcraft_widgets.training import Trainer
+from cellcraft_widgets.training.controls import Controls
+from cellcraft_widgets.training.insight import Insight
+from cellcraft_widgets.training.runs_tab import RunsTab
+from cellcraft_widgets.training.sweeping import Sweeping
 from cellcraft_widgets.transfer import EXPORTS, Transfer
 
 MOST_PROBLEMS = 200
@@ -48,15 +52,18 @@ def _collector_paused() -> Iterator[None]:
 
 
 class Workbench:
-    def __init__(self, design: Design, send: Send) -> None:
+    def __init__(self, design: Design, send: Send, data: Any = None) -> None:
         self.design, self._send = design, send
         self.state = SharedState(send)
         self.autosave = Autosave(design, self.state)
         self._scene = Scene(design)
-        self._trainer = Trainer(design, self.state, on_end=self.autosave.save_weights)
+        self._trainer = controls = Controls(design, self.state, self.autosave.save_weights, data)
+        self._sweeping = Sweeping(design, self.state, controls.data)
         self._actions = Actions(
             [
+                self._sweeping,
                 *(self, self.state, self.autosave, self._scene, self._trainer),
+                *(controls.data, Insight(design, controls), RunsTab(design, controls)),
                 *(Edits(design, self._scene), Questions(design), Transfer(design, self._scene)),
             ]
         )
@@ -92,6 +99,7 @@ class Workbench:
     def close(self) -> None:
         self._unsubscribe()
         self._trainer.close()
+        self._sweeping.stop_sweep()
         self.autosave.close()
         self._redraws.shutdown()
 
@@ -120,7 +128,6 @@ class Workbench:
                 outline=self._scene.outline(),
                 problems=[describe_problem(p, with_fixes) for p in design.problems[:MOST_PROBLEMS]],
                 palette=palette.entries(design.palette()),
-                settings=settings.describe(design, settings.TRAINING),
             )
             self._trainer.review()
 
@@ -147,12 +154,21 @@ class Workbench:
         with self.design.lock, _collector_paused():
             before, self._answering = self.design.document, threading.get_ident()
             try:
-                return self._actions.perform(request, buffers)
+                return self._with_weight_changes(self._actions.perform(request, buffers), before)
             finally:
                 self._answering = None
                 self._draw()
                 if self.design.document is not before:
                     self.autosave.save()
+
+    def _with_weight_changes(self, result: Any, before: Document) -> Any:
+        """After an edit to a trained network, say what was kept and what was not."""
+        outcome = result or Outcome()
+        if isinstance(outcome, Outcome) and self.design.document.blocks != before.blocks:
+            changes = self.design.weight_changes
+            if changes.is_notable and not outcome.message:
+                return Outcome(outcome.select, str(changes))
+        return result
 
     @action
     def fix(self, message: str, label: str) -> None:

@@ -50,7 +50,7 @@ def from_arrays(inputs: Any, labels: Any, task: str | None, stream: bool | None)
         labels = _as_labels(labels)
         if labels.shape[:1] != array.shape[:1]:
             raise ShapeError(
-                f"There are {len(array):,} samples, but the labels are {format_shape(labels.shape)}."
+                f"There are {len(array):,} samples, but labels of {format_shape(labels.shape)}."
             )
         if labels.dtype.kind == "f":
             _require_finite(labels, 0, "labels")
@@ -90,7 +90,7 @@ def _reading(path: Path, kind: str) -> Iterator[None]:
 
 def read_npy(path: Path) -> Array:
     with _reading(path, "an NPY file"):
-        array: Array = np.lib.format.open_memmap(path, "r")  # type: ignore[no-untyped-call]
+        array: Array = np.lib.format.open_memmap(path, "r")
     return array
 
 

@@ -11,7 +11,7 @@ from cellcraft_kernel.runtime.decoding import cell_text, column_key
 
 USUAL_NAMES = ("label", "labels", "target", "targets", "class", "y")
 MOST_NUMBERED_CLASSES = 20
-"""Whole numbers with more values than this are an amount, unless they are 0, 1, 2, … with no gap."""
+"""Whole numbers of more values than this are an amount, unless they run 0, 1, 2, … with no gap."""
 MOST_CLASSES = 100_000
 
 

@@ -46,13 +46,13 @@ class Stage:
         self.cell, self.revision = design.cell, design.revision
         self.design = Design()
         self.design.replace(design)
-        self.design.configure(**dataclasses.asdict(settings))
+        self.design.configure(**dataclasses.asdict(settings) | {"device": None})
         weights = self.design.cell.trainable_params()
         self.model = Model(
             self.design,
             settings.loss_fn(train),
             OPTIMIZERS[settings.optimizer](weights, settings.rate(train)),
-            context=Context(settings.device, threads),
+            context=Context(settings.device, threads, max_plans=16),
             seed=settings.seed,
         )
         if settings.loss == DRAWN:
@@ -112,6 +112,12 @@ class Course(Callback):
         }
         return self._record.model_copy(update=figures)
 
+    def lend_state(self, stage: Stage) -> None:
+        """Let a stage that the run has not entered yet show, and save, the optimizer's state."""
+        if stage.settings.optimizer == self.stage.settings.optimizer and self.state == "paused":
+            self._memory.hand_to(stage.model._require_updater())
+            stage.model._require_updater().updates = self.position.step
+
     def _attach(self, stage: Stage) -> None:
         updater, position = stage.model._require_updater(), self.position
         self._memory.hand_to(updater)
@@ -152,7 +158,7 @@ class Course(Callback):
         if not self._due:
             self._examine()
         self._clock = time.monotonic()
-        test = stage.test and Batches(stage.test, None, None)
+        test = Batches(stage.test, None, None) if stage.test else None
         model._loop.train(epochs, Batches(stage.train, None, None), [self, *callbacks], steps, test)
         self._tick()
         if not (self._is_finite and self._guard.check(now=True)):

@@ -96,5 +96,6 @@ class Guard:
             f"The update of {steepest} overflows to infinity.",
             "Lower the learning rate, and normalize the inputs.",
         )
-        kept = f"Training stopped at step {bad:,}, and kept the weights after step {model._position.step:,}."
+        last = model._position.step
+        kept = f"Training stopped at step {bad:,}, and kept the weights after step {last:,}."
         return dataclasses.replace(found, message=f"{found.message} {kept}")

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from cellcraft.design.fitting import terminals
+from cellcraft.design.instances import NodeInfo
 from cellcraft.design.problems import Problem
 from cellcraft.experiments.course import Course, Stage
 from cellcraft.experiments.obstacles import obstacles
@@ -66,6 +67,15 @@ class Trainer:
         with self.design.lock:
             return Settings.of(self.design, self.train_data, self._given)
 
+    def configure(self, **settings: Any) -> None:
+        """Override more settings. A run in progress takes them up at once."""
+        check_names(settings)
+        with self.design.lock:
+            Settings.of(self.design, self.train_data, self._given | settings)
+            self._given |= settings
+            if self._stage:
+                self._stage.revision = -1
+
     def _prepared(self, data: Dataset, settings: Settings) -> Dataset:
         return settings.prepare(data, len(terminals(self.design, "input")))
 
@@ -96,6 +106,8 @@ class Trainer:
                 train = self._prepared(self.train_data, settings)
                 test = self.test_data and self._prepared(self.test_data, settings)
                 stage = self._stage = Stage(self.design, settings, train, test, self._threads)
+                if self._course and self._is_open:
+                    self._course.lend_state(stage)
             stage.revision = self.design.revision
             return stage
 
@@ -119,6 +131,11 @@ class Trainer:
     @property
     def diagnoses(self) -> list[Diagnosis]:
         return list(self._course.diagnoses) if self._course else []
+
+    def _trained_node(self, address: str) -> NodeInfo | None:
+        """The node at this address in the network that the run last trained."""
+        nodes = self._course.stage.design.nodes if self._course else []
+        return next((info for info in nodes if info.address == address), None)
 
     @property
     def _is_open(self) -> bool:
@@ -176,9 +193,15 @@ class Trainer:
                 (planned if last_epoch is None else last_epoch) - position.epoch,
                 None if last_step is None else last_step - position.step,
                 self._callbacks,
-                lambda: bool(self._halt) or self.design.revision != stage.revision,  # noqa: B023
+                self._is_overtaken,
             ):
                 course.state = "stopped" if course.state == "running" else course.state
+
+    def _is_overtaken(self) -> bool:
+        """Whether the run is to halt, or the design has changed since its stage was made."""
+        stage = self._course and self._course.stage
+        is_current = stage and stage is self._stage and stage.revision == self.design.revision
+        return bool(self._halt) or not is_current
 
     def _keep(self, course: Course) -> None:
         if self.runs is not None and course.position.step:
@@ -213,7 +236,10 @@ class Trainer:
         if self._busy.locked():
             raise InvalidValueError("Pause or stop the training first.")
         self.stop()
-        with self.design.lock, seeded(self.settings.seed):
-            self.design.reset_weights()
+        with self.design.lock:
+            # Parameters take their seeds when they are first asked for: the old ones, then the new.
             _ = self.design.parameters
+            with seeded(self.settings.seed):
+                self.design.reset_weights()
+                _ = self.design.parameters
         self._course = self._stage = self.run = None

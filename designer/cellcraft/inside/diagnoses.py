@@ -111,7 +111,7 @@ def first_not_finite(seen: Pass) -> Diagnosis | None:
             is_overflow = any(
                 np.abs(a).max(initial=0) > 1e6 for a in (*node.inputs, *node.weights.values())
             )
-            domain = "Keep its input where it is defined: away from 0 for a division, and above 0 for a logarithm or a root."
+            domain = "Keep a divisor away from 0, and the input of a logarithm or a root above 0."
             message = f"{node} is the first node to give {flaw}."
             return Diagnosis(
                 "not_finite", _pin(seen, node), message, lower if is_overflow else domain

@@ -64,4 +64,4 @@ def grad_cam(
     shares = Image.fromarray((evidence / largest(evidence)).astype(np.float32))
     enlarged = np.asarray(shares.resize(backdrop.shape[1::-1], Image.Resampling.BILINEAR))
     pixels = 0.35 * backdrop + 0.65 * coloured(enlarged, HEAT)
-    return Picture(evidence, pixels.astype(np.uint8), f"Grad-CAM at {chosen.address}")
+    return Picture(evidence, pixels.astype(np.uint8), f"at {chosen.address}")

@@ -8,15 +8,24 @@ import numpy as np
 from cellcraft.inside.passes import as_model
 from cellcraft.inside.pictures import CLASS_COLOURS, Gallery, Picture, photo, planes, rgb, signed
 from cellcraft.inside.tables import Table
+from cellcraft.model import Model
 from cellcraft_kernel.errors import InvalidValueError, LimitError, ShapeError
 from cellcraft_kernel.graph import Array, format_shape
 from cellcraft_kernel.runtime.arguments import check_count
 from cellcraft_kernel.runtime.dataset import Dataset
 from cellcraft_kernel.runtime.decoding import EncodeRow
+from cellcraft_kernel.runtime.session import PREDICT
 
 PLOT, GRID = 288, 72
 MOST_DOTS, MOST_CONFUSED_CLASSES = 600, 2000
 BATCH = 64
+
+
+def padded(model: Model, batch: list[Array]) -> list[Array]:
+    """With zeros for any further inputs, which are the labels of a drawn loss."""
+    further = list((model._declared() or {}).values())[len(batch) :]
+    shapes = [[n if isinstance(n, int) else len(batch[0]) for n in desc.shape] for desc in further]
+    return [*batch, *(np.zeros(shape, d.dtype) for shape, d in zip(shapes, further, strict=True))]
 
 
 def predictions(network: Any, inputs: list[Any]) -> Array:
@@ -25,9 +34,10 @@ def predictions(network: Any, inputs: list[Any]) -> Array:
     size = 1 if count == 1 else BATCH if inputs[0].ndim > 2 else 16 * BATCH
     for start in range(0, count, size):
         rows = np.arange(start, start + size).clip(max=count - 1)
-        outputs = model._predict([column[rows] for column in inputs], None, None)
-        names = model._last[0].output_names if model._last and len(outputs) > 1 else [""]
-        found.append(next(o for name, o in zip(names, outputs, strict=False) if name != "loss"))
+        program, arrays = model._prepare(PREDICT, padded(model, [c[rows] for c in inputs]))
+        outputs = program.plan.run(arrays)
+        named = zip(program.output_names, outputs, strict=True)
+        found.append(next((output for name, output in named if name != "loss"), outputs[0]))
     return np.concatenate(found)[:count]
 
 
@@ -37,7 +47,7 @@ def _inputs(data: Dataset) -> list[Any]:
     return list(data.inputs) if isinstance(data.inputs, tuple) else [data.inputs]
 
 
-def _scores(network: Any, data: Dataset) -> tuple[Array, Array, list[str]]:
+def scores_and_labels(network: Any, data: Dataset) -> tuple[Array, Array, list[str]]:
     inputs = _inputs(data)
     if data.labels is None or data.labels.dtype.kind not in "iu" or data.labels.ndim != 1:
         raise InvalidValueError("This needs data with one class for each sample.")
@@ -59,7 +69,7 @@ def probabilities(scores: Array) -> Array:
         return np.asarray(np.nan_to_num(powers / powers.sum(-1, keepdims=True)))
 
 
-def _label_text(data: Dataset, row: int) -> str:
+def label_text(data: Dataset, row: int) -> str:
     if data.labels is None or np.size(label := data.labels[row]) > 4:
         return ""
     if data.classes and np.ndim(label) == 0 and 0 <= label < len(data.classes):
@@ -84,7 +94,9 @@ def samples(data: Dataset, count: int = 24) -> Gallery | Picture | Table:
     if is_planar(data) or is_curve(data):
         points = _points(data)
         plot = _Plot(*points.T)
-        plot.dots(*points.T, data.labels[: len(points)] if is_planar(data) else None)
+        plot.dots(
+            points[:, 0], points[:, 1], data.labels[: len(points)] if is_planar(data) else None
+        )
         return Picture(points, np.asarray(plot.image), plot.ranges)
     count = min(check_count("count", count), len(data))
     rows = np.sort(np.random.default_rng(0).choice(len(data), count, replace=False))
@@ -94,12 +106,12 @@ def samples(data: Dataset, count: int = 24) -> Gallery | Picture | Table:
         names = (step.features if isinstance(step, EncodeRow) else numbered)[:40]
         values = np.round(data.encoding.unscaled(first[rows])[:, :40].astype(float), 6)
         lines = [
-            (_label_text(data, r), *(f"{v + 0:.5g}" for v in own))
+            (label_text(data, r), *(f"{v + 0:.5g}" for v in own))
             for r, own in zip(rows, values, strict=True)
         ]
         return Table(("label", *names), lines)
     return Gallery(
-        Picture(first[row], sample_pixels(data, first[row]), _label_text(data, row)) for row in rows
+        Picture(first[row], sample_pixels(data, first[row]), label_text(data, row)) for row in rows
     )
 
 
@@ -116,7 +128,7 @@ class Confusion:
 
 
 def confusion(network: Any, data: Dataset) -> Confusion:
-    return confusion_of(*_scores(network, data))
+    return confusion_of(*scores_and_labels(network, data))
 
 
 def confusion_of(scores: Array, labels: Array, classes: list[str]) -> Confusion:
@@ -134,7 +146,7 @@ class Mistakes(Gallery):
 
 def mistakes(network: Any, data: Dataset, count: int = 12) -> Mistakes:
     """The wrong answers that gave the true class the least chance, worst first."""
-    return mistakes_of(data, *_scores(network, data), check_count("count", count))
+    return mistakes_of(data, *scores_and_labels(network, data), check_count("count", count))
 
 
 def mistakes_of(
@@ -202,7 +214,7 @@ def decision_boundary(network: Any, data: Dataset) -> Picture:
     )
     ground = Image.fromarray((250 + 0.42 * sureness * (tints - 250)).astype(np.uint8))
     plot.image.paste(ground.resize(plot.image.size, Image.Resampling.BILINEAR))
-    plot.dots(*points.T, data.labels[: len(points)])
+    plot.dots(points[:, 0], points[:, 1], data.labels[: len(points)])
     return Picture(chances.argmax(-1), np.asarray(plot.image), "Decision boundary")
 
 

@@ -31,7 +31,8 @@ class Overlay:
             marks.append(
                 f'<path d="M{LEFT} {y}h{WIDTH}" stroke="{INK}" opacity=".25"/>'
                 f'<text x="{LEFT - 6}" y="{y + 4}" text-anchor="end">{low + span * part:.3g}</text>'
-                f'<text x="{x}" y="{TOP + HEIGHT + 16}" text-anchor="middle">{last * part:.3g}</text>'
+                f'<text x="{x}" y="{TOP + HEIGHT + 16}" text-anchor="middle">'
+                f"{last * part:.3g}</text>"
             )
         for index, line in enumerate(lines):
             places = [

@@ -195,7 +195,7 @@ def _fit_scale(column: Column, axis: int) -> Standardize:
         values = values.reshape(-1, values.shape[-1] if part.ndim > 1 else 1).astype(np.float64)
         origin = values[0].copy() if origin is None else origin
         values -= origin
-        count, sums = count + len(values), sums + [values.sum(0), np.square(values).sum(0)]
+        count, sums = count + len(values), sums + np.stack([values.sum(0), (values**2).sum(0)])
     mean, square = sums / count
     std = np.sqrt(np.maximum(square - mean**2, 0))
     std[std < 1e-30] = 1

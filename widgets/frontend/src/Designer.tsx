@@ -8,6 +8,7 @@ import { Drawer } from "./panels/Drawer";
 import { Inspector } from "./panels/Inspector";
 import { Palette } from "./panels/Palette";
 import { Toolbar } from "./panels/Toolbar";
+import { Colouring } from "./training/Colouring";
 
 export function Designer() {
   const editor = useEditor();
@@ -38,6 +39,7 @@ export function Designer() {
           <ReactFlowProvider>
             <Canvas />
           </ReactFlowProvider>
+          <Colouring />
           <Toast />
         </div>
         {inspectorOpen && <Inspector />}

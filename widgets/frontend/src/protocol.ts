@@ -68,12 +68,43 @@ export type Match = { id: string; address: string; detail: string };
 export type Reading = [epoch: number, loss: number | null, accuracy: number | null];
 
 export type Training = {
-  phase: "idle" | "preparing" | "running" | "stopping" | "finished" | "stopped" | "refused";
+  phase: "idle" | "preparing" | "running" | "paused" | "finished" | "stopped" | "refused";
   message: string;
   fraction: number;
   epochs: number;
+  /** Grows whenever the weights may have changed, so that views ask again. */
+  tick: number;
   problems: Problem[];
+  /** `nodes` is the node that it is pinned to, and then the containers around it. */
+  diagnoses: { nodes: string[]; message: string; remedy: string }[];
+  events: [epoch: number, text: string][];
 };
+
+export type Figure = { title: string } & (
+  | { kind: "picture"; source: string; caption: string }
+  | { kind: "gallery"; items: [source: string, caption: string, sample: number | null][] }
+  | { kind: "table"; columns: string[]; rows: string[][] }
+  | { kind: "bars"; items: [name: string, length: number, text: string][] }
+  | { kind: "histogram"; counts: number[]; ends: [string, string] }
+  | { kind: "matrix"; classes: string[]; counts: number[][] }
+);
+export type Measure = "activations" | "gradients" | "time" | "memory" | "parameters";
+export type Colours = {
+  nodes: Record<string, [share: number, text: string]>;
+  ends: [string, string];
+};
+export type DataSheet = {
+  fields: Field[];
+  summary: string;
+  fault: string;
+  problems: Problem[];
+  figures: Figure[];
+};
+export type PassStep = { node: string | null; title: string; count: number; figures: Figure[] };
+export type RunRow = Record<"name" | "data" | "state" | "detail" | "remarks", string> &
+  Record<"id" | "parameters" | "seconds", number> &
+  Record<"accuracy" | "loss", number | null>;
+export type Comparison = { curves: { id: number; readings: Reading[] }[]; figures: Figure[] };
 
 /** The parts of the state that change entry by entry. */
 export type Tables = {
@@ -108,9 +139,9 @@ export type Values = {
     notice: string;
     remedies: { label: string; choice: string }[];
   };
-  settings: Field[];
   training: Training;
   device: string;
+  sweep: { running: boolean; message: string; arrived: number };
   compilation: [done: number, total: number] | null;
 };
 
@@ -154,13 +185,24 @@ export type Edits = {
   fix: { message: string; label: string };
   template: { key: string };
   tidy: Nothing;
+  as_operators: Nothing;
   undo: Nothing;
   redo: Nothing;
   fold: { nodes: string[]; open: boolean };
   enter: { node: string | null };
   reveal: { node: string };
   train: Nothing;
+  step: Nothing;
+  pause: Nothing;
   stop: Nothing;
+  reload_data: Nothing;
+  fit_network: Nothing;
+  upload_picture: Nothing;
+  restore_run: { id: number };
+  remove_run: { id: number };
+  vary: { key: string; text: string };
+  start_sweep: { trials: number };
+  stop_sweep: Nothing;
   use_device: { name: string };
   reset_weights: Nothing;
   save_as: { name: string };
@@ -178,9 +220,20 @@ export type Questions = {
   copy: [{ nodes: string[] }, string];
   find: [{ query: string; like: string | null }, Match[]];
   devices: [Nothing, { name: string; available: boolean; detail: string }[]];
+  export_obstacles: [Nothing, Record<string, string>];
   tree: [Nothing, Listing];
   code: [{ target: string }, Listing];
   summary: [Nothing, Summary];
+  data: [Nothing, DataSheet];
+  training_plan: [Nothing, { fields: Field[]; code: string }];
+  results: [Nothing, Figure[]];
+  colours: [{ measure: Measure }, Colours];
+  try_sample: [{ sample: number | null }, { figures: Figure[]; count: number }];
+  look_at: [{ node: string; sample: number | null }, Figure[]];
+  pass_step: [{ position: number; sample: number | null }, PassStep];
+  runs: [Nothing, { rows: RunRow[]; folder: string; unreadable: string[] }];
+  sweep_fields: [{ node: string }, { fields: { key: string; label: string; text: string }[] }];
+  compare_runs: [{ ids: number[] }, Comparison];
   download: [{ label: string; name: string }, { names: string[]; message: string }];
 };
 

@@ -1,6 +1,6 @@
 import { Handle, type NodeProps, Position } from "@xyflow/react";
-import { ChevronDown, ChevronRight, Link2, Snowflake } from "lucide-react";
-import { memo } from "react";
+import { ChevronDown, ChevronRight, Link2, Snowflake, Stethoscope } from "lucide-react";
+import { type CSSProperties, memo } from "react";
 import { useEditor, useView } from "../editor/editor";
 import type { Card } from "../protocol";
 import type { FlowNode } from "./elements";
@@ -46,12 +46,18 @@ function Fold({ card }: { card: Card }) {
 export const CardNode = memo(({ data: card, width = 0 }: NodeProps<FlowNode>) => {
   const palette = useView((view) => view.shared.palette);
   const receiving = useView((view) => view.dropSpot?.into === card.id);
+  const share = useView((view) => (card.open ? undefined : view.colours?.nodes[card.id]?.[0]));
+  const figure = useView((view) => view.colours?.nodes[card.id]?.[1]);
+  const diagnosis = useView(
+    (view) => view.shared.training.diagnoses.find(({ nodes }) => nodes.includes(card.id))?.message,
+  );
   if (card.kind === "note") return <div className="cc-note">{card.caption}</div>;
   const isTerminal = card.kind === "input" || card.kind === "output";
   return (
     <div
       className="cc-card"
-      style={tinted(palette, card.family)}
+      style={{ ...tinted(palette, card.family), "--cc-share": share } as CSSProperties}
+      data-coloured={share !== undefined || undefined}
       data-shape={card.open ? "frame" : isContainer(card) ? "stack" : isTerminal ? "pill" : "tile"}
       data-problem={card.problem?.severity}
       data-receiving={receiving || undefined}
@@ -72,6 +78,12 @@ export const CardNode = memo(({ data: card, width = 0 }: NodeProps<FlowNode>) =>
       {card.problem && !card.open && (
         <div className="cc-complaint" title={card.problem.message}>
           {card.problem.message}
+        </div>
+      )}
+      {!card.open && (figure || diagnosis) && (
+        <div className="cc-reading" title={diagnosis}>
+          {diagnosis && <Stethoscope role="img" aria-label={diagnosis} />}
+          {figure}
         </div>
       )}
       <Ports card={card} width={width} type="target" />

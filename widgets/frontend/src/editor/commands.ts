@@ -325,15 +325,30 @@ const NETWORK = {
     keys: ["Ctrl+Enter"],
     obstacle: (editor) => isTraining(editor) && "It is training already.",
     run: (editor) => {
-      editor.set({ tab: "Training" });
+      if (editor.view.tab !== "Inside") editor.set({ tab: "Training" });
       return editor.edit("train", {});
     },
+  },
+  pause: {
+    label: "Pause",
+    icon: icons.Pause,
+    keys: ["Ctrl+,"],
+    obstacle: (editor) => !isTraining(editor) && "It is not training.",
+    run: (editor) => editor.edit("pause", {}),
+  },
+  step: {
+    label: "Step",
+    icon: icons.StepForward,
+    keys: ["Ctrl+;"],
+    obstacle: (editor) => isTraining(editor) && "Pause the training first.",
+    run: (editor) => editor.edit("step", {}),
   },
   stop: {
     label: "Stop",
     icon: icons.Square,
     keys: ["Ctrl+."],
-    obstacle: (editor) => !isTraining(editor) && "It is not training.",
+    obstacle: (editor) =>
+      !isTraining(editor) && editor.shared.training.phase !== "paused" && "It is not training.",
     run: (editor) => editor.edit("stop", {}),
   },
   device: { label: "Choose the device", icon: icons.Cpu, keys: ["Alt+U"], run: prompts.pickDevice },
@@ -341,8 +356,15 @@ const NETWORK = {
     label: "Reset weights",
     icon: icons.RotateCcw,
     keys: ["Alt+0"],
-    obstacle: (editor) => isTraining(editor) && "Stop the training first.",
+    obstacle: (editor) => isTraining(editor) && "Pause or stop the training first.",
     run: (editor) => editor.edit("reset_weights", {}),
+  },
+  asOperators: {
+    label: "Convert to GE operators",
+    icon: icons.Workflow,
+    keys: ["Alt+O"],
+    obstacle: (editor) => isTraining(editor) && "Pause or stop the training first.",
+    run: (editor) => editor.edit("as_operators", {}),
   },
   template: {
     label: "Start from a template",

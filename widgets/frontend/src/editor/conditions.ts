@@ -18,5 +18,5 @@ export const needsMember = needsOne("member of a SequentialCell or CellList", (c
 );
 
 export function isTraining({ shared }: Pick<Editor, "shared">) {
-  return ["preparing", "running", "stopping"].includes(shared.training.phase);
+  return ["preparing", "running"].includes(shared.training.phase);
 }

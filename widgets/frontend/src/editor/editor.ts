@@ -100,7 +100,11 @@ export function useView<Part>(select: (view: View) => Part) {
 }
 
 /** Python's answer to a question, asked again after every edit. The last answer stays meanwhile. */
-export function useAnswer<Name extends keyof Questions>(name: Name, args: Questions[Name][0]) {
+export function useAnswer<Name extends keyof Questions>(
+  name: Name,
+  args: Questions[Name][0],
+  occasion?: unknown,
+) {
   const editor = useEditor();
   const revision = useView((view) => view.shared.outline.revision);
   const question = JSON.stringify(args);
@@ -115,6 +119,6 @@ export function useAnswer<Name extends keyof Questions>(name: Name, args: Questi
     return () => {
       current = false;
     };
-  }, [editor, name, question, revision]);
+  }, [editor, name, question, revision, occasion]);
   return state;
 }

@@ -1,7 +1,7 @@
 /** Opening, saving and exporting, in the kernel's folder or through the browser. */
 
 import { Dialog } from "../overlays/Dialog";
-import { Picker } from "../overlays/Picker";
+import { narrowed, Picker } from "../overlays/Picker";
 import type { Editor } from "./editor";
 import { download } from "./host";
 
@@ -71,11 +71,17 @@ function exportAs(editor: Editor, label: string, suffix: string) {
 }
 
 export function chooseExport(editor: Editor) {
-  const options = editor.shared.choices.exports.map(({ label, suffix }) => ({
-    key: label,
-    label,
-    detail: suffix,
-    choose: () => exportAs(editor, label, suffix),
-  }));
-  editor.show(<Picker title="Export as" options={options} />);
+  const options = editor.ask("export_obstacles", {}).then((obstacles) =>
+    editor.shared.choices.exports.map(({ label, suffix }) => {
+      const obstacle = obstacles[label];
+      return {
+        key: label,
+        label: obstacle ? `${label} (not possible)` : label,
+        detail: obstacle ?? suffix,
+        choose: () => (obstacle ? editor.say(obstacle, true) : exportAs(editor, label, suffix)),
+      };
+    }),
+  );
+  const search = async (query: string) => narrowed(await options, query);
+  editor.show(<Picker title="Export as" options={search} />);
 }

@@ -1,6 +1,6 @@
 import type { ReactNode } from "react";
 import { createStore } from "zustand";
-import type { Box, Shared, Spot } from "../protocol";
+import type { Box, Colours, Shared, Spot } from "../protocol";
 
 /** What belongs to one view. Everything about the network is Python's, and arrives in `shared`. */
 export type View = {
@@ -17,6 +17,9 @@ export type View = {
   inspectorOpen: boolean;
   tab: string | null;
   fullScreen: boolean;
+  colours: Colours | null;
+  /** The test sample that the Inside tab tries. Null is the uploaded picture. */
+  sample: number | null;
   /** Whether the inspector is to take the focus as soon as it has its fields. */
   editing: boolean;
 };
@@ -35,6 +38,8 @@ export function makeStore(shared: Shared, width: number) {
     inspectorOpen: true,
     tab: null,
     fullScreen: false,
+    colours: null,
+    sample: 0,
     editing: false,
   }));
 }

@@ -32,6 +32,7 @@ const FOR_NOTHING = [
   "selectAll",
   "leave",
   "tidy",
+  "asOperators",
   "fit",
   "template",
   "saveAs",

@@ -15,11 +15,10 @@ type Props = { title: string; options: Source; hint?: string; initial?: string; 
 
 const MOST_SHOWN = 50;
 
-function lookUp(source: Source, query: string) {
-  if (!Array.isArray(source)) return source(query);
+export function narrowed(options: Option[], query: string) {
   const wanted = query.trim().toLowerCase();
   const starts = ({ label }: Option) => Number(label.toLowerCase().startsWith(wanted));
-  return source
+  return options
     .filter(({ label }) => label.toLowerCase().includes(wanted))
     .sort((a, b) => starts(b) - starts(a));
 }
@@ -31,7 +30,10 @@ export function Picker({ title, options, hint, initial = "", near }: Props) {
   const [query, setQuery] = useState(initial);
   const [active, setActive] = useState(0);
   const [arrived, setArrived] = useState<Option[] | null>(null);
-  const found = useMemo(() => lookUp(options, query), [options, query]);
+  const found = useMemo(
+    () => (Array.isArray(options) ? narrowed(options, query) : options(query)),
+    [options, query],
+  );
   const shown = (Array.isArray(found) ? found : arrived)?.slice(0, MOST_SHOWN);
 
   useEffect(() => {

@@ -2,9 +2,12 @@ import { ChevronDown } from "lucide-react";
 import { type ComponentType, type PointerEvent, useState } from "react";
 import { isTraining } from "../editor/conditions";
 import { type Editor, useEditor, useView } from "../editor/editor";
+import { Data } from "../training/Data";
+import { Inside } from "../training/Inside";
+import { Runs } from "../training/Runs";
+import { Training } from "../training/Training";
 import { Code, Summary, Tree } from "./Listings";
 import { Problems } from "./Problems";
-import { Training } from "./Training";
 
 function ProblemCount() {
   const problems = useView((view) => view.shared.problems);
@@ -23,12 +26,15 @@ function Activity() {
 }
 
 /** A new tab is one more line here. */
-export const TABS: Record<string, { Panel: ComponentType; Badge?: ComponentType }> = {
+export const TABS: Record<string, { Panel: ComponentType; Badge?: ComponentType; tall?: true }> = {
   Problems: { Panel: Problems, Badge: ProblemCount },
   Tree: { Panel: Tree },
   Code: { Panel: Code },
   Summary: { Panel: Summary },
-  Training: { Panel: Training, Badge: Activity },
+  Data: { Panel: Data, tall: true },
+  Training: { Panel: Training, Badge: Activity, tall: true },
+  Inside: { Panel: Inside, tall: true },
+  Runs: { Panel: Runs, tall: true },
 };
 
 export function toggleTab(editor: Editor, name: string) {
@@ -38,7 +44,8 @@ export function toggleTab(editor: Editor, name: string) {
 export function Drawer() {
   const editor = useEditor();
   const tab = useView((view) => view.tab);
-  const [height, setHeight] = useState(190);
+  const [dragged, setHeight] = useState<number | null>(null);
+  const height = dragged ?? (TABS[tab ?? ""]?.tall ? "clamp(200px, 28vh, 290px)" : 190);
   const Panel = TABS[tab ?? ""]?.Panel;
 
   const resize = (event: PointerEvent) => {

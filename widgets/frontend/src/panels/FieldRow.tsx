@@ -68,6 +68,7 @@ export function FieldRow({ node, field }: { node: string; field: Field }) {
           {...shared}
           value={text}
           inputMode={control === "number" ? "decimal" : "text"}
+          list={`${id}-options`}
           spellCheck={false}
           autoComplete="off"
           onFocus={({ target }) => target.select()}
@@ -82,6 +83,13 @@ export function FieldRow({ node, field }: { node: string; field: Field }) {
             event.preventDefault();
           }}
         />
+      )}
+      {control === "text" && field.options.length > 0 && (
+        <datalist id={`${id}-options`}>
+          {field.options.map((option) => (
+            <option key={option} value={option} />
+          ))}
+        </datalist>
       )}
       <span className="cc-field-actions">
         {field.exposable && (

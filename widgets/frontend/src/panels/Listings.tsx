@@ -26,11 +26,11 @@ function coloured(line: string) {
   return [...parts, line.slice(end)];
 }
 
-function Pending({ error }: { error?: string }) {
+export function Pending({ error }: { error?: string }) {
   return <p className="cc-quiet cc-pending">{error ?? "Working…"}</p>;
 }
 
-function Text({ label, listing }: { label: string; listing: Listing }) {
+export function Text({ label, listing }: { label: string; listing: Listing }) {
   const selection = useView((view) => view.selection);
   const { lines, owners } = useMemo(() => {
     const lines = listing.text.trimEnd().split("\n");
@@ -53,7 +53,7 @@ function Text({ label, listing }: { label: string; listing: Listing }) {
   );
 }
 
-function CopyButton({ text }: { text: string }) {
+export function CopyButton({ text }: { text: string }) {
   const editor = useEditor();
   const copy = async () => {
     if (!navigator.clipboard) throw new Error("The browser allows copying only over HTTPS.");

@@ -80,7 +80,7 @@ export function Toolbar() {
       <Compilation />
       <span className="cc-state cc-optional">{parameters.toLocaleString("en")} parameters</span>
       <CommandButton id="device" labelled={device} className="cc-optional" />
-      <CommandButton id={training ? "stop" : "train"} labelled className="cc-primary" />
+      <CommandButton id={training ? "pause" : "train"} labelled className="cc-primary" />
       <CommandButton id="export" labelled className="cc-terse" />
       <CommandButton id="open" />
       <hr />

@@ -1,0 +1,1 @@
+"""The Data, Training, Inside and Runs tabs."""

@@ -1,0 +1,159 @@
+"""The Data tab, and the Trainer for the data that it has chosen."""
+
+import itertools
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from cellcraft.data.loading import TABLE_SUFFIXES
+from cellcraft.experiments import Trainer
+from cellcraft.front import Design
+from cellcraft.inside import samples
+from cellcraft_kernel.errors import CellcraftError, InvalidValueError
+from cellcraft_kernel.graph import format_shape
+from cellcraft_widgets import settings
+from cellcraft_widgets.protocol import Json, Outcome, action, describe_problem
+from cellcraft_widgets.training import figures
+from cellcraft_widgets.training.sources import (
+    TABLE_OPTIONS,
+    Parts,
+    as_parts,
+    is_near,
+    notebook_variables,
+    open_parts,
+)
+
+MOST_CLASSES_SHOWN, MOST_SUGGESTIONS = 30, 200
+
+
+class DataTab:
+    """Nothing is read until a tab or the Train button needs it."""
+
+    def __init__(
+        self, design: Design, given: Any, make_trainer: Callable[[Parts], Trainer]
+    ) -> None:
+        self._design, self._given, self._make_trainer = design, as_parts(given), make_trainer
+        self._opened_for: object = None
+        self._opened: tuple[Parts, Trainer] | CellcraftError | None = None
+        self._allowed: set[str] = set()
+
+    def _chosen(self) -> dict[str, Any]:
+        saved = self._design.settings
+        chosen = {name: settings.read(self._design, name) for name in settings.DATA}
+        if self._given and "data" not in saved:
+            chosen["data"] = "given"
+        if "normalize" not in saved:
+            chosen["normalize"] = chosen["data"] in ("file", "notebook")
+        return chosen
+
+    def _open(self) -> tuple[Parts, Trainer]:
+        chosen = self._chosen()
+        if self._opened is None or chosen != self._opened_for:
+            path = chosen["data_path"]
+            try:
+                # A design may come from anyone, so its word alone opens no file elsewhere.
+                if (
+                    chosen["data"] == "file"
+                    and path not in self._allowed
+                    and not is_near(self._design, path)
+                ):
+                    raise InvalidValueError(
+                        f"{path} is outside this folder. Press Read again to use it."
+                    )
+                parts = open_parts(chosen, self._given)
+                self._opened = parts, self._make_trainer(parts)
+            except CellcraftError as error:
+                self._opened = error
+            self._opened_for = chosen
+        if isinstance(self._opened, CellcraftError):
+            raise self._opened.with_traceback(None)
+        return self._opened
+
+    @property
+    def trainer(self) -> Trainer:
+        return self._open()[1]
+
+    @property
+    def code(self) -> str:
+        return self._open()[0].code
+
+    def _fields(self, chosen: dict[str, Any]) -> list[Json]:
+        source, path = chosen["data"], chosen["data_path"]
+        names, suggestions = ["data"], {}
+        is_folder = source == "file" and os.path.isdir(path)  # noqa: PTH112  (never raises)
+        if source == "file":
+            names += ["data_path", *(["picture_size"] if is_folder else ["label"])]
+            suggestions["data_path"] = _files_here()
+        elif source == "notebook":
+            variables = notebook_variables()
+            columns = getattr(variables.get(chosen["variable"]), "columns", None)
+            is_frame = hasattr(columns, "tolist")
+            names += ["variable", "label"]
+            suggestions["variable"] = list(variables)
+            suggestions["label"] = list(
+                map(str, columns if columns is not None and is_frame else variables)
+            )
+        if source != "given":
+            names += ["test_share", "split_seed"] * (source != "fashion_mnist") + ["normalize"]
+            has_pictures = (
+                isinstance(self._opened, tuple) and self._opened[0].train.columns[0].ndim == 4
+            )
+            names += ["flip", "crop"] * (has_pictures or bool(chosen["flip"] or chosen["crop"]))
+        names += TABLE_OPTIONS if source in ("file", "notebook") and not is_folder else ()
+        described = settings.describe(self._design, {name: chosen[name] for name in names})
+        for field in described:
+            field["options"] = (
+                suggestions.get(field["name"], [])[:MOST_SUGGESTIONS] or field["options"]
+            )
+        if not self._given:
+            described[0]["options"].remove("given")
+        return described
+
+    @action
+    def data(self) -> Json:
+        answer: Json = {"figures": [], "problems": [], "summary": "", "fault": ""}
+        try:
+            trainer = self.trainer
+        except CellcraftError as error:
+            return answer | {"fields": self._fields(self._chosen()), "fault": str(error)}
+        train, test = trainer.train_data, trainer.test_data
+        answer["figures"].append(figures.figure("Samples", samples(train)))
+        if counts := dict(itertools.islice(train.class_counts().items(), MOST_CLASSES_SHOWN)):
+            most = max(counts.values()) or 1
+            items = [(name, count / most, f"{count:,}") for name, count in counts.items()]
+            answer["figures"].append(figures.bars("Class balance", items))
+        labels = "no labels" if train.labels is None else "numbers to predict"
+        answer["summary"] = " ".join(
+            [
+                f"{len(train):,} training and {len(test or ()):,} test samples of",
+                f"{format_shape(train.columns[0].shape[1:])},",
+                f"in {len(train.classes):,} classes." if train.classes else f"with {labels}.",
+                *["It is streamed from disk."] * train.is_streamed,
+                *train.notes,
+            ]
+        )
+        answer["problems"] = [describe_problem(p, with_fixes=False) for p in trainer.problems[:1]]
+        return answer | {"fields": self._fields(self._chosen())}
+
+    @action
+    def reload_data(self) -> None:
+        self._allowed.add(self._chosen()["data_path"])
+        self._opened = None
+
+    @action
+    def fit_network(self) -> Outcome:
+        if not settings.offers_fixes(self._design):
+            raise InvalidValueError("Fixes are turned off for this design.")
+        self.trainer.fit_network()
+        return Outcome(message="The network's input and output now fit the data.")
+
+
+def _files_here() -> list[str]:
+    suffixes = (*TABLE_SUFFIXES, ".npz", ".npy", ".gz")
+    entries = itertools.islice(Path.cwd().glob("[!._]*"), 10 * MOST_SUGGESTIONS)
+    return sorted(
+        entry.name
+        for entry in entries
+        if entry.suffix.lower() in suffixes or (entry.is_dir() and entry.suffix != ".runs")
+    )

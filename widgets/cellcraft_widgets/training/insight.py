@@ -1,0 +1,190 @@
+"""The network's results and its inside, worked out as often as training can afford."""
+
+import contextlib
+import time
+from collections.abc import Callable, Hashable
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from cellcraft import inside
+from cellcraft.data import Dataset
+from cellcraft.experiments.course import Stage
+from cellcraft.front import Design
+from cellcraft.inside import results
+from cellcraft.inside.passes import Pass, run_pass
+from cellcraft.inside.pictures import Picture
+from cellcraft_kernel.errors import CellcraftError, InvalidValueError
+from cellcraft_kernel.graph import Array
+from cellcraft_kernel.runtime.decoding import FitPicture
+from cellcraft_kernel.runtime.preprocessing import make_batch
+from cellcraft_widgets.protocol import Index, Json, Outcome, action
+from cellcraft_widgets.training import colouring
+from cellcraft_widgets.training.controls import Controls
+from cellcraft_widgets.training.figures import bars, figure, numbers
+
+LIVE_SHARE = 0.012
+"""While it trains, each question's answers take at most this share of the time."""
+JUDGED_SAMPLES, MOST_CLASSES_SHOWN, MOST_REMEMBERED = 2000, 30, 16
+Measure: TypeAlias = Literal["activations", "gradients", "time", "memory", "parameters"]
+
+
+class Insight:
+    def __init__(self, design: Design, controls: Controls) -> None:
+        self._design, self._controls = design, controls
+        self._answers: dict[Hashable, tuple[float, Stage, Any]] = {}
+        self._upload: bytes | None = None
+
+    def _paced(self, key: Hashable, work: Callable[[Stage], Any]) -> Any:
+        stage = self._controls.data.trainer._current_stage()
+        due, asked_of, answer = self._answers.pop(key, (0, None, None))
+        if not (self._controls.is_running and asked_of is stage and time.monotonic() < due):
+            started, used = time.monotonic(), time.thread_time()
+            answer = work(stage)
+            due = started + (time.thread_time() - used) / LIVE_SHARE
+        recent = [item for item in self._answers.items() if item[1][1] is stage]
+        self._answers = dict([*recent[-MOST_REMEMBERED:], (key, (due, stage, answer))])
+        return answer
+
+    @action
+    def results(self) -> list[Json]:
+        return list(self._paced("results", _results))
+
+    @action
+    def colours(self, measure: Measure) -> Json:
+        if measure in ("memory", "parameters"):
+            return colouring.of_structure(self._design, measure)
+        return dict(self._paced(measure, lambda stage: colouring.of_stage(stage, measure)))
+
+    def _sample(self, stage: Stage, sample: int | None) -> tuple[list[Array], bool]:
+        """A batch of one test sample or of the uploaded picture, and whether it has a label."""
+        data = stage.test or stage.train
+        if sample is not None:
+            return data.gather(np.array([sample % len(data)])), True
+        if self._upload is None:
+            raise InvalidValueError("No picture was uploaded.")
+        steps, shape = data.encoding.steps, data.columns[0].shape[1:]
+        if not (steps and isinstance(steps[0], FitPicture)):
+            if len(shape) != 3:
+                raise InvalidValueError(
+                    "This data is not pictures, so its network cannot take one."
+                )
+            steps = (FitPicture(*shape), *steps)
+        return results.padded(stage.model, [make_batch([self._upload], steps, "picture")]), False
+
+    @action
+    def upload_picture(self, buffers: list[bytes]) -> Outcome:
+        former, self._upload, self._answers = self._upload, b"".join(buffers), {}
+        try:
+            self._sample(self._controls.data.trainer._current_stage(), None)
+        except CellcraftError:
+            self._upload = former
+            raise
+        return Outcome()
+
+    def _pass(self, stage: Stage, sample: int | None) -> Pass:
+        batch, has_label = self._sample(stage, sample)
+        return run_pass(stage.model, batch, False, has_label)
+
+    @action
+    def try_sample(self, sample: Index | None) -> Json:
+        def work(stage: Stage) -> Json:
+            data = stage.test or stage.train
+            batch, _ = self._sample(stage, sample)
+            label = "" if sample is None else results.label_text(data, sample % len(data))
+            shown = [
+                figure("Input", Picture(batch[0], results.sample_pixels(data, batch[0][0]), label))
+            ]
+            if batch[0].ndim == 2:
+                shown = [
+                    numbers(
+                        f"Input ({label})" if label else "Input", data.encoding.unscaled(batch[0])
+                    )
+                ]
+            shown.append(_answer(data, results.predictions(stage.model, batch[:1])))
+            for title, explain in (("Saliency", inside.saliency), ("Grad-CAM", inside.grad_cam)):
+                with contextlib.suppress(CellcraftError):  # Not every network has them.
+                    shown.append(figure(title, explain(stage.model, batch[0][0])))
+            return {"figures": shown, "count": len(data)}
+
+        return dict(self._paced(("sample", sample), work))
+
+    @action
+    def look_at(self, node: str, sample: Index | None) -> list[Json]:
+        info = self._design.node(node)
+
+        def work(stage: Stage) -> list[Json]:
+            seen = self._pass(stage, sample)
+            inner = {each.address for each in (info.reuses or info).walk()[1:]}
+            within = [each for each in seen if each.address.partition("#")[0] in inner]
+            values = seen.nodes.get(info.address) or next(reversed(within), None)
+            if values is None:
+                raise InvalidValueError(f"{info} computes nothing of its own here.")
+            shown = [
+                figure(
+                    "Feature maps" if values.output.ndim > 3 else "Activations",
+                    Picture(values.output, values.feature_maps().pixels),
+                )
+            ]
+            for method in (values.filters, values.attention):
+                with contextlib.suppress(CellcraftError):
+                    picture = method()
+                    shown.append(figure(picture.caption, picture))
+            return shown + [figure(name, each) for name, each in values.histograms().items()]
+
+        return list(self._paced(("node", node, sample), work))
+
+    @action
+    def pass_step(self, position: Index, sample: Index | None) -> Json:
+        moments = self._pass(self._controls.data.trainer._current_stage(), sample).steps()
+        if not moments:
+            raise InvalidValueError("This network computes nothing.")
+        node, backward, taken, given = moments[min(position, len(moments) - 1)]
+        weights = node.weight_gradients if backward else node.weights
+        names = ("Gradient from above", "Gradient passed down") if backward else ("In", "Out")
+        parts = [
+            (names[0], taken),
+            *((f"{n} gradient" if backward else n, w[None]) for n, w in weights.items()),
+            (names[1], given),
+        ]
+        ids = {info.address: info.id for info in self._design.nodes}
+        return {
+            "node": ids.get(node.address),
+            "title": f"{'Backward' if backward else 'Forward'}: {node}",
+            "count": len(moments),
+            "figures": [numbers(title, array) for title, array in parts if array is not None],
+        }
+
+
+def _answer(data: Dataset, output: Array) -> Json:
+    if output.ndim > 2:
+        return figure("Output", Picture(output, results.sample_pixels(data, output[0])))
+    if output.shape[1:] != (len(data.classes),):
+        return numbers("Output", data.encoding.answers(output))
+    chances = results.probabilities(output.astype(np.float64))[0]
+    best = np.argsort(-chances)[:8]
+    return bars(
+        "Prediction", [(data.classes[i], float(chances[i]), f"{chances[i]:.0%}") for i in best]
+    )
+
+
+def _results(stage: Stage) -> list[Json]:
+    data, model = (stage.test or stage.train)[:JUDGED_SAMPLES], stage.model
+    shown = []
+    if data.labels is None or (stage.settings.target == "inputs" and data.labels.ndim > 2):
+        with contextlib.suppress(CellcraftError):
+            shown.append(figure("Reconstructions", inside.reconstructions(model, data)))
+    elif data.labels.dtype.kind == "f":
+        shown.append(figure("Fit", inside.regression_fit(model, data)))
+    elif data.labels.ndim == 1:
+        if results.is_planar(data):
+            shown.append(figure("Decision boundary", inside.decision_boundary(model, stage.train)))
+        judged = results.scores_and_labels(model, data)
+        if len(classes := judged[2]) <= MOST_CLASSES_SHOWN:
+            counts = results.confusion_of(*judged).array.tolist()
+            shown.append(
+                {"title": "Confusion", "kind": "matrix", "classes": classes, "counts": counts}
+            )
+        if not results.is_planar(data):
+            shown.append(figure("Worst mistakes", results.mistakes_of(data, *judged, 12)))
+    return shown

@@ -1,0 +1,70 @@
+"""The Runs tab: the history that lies beside the design."""
+
+from cellcraft.front import Design
+from cellcraft.runs import Run, Runs, folder_for
+from cellcraft_widgets.protocol import Index, Json, Outcome, action
+from cellcraft_widgets.training.controls import Controls
+from cellcraft_widgets.training.figures import figure
+
+MOST_LISTED, MOST_OVERLAID = 500, 10
+
+
+class RunsTab:
+    def __init__(self, design: Design, controls: Controls) -> None:
+        self._design, self._controls = design, controls
+
+    @property
+    def _runs(self) -> Runs:
+        return Runs(folder_for(self._design))
+
+    @action
+    def runs(self) -> Json:
+        runs = self._runs
+        rows = list(map(_row, list(iter(runs))[-MOST_LISTED:]))
+        return {"rows": rows, "folder": runs.folder.name, "unreadable": runs.unreadable[:5]}
+
+    @action
+    def compare_runs(self, ids: list[Index]) -> Json:
+        runs, ids = self._runs, ids[:MOST_OVERLAID]
+        records = {id: runs[id].record for id in ids}
+        curves = [{"id": id, "readings": r.validation or r.training} for id, r in records.items()]
+        return {
+            "curves": curves,
+            "figures": [figure("Differences", runs.compare(ids))] * (len(ids) > 1),
+        }
+
+    @action
+    def restore_run(self, id: Index) -> Outcome:
+        restored = self._runs[id].open()
+        self._controls.end_run()
+        kept = {name: self._design.settings.get(name) for name in ("fixes", "sweep")}
+        with self._design.editing():
+            self._design.replace(restored)
+            self._design.configure(**kept)
+        return Outcome([], f"This is run {id}, as it ended. Undo brings the former network back.")
+
+    @action
+    def remove_run(self, id: Index) -> None:
+        self._runs.remove(id)
+
+
+def _row(run: Run) -> Json:
+    record, varied = run.record, run.record.tags.get("values")
+    usual = {name: record.settings.get(name) for name in ("optimizer", "learning_rate")}
+    if isinstance(varied, dict):
+        detail = ", ".join(f"{name}={value}" for name, value in varied.items())
+    else:
+        detail = " ".join(str(value) for value in usual.values() if value is not None)
+    figures = {
+        name: getattr(record, name) for name in ("accuracy", "loss", "parameters", "seconds")
+    }
+    remarks = [record.message, *record.diagnoses, *(text for _, text in record.events[-5:])]
+    return {
+        "id": run.id,
+        "name": record.name,
+        "data": record.data,
+        "state": record.state,
+        "detail": detail,
+        "remarks": "\n".join(filter(None, remarks)),
+        **figures,
+    }

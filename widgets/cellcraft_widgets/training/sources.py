@@ -1,0 +1,114 @@
+"""The data that a design's settings name, and the Python that gives the same."""
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cellcraft import data
+from cellcraft.data import Dataset
+from cellcraft.design.editor import DesignEditor
+from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
+from cellcraft_widgets import settings
+
+TABLE_OPTIONS = ("task", "categories", "ignore", "missing", "decimal", "encoding")
+
+
+class Parts(NamedTuple):
+    train: Dataset
+    test: Dataset | None
+    code: str
+
+
+def notebook_variables() -> dict[str, Any]:
+    """The arrays, DataFrames and Datasets that the notebook holds, by name."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    frame = getattr(sys.modules.get("pandas"), "DataFrame", Dataset)
+    return {
+        name: value
+        for name, value in list(getattr(shell, "user_ns", {}).items())
+        if isinstance(value, np.ndarray | Dataset | frame) and not name.startswith("_")
+    }
+
+
+def as_parts(given: Any) -> Parts | None:
+    """What `Designer(data=…)` was given: a Dataset to split, or a training and a test part."""
+    match given:
+        case None:
+            return None
+        case Dataset():
+            return Parts(*given.split(), "train, test = data.split()")
+        case (Dataset() as train, Dataset() | None as test):
+            return Parts(train, test, "train, test = data")
+    raise InvalidTypeError(f"data is a Dataset, or a pair (train, test), not {given!r:.60}.")
+
+
+def is_near(design: DesignEditor, path: str) -> bool:
+    """Whether it is under the notebook's folder or the design's."""
+    folders = [Path.cwd(), *([design.file.path.parent] if design.file else [])]
+    place = Path(os.path.realpath(os.path.expanduser(path.replace("\0", ""))))  # noqa: PTH111
+    return any(place.is_relative_to(folder.resolve()) for folder in folders)
+
+
+def open_parts(chosen: Mapping[str, Any], given: Parts | None) -> Parts:
+    source, normalize = chosen["data"], chosen["normalize"]
+    if source == "given":
+        if given is None:
+            raise InvalidValueError("No data was given to the Designer. Choose other data.")
+        return given
+    test: Dataset | None
+    if source == "fashion_mnist":
+        train, test = data.fashion_mnist()
+        lines = ["train, test = cc.data.fashion_mnist()"]
+        if normalize:
+            train = train.normalize()
+            test = test.normalize(like=train)
+            lines += ["train = train.normalize()", "test = test.normalize(like=train)"]
+    else:
+        if source in settings.TOYS:
+            whole, call = getattr(data, source)(), f"cc.data.{source}()"
+        else:
+            whole, call = _load(chosen)
+        is_raw = not whole.encoding.input_scale and whole.columns[0].dtype.kind == "f"
+        arguments = chosen["test_share"], chosen["split_seed"], normalize and is_raw
+        train, test = whole.split(*arguments)
+        split = "{}, seed={}, normalize={}".format(*arguments)
+        lines = [f"data = {call}", f"train, test = data.split({split})"]
+    if train.columns[0].ndim == 4 and (chosen["flip"] or chosen["crop"]):
+        train = train.augment(chosen["flip"], chosen["crop"])
+        lines.append(f"train = train.augment(flip={chosen['flip']}, crop={chosen['crop']})")
+    return Parts(train, test, "\n".join(lines))
+
+
+def _load(chosen: Mapping[str, Any]) -> tuple[Dataset, str]:
+    options = {n: chosen[n] for n in TABLE_OPTIONS if chosen[n] != settings.DATA[n].default}
+    for name in options.keys() & {"categories", "ignore"}:
+        options[name] = [part.strip() for part in options[name].split(",") if part.strip()]
+    options |= {"size": chosen["picture_size"]} if chosen["picture_size"] else {}
+    label = chosen["label"] or None
+    label_code = repr(label)
+    if chosen["data"] == "file":
+        if not (source := chosen["data_path"]):
+            raise InvalidValueError("Type the path of a table, an array file or a folder.")
+        source_code = repr(source)
+    else:
+        variables, source_code = notebook_variables(), chosen["variable"]
+        source = _variable(variables, source_code)
+        if isinstance(source, np.ndarray) and label is not None:
+            label, label_code = _variable(variables, label), label
+    words = [source_code, *[f"label={label_code}"] * (label is not None)]
+    words += [f"{name}={value!r}" for name, value in options.items()]
+    whole = data.load(source, label, **options)
+    return whole._with(name=whole.name or source_code), f"cc.data.load({', '.join(words)})"
+
+
+def _variable(variables: Mapping[str, Any], name: str) -> Any:
+    if name not in variables:
+        asked = (
+            f"There is no array, DataFrame or Dataset {name!r:.60}" if name else "Name a variable"
+        )
+        raise InvalidValueError(f"{asked}. The notebook has: {', '.join(variables) or 'none'}.")
+    return variables[name]

@@ -1,0 +1,124 @@
+import { useEffect, useRef } from "react";
+import uPlot from "uplot";
+import { watchTheme } from "../editor/host";
+import type { Reading } from "../protocol";
+
+/** `colour` counts into COLOURS. */
+export type Line = { name: string; readings: Reading[]; colour: number };
+type Props = { title: "Loss" | "Accuracy"; lines: Line[]; epochs: number; marks?: number[] };
+
+/** Told apart with any colour vision, on a light page and a dark one. */
+const COLOURS = "#2f8be6 #e8890c #12a076 #cc6aa3 #56b4e9 #d9563b #8a6fd1 #a39a16 #a07d5a #7f8b96";
+export const colourOf = (index: number) => COLOURS.split(" ")[index % 10];
+export const decimal = (value: number) => String(Number(value.toPrecision(3)));
+export const percent = (value: number) => `${Number((100 * value).toFixed(1))}%`;
+
+/** One figure over the epochs. `marks` are the epochs at which something was changed. */
+export function Chart({ title, lines, epochs, marks = [] }: Props) {
+  const [column, format] = title === "Loss" ? ([1, decimal] as const) : ([2, percent] as const);
+  const colours = lines.map(({ colour }) => colour).join();
+  const marked = useRef(marks);
+  marked.current = marks;
+  const holder = useRef<HTMLDivElement>(null);
+  const plot = useRef<uPlot>(null);
+
+  useEffect(() => {
+    const element = holder.current;
+    if (!element) return;
+    // A canvas cannot use CSS variables, so each colour is read from an element that does.
+    const colour = (property: "color" | "borderTopColor") => () =>
+      getComputedStyle(element)[property];
+    const axis = {
+      stroke: colour("color"),
+      font: "11px system-ui, sans-serif",
+      grid: { stroke: colour("borderTopColor"), width: 1 },
+      ticks: { show: false },
+    };
+    const chart = new uPlot(
+      {
+        width: 0,
+        height: 0,
+        padding: [8, 10, 0, 0],
+        legend: { show: false },
+        cursor: { show: false },
+        scales: {
+          x: { time: false, range: [0, epochs] },
+          y: {
+            range: (_, least, most) => [
+              Math.min(least || 0, 0),
+              column === 2 ? 1 : 1.05 * (most || 1),
+            ],
+          },
+        },
+        axes: [
+          { ...axis, size: 22, gap: 3, space: 60 },
+          { ...axis, size: 46, gap: 3, space: 24, values: (_, ticks) => ticks.map(format) },
+        ],
+        series: [
+          {},
+          ...colours.split(",").map((index) => ({
+            stroke: colourOf(Number(index)),
+            width: 1.5,
+            spanGaps: true,
+            points: { size: 5, space: 14, fill: colourOf(Number(index)) },
+          })),
+        ],
+        hooks: {
+          draw: [
+            (chart) => {
+              chart.ctx.fillStyle = axis.stroke();
+              for (const epoch of marked.current)
+                chart.ctx.fillRect(
+                  chart.valToPos(epoch, "x", true),
+                  chart.bbox.top,
+                  1,
+                  chart.bbox.height,
+                );
+            },
+          ],
+        },
+      },
+      [[], ...colours.split(",").map(() => [])],
+      element,
+    );
+    plot.current = chart;
+    const resizing = new ResizeObserver(() =>
+      chart.setSize({ width: element.clientWidth, height: element.clientHeight }),
+    );
+    resizing.observe(element);
+    const theming = watchTheme(() => chart.redraw(false, true));
+    return () => {
+      theming.disconnect();
+      resizing.disconnect();
+      chart.destroy();
+    };
+  }, [epochs, column, format, colours]);
+
+  useEffect(() => {
+    const series = lines.map(
+      ({ readings }): uPlot.AlignedData => [
+        readings.map(([epoch]) => epoch),
+        readings.map((reading) => reading[column]),
+      ],
+    );
+    plot.current?.setData(uPlot.join(series));
+  });
+
+  return (
+    <figure className="cc-chart" aria-label={title}>
+      <figcaption>
+        <b title="By epoch">{title}</b>
+        {lines.map(({ name, readings, colour }) => {
+          const value = readings.at(-1)?.[column];
+          return (
+            <span key={name}>
+              <i className="cc-swatch" style={{ background: colourOf(colour) }} />
+              {name} {value == null ? "–" : format(value)}
+            </span>
+          );
+        })}
+      </figcaption>
+      <div ref={holder} />
+    </figure>
+  );
+}

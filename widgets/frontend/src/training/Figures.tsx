@@ -1,0 +1,137 @@
+/** biome-ignore-all lint/suspicious/noArrayIndexKey: cells and tiles are known by their places */
+
+import type { CSSProperties } from "react";
+import { useEditor } from "../editor/editor";
+import type { Figure } from "../protocol";
+
+type Of<Kind> = { figure: Extract<Figure, { kind: Kind }> };
+
+function Gallery({ figure }: Of<"gallery">) {
+  const editor = useEditor();
+  return (
+    <div className="cc-gallery">
+      {figure.items.length === 0 && <span className="cc-quiet">None.</span>}
+      {figure.items.map(([source, caption, sample], index) => (
+        <button
+          type="button"
+          key={index}
+          title={caption}
+          disabled={sample === null}
+          onClick={() => editor.set({ sample, tab: "Inside" })}
+        >
+          <img src={source} alt="" />
+          <span>{caption}</span>
+        </button>
+      ))}
+    </div>
+  );
+}
+
+function Table({ figure: { columns, rows } }: Of<"table">) {
+  return (
+    <table className="cc-table" data-numbers={columns.length === 0}>
+      <thead>
+        <tr>
+          {columns.map((name, index) => (
+            <th key={index}>{name}</th>
+          ))}
+        </tr>
+      </thead>
+      <tbody>
+        {rows.map((cells, row) => (
+          <tr key={row}>
+            {cells.map((cell, column) => (
+              <td key={column}>{cell}</td>
+            ))}
+          </tr>
+        ))}
+      </tbody>
+    </table>
+  );
+}
+
+function Matrix({ figure: { classes, counts } }: Of<"matrix">) {
+  return (
+    <table className="cc-matrix">
+      <tbody>
+        {counts.map((cells, row) => {
+          const total = cells.reduce((sum, count) => sum + count, 0) || 1;
+          return (
+            <tr key={row}>
+              <th scope="row">{classes[row]}</th>
+              {cells.map((count, column) => (
+                <td
+                  key={column}
+                  title={`${count} of ${classes[row]} were taken for ${classes[column]}`}
+                  data-right={row === column}
+                  style={{ "--cc-share": Math.sqrt(count / total) } as CSSProperties}
+                >
+                  {count || ""}
+                </td>
+              ))}
+            </tr>
+          );
+        })}
+      </tbody>
+    </table>
+  );
+}
+
+function Content({ figure }: { figure: Figure }) {
+  switch (figure.kind) {
+    case "picture":
+      return <img className="cc-picture" src={figure.source} alt={figure.title} />;
+    case "gallery":
+      return <Gallery figure={figure} />;
+    case "table":
+      return <Table figure={figure} />;
+    case "matrix":
+      return <Matrix figure={figure} />;
+    case "bars":
+      return figure.items.map(([name, length, text], index) => (
+        <div className="cc-bar" key={index} style={{ "--cc-share": length } as CSSProperties}>
+          <span title={name}>{name}</span>
+          <i />
+          <span>{text}</span>
+        </div>
+      ));
+    case "histogram": {
+      const most = Math.max(...figure.counts, 1);
+      return (
+        <>
+          <div className="cc-histogram">
+            {figure.counts.map((count, index) => (
+              <i key={index} style={{ height: `${(100 * count) / most}%` }} />
+            ))}
+          </div>
+          <div className="cc-ends">
+            <span>{figure.ends[0]}</span>
+            <span>{figure.ends[1]}</span>
+          </div>
+        </>
+      );
+    }
+  }
+}
+
+export function Figures({ figures = [] }: { figures?: Figure[] }) {
+  return figures.map((figure) => (
+    <figure
+      className="cc-figure"
+      key={figure.title}
+      aria-label={figure.title}
+      data-kind={figure.kind}
+    >
+      <figcaption title={figure.kind === "picture" ? figure.caption : figure.title}>
+        <b>{figure.title}</b>{" "}
+        <span className="cc-quiet">
+          {figure.kind === "picture" && figure.caption}
+          {figure.kind === "matrix" && "true ↓ predicted →"}
+        </span>
+      </figcaption>
+      <div>
+        <Content figure={figure} />
+      </div>
+    </figure>
+  ));
+}

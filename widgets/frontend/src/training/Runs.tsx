@@ -1,0 +1,209 @@
+import { History, RefreshCw, Trash } from "lucide-react";
+import { useState } from "react";
+import { useAnswer, useEditor, useView } from "../editor/editor";
+import { Pending } from "../panels/Listings";
+import type { RunRow } from "../protocol";
+import { Chart, colourOf, decimal, percent } from "./Chart";
+import { Figures } from "./Figures";
+import { SweepForm } from "./SweepForm";
+
+const COLUMNS: [key: keyof RunRow, title: string, format?: (value: number) => string][] = [
+  ["name", "Network"],
+  ["accuracy", "Accuracy", percent],
+  ["loss", "Loss", decimal],
+  ["parameters", "Parameters", (count) => count.toLocaleString("en")],
+  ["seconds", "Seconds", (seconds) => seconds.toFixed(1)],
+  ["detail", "Settings"],
+  ["data", "Data"],
+  ["state", "State"],
+];
+
+function Overlay({ ids, occasion }: { ids: number[]; occasion: string }) {
+  const { answer } = useAnswer("compare_runs", { ids }, occasion);
+  if (!answer?.curves.length) return null;
+  const lines = answer.curves.map(({ id, readings }, colour) => ({
+    name: `run ${id}`,
+    readings,
+    colour,
+  }));
+  const epochs = Math.max(...lines.map(({ readings }) => readings.at(-1)?.[0] ?? 1));
+  return (
+    <>
+      <Chart title="Loss" lines={lines} epochs={epochs} />
+      {lines.some(({ readings }) => readings[0]?.[2] != null) && (
+        <Chart title="Accuracy" lines={lines} epochs={epochs} />
+      )}
+      <Figures figures={answer.figures} />
+    </>
+  );
+}
+
+/** What each run reached against what it cost. A click restores it. */
+function Costs({ rows }: { rows: RunRow[] }) {
+  const editor = useEditor();
+  const [cost, setCost] = useState<"parameters" | "seconds">("parameters");
+  const merit = rows.some(({ accuracy }) => accuracy !== null) ? "accuracy" : "loss";
+  const known = rows.filter((row) => row[merit] !== null);
+  const range = (key: typeof cost | typeof merit) => {
+    const values = known.map((row) => row[key] ?? 0);
+    const [low, high] = [Math.min(...values), Math.max(...values)];
+    const place = (row: RunRow) =>
+      `${high > low ? (100 * ((row[key] ?? 0) - low)) / (high - low) : 50}%`;
+    return { low, high, place };
+  };
+  if (known.length < 3) return null;
+  const [across, up, format] = [range(cost), range(merit), merit === "loss" ? decimal : percent];
+  return (
+    <figure className="cc-figure" aria-label="Costs">
+      <figcaption>
+        <b>
+          {merit} ({format(up.low)} to {format(up.high)}) by{" "}
+        </b>
+        <button
+          type="button"
+          title="Switch"
+          onClick={() => setCost(cost === "seconds" ? "parameters" : "seconds")}
+        >
+          <u>{cost}</u>
+        </button>
+      </figcaption>
+      <section className="cc-scatter">
+        {known.map((row) => (
+          <button
+            type="button"
+            key={row.id}
+            aria-label={`Open run ${row.id}`}
+            title={`Run ${row.id}: ${format(row[merit] ?? 0)}, ${row.detail}`}
+            style={{ left: across.place(row), bottom: up.place(row) }}
+            onClick={() => editor.send("restore_run", { id: row.id })}
+          />
+        ))}
+      </section>
+      <p className="cc-ends">
+        <span>{decimal(across.low)}</span>
+        <span>{decimal(across.high)}</span>
+      </p>
+    </figure>
+  );
+}
+
+export function Runs() {
+  const editor = useEditor();
+  const phase = useView((view) => view.shared.training.phase);
+  const [listings, setListings] = useState(0);
+  const arrived = useView((view) => view.shared.sweep.arrived);
+  const occasion = `${phase} ${listings} ${arrived}`;
+  const { answer, error } = useAnswer("runs", {}, occasion);
+  const [picked, setPicked] = useState<number[] | null>(null);
+  const [order, setOrder] = useState<{ key: keyof RunRow; sign: number }>({ key: "id", sign: -1 });
+  const [doomed, setDoomed] = useState<number | null>(null);
+  if (!answer) return <Pending error={error} />;
+
+  const known = answer.rows.map(({ id }) => id);
+  const ids = (picked ?? known.slice(-1)).filter((id) => known.includes(id));
+  const rows = [...answer.rows].sort((a, b) => {
+    const [first, second] = [a[order.key] ?? -Infinity, b[order.key] ?? -Infinity];
+    return order.sign * (Number(first > second) - Number(first < second));
+  });
+  const refresh = () => setListings((count) => count + 1);
+  const heading = (key: keyof RunRow, title: string) => (
+    <th
+      key={key}
+      aria-sort={order.key !== key ? "none" : order.sign > 0 ? "ascending" : "descending"}
+    >
+      <button
+        type="button"
+        onClick={() => setOrder({ key, sign: order.key === key ? -order.sign : -1 })}
+      >
+        {title}
+      </button>
+    </th>
+  );
+  const remove = (id: number) =>
+    editor.inTurn(async () => {
+      await editor.edit("remove_run", { id });
+      refresh();
+    });
+  return (
+    <div className="cc-training">
+      <SweepForm />
+      <div className="cc-runs cc-scroll">
+        {answer.unreadable.map((reason) => (
+          <p className="cc-refusal" key={reason}>
+            {reason}
+          </p>
+        ))}
+        {rows.length === 0 ? (
+          <p className="cc-quiet">No runs yet. Each one is kept in {answer.folder}.</p>
+        ) : (
+          <table className="cc-table">
+            <thead>
+              <tr>
+                {heading("id", "Run")}
+                {COLUMNS.map(([key, title]) => heading(key, title))}
+              </tr>
+            </thead>
+            <tbody>
+              {rows.map((row) => (
+                <tr key={row.id} title={row.remarks}>
+                  <td>
+                    <label>
+                      <input
+                        type="checkbox"
+                        aria-label={`Overlay run ${row.id}`}
+                        checked={ids.includes(row.id)}
+                        style={{ accentColor: colourOf(ids.indexOf(row.id)) }}
+                        onChange={({ target }) =>
+                          setPicked(
+                            target.checked ? [...ids, row.id] : ids.filter((id) => id !== row.id),
+                          )
+                        }
+                      />
+                      {row.id}
+                    </label>
+                    <button
+                      type="button"
+                      className="cc-icon"
+                      aria-label={`Restore run ${row.id}`}
+                      title="Put this network, trained, on the canvas"
+                      onClick={() => editor.send("restore_run", { id: row.id })}
+                    >
+                      <History />
+                    </button>
+                    <button
+                      type="button"
+                      className={doomed === row.id ? "cc-button" : "cc-icon"}
+                      aria-label={`Delete run ${row.id}`}
+                      title="Delete it from the disk"
+                      onBlur={() => setDoomed(null)}
+                      onClick={() => (doomed === row.id ? remove(row.id) : setDoomed(row.id))}
+                    >
+                      {doomed === row.id ? "Delete for good" : <Trash />}
+                    </button>
+                  </td>
+                  {COLUMNS.map(([key, , format]) => {
+                    const value = row[key];
+                    return (
+                      <td key={key}>
+                        {typeof value === "number" ? format?.(value) : (value ?? "–")}
+                      </td>
+                    );
+                  })}
+                </tr>
+              ))}
+            </tbody>
+          </table>
+        )}
+      </div>
+      <div className="cc-strip">
+        <Costs rows={answer.rows} />
+        <Overlay ids={ids} occasion={occasion} />
+      </div>
+      <div className="cc-corner">
+        <button type="button" className="cc-button" onClick={refresh}>
+          <RefreshCw /> Refresh
+        </button>
+      </div>
+    </div>
+  );
+}

@@ -1,0 +1,111 @@
+import { Code, Stethoscope } from "lucide-react";
+import { useState } from "react";
+import { isTraining } from "../editor/conditions";
+import { useAnswer, useEditor, useView } from "../editor/editor";
+import { goTo } from "../editor/navigation";
+import { CommandButton } from "../panels/CommandButton";
+import { FieldRow } from "../panels/FieldRow";
+import { CopyButton, Text } from "../panels/Listings";
+import { ProblemRow } from "../panels/Problems";
+import type { Reading } from "../protocol";
+import { Chart } from "./Chart";
+import { Figures } from "./Figures";
+import { useLiveAnswer } from "./live";
+
+const inOrder = (curve: Record<string, Reading>) =>
+  Object.values(curve).sort((a, b) => a[0] - b[0]);
+
+function Diagnoses() {
+  const editor = useEditor();
+  const diagnoses = useView((view) => view.shared.training.diagnoses);
+  return diagnoses.map(({ nodes: [node], message, remedy }) => (
+    <div className="cc-problem" data-severity="warning" key={remedy}>
+      <button type="button" onClick={() => node && goTo(editor, node)}>
+        <Stethoscope role="img" aria-label="Diagnosis" />
+        <span>
+          {message} <b>{remedy}</b>
+        </span>
+      </button>
+    </div>
+  ));
+}
+
+function Results() {
+  return <Figures figures={useLiveAnswer("results", {}).answer} />;
+}
+
+function Dashboard() {
+  const { epochs, events } = useView((view) => view.shared.training);
+  const train = inOrder(useView((view) => view.shared.trainCurve));
+  const test = inOrder(useView((view) => view.shared.testCurve));
+  const lines = [
+    { name: "train", readings: train, colour: 0 },
+    { name: "test", readings: test, colour: 1 },
+  ];
+  const shared = { lines, epochs, marks: events.map(([epoch]) => epoch) };
+  return (
+    <div className="cc-strip">
+      <Chart title="Loss" {...shared} />
+      {train[0]?.[2] !== null && <Chart title="Accuracy" {...shared} />}
+      {train.length > 0 && <Results />}
+    </div>
+  );
+}
+
+export function Training() {
+  const plan = useAnswer("training_plan", {}).answer;
+  const { phase, message, fraction, problems, events } = useView((view) => view.shared.training);
+  const running = useView(isTraining);
+  const [showsCode, setShowsCode] = useState(false);
+  const event = events.at(-1);
+  return (
+    <div className="cc-training" data-phase={phase}>
+      <div className="cc-settings cc-scroll">
+        {plan?.fields.map((field) => (
+          <FieldRow key={field.name} node="" field={field} />
+        ))}
+      </div>
+      <div className="cc-run">
+        <header>
+          <output aria-label="Training status" aria-live={running ? "off" : "polite"}>
+            {message}
+          </output>
+          {running && (
+            <progress aria-label="Training" value={phase === "preparing" ? undefined : fraction} />
+          )}
+          <CommandButton id="step" labelled className="cc-terse" />
+          <CommandButton id="stop" labelled className="cc-terse" />
+          <CommandButton id="resetWeights" labelled className="cc-terse" />
+        </header>
+        {event && (
+          <p className="cc-quiet cc-event" title={event[1]}>
+            At epoch {Number(event[0].toFixed(2))}: {event[1]}
+          </p>
+        )}
+        <Diagnoses />
+        {showsCode && plan ? (
+          <Text label="Equivalent Python" listing={{ text: plan.code, lines: {} }} />
+        ) : problems.length > 0 ? (
+          <div className="cc-scroll">
+            {problems.map((problem) => (
+              <ProblemRow key={problem.message} problem={problem} />
+            ))}
+          </div>
+        ) : (
+          <Dashboard />
+        )}
+      </div>
+      <div className="cc-corner">
+        {showsCode && plan && <CopyButton text={plan.code} />}
+        <button
+          type="button"
+          className="cc-button"
+          aria-pressed={showsCode}
+          onClick={() => setShowsCode(!showsCode)}
+        >
+          <Code /> Python
+        </button>
+      </div>
+    </div>
+  );
+}

@@ -1,0 +1,17 @@
+import { useEffect, useRef, useState } from "react";
+import { useAnswer, useView } from "../editor/editor";
+import type { Questions } from "../protocol";
+
+/** As `useAnswer`, and asked again as the network learns, but never while an answer is awaited. */
+export function useLiveAnswer<Name extends keyof Questions>(name: Name, args: Questions[Name][0]) {
+  const tick = useView((view) => view.shared.training.tick);
+  const [asked, setAsked] = useState(tick);
+  const state = useAnswer(name, args, asked);
+  const stateWhenAsked = useRef(state);
+  useEffect(() => {
+    if (tick === asked || state === stateWhenAsked.current) return;
+    stateWhenAsked.current = state;
+    setAsked(tick);
+  }, [tick, asked, state]);
+  return state;
+}
