@@ -131,10 +131,16 @@ class Design(DesignEditor):
         write_atomically(path, self.picture(Path(path).suffix.lower().lstrip("."), depth))
 
     def to_code(self, target: str = "cellcraft", training: bool = False) -> Listing:
-        """Python for "cellcraft", "mindspore" or "torch", with a training script if asked."""
+        """Python for "cellcraft", "mindspore", "torch" or "ge", with a training script if asked."""
         from cellcraft.codegen import generate
 
         return generate(self, target, training).listing
+
+    def as_operators(self) -> Self:
+        """The network in eval mode as a new design of GE operators, on copies of its weights."""
+        from cellcraft.formats.ge_conversion import as_operators
+
+        return self._of(as_operators(self))
 
     def name_map(self, target: str) -> dict[str, str]:
         """For each weight's name in `target`'s code, its name here: `{"bn.weight": "bn.gamma"}`.

@@ -1,6 +1,7 @@
 """GE's manual on the canvas: its sample graph from the palette, and its edit of a parsed one."""
 
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
 from tests import reference
@@ -17,6 +18,7 @@ def give(canvas, variable):
     add(canvas, f"ge.Const source={variable}", variable)
 
 
+@pytest.mark.slow
 def test_the_manuals_sample_graph_is_built_from_the_palette(show, notebook, tmp_path):
     np.savez(tmp_path / "constants.npz", x=sample.X, **sample.CONSTANTS)
     notebook.execute("import numpy as np; globals().update(np.load('constants.npz'))")

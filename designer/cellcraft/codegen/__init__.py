@@ -1,6 +1,7 @@
 """Python code from a design, for Cellcraft, MindSpore or PyTorch."""
 
 from cellcraft.codegen.cells_target import CellcraftTarget, MindSporeTarget
+from cellcraft.codegen.ge_program import GeProgram
 from cellcraft.codegen.lifting import as_cells
 from cellcraft.codegen.program import Program
 from cellcraft.codegen.target import Target
@@ -8,24 +9,28 @@ from cellcraft.codegen.torch_target import TorchTarget
 from cellcraft.design.editor import DesignEditor
 from cellcraft_kernel.errors import InvalidValueError
 
-TARGETS: dict[str, Target] = {
+TARGETS: dict[str, Target | None] = {
     "cellcraft": CellcraftTarget(),
     "mindspore": MindSporeTarget(),
     "torch": TorchTarget(),
+    "ge": None,
 }
+"""GE's code builds a graph and has no classes, so a Target has nothing to say about it."""
 
 
-def generate(design: DesignEditor, target: str, training: bool, stem: str = "net") -> Program:
+def generate(design: DesignEditor, target: str, training: bool, stem: str = "net") -> Program | GeProgram:
     """`stem` is the name of the module, after which its weights file is called."""
     if not isinstance(target, str) or target not in TARGETS:
         known = ", ".join(map(repr, TARGETS))
         raise InvalidValueError(f"Code is written for {known}, not for {target!r:.80}.")
     with design.lock:
+        if (spelling := TARGETS[target]) is None:
+            return GeProgram(design, training, stem)
         if not any(info.is_operator or info.is_scope for info in design.nodes):
-            return Program(design, TARGETS[target], training, stem)
+            return Program(design, spelling, training, stem)
         lifted, origins = as_cells(design)
         lifted.configure(**design.settings)
-        program = Program(lifted, TARGETS[target], training, stem)
+        program = Program(lifted, spelling, training, stem)
         ids = {info.address: info.id for info in design.nodes}
         program.listing.lines = {
             ids[address]: program.listing.lines.get(lifted.node(member).id, [])

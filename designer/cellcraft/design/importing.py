@@ -98,7 +98,10 @@ class GraphImport:
 
     def input(self, name: str, shape: Sizes, dtype: Any = "float32", tensor: str = "") -> None:
         """A size that is None or negative is chosen at run time, as is one that has a name."""
-        attributes = {"shape": _sizes(shape, len(self._entries)), "dtype": np.dtype(dtype).name}
+        attributes = {
+            "shape": input_sizes(shape, len(self._entries)),
+            "dtype": np.dtype(dtype).name,
+        }
         self._add(_Entry(INPUT, name, (), [tensor or name], attributes))
 
     def constant(
@@ -181,9 +184,14 @@ class GraphImport:
 
     def _chosen(self, name: str) -> str:
         """The tensor that a user means, by its own name or its node's."""
+        if not isinstance(name, str):
+            raise InvalidTypeError(f"A tensor is given by its name, not as {name!r:.80}.")
         if (tensor := self._aliases.get(name, name)) in self._made or tensor in self._constants:
             return tensor
         by_node = {e.name: e.outputs[0] for e in reversed(self._entries) if any(e.outputs[:1])}
+        by_node |= {
+            f"{e.name}:{at}": t for e in self._entries for at, t in enumerate(e.outputs) if t
+        }
         if name not in by_node:
             hint = suggestion(name, [*by_node, *self._aliases, *self._made])
             raise InvalidValueError(f"{self.file_name} has no tensor or node {name!r:.80}.{hint}")
@@ -201,7 +209,7 @@ class GraphImport:
         declared = {entry.name: entry.outputs[0] for entry in entries if entry.type == INPUT}
         for number, (name, shape) in enumerate((inputs or {}).items()):
             tensor = declared.get(name) or self._chosen(name)
-            sizes = _sizes(shape, number, strict=True)
+            sizes = input_sizes(shape, number, strict=True)
             start = _Entry(INPUT, name, (), [tensor], {"shape": sizes})
             old = made[tensor][0] if tensor in made else None
             if old and old.type == INPUT:
@@ -433,7 +441,9 @@ def _scopes(entries: list[_Entry]) -> dict[_Entry, list[str]]:
     }
 
 
-def _sizes(shape: Sizes, number: int, strict: bool = False) -> tuple[int | str, ...] | None:
+def input_sizes(shape: Sizes, number: int, strict: bool = False) -> tuple[int | str, ...] | None:
+    """An Input's shape. `number` tells its unnamed sizes from those of other inputs."""
+
     def size(axis: int, given: Any) -> int | str:
         if isinstance(given, str) and given:
             return given if given.isidentifier() else re.sub(r"\W|^(?=\d)", "_", given, flags=re.A)

@@ -8,6 +8,7 @@ from dataclasses import MISSING, dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cellcraft.catalogue import NodeType, Port
+from cellcraft.design.constants import CONST
 from cellcraft.design.document import (
     BLOCK,
     CONSTANT,
@@ -148,7 +149,7 @@ class NodeInfo:
     def caption(self) -> str:
         """Its main attributes in a few characters, such as `6, 5×5, stride 2`."""
         if self.is_operator:
-            return self._operator_caption()
+            return self._const_caption() if self.type == CONST else self._operator_caption()
         parts = []
         for name, attribute in self.node_type.attributes.items():
             value = self.attributes.get(name, attribute.default)
@@ -168,6 +169,16 @@ class NodeInfo:
         sources = [source for sources in self.node.inputs.values() for source in sources]
         parts += [f"{source.value}" for source in sources if isinstance(source, Fixed)]
         return ", ".join(parts)
+
+    def _const_caption(self) -> str:
+        signal, slot = next(iter(self.signals), None), next(iter(self.slots.values()), None)
+        if slot is None:
+            return f"{signal.known or ''}" if signal else ""
+        dtype = [slot.desc.dtype.name] * (slot.desc.dtype != "float32")
+        value = self.node.attributes.get("value")
+        return ", ".join(
+            [f"{value}"] * isinstance(value, int | float) + dtype + ["trainable"] * slot.trainable
+        )
 
     def _operator_caption(self) -> str:
         borrows = self.type.startswith("onnx.") and self.probe and "Custom" in self.probe.operators

@@ -86,7 +86,7 @@ def release(draft: Draft, place: Place, port: str, position: int = 0) -> Link | 
 
 def assign(draft: Draft, place: Place, values: Any, port: str | None) -> None:
     node = place.node
-    array = _array(values, draft.label(place))
+    array = as_array(values, draft.label(place))
     if node.type == CONST and port in (None, SLOT):
         _fill(draft, place, array, {"source": None})
         return
@@ -118,14 +118,19 @@ def _adopt(draft: Draft, place: Place, slot: str, array: Array) -> None:
         draft.pool.adopt(prefix + place.node_id, slot, parameter_of(array.copy()), repr(None))
 
 
-def _fill(draft: Draft, place: Place, array: Array, changes: Mapping[str, Any]) -> None:
+def const_attributes(others: Mapping[str, Any], array: Array) -> dict[str, Any]:
+    """Those of a Const with these values. Without a "value", it needs them as its weight."""
     written_out = is_small(array) or array.size == 1
-    values = {**place.node.attributes, "shape": array.shape, "dtype": array.dtype.name, **changes}
+    values = {**others, "shape": array.shape, "dtype": array.dtype.name}
     values |= {"init": None, "value": Elements.of(array).literal if written_out else None}
-    if not written_out:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _fill(draft: Draft, place: Place, array: Array, changes: Mapping[str, Any]) -> None:
+    values = const_attributes({**place.node.attributes, **changes}, array)
+    if "value" not in values:
         _adopt(draft, place, SLOT, array)
-    kept = {name: value for name, value in values.items() if value is not None}
-    place.block.put(replace(place.node, attributes=kept))
+    place.block.put(replace(place.node, attributes=values))
 
 
 def reconcile_const(draft: Draft, place: Place, changed: Mapping[str, Any]) -> None:
@@ -161,13 +166,13 @@ def load_values(source: str, shape: tuple[int, ...] | None, dtype: str) -> Array
         if source not in variables:
             arrays = [k for k, v in list(variables.items()) if isinstance(v, np.ndarray | Tensor)]
             raise InvalidValueError(f"There is no variable {source}.{suggestion(source, arrays)}")
-        return _array(variables[source], source)
+        return as_array(variables[source], source)
     path = Path(source)
     if path.suffix.lower() not in (".npy", ".bin"):
         raise FileError(f"{source!r:.80} is not a .npy file, a .bin file or a variable's name.")
     try:
         if path.suffix.lower() == ".npy":
-            return _array(np.lib.format.open_memmap(path, "r"), path.name)
+            return as_array(np.lib.format.open_memmap(path, "r"), path.name)
         size, width = path.stat().st_size, np.dtype(dtype).itemsize
         desc = TensorDesc((size // width,) if shape is None else shape, dtype)
         desc.check_size()
@@ -183,12 +188,15 @@ def load_values(source: str, shape: tuple[int, ...] | None, dtype: str) -> Array
         raise FileError(f"{path.name} cannot be read: {error}") from None
 
 
-def _array(values: Any, name: str) -> Array:
-    """Python's floats become float32, as they do in a Tensor."""
-    if not isinstance(values, np.ndarray | np.generic):
-        try:
-            values = Tensor(values).value.array
-        except CellcraftError:
-            raise InvalidTypeError(f"{name} needs an array, not {values!r:.80}.") from None
-    TensorDesc(values.shape, values.dtype).check_size()
-    return np.array(values, values.dtype.newbyteorder("="), order="C")
+def as_array(values: Any, name: str, dtype: str | None = None) -> Array:
+    """A copy. Python's numbers become `dtype`, or else float32 and int64, as in a Tensor."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind not in "biuf":
+            raise TypeError
+    except (TypeError, ValueError):
+        raise InvalidTypeError(f"{name} needs an array of numbers, not {values!r:.80}.") from None
+    TensorDesc(array.shape, array.dtype).check_size()
+    if not hasattr(values, "__array__") and (dtype or array.dtype.kind == "f"):
+        return as_dtype(array, dtype or "float32")
+    return np.array(array, array.dtype.newbyteorder("="), order="C")

@@ -330,9 +330,8 @@ def _recurrent(fields: Message, layer: Layer, weights: Weights) -> Translation:
         (1 + is_lstm) * fields.get("expose_hidden", False),
     )
     fields.skip("debug_info")
-    if len(layer.bottoms) - states != 2:
-        if not weights.blobs or len(layer.bottoms) - states != 3:
-            raise NotImplementedHere("has a static input, whose size only trained weights tell.")
+    if len(layer.bottoms) - states not in ((2, 3) if weights.blobs else (2,)):
+        raise NotImplementedHere("has a static input, whose size only trained weights tell.")
 
     def matrix(role: str, shape: Sequence[Any] | None) -> str:
         return weights.next(role, shape, fields.child("weight_filler"), XAVIER)

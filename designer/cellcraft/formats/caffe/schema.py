@@ -55,7 +55,8 @@ _PARAMETERS = {
                                f"transpose:bool=6 {_FILLERS(3, 4)}"),
     "lrn": (118, 18, "local_size:uint32=1 alpha:float=2 beta:float=3 norm_region:Region=4 "
                      "k:float=5 engine:int32=6"),
-    "memory_data": (119, 22, "batch_size:uint32=1 channels:uint32=2 height:uint32=3 width:uint32=4"),
+    "memory_data": (119, 22, "batch_size:uint32=1 channels:uint32=2 height:uint32=3 "
+                             "width:uint32=4"),
     "mvn": (120, 34, "normalize_variance:bool=1 across_channels:bool=2 eps:float=3"),
     "pooling": (121, 19, "pool:Pool=1 kernel_size:uint32=2 stride:uint32=3 pad:uint32=4 "
                          "kernel_h:uint32=5 kernel_w:uint32=6 stride_h:uint32=7 stride_w:uint32=8 "
@@ -89,7 +90,8 @@ _PARAMETERS = {
     "swish": (147, 0, "beta:float=1"),
     "clip": (148, 0, "min:float=1 max:float=2"),
     "permute": (202, 0, "order:uint32*=1"),
-    "norm": (206, 0, "across_spatial:bool=1 scale_filler:Filler=2 channel_shared:bool=3 eps:float=4"),
+    "norm": (206, 0, "across_spatial:bool=1 scale_filler:Filler=2 channel_shared:bool=3 "
+                     "eps:float=4"),
 }  # fmt: skip
 
 

@@ -35,13 +35,13 @@ def _lower_case_mode(values: dict[str, Any]) -> None:
 _SAME_NAME = """
     Abs Acos Acosh Add AddN Asin Asinh Atan Atanh AudioSpectrogram AvgPool AvgPool3D BatchMatMul
     BatchToSpaceND BiasAdd BroadcastTo Ceil ClipByValue Concat ConcatV2 Cos Cosh Cumsum DepthToSpace
-    Div DivNoNan Elu Equal Erf Erfc Exp ExpandDims Expm1 Fill Floor FloorDiv FloorMod Gather GatherNd
-    GatherV2 Greater GreaterEqual Identity IsInf IsNan LRN Less LessEqual Log Log1p LogicalAnd
-    LogicalNot LogicalOr MaxPool MaxPool3D Maximum Mfcc Minimum Mod Mul Neg NotEqual OneHot OnesLike
-    Pack Pad Pow Range Rank RealDiv Reciprocal Relu Relu6 ReverseV2 Round Rsqrt Select SelectV2 Selu
-    Sigmoid Sign Sin Sinh Slice SoftmaxCrossEntropyWithLogits Softplus Softsign SpaceToBatchND
-    SpaceToDepth Split SplitV Sqrt Square SquaredDifference StopGradient StridedSlice Sub Tan Tanh
-    Tile Transpose Unpack ZerosLike
+    Div DivNoNan Elu Equal Erf Erfc Exp ExpandDims Expm1 Fill Floor FloorDiv FloorMod Gather
+    GatherNd GatherV2 Greater GreaterEqual Identity IsInf IsNan LRN Less LessEqual Log Log1p
+    LogicalAnd LogicalNot LogicalOr MaxPool MaxPool3D Maximum Mfcc Minimum Mod Mul Neg NotEqual
+    OneHot OnesLike Pack Pad Pow Range Rank RealDiv Reciprocal Relu Relu6 ReverseV2 Round Rsqrt
+    Select SelectV2 Selu Sigmoid Sign Sin Sinh Slice SoftmaxCrossEntropyWithLogits Softplus Softsign
+    SpaceToBatchND SpaceToDepth Split SplitV Sqrt Square SquaredDifference StopGradient StridedSlice
+    Sub Tan Tanh Tile Transpose Unpack ZerosLike
 """
 _OTHER_NAME = {
     "AddV2": "Add", "All": "ReduceAll", "Any": "ReduceAny", "BatchMatMulV2": "BatchMatMul",

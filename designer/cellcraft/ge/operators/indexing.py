@@ -17,7 +17,15 @@ from cellcraft.ge.operators.conventions import (
 )
 from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Dim, Value, format_shape
-from cellcraft_kernel.operators.indexing import END, Gather, GatherND, Pad, Range, Slice
+from cellcraft_kernel.operators.indexing import (
+    END,
+    Gather,
+    GatherElements,
+    GatherND,
+    Pad,
+    Range,
+    Slice,
+)
 from cellcraft_kernel.operators.logic import Equal, Where, cast
 from cellcraft_kernel.operators.shape import Concat, resolve_axis, splice
 
@@ -139,6 +147,12 @@ def gather(
 def gather_rows(x: Value, indices: Value) -> Value:
     """The rows of x at the indices, which may be floats, as they are in Caffe."""
     return Gather(0)(x, cast(indices, "int32") if is_float(indices) else indices)
+
+
+@operator("ge.GatherElements")
+def gather_elements(x: Value, index: Value, *, dim: int = 0) -> Value:
+    """For each element of the index, the element of x that it chooses along one axis."""
+    return GatherElements(dim)(x, index)
 
 
 @operator("ge.GatherNd")

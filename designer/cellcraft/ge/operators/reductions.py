@@ -104,11 +104,17 @@ def caffe_arg_max(
 
 @operator("ge.TopK", outputs=("values", "indices"), static=("k",))
 def top_k(
-    x: Value, k: Value, *, sorted: bool = True, largest: bool = True, dim: int = -1
+    x: Value,
+    k: Value,
+    *,
+    sorted: bool = True,
+    largest: bool = True,
+    dim: int = -1,
+    dtype: str = dtype_attribute("int32"),
 ) -> tuple[Value, Value]:
     """The k largest elements along an axis, in order, and their positions."""
     values, indices = TopK(one_integer(k, "k"), dim, largest).all_outputs(x)
-    return values, cast(indices, "int32")
+    return values, cast(indices, dtype)
 
 
 @operator("ge.Cumsum", static=("axis",))
