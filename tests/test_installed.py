@@ -32,37 +32,26 @@ def test_lab_starts_jupyterlab_on_the_notebooks(tmp_path):
     assert (tmp_path / "cellcraft-notebooks" / FIRST_NOTEBOOK).exists()
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_notebooks_run(path, tmp_path):
-    notebook = nbformat.read(path, as_version=4)
-    assert "widgets" not in notebook.metadata
-    copy_notebooks(tmp_path)
-    client = nbclient.NotebookClient(
-        notebook, store_widget_state=False, resources={"metadata": {"path": tmp_path}}
-    )
-    client.execute()
-    assert any(cell.get("outputs") for cell in notebook.cells)
-
-
-@pytest.mark.slow
-def test_the_wheel_holds_the_front_end_the_data_and_the_notebooks(tmp_path):
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """A folder with the wheel installed in it. The wheel is built from the source distribution."""
     if not shutil.which("uv"):
         unavailable("uv is not on PATH")
-    subprocess.run(["uv", "build", "--quiet", "--out-dir", tmp_path, ROOT], check=True)
-    (wheel,) = tmp_path.glob("*.whl")
-    zipfile.ZipFile(wheel).extractall(tmp_path / "site")
-    code = (
-        "import sys; sys.path.insert(0, 'site'); import pathlib, cellcraft as cc;"
-        "import cellcraft.bundled;"
-        "assert 'site' in cc.__file__; "
-        "cellcraft.bundled.copy_notebooks(pathlib.Path('work'));"
-        "print(len(cc.data.fashion_mnist()[0].labels))"
-    )
-    done = subprocess.run(
-        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True
-    )
-    assert done.stdout.split() == ["10000"]
-    assert (tmp_path / "work" / FIRST_NOTEBOOK).exists()
-    assert (
-        tmp_path / "site" / "cellcraft_widgets" / "static" / "designer.js"
-    ).stat().st_size > 100_000
+    folder = tmp_path_factory.mktemp("wheel")
+    subprocess.run(["uv", "build", "--quiet", "--out-dir", folder, ROOT], check=True)
+    (wheel,) = folder.glob("*.whl")
+    zipfile.ZipFile(wheel).extractall(folder / "site")
+    return folder / "site"
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_notebooks_run_from_the_wheel(path, site, tmp_path, monkeypatch):
+    shutil.copytree(site / "cellcraft" / "notebooks", tmp_path, dirs_exist_ok=True)
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    notebook = nbformat.read(tmp_path / path.name, as_version=4)
+    assert "widgets" not in notebook.metadata
+    assert any("image/svg+xml" in str(cell.get("outputs")) for cell in notebook.cells)
+    check = f"import cellcraft_widgets; assert cellcraft_widgets.__file__.startswith({str(site)!r})"
+    notebook.cells.append(nbformat.v4.new_code_cell(check))
+    resources = {"metadata": {"path": tmp_path}}
+    nbclient.NotebookClient(notebook, store_widget_state=False, resources=resources).execute()

@@ -240,7 +240,7 @@ EXERCISES: dict[str, Exercise] = {
                 _sees_order,
                 "Before the encoder, make equal symbols at different steps look different.",
             ),
-            checks.accuracy(lambda: which_came_first()[1], 0.9, "Train it with the cell below."),
+            checks.accuracy(lambda: which_came_first()[1], 0.9, "Has it learned to use that?"),
         ],
         _order_blind,
     ),
