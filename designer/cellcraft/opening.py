@@ -114,7 +114,9 @@ def open_design(
         reader = reader or _choose_reader(name, suffix, content[:HEAD_BYTES])
         beside = weights if isinstance(weights, bytes | None) else Path(weights)
         read = getattr(importlib.import_module(reader.module), reader.function)
-        return cls._of(read(ModelSource(content, name, path, beside, key, phase)).finish(inputs, outputs))
+        return cls._of(
+            read(ModelSource(content, name, path, beside, key, phase)).finish(inputs, outputs)
+        )
     if isinstance(weights, bytes):
         raise InvalidTypeError("A design's weights are given as the path of their file.")
     is_design = _is_design(source) if isinstance(source, bytes) else suffix == ".json"

@@ -26,6 +26,10 @@ SIMPLE = (
 )
 FUNCTIONS = {
     **{name: getattr(ops, name) for name in SIMPLE.split()},
+    "losses": lambda x: [
+        ops.mse_loss(x, x * x),
+        ops.cross_entropy(x[:, :, 0, 0], ops.cast(ops.argmax(x[:, :, 0, 1], 1), "int32")),
+    ],
     "positive": lambda x: [f(x * x + 1) for f in (ops.sqrt, ops.rsqrt, ops.log, ops.reciprocal)],
     "arithmetic": lambda x: [
         x + 1,

@@ -18,7 +18,9 @@ TARGETS: dict[str, Target | None] = {
 """GE's code builds a graph and has no classes, so a Target has nothing to say about it."""
 
 
-def generate(design: DesignEditor, target: str, training: bool, stem: str = "net") -> Program | GeProgram:
+def generate(
+    design: DesignEditor, target: str, training: bool, stem: str = "net"
+) -> Program | GeProgram:
     """`stem` is the name of the module, after which its weights file is called."""
     if not isinstance(target, str) or target not in TARGETS:
         known = ", ".join(map(repr, TARGETS))

@@ -21,7 +21,7 @@ from cellcraft.design.constants import CONST, SLOT
 from cellcraft.design.document import CONTROL, Fixed, Link, Source
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.held import Elements, Stored, slot_name
-from cellcraft.design.instances import NodeInfo
+from cellcraft.design.instances import NodeInfo, Signal
 from cellcraft.design.listing import Listing
 from cellcraft.design.literals import INITIALIZERS
 from cellcraft.design.operators import find_operator
@@ -147,8 +147,8 @@ class GeProgram:
             values, dtype = source.value.literal, source.value.dtype
         else:
             first = next(
-                (s.desc for ss in info.inputs.values() for s in ss if hasattr(s, "desc")), None
-            )  # type: ignore[union-attr]
+                (s.desc for ss in info.inputs.values() for s in ss if isinstance(s, Signal)), None
+            )
             values, dtype = source.value, first.dtype.name if first else "float32"
         return call("np.array", literal(as_lists(values)), literal(dtype))
 

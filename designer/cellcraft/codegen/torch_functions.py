@@ -225,6 +225,8 @@ FUNCTIONS: dict[str, Writer] = {
     "GatherElements": _written("torch.gather({input}, {dim}, {index}.long())"),
     "GatherNd": _written("{input_x}[{indices}.long().unbind(-1)]"),
     "OneHot": _one_hot,
+    "CrossEntropy": _written("F.cross_entropy({input}, {target}.long())"),
+    "MeanSquaredError": _like("F.mse_loss"),
     "Maximum": _of_tensors("torch.maximum"),
     "Minimum": _of_tensors("torch.minimum"),
     "Clamp": _like("torch.clamp", min=("min", None), max=("max", None)),

@@ -68,7 +68,8 @@ def _signals(info: NodeInfo) -> list[Signal]:
 
 def input_runs(info: NodeInfo) -> Runs:
     """The channels of each tensor that was concatenated on the way to this layer."""
-    runs, pending = [], _signals(info)[:1]
+    runs: list[int] = []
+    pending = _signals(info)[:1]
     for _ in range(MOST_NODES_FOLLOWED):
         if not pending:
             return tuple(runs)
@@ -108,7 +109,7 @@ def carry(
     kept_old, kept_new = (np.ix_(*side) for side in zip(*pairs, strict=True))
     values = new.peek().copy()
     if is_matrix:
-        values[(*[slice(None)] * writes, pairs[writes][1])] = 0
+        np.moveaxis(values, writes, 0)[pairs[writes][1]] = 0
     values[kept_new] = old.array[kept_old]
     weight = Weight(new.desc, lambda: values, new.trainable)
     DESCENTS[weight] = Descent(weakref.ref(old), kept_old, kept_new)
@@ -122,7 +123,7 @@ def _centred(old: int, new: int) -> tuple[Array, Array]:
 
 def _paired(sizes: tuple[int, int], runs: tuple[Runs, Runs]) -> tuple[Array, Array]:
     """The old and the new places that stay. A Flatten makes each channel many features."""
-    fits = all(sum(own) and size % sum(own) == 0 for size, own in zip(sizes, runs, strict=True))
+    fits = all(sum(own) > 0 and size % sum(own) == 0 for size, own in zip(sizes, runs, strict=True))
     if not fits or len(runs[0]) != len(runs[1]):
         runs = ((1,), (1,))
     old, new = (np.array(own) * (size // sum(own)) for size, own in zip(sizes, runs, strict=True))

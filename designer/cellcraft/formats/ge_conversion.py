@@ -4,7 +4,7 @@ The result computes what the design does in eval mode, on copies of its weights.
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, NamedTuple
@@ -97,9 +97,7 @@ def _resize(op: Any, x: Value) -> Call | None:
     placing, is_nearest = op.coordinate_transformation_mode, op.mode == "nearest"
     rounding = "floor" if placing == "asymmetric" else "round_prefer_ceil"
     fits = (op.axes, x.desc.rank, op.antialias, op.scale) == ((2, 3), 4, False, None)
-    fits &= (
-        op.nearest_mode == rounding if is_nearest else (op.mode, x.dtype) == ("linear", "float32")
-    )
+    fits &= op.nearest_mode == rounding if is_nearest else op.mode == "linear" and x.dtype == "f4"
     if not fits or placing not in ("asymmetric", "align_corners", "half_pixel"):
         return None
     values = {
@@ -273,6 +271,9 @@ class _Conversion:
             return self._tensor(np.array(operand, np.int64))
         return self._size(operand)
 
+    def _folded(self, operator: str, operands: Sequence[Any]) -> Any:
+        return reduce(lambda a, b: _Made(self._emit(Call(operator, (a, b)))[0]), operands)
+
     def _size(self, size: Dim | Quotient | str | _Made) -> str:
         """A size that is known only at run time, computed from the shape of an input."""
         if isinstance(size, Quotient):
@@ -281,12 +282,7 @@ class _Conversion:
             terms = [
                 (*factors, *[scale] * (scale != 1 or not factors)) for factors, scale in size.terms
             ]
-            products = [
-                reduce(lambda a, b: _Made(self._emit(Call("Mul", (a, b)))[0]), t) for t in terms
-            ]
-            return self._tensor(
-                reduce(lambda a, b: _Made(self._emit(Call("Add", (a, b)))[0]), products)
-            )
+            return self._tensor(self._folded("Add", [self._folded("Mul", term) for term in terms]))
         if isinstance(size, _Made):
             return size.tensor
         value, axis = next(

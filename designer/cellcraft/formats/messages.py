@@ -60,7 +60,7 @@ class Message:
         values = self.fields.get(name, ())
         if not isinstance(values, np.ndarray):
             kind = {"f": float, "b": bool}.get(np.dtype(dtype).kind, int)
-            values = self.all(name, kind)  # type: ignore[type-var]
+            values = self.all(name, kind)
         self.skip(name)
         try:
             with np.errstate(all="ignore"):
@@ -94,8 +94,10 @@ class Message:
                 return value if kind is bytes else value.decode(errors="replace")
             case str() if kind is str:
                 return value
-            case str() | int() if kind is bool and _TRUTHS.get(value, value) in (0, 1):  # type: ignore[arg-type]
-                return bool(_TRUTHS.get(value, value))  # type: ignore[arg-type]
+            case str() if kind is bool and value in _TRUTHS:
+                return _TRUTHS[value]
+            case 0 | 1 if kind is bool:
+                return bool(value)
             case int() if kind is int:
                 return value
             case int() | float() if kind is float:
@@ -221,7 +223,7 @@ class Schema:
                 fields[field.name] = (
                     np.asarray(values) if field.type == field.TYPE_DOUBLE else list(values)
                 )
-        for unknown in UnknownFieldSet(message):
+        for unknown in UnknownFieldSet(message):  # type: ignore[attr-defined]
             data = unknown.data if isinstance(unknown.data, int | bytes) else None
             fields.setdefault(f"field {unknown.field_number}", []).append(data)
         return fields

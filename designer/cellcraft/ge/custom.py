@@ -39,10 +39,10 @@ def register_operator(
     each input. All three get the attributes by keyword. Registering a name again replaces it.
     """
     if compute is None:
-        details = {"inputs": inputs, "outputs": outputs, "attributes": attributes}
+        details: dict[str, Any] = {"inputs": inputs, "outputs": outputs, "attributes": attributes}
         return lambda function: register_operator(
             name, function, shape=shape, gradient=gradient, **details
-        )  # type: ignore[arg-type]
+        )
     for role, function in (("compute", compute), ("shape", shape), ("gradient", gradient)):
         if function is not None and not callable(function):
             raise InvalidTypeError(f"{name}'s {role} must be a function, not {function!r:.80}.")

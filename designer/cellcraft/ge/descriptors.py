@@ -25,7 +25,7 @@ DT_UINT8, DT_UINT16, DT_UINT32, DT_UINT64 = (
     dtypes.uint64,
 )
 DT_BOOL = dtypes.bool_
-Shape = tuple
+Shape: Any = tuple
 
 _FORMAT = Attribute(Choice(*FORMATS), "", name="format")
 _DTYPE = Attribute(NumberedDType(), "", name="dtype")

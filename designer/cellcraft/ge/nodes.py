@@ -139,7 +139,7 @@ class GNode:
         if (desc := info.outputs[index]) and desc.rank == 4:
             stated = (info.resolved or {}).get("data_format")
             format = stated if stated in ("NCHW", "NHWC") else format
-        return desc and TensorDesc(desc.shape, format, desc.dtype)
+        return TensorDesc(desc.shape, format, desc.dtype) if desc else None
 
     def get_attr(self, name: str) -> Any:
         info = self.info

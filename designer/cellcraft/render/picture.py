@@ -5,6 +5,7 @@ from typing import Any
 
 import graphviz
 
+from cellcraft.design.constants import CONST
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.instances import NodeInfo
 from cellcraft.design.wires import is_innermost
@@ -81,9 +82,13 @@ def _role(info: NodeInfo) -> str:
     member = info.reuses or info
     if member.kind in ("input", "output"):
         return "end"
-    if member.kind in ("parameter", "constant") or info.attributes.get("parameter"):
+    if (
+        member.kind in ("parameter", "constant")
+        or info.attributes.get("parameter")
+        or info.type == CONST
+    ):
         return "tensor"
-    if member.kind == "function":
+    if member.kind == "function" and not member.slots:
         return "function"
     return "weights" if any(inner.slots for inner in member.walk()) else "layer"
 

@@ -33,7 +33,7 @@ class Space:
         self.intervals: dict[str, tuple[float, float]] = {}
         for key, values in given.items():
             match values:
-                case tuple((Real() as low, Real() as high)) if float in (type(low), type(high)):
+                case tuple((Real() as low, Real() as high)) if float in map(type, values):
                     self.intervals[key] = _interval(key, float(low), float(high))
                 case list() | range() if values:
                     self.choices[key] = _choices(key, values)

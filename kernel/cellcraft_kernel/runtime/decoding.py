@@ -23,7 +23,7 @@ PICTURE_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 @contextmanager
 def opened_picture(source: str | os.PathLike[str] | bytes) -> Iterator[Any]:
     """The Pillow image in a file or in bytes. Faults while it is read are named after the file."""
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     name = "The picture" if isinstance(source, bytes) else os.fspath(source)
     file = io.BytesIO(source) if isinstance(source, bytes) else source
@@ -33,7 +33,7 @@ def opened_picture(source: str | os.PathLike[str] | bytes) -> Iterator[Any]:
             image = Image.open(file, formats=PICTURE_FORMATS)
         with image:
             yield image
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise FileError(f"{name} is damaged, or is not a picture such as PNG or JPEG.") from None
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise FileError(f"{name} cannot be read as a picture: {error}") from None

@@ -144,3 +144,30 @@ def test_a_run_that_cannot_be_read_is_named_and_hides_no_other(tmp_path, change,
     runs = cc.Runs(tmp_path)
     assert [run.id for run in runs] == [2]
     assert message in runs.unreadable[0]
+
+
+def test_a_loss_is_drawn_from_two_outputs_and_two_labels():
+    design = stack(16)
+    design.add("Dense", name="radius", out_channels=1, loose=True)
+    design.connect("act0", "radius")
+    design.add("Input", name="distance", shape=("N", 1))
+    design.add("Input", name="arm", shape=("N",), dtype="int32")
+    for kind, name, *sources in (
+        ("CrossEntropy", "wrong", "scores", "arm"),
+        ("MeanSquaredError", "far", "radius", "distance"),
+        ("Add", "total", "wrong", "far"),
+        ("Output", "loss", "total"),
+    ):
+        design.add(kind, name=name, loose=True)
+        for source in sources:
+            design.connect(source, name)
+    x, arms = SPIRALS[0].inputs, SPIRALS[0].labels
+    distances = np.linalg.norm(x, axis=1, keepdims=True)
+    run = trainer(design, [cc.data.Dataset((x, distances), arms)], epochs=10)
+    record = run.train()
+    assert record.loss < record.training[0][1] / 2
+
+    seen = cc.inside.look(run.model, x, distances, arms)
+    scores, radius = seen["scores"].output, seen["radius"].output
+    entropy = np.log(np.exp(scores).sum(1)) - scores[range(len(x)), arms]
+    assert seen.loss == pytest.approx(entropy.mean() + np.mean((radius - distances) ** 2), 1e-5)

@@ -11,6 +11,7 @@ import cellcraft as cc
 from cellcraft import ge
 from cellcraft_kernel.graph import substitute
 from tests import reference
+from tests.designer.ge.graphdefs import const, node, placeholder
 
 SAMPLES = Path(__file__).parent / "samples"
 RECORDED = dict(np.load(SAMPLES / "tensorflow.npz"))
@@ -67,27 +68,6 @@ def test_the_cases_survive_onnx_and_builder_code(graph, tmp_path):
     for name, exported in zip(CASES, session.run(OUTPUTS, FEEDS), strict=True):
         assert_as_recorded(name, exported)
         assert_as_recorded(name, rebuilt[f"case/{name}:0"])
-
-
-def node(name, op, *inputs, **attributes):
-    wires = "".join(f' input: "{each}"' for each in inputs)
-    values = "".join(f' attr {{ key: "{k}" value {{ {v} }} }}' for k, v in attributes.items())
-    return f'node {{ name: "{name}" op: "{op}"{wires}{values} }}\n'
-
-
-def sizes(*shape):
-    return "".join(f" dim {{ size: {size} }}" for size in shape)
-
-
-def placeholder(name, *shape):
-    return node(name, "Placeholder", dtype="type: DT_FLOAT", shape=f"shape {{{sizes(*shape)} }}")
-
-
-def const(name, array):
-    dtype, field = ("DT_FLOAT", "float_val") if array.dtype.kind == "f" else ("DT_INT32", "int_val")
-    values = f"{field}: {array.ravel().tolist()}"
-    tensor = f"tensor {{ dtype: {dtype} tensor_shape {{{sizes(*array.shape)} }} {values} }}"
-    return node(name, "Const", value=tensor)
 
 
 def parse(*nodes, **options):

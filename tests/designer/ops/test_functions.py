@@ -73,6 +73,8 @@ ops.round(x)
 ops.tanh(x)
 ops.rsqrt(p) | p ** -0.5
 ops.erf(x) | erf(x)
+ops.mse_loss(x, y) | ((x - y) ** 2).mean()
+ops.cross_entropy(x[:, 0], i[:, 0]) | -log_softmax(x)[range(5), 0, i[:, 0]].mean()
 ops.clamp(x, -1.0, 0.5) | np.clip(x, -1, 0.5)
 ops.clip_by_value(x, -p, p) | np.clip(x, -p, p)
 ops.logical_and(x > 0, y > 0)
@@ -162,7 +164,7 @@ ops.hardswish(x) | x * np.clip(x + 3, 0, 6) / 6
 ops.hardsigmoid(x) | np.clip(x + 3, 0, 6) / 6
 ops.softplus(x) | np.log1p(np.exp(x))
 ops.softmax(x, 1) | np.exp(x) / np.exp(x).sum(1, keepdims=True)
-ops.log_softmax(x) | x - np.log(np.exp(x).sum(2, keepdims=True))
+ops.log_softmax(x) | log_softmax(x)
 ops.dense(x, w, b[:3]) | x @ w.T + b[:3]
 ops.bias_add(image, b) | image + b[:, None, None]
 ops.conv2d(image, filters) | np.einsum("nchwij,ocij->nohw", windows(image, 3), filters)
@@ -218,6 +220,7 @@ def tensors(arrays):
 def in_numpy(expression):
     scope = {
         "np": np,
+        "log_softmax": lambda x: x - np.log(np.exp(x).sum(-1, keepdims=True)),
         "int32": np.int32,
         "erf": lambda x: np.vectorize(math.erf)(x).astype(x.dtype),
         "windows": lambda x, size: np.lib.stride_tricks.sliding_window_view(x, (size,) * 2, (2, 3)),

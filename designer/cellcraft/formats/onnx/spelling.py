@@ -17,12 +17,13 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from cellcraft.design.instances import NodeInfo
+from cellcraft.formats.decomposition import REWRITES
 from cellcraft.formats.onnx.messages import Call
 from cellcraft.formats.onnx.operators import PREFIX
 from cellcraft.formats.onnx.transcript import Kept, Undescribed
 from cellcraft_kernel.compiler.dead_code import remove_dead_code
 from cellcraft_kernel.errors import UnsupportedError
-from cellcraft_kernel.graph import Array, Dim, Graph, Node, Symbolic, Value, symbol
+from cellcraft_kernel.graph import Array, Builder, Dim, Graph, Node, Symbolic, Value, symbol
 from cellcraft_kernel.graph.dims import Quotient
 from cellcraft_kernel.operators.shape import Identity
 
@@ -66,6 +67,8 @@ class Spelling:
         for node in nodes:
             if isinstance(node.operator, Kept):
                 self._keep(node, node.operator)
+            elif node.operator.name in ("Expm1", "Log1p"):
+                self._write_near_one(node)
             else:
                 self._write(node)
         for name, value in graph.outputs.items():
@@ -119,6 +122,14 @@ class Spelling:
         label = notes.get("name", info.node.name) and self._unique(info.node.name, self._labels)
         self.calls.append(Call(kind, inputs, outputs, attributes, label))
         self.kept[outputs[0]] = info
+
+    def _write_near_one(self, node: Node) -> None:
+        with Builder() as builder:
+            builder.origin = node.origin
+            REWRITES[node.operator.name](node.operator, *node.inputs)
+        *first, last = builder.graph.nodes
+        for step in (*first, Node(last.operator, last.inputs, node.outputs, node.origin)):
+            self._write(step)
 
     def _write(self, node: Node) -> None:
         kind = "Identity" if isinstance(node.operator, Identity) else node.operator.name

@@ -71,7 +71,7 @@ def resize_nearest(
 
 
 def _share(total: Dim, parts: Dim, what: str) -> Dim:
-    if total % parts != 0:
+    if total // parts * parts != total:
         raise ShapeError(f"cannot divide its {what} of {total} by {parts}.")
     return total // parts
 

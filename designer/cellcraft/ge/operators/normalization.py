@@ -142,9 +142,11 @@ def caffe_batch_norm(
         y, *batch, _, _ = BatchNormTraining(epsilon, 0.0).all_outputs(
             x, scale, offset, mean, variance
         )
-        for total, term in zip((mean, variance, momentum), (*batch, 1.0), strict=True):
+        for total, term in zip(
+            (mean, variance, momentum), (*batch, full_like(momentum, 1)), strict=True
+        ):
             if isinstance(total, Weight):
-                assign(total, total * moving_average_fraction + term)  # type: ignore[operator]
+                assign(total, total * moving_average_fraction + term)
     else:
         moments = (reshape(m, mean.shape) for m in _moments(x, (0, *range(2, x.desc.rank))))
         y = BatchNormalization(epsilon)(x, scale, offset, *moments)

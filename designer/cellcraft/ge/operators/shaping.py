@@ -73,7 +73,7 @@ def reshape_span(
         raise ShapeError(f"expects sizes from 0 and at most one -1 as its shape, not {given}.")
     if -1 in sizes:
         rest = product(n for n in sizes if n != -1)
-        if rest == 0 or product(x.shape) % rest != 0:
+        if rest == 0 or product(x.shape) // rest * rest != product(x.shape):
             raise ShapeError(f"cannot reshape {format_shape(x.shape)} to {format_shape(sizes)}.")
         sizes[sizes.index(-1)] = product(x.shape) // rest
     return reshape(x, sizes)
@@ -270,4 +270,4 @@ def count_up(start: Value, limit: Value, delta: Value) -> Value:
     if not is_float(start):
         return cast(Range(first, last, int(step))(), start.dtype)
     count = max(int(np.ceil((last - first) / step)), 0)
-    return cast(Range(0, count)(), start.dtype) * step + first
+    return cast(Range(0, count)(), start.dtype) * float(step) + float(first)
