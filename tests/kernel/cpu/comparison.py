@@ -9,6 +9,7 @@ from cellcraft_kernel.compiler import memory
 from cellcraft_kernel.compiler.gradients import gradients
 from cellcraft_kernel.devices.cpu import CpuPlan, calls, jobs, placement
 from cellcraft_kernel.devices.cpu.lowering import graph as lowering
+from cellcraft_kernel.devices.cpu.lowering import normalization
 from cellcraft_kernel.devices.reference import ReferencePlan
 from cellcraft_kernel.graph import Builder, TensorDesc, Weight
 from tests import reference
@@ -56,7 +57,7 @@ def guarded():
         ends = np.cumsum([GUARD] + [-(-size // 64) * 64 + GUARD for size, _, _ in lifetimes])
         return ends[:-1].tolist(), int(ends[-1])
 
-    def poisoned(size, allocate=placement._aligned):
+    def poisoned(size, allocate=placement.aligned):
         block = allocate(size)
         block[:] = NAN_BYTE
         return block
@@ -71,9 +72,10 @@ def guarded():
 
     with (
         mock.patch.object(memory, "allocate", apart),
-        mock.patch.object(placement, "_aligned", poisoned),
+        mock.patch.object(placement, "aligned", poisoned),
         mock.patch.object(placement.Placement, "_chunk", lambda *_: 2),
         mock.patch.object(lowering, "WORK_PER_THREAD", 1),
+        mock.patch.object(normalization, "LEAST_REMADE", 0),
         mock.patch.object(calls, "LEAST_SHARE", 1),
     ):
         yield check_guards

@@ -10,6 +10,8 @@ import numpy as np
 
 from cellcraft_kernel.devices.cpu import records
 from cellcraft_kernel.devices.cpu.library import LIBRARY
+from cellcraft_kernel.devices.cpu.placement import aligned
+from cellcraft_kernel.graph import Array
 
 Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 """A kernel's entry point. ctypes lets go of the GIL for the length of a call."""
@@ -17,6 +19,10 @@ Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 def _address(function: object) -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
+
+
+def _aligned(count: int, record: np.dtype[np.void]) -> Array:
+    return aligned(count * record.itemsize)[: count * record.itemsize].view(record)
 
 
 class Crew:
@@ -28,13 +34,18 @@ class Crew:
         take_lock = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
             ("PyThread_acquire_lock", python)
         )
-        self._seats = np.zeros(threads, records.SEAT)
-        self._record = np.zeros(1, records.CREW)
+        self._seats, self._record = _aligned(threads, records.SEAT), _aligned(1, records.CREW)
         self._record["threads"], self._record["seats"] = threads, self._seats.ctypes.data
         # Python's own locks are the one way to sleep that every system has, and need no GIL.
         self._record["acquire"] = _address(python.PyThread_acquire_lock)
         self._record["release"] = _address(python.PyThread_release_lock)
-        self.address = self._record.ctypes.data
+        self._job, self._step = (
+            ctypes.c_int64.from_address(self._record[name].ctypes.data) for name in ("job", "step")
+        )
+        self._work = Entry(LIBRARY.kernels["work"].address)
+        self._arguments = [
+            (ctypes.c_int64 * 2)(self._record.ctypes.data, n) for n in range(threads)
+        ]
         for thread in range(threads):
             self._seats["lock"][thread] = lock = new_lock()
             take_lock(lock, 1)
@@ -44,12 +55,18 @@ class Crew:
                 target=self._serve, args=(thread, bind), name=name, daemon=True
             ).start()
 
+    def run(self, job: int) -> int:
+        """Do the job at this address. Returns the number of whole steps."""
+        self._job.value = job
+        self._work(self._arguments[0])
+        return self._step.value
+
     def _serve(self, thread: int, bind: bool) -> None:
         if bind and hasattr(os, "sched_setaffinity"):
             cores = sorted(os.sched_getaffinity(0))
             with contextlib.suppress(OSError):
                 os.sched_setaffinity(0, [cores[thread % len(cores)]])
-        Entry(LIBRARY.kernels["serve"].address)((ctypes.c_int64 * 2)(self.address, thread))
+        self._work(self._arguments[thread])
 
 
 IDLE: dict[tuple[int, bool], list[Crew]] = defaultdict(list)

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cellcraft_kernel.devices.cpu import records
-from cellcraft_kernel.devices.cpu.crew import IDLE, Crew, Entry
-from cellcraft_kernel.devices.cpu.library import LIBRARY
+from cellcraft_kernel.devices.cpu.crew import IDLE, Crew
 from cellcraft_kernel.devices.plan import Feed, StopFlag
 from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError
 from cellcraft_kernel.graph import Array
@@ -17,14 +16,10 @@ class Job:
     def __init__(self, stages: Array, fault: Array, threads: int, bind: bool) -> None:
         self.stages, self._crew_kind = stages, (threads, bind)
         self._record = record = np.zeros(1, records.JOB)
-        self._steps_done, self._counter = ctypes.c_int64(), ctypes.c_int64()
+        self._address, self._counter = record.ctypes.data, ctypes.c_int64()
         record["stages"], record["stage_count"] = stages.ctypes.data, len(stages)
         record["steps"], record["fault"] = 1, fault.ctypes.data
         record["step_counter"] = ctypes.addressof(self._counter)
-        self._crew_address = ctypes.c_int64.from_address(record["crew"].ctypes.data)
-        addresses = record.ctypes.data, ctypes.addressof(self._steps_done)
-        self._arguments = (ctypes.c_int64 * 2)(*addresses)
-        self._lead = Entry(LIBRARY.kernels["lead"].address)
 
     def __call__(self) -> int:
         """Returns the number of whole steps."""
@@ -34,11 +29,9 @@ class Job:
         except IndexError:
             crew = Crew(*self._crew_kind)
         try:
-            self._crew_address.value = crew.address
-            self._lead(self._arguments)
+            return crew.run(self._address)
         finally:
             idle.append(crew)
-        return self._steps_done.value
 
     def repeat(
         self,

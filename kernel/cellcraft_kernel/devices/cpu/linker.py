@@ -35,13 +35,11 @@ class Linker:
 
     def _stages(self, stages: list[Stage]) -> Array:
         rows = []
-        for stage, following in zip(stages, [*stages[1:], None], strict=True):
+        for stage in stages:
             chunk = self.placement.chunks.get(stage, 0)
             calls = [self._call(call, chunk) for call in stage.calls]
-            # Thread 0 need not wait for the others between two stages that it runs alone.
-            waits = not (following and stage.is_serial and following.is_serial)
             start = self._keep(np.array(calls, records.CALL))
-            rows.append((start, len(calls), stage.samples, chunk, waits or stage.can_fail))
+            rows.append((start, len(calls), stage.samples, chunk, not stage.is_serial))
         return np.array(rows, records.STAGE)
 
     def _call(self, call: Call, chunk: int) -> tuple[int, ...]:

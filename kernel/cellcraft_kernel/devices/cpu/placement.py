@@ -63,7 +63,7 @@ class Placement:
         arena_size = shared_size + self._threads * local_size
         _check_free_memory(arena_size + weight_size, [*spans, *trained])
 
-        self.arena, self.trained = _aligned(arena_size), _aligned(weight_size)
+        self.arena, self.trained = aligned(arena_size), aligned(weight_size)
         self._local_size = local_size
         self._places = {b: (self.arena, at) for b, at in zip(spans, offsets, strict=True)}
         self._places |= {
@@ -141,7 +141,8 @@ class Placement:
         )
 
 
-def _aligned(size: int) -> Array:
+def aligned(size: int) -> Array:
+    """At least so many zero bytes, from the start of a line of the cache."""
     block = np.zeros(size + SLACK_BYTES + ALIGNMENT, np.uint8)
     return block[-block.ctypes.data % ALIGNMENT :]
 

@@ -4,9 +4,23 @@ from enum import IntEnum, auto
 
 import numpy as np
 
+CACHE_LINE_BYTES = 64
+
 
 def _record(*names: str) -> np.dtype[np.void]:
     return np.dtype([(name, np.int64) for name in names])
+
+
+def _shared_record(*groups: tuple[str, ...]) -> np.dtype[np.void]:
+    """Each group of fields has a line of the cache, so that writing one disturbs no other."""
+    offsets = {
+        name: line * CACHE_LINE_BYTES + 8 * place
+        for line, group in enumerate(groups)
+        for place, name in enumerate(group)
+    }
+    layout = {"names": list(offsets), "offsets": list(offsets.values())}
+    size = len(groups) * CACHE_LINE_BYTES
+    return np.dtype({**layout, "formats": [np.int64] * len(offsets), "itemsize": size})  # type: ignore
 
 
 # A kernel's argument, as a linear function of the items that a thread is about to work on:
@@ -19,7 +33,7 @@ MAX_ARGUMENTS = 48
 CALL = _record("kernel", "arguments", "argument_count", "items", "grain")
 
 # With `samples`, each thread takes `chunk` of its samples at a time through all the calls.
-STAGE = _record("calls", "call_count", "samples", "chunk", "ends_in_barrier")
+STAGE = _record("calls", "call_count", "samples", "chunk", "is_shared")
 
 # Step s copies `count` rows of `row_bytes` from `source`, at `rows[s]`, to the plan's `target`.
 FEED = _record("source", "rows", "count", "row_bytes", "target")
@@ -28,22 +42,25 @@ FEED = _record("source", "rows", "count", "row_bytes", "target")
 RESULT = _record("source", "size", "target")
 
 JOB = _record(
-    "crew", "stages", "stage_count", "feeds", "feed_count", "results", "result_count",
+    "stages", "stage_count", "feeds", "feed_count", "results", "result_count",
     "steps", "step_counter", "stop", "fault",
 )  # fmt: skip
 
 # The threads that run a job. `acquire` and `release` are the C functions for a seat's lock.
-CREW = _record(
-    "threads", "seats", "acquire", "release", "job", "ticket",
-    "arrived", "generation", "verdict",
-)  # fmt: skip
-SEAT = _record("asleep", "lock")
+# Each shared stage gets the next `ticket`, and so does the job's end. `taken` is the latest ticket
+# for which a seat's share has been begun, and `finished` counts the shares of this one.
+CREW = _shared_record(
+    ("threads", "seats", "acquire", "release"),
+    ("ticket", "closing_ticket", "job", "step", "stage"),
+    ("finished",),
+)
+SEAT = _shared_record(("taken",), ("asleep", "lock"))
 
 # Kernels read whole vectors, so they may read, though never write, this far past a buffer's end.
 SLACK_BYTES = 512
 
 # The floats in a line of the cache, which two threads should not share.
-LINE = 16
+LINE = CACHE_LINE_BYTES // 4
 
 # The floats in a register of an element-wise program.
 BLOCK = 256
@@ -59,6 +76,8 @@ class Opcode(IntEnum):
     ADD = auto()
     SUBTRACT = auto()
     MULTIPLY = auto()
+    ADD_PRODUCT = auto()
+    SUBTRACT_PRODUCT = auto()
     DIVIDE = auto()
     MAXIMUM = auto()
     MINIMUM = auto()

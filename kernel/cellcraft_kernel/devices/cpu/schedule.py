@@ -49,10 +49,6 @@ class Stage:
     def is_serial(self) -> bool:
         return not self.samples and all(call.work.grain >= call.work.items for call in self.calls)
 
-    @property
-    def can_fail(self) -> bool:
-        return any("fault" in call.arguments for call in self.calls)
-
 
 def keeps_to_sample(access: Access, samples: int) -> bool:
     """Whether each sample touches only its own slab of the buffer."""

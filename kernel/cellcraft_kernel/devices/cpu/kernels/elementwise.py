@@ -143,6 +143,10 @@ def operate(opcode: int, a: Vector, b: Vector, third: Floats) -> Vector:
         return a * b
     if opcode == Opcode.SUBTRACT:
         return a - b
+    if opcode == Opcode.ADD_PRODUCT:
+        return load(third, WIDE) + a * b
+    if opcode == Opcode.SUBTRACT_PRODUCT:
+        return load(third, WIDE) - a * b
     if opcode == Opcode.DIVIDE:
         return a / b
     if opcode == Opcode.MAXIMUM:
@@ -215,6 +219,12 @@ def evaluate(
                             execute(Opcode.ADD.value, register, operands, height * length)
                         elif opcode == Opcode.SUBTRACT:
                             execute(Opcode.SUBTRACT.value, register, operands, height * length)
+                        elif opcode == Opcode.ADD_PRODUCT:
+                            execute(Opcode.ADD_PRODUCT.value, register, operands, height * length)
+                        elif opcode == Opcode.SUBTRACT_PRODUCT:
+                            execute(
+                                Opcode.SUBTRACT_PRODUCT.value, register, operands, height * length
+                            )
                         else:
                             execute(opcode, register, operands, height * length)
                         continue

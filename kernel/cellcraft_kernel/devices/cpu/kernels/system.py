@@ -58,6 +58,12 @@ def atomic_exchange(builder: ir.IRBuilder, result: ir.Type, word: Any, value: An
     return builder.atomic_rmw("xchg", word, value, "seq_cst")
 
 
+@primitive(lambda word, value: types.int64)
+def atomic_raise(builder: ir.IRBuilder, result: ir.Type, word: Any, value: Any) -> Any:
+    """Make the word at least `value`. Returns what it held before."""
+    return builder.atomic_rmw("max", word, value, "seq_cst")
+
+
 @primitive(lambda function, first=None, second=None: types.none)
 def call_address(builder: ir.IRBuilder, result: ir.Type, function: Any, *operands: Any) -> None:
     signature = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])

@@ -40,6 +40,8 @@ class Context:
         """The value that the group being lowered ends in."""
         self.needed = {*self.users, *graph.outputs.values(), *graph.updates.values()}
         self.views: dict[Value, View] = {}
+        self.recipes: dict[Value, Callable[[], View]] = {}
+        """For values that are cheaper to make again than to keep for long."""
         self.weights: dict[Weight, View] = {}
         self.saved: dict[Any, Any] = {}
         """What a node made on the way that a later one, such as its gradient, can use."""

@@ -28,8 +28,10 @@ from cellcraft_kernel.graph import Graph, Node, Value, Weight
 from cellcraft_kernel.operators.optimizer_steps import OptimizerStep
 from cellcraft_kernel.operators.shape import Identity
 
-WORK_PER_THREAD = 1_500_000
-"""The multiply-adds, some 30 µs of them, that repay waking one more thread."""
+WORK_PER_THREAD = 400_000
+"""The multiply-adds, some 7 µs of them, that repay sharing stages with one more thread."""
+LONGEST_KEPT = 6
+"""A value that has a recipe is made again if so many groups have passed without reading it."""
 
 
 class Lowered(NamedTuple):
@@ -52,8 +54,17 @@ def lower(graph: Graph, threads: int, winograd: bool) -> Lowered:
         ) != (0,)
 
     fixed, steps = fixed_values(graph), _steps_in_place(graph)
-    for group in fuse(graph, elementwise.instructions, elementwise.LONGEST_GROUP):
+    last_touched: dict[Value, int] = {}
+    for moment, group in enumerate(
+        fuse(graph, elementwise.instructions, elementwise.LONGEST_GROUP)
+    ):
         program.origin = group.nodes[0].origin
+        for value in [value for node in group.nodes for value in node.inputs + node.outputs]:
+            if value in context.recipes and moment - last_touched[value] > LONGEST_KEPT:
+                context.views[value] = strided.reshaped(
+                    program, context.recipes[value](), value.sizes
+                )
+            last_touched[value] = moment
         if group.nodes[-1] not in steps:
             with program.hoisted(group.nodes[-1].output in fixed):
                 _lower_group(context, group)
@@ -64,10 +75,13 @@ def lower(graph: Graph, threads: int, winograd: bool) -> Lowered:
 
 
 def _work(graph: Graph) -> int:
-    return sum(
-        int(node.operator.multiply_adds(node)) + 4 * math.prod(node.output.sizes)
+    """In multiply-adds. Writing a result takes as long as four, and fetching a weight as three."""
+    moved = sum(
+        4 * math.prod(node.output.sizes)
+        + 3 * sum(math.prod(value.sizes) for value in node.inputs if isinstance(value, Weight))
         for node in graph.nodes
     )
+    return moved + sum(int(node.operator.multiply_adds(node)) for node in graph.nodes)
 
 
 def _lower_group(context: Context, group: Group) -> None:

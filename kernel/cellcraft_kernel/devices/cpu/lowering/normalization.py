@@ -1,5 +1,6 @@
 """Normalisation, and softmax, which also works along rows."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,10 @@ from cellcraft_kernel.operators.normalization import (
     LayerNormalization,
     LayerNormGradient,
 )
+
+LEAST_REMADE = 65536
+"""The backward pass reads a batch norm's input anyway. To normalise so many elements again is
+quicker than to keep the result, which would have left the cache by then."""
 
 
 def _image(context: Context, value: Value) -> View:
@@ -81,7 +86,10 @@ def batch_norm_training(context: Context, node: Node, finish: Finish) -> list[Vi
         for old, new in zip((moving_mean, moving_variance), news, strict=True)
     ]
     strided.evaluate(program, list(zip(moved, blends, strict=True)))
-    return [_normalize(program, x, mean, scale, beta, finish), *moved, mean, inverse]
+    normalize = partial(_normalize, program, x, mean, scale, beta, finish)
+    if not finish.addend and x.size >= LEAST_REMADE:
+        context.recipes[context.result] = normalize
+    return [normalize(), *moved, mean, inverse]
 
 
 def _gradient_sums(program: Program, x: View, dy: View, mean: View, inverse: Any) -> list[View]:

@@ -15,7 +15,7 @@ from cellcraft_kernel.devices.cpu.calls import (
     private,
     table,
 )
-from cellcraft_kernel.devices.cpu.lowering.terms import Term, in_order, term
+from cellcraft_kernel.devices.cpu.lowering.terms import Term, in_order, term, with_products_fused
 from cellcraft_kernel.devices.cpu.program import Program
 from cellcraft_kernel.devices.cpu.records import BLOCK, LINE, MAX_INSTRUCTIONS, Opcode
 
@@ -189,7 +189,8 @@ def summed(program: Program, source: View, axes: Sizes, scale: float = 1.0) -> V
 def evaluate(program: Program, assignments: Sequence[tuple[View, Term]]) -> None:
     """Compute formulas into targets of one shape. All reading comes before any writing."""
     first = assignments[0][0]
-    terms = in_order(result for _, result in assignments)
+    results = with_products_fused([result for _, result in assignments])
+    terms = in_order(results)
     sources = list(dict.fromkeys(each.source for each in terms if each.opcode == Opcode.LOAD))
     views = [target for target, _ in assignments]
     views += [_alongside(program, source.broadcast(first.shape), first) for source in sources]
@@ -218,7 +219,7 @@ def evaluate(program: Program, assignments: Sequence[tuple[View, Term]]) -> None
         numbers[id(each)] = instructions.setdefault(instruction, len(instructions))
         invariants = len(instructions) if is_invariant(each) else invariants
     code = list(instructions)
-    code += [(Opcode.STORE, n, numbers[id(result)], 0) for n, (_, result) in enumerate(assignments)]
+    code += [(Opcode.STORE, n, numbers[id(result)], 0) for n, result in enumerate(results)]
     assert len(code) <= MAX_INSTRUCTIONS
     steps = work.steps(loops, len(views))
     program.call(
