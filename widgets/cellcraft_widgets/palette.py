@@ -46,7 +46,7 @@ def entries(node_types: Iterable[NodeType]) -> list[Json]:
             "name": node_type.name,
             "family": family_title(node_type.family),
             "colour": FAMILIES.get(node_type.family, ("", None))[1],
-            "help": node_type.help,
+            "help": node_type.help.replace("`", ""),
             "hint": " ".join(typed_attributes(node_type)),
         }
         for node_type in sorted(node_types, key=lambda each: ranks.get(each.family, len(ranks)))

@@ -40,7 +40,7 @@ class Questions:
         if not node:
             described += settings.describe(self._design, {"fixes": True})
         help = info.node_type.help if node else "Select a node to see and change its attributes."
-        return {"id": node, "help": help, "fields": described, "facts": _facts(info)}
+        return {"id": node, "help": help.replace("`", ""), "fields": described, "facts": _facts(info)}
 
     @action
     def check(self, node: str, name: str, text: str) -> None:

@@ -18,7 +18,7 @@ EXPORTS: dict[str, tuple[str, str | None]] = {
     **{f"Python for {name}": (".py", target) for name, target in CODE_TARGETS.items()},
     "ONNX model": (".onnx", None),
     "MindIR model": (".mindir", None),
-    "MindSpore checkpoint": (".ckpt", None),
+    "Checkpoint for MindSpore": (".ckpt", None),
     "Cellcraft model": (".cellcraft", None),
     "SVG picture": (".svg", None),
     "PNG picture": (".png", None),

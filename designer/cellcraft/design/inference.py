@@ -174,7 +174,7 @@ class Inference:
         holds_only = kind in (LIST, SCOPE) and bool(info.children)
         missing = [p.name for p in info.ports if not p.optional and not inputs.get(p.name)]
         if missing and not (quiet or holds_only):
-            where = "its input" if len(info.ports) == 1 else f"its input {missing[0]}"
+            where = "its input" if len(info.ports) == 1 else f'its input "{missing[0]}"'
             self._fault(
                 shown, f"{info} has nothing connected to {where}.", "unconnected", missing[0]
             )

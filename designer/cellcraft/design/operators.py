@@ -81,7 +81,7 @@ class OperatorType(NodeType):
         for port in self.signature:
             given = inputs.get(port.name, ())
             if not given and not port.optional:
-                raise InvalidValueError(f"has nothing connected to its input {port.name}.")
+                raise InvalidValueError(f'has nothing connected to its input "{port.name}".')
             if port is self.signature[-1] and self.gathers_last:
                 arguments += given
             else:

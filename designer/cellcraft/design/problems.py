@@ -19,6 +19,8 @@ from cellcraft_kernel.graph import TensorDesc, format_shape
 if TYPE_CHECKING:
     from cellcraft.design.editor import DesignEditor
 
+MOST_SHORTCUTS = 3
+
 
 @dataclass(frozen=True)
 class Fix:
@@ -100,7 +102,7 @@ class Review:
             if flatten := list(self._flatten(info)):
                 fixes, fault = [*flatten, *fixes], replace(fault, message=_unflattened(info))
         elif fault.cause == "unconnected":
-            fixes += self._connections(info, fault.subject)
+            fixes += list(self._connections(info, fault.subject)) or self._shortcuts(fault)
         elif fault.cause == "attribute" and fault.subject not in getattr(
             find_operator(info.type), "attributes", {}
         ):
@@ -153,6 +155,21 @@ class Review:
                         f"Connect {end.address} to it",
                         partial(self.design.connect, end.id, info.id, port),
                     )
+
+    def _shortcuts(self, fault: Fault) -> list[Fix]:
+        """For an Add with one input: the tensors of its shape that the layers above it read."""
+        info, main = fault.node, first_signal(fault.node)
+        if info.type != "Add" or not main or not main.desc:
+            return []
+        fixes, layer = [], main.source
+        while len(fixes) < MOST_SHORTCUTS and (fed := first_signal(layer)):
+            if fed.source.block is not info.block or info.block.in_sequence(fed.source.node.parent):
+                break
+            if layer.probe and layer.probe.multiply_adds and fed.source.outputs == (main.desc,):
+                connect = partial(self.design.connect, fed.source.id, info.id, fault.subject)
+                fixes.append(self._fix(f"Add a shortcut from {fed.source.address}", connect))
+            layer = fed.source
+        return fixes
 
     def _flatten(self, info: NodeInfo) -> Iterator[Fix]:
         signal = first_signal(info)

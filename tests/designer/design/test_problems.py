@@ -120,3 +120,16 @@ def test_fixes_make_a_network_fit_the_data():
         problem.fixes[0].apply()
     assert design.fit_problems((1, 28, 28), 10) == []
     assert str(design.outputs["output"]) == "N×10 float32"
+
+
+def test_an_add_with_one_input_offers_the_shortcuts_that_fit():
+    design = cc.Design()
+    for index, name in enumerate(["Conv2d", "ReLU", "Conv2d", "BatchNorm2d", "ReLU", "Conv2d"]):
+        design.add(name, f"n{index}")
+    design.add("Add")
+    (problem,) = design.problems
+    assert problem.message == 'add (Add) has nothing connected to its input "other".'
+    labels = [fix.label for fix in problem.fixes]
+    assert labels == ["Add a shortcut from n4", "Add a shortcut from n1"]
+    problem.fixes[1].apply()
+    assert design.problems == []
