@@ -151,7 +151,7 @@ def _require(condition: object, otherwise: str) -> None:
 
 def _typed(value: Any, kind: type[T]) -> T:
     if type(value) is not kind:
-        raise TypeError(f"found {value!r:.60} where a {kind.__name__} belongs")
+        raise TypeError(f"found {value!r:.60} where a value of type {kind.__name__} belongs")
     return value
 
 

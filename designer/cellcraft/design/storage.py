@@ -6,6 +6,7 @@ to nodes by id and shape, and a node that finds none starts afresh.
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 import json
 import os
@@ -31,6 +32,12 @@ if TYPE_CHECKING:
 class FileChangedError(FileError):
     """The file is not what this process last read or wrote."""
 
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            f"{path.name} was changed by someone else, so it was not overwritten. Reload it, "
+            "overwrite it, or save under another name."
+        )
+
 
 class DesignFile:
     """One design file, which is not overwritten once somebody else has changed it."""
@@ -39,6 +46,8 @@ class DesignFile:
         self.path = Path(path).absolute()
         self.weights_path = self.path.parent / f"{self.path.stem}.safetensors"
         self._known: bytes | None = None
+        self._known_weights: bytes | None = None
+        """The digest of the weights file, as this process last read or wrote it."""
         self._saved_weights: object = None
         self._snapshots, self._saved_snapshot = itertools.count(), 0
         self._structure_lock, self._weights_lock = threading.Lock(), threading.Lock()
@@ -51,6 +60,7 @@ class DesignFile:
                 weights = self._beside(named)
             pool = WeightPool() if weights is None else read_weights(Path(weights))
             self._known, self._saved_weights = content, None
+            self._known_weights = self._weights_on_disk()
         return document, pool
 
     def _beside(self, name: str) -> Path | None:
@@ -71,12 +81,12 @@ class DesignFile:
     def changed_elsewhere(self) -> bool:
         return self.path.exists() and read_bytes(self.path) != self._known
 
+    def _weights_on_disk(self) -> bytes | None:
+        return _digest(read_bytes(self.weights_path)) if self.weights_path.is_file() else None
+
     def _check(self, overwrite: bool) -> None:
         if not overwrite and self.changed_elsewhere():
-            raise FileChangedError(
-                f"{self.path.name} was changed by someone else, so it was not overwritten. Reload "
-                "it, overwrite it, or save under another name."
-            )
+            raise FileChangedError(self.path)
 
     def save_structure(self, design: DesignView, overwrite: bool = False) -> None:
         with self._structure_lock:
@@ -99,12 +109,21 @@ class DesignFile:
             self._saved_snapshot = order
             state = [(key, name, p.value, p.value.version) for key, (name, p) in held.items()]
             if overwrite or state != self._saved_weights or not self.weights_path.exists():
-                write_atomically(self.weights_path, _weights_bytes(held))
+                known = self._known_weights
+                if known and not overwrite and self._weights_on_disk() not in (known, None):
+                    raise FileChangedError(self.weights_path)
+                content = _weights_bytes(held)
+                write_atomically(self.weights_path, content)
+                self._known_weights = _digest(content)
             self._saved_weights = state
 
     def save(self, design: DesignView, overwrite: bool = False) -> None:
         self.save_weights(design, overwrite)
         self.save_structure(design, overwrite)
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()
 
 
 def _weights_bytes(held: dict[str, tuple[str, Parameter]]) -> bytes:

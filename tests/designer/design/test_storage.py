@@ -78,6 +78,19 @@ def test_anothers_change_is_not_overwritten(saved):
     assert DesignFile(path).changed_elsewhere()
 
 
+def test_weights_that_someone_else_trained_are_not_overwritten(saved):
+    design, path = saved
+    other = cc.Design.open(path)
+    other.reset_weights()
+    other.save(path)
+    design.reset_weights()
+    with pytest.raises(cc.CellcraftError, match="safetensors was changed by someone else"):
+        design.save(path)
+    assert weights(cc.Design.open(path)) == weights(other)
+    design.save(path, overwrite=True)
+    assert weights(cc.Design.open(path)) == weights(design) != weights(other)
+
+
 def test_a_copy_of_the_pair_under_another_name_keeps_its_own_weights(saved):
     design, path = saved
     expected = weights(design)
