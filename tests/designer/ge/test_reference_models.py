@@ -1,5 +1,6 @@
 """Public Caffe and TensorFlow models, against what other runtimes computed."""
 
+import graphlib
 import gzip
 import json
 import re
@@ -37,6 +38,7 @@ def test_a_model_matches_its_reference_as_opened_saved_built_and_exported(name, 
     session = onnxruntime.InferenceSession(tmp_path / "net.onnx")
 
     assert design.problems == []
+    assert not interleaved_groups(design)
     for results in (
         design.run(feeds).values(),
         cc.Design.open(tmp_path / "net.design.json").run(feeds).values(),
@@ -90,6 +92,23 @@ PARAMETERS = {
 }
 
 
+def interleaved_groups(design):
+    """The nodes and groups that have a cycle among them, for which a wire must point upward."""
+    sources = {}
+    for wire in design.wires:
+        routes = [[wire.source], [wire.target]]
+        for route in routes:
+            while route[0].parent:
+                route.insert(0, route[0].parent)
+        start, end = next(pair for pair in zip(*routes, strict=False) if pair[0].id != pair[1].id)
+        sources.setdefault(end.address, set()).add(start.address)
+    try:
+        graphlib.TopologicalSorter(sources).prepare()
+    except graphlib.CycleError as error:
+        return error.args[1]
+    return []
+
+
 @pytest.mark.parametrize("name", named("caffe-architecture"))
 def test_an_architecture_opens_with_every_shape_and_is_drawn(name):
     # A Data layer does not say what its database holds.
@@ -100,6 +119,7 @@ def test_an_architecture_opens_with_every_shape_and_is_drawn(name):
     assert design.summary().trainable == PARAMETERS.get(name, design.summary().trainable)
     picture = design.picture("dot").decode()
     assert len(re.findall(r"node\d+ -> ", picture)) == len(design.wires)
+    assert not interleaved_groups(design)
 
 
 def test_a_train_test_file_trains_from_its_fillers():

@@ -12,6 +12,7 @@ from cellcraft import ge
 from cellcraft_kernel.graph import substitute
 from tests import reference
 from tests.designer.ge.graphdefs import const, node, placeholder
+from tests.designer.ge.round_trips import rebuilt_from_code, through_every_file
 
 SAMPLES = Path(__file__).parent / "samples"
 RECORDED = dict(np.load(SAMPLES / "tensorflow.npz"))
@@ -61,10 +62,7 @@ def test_the_text_form_is_the_same_graph(graph):
 def test_the_cases_survive_onnx_and_builder_code(graph, tmp_path):
     graph.export(tmp_path / "cases.onnx", inputs=FEEDS)
     session = onnxruntime.InferenceSession(tmp_path / "cases.onnx")
-    graph.export(tmp_path / "cases.py", target="ge")
-    module = {"__file__": str(tmp_path / "cases.py")}
-    exec((tmp_path / "cases.py").read_text(), module)
-    rebuilt = module["load"]().run(FEEDS)
+    rebuilt = rebuilt_from_code(graph, tmp_path).run(FEEDS)
     for name, exported in zip(CASES, session.run(OUTPUTS, FEEDS), strict=True):
         assert_as_recorded(name, exported)
         assert_as_recorded(name, rebuilt[f"case/{name}:0"])
@@ -72,14 +70,6 @@ def test_the_cases_survive_onnx_and_builder_code(graph, tmp_path):
 
 def parse(*nodes, **options):
     return ge.parse_tensorflow("".join(nodes).encode(), **options)
-
-
-def through_every_file(graph, folder):
-    graph.save(folder / "net.design.json")
-    graph.export(folder / "net.onnx")
-    graph.export(folder / "net.cellcraft")
-    names = ("net.design.json", "net.onnx", "net.cellcraft")
-    return [graph, graph.as_operators(), *(cc.Design.open(folder / name) for name in names)]
 
 
 def test_same_padding_at_stride_2_pads_after_and_not_before(tmp_path):

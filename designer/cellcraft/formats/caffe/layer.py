@@ -99,13 +99,16 @@ class Weights:
     def begin(self, layer: Layer, blobs: list[Array], file_name: str) -> None:
         self._layer, self.blobs, self._file_name, self.count = layer, blobs, file_name, 0
 
-    def name(self, role: str) -> str:
-        name = f"{self._layer.name}/{role}"
-        number = len(self._taken)
+    def unique(self, wanted: str) -> str:
+        """A name for a tensor that no blob or weight has."""
+        name, number = wanted, len(self._taken)
         while name in self._taken:
-            name, number = f"{self._layer.name}/{role}_{number}", number + 1
+            name, number = f"{wanted}_{number}", number + 1
         self._taken.add(name)
         return name
+
+    def name(self, role: str) -> str:
+        return self.unique(f"{self._layer.name}/{role}")
 
     def constant(self, role: str, values: Any, dtype: Any) -> str:
         try:
@@ -125,7 +128,10 @@ class Weights:
         if shared in self._shared:
             pass
         elif self.blobs:
-            self._graph.constant(name, self._fitting(index, role, shape), trainable)
+            array = self._fitting(index, role, shape)
+            # A single number, such as a shared slope, would otherwise be taken for a constant.
+            trainable = True if trainable is None and not array.ndim else trainable
+            self._graph.constant(name, array, trainable)
         elif shape is None:
             raise NotImplementedHere("has no weights in the file, and their shape is not stated.")
         else:

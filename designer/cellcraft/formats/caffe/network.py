@@ -1,6 +1,7 @@
 """From a NetParameter to a graph: the phase, the inputs, and a tensor for each write of a blob."""
 
 import contextlib
+import math
 import warnings
 from collections import Counter
 from pathlib import Path
@@ -93,8 +94,14 @@ class _Reading:
         self._writes = Counter([*declared, *(top for layer in layers for top in layer.tops)])
         self._written: Counter[str] = Counter()
         self._tensors: dict[str, str] = {}
-        self._unread: dict[str, bool] = {}
-        """The blobs that nothing has read since they were written, and whether each is a loss."""
+        self._unread: dict[str, None] = {}
+        """The blobs that nothing has read since they were written, in order."""
+        self._scopes: dict[str, str] = {}
+        """For each blob, the name scope of the layer that made it."""
+        self._losses: dict[str, float] = {}
+        """The tensors whose weighted sum training lessens."""
+        self._unsummed: set[str] = set()
+        """Those of them that no loss layer made, and that may be of any shape."""
         self._labels = {b for each in layers if each.type in CLASSIFYING for b in each.bottoms[1:2]}
         self._weights = Weights(self.graph, set(self._writes), {})
         flat = net.all("input_dim", int)
@@ -139,6 +146,13 @@ class _Reading:
 
     def _add_operator(self, layer: Layer, blobs: list[Array], weights_name: str) -> None:
         message, weights, rule = layer.message, self._weights, RULES.get(layer.type)
+        # A layer that works in place stays with its blob, whatever it is called. MobileNet's
+        # `relu2/a` would otherwise be a group that the wires of `conv2/` leave and come back from.
+        scope = layer.name.rpartition("/")[0]
+        if layer.tops and layer.tops[:1] == layer.bottoms[:1]:
+            outer = self._scopes.get(layer.tops[0], "")
+            scope = scope if f"{scope}/".startswith(f"{outer}/") or not outer else outer
+        self._scopes |= dict.fromkeys(layer.tops, scope)
         layer.bottoms = inputs = [self._tensors[blob] for blob in layer.bottoms]
         is_loss = layer.type.endswith("Loss")
         tops = layer.tops or [layer.name] * is_loss
@@ -172,17 +186,43 @@ class _Reading:
             attributes = {**made.attributes, **message.unread()}
             self.untrained += [layer.name] if weights.count and not blobs else []
         outputs = [self._write(top) for top in tops]
+        self._note_losses(layer, outputs, is_loss)
         if layer.type == "Split":
             for output in outputs[1:]:
                 self.graph.alias(output, outputs[0])
             del outputs[1:]
-        metadata = {"loss_weight": list(map(str, layer.loss_weights))} if layer.loss_weights else {}
-        self.graph.node(type_name, layer.name, inputs, outputs, attributes, metadata, reason=reason)
-        self._unread |= dict.fromkeys(tops, is_loss)
+        self.graph.node(type_name, layer.name, inputs, outputs, attributes, None, scope, reason)
+        self._unread |= dict.fromkeys(tops)
+
+    def _note_losses(self, layer: Layer, outputs: list[str], is_loss: bool) -> None:
+        weights = layer.loss_weights
+        if weights and (len(weights) != len(outputs) or not all(map(math.isfinite, weights))):
+            raise layer.message.fault("needs one finite loss_weight for each top, or none.")
+        for output, weight in zip(outputs, weights or [1.0] * is_loss, strict=False):
+            if weight:
+                self._losses[output] = weight
+                self._unsummed |= set() if is_loss else {output}
+
+    def _add_objective(self) -> str:
+        """Caffe sums each blob that has a loss weight, and adds up the weighted sums."""
+        terms = []
+        for tensor in self._losses:
+            if tensor in self._unsummed:
+                name = self._weights.unique(f"{tensor}_sum")
+                self.graph.node("ge.ReduceSumD", name, [tensor], [name], {"axes": ()})
+            terms.append(name if tensor in self._unsummed else tensor)
+        name, weights = self._weights.unique("total_loss"), tuple(self._losses.values())
+        self.graph.node("ge.Eltwise", name, terms, [name], {"coeff": weights})
+        return name
 
     def finish(self) -> GraphImport:
-        """What nothing reads is returned, losses first, since training takes the first output."""
-        for blob in sorted(self._unread, key=lambda blob: not self._unread[blob]):
+        """What nothing reads is returned. The loss comes first, since training takes that one."""
+        if list(self._losses.values()) == [1] and not self._unsummed:
+            (loss,) = self._losses
+            self.graph.output(loss)
+        elif self._losses:
+            self.graph.output(self._add_objective())
+        for blob in self._unread:
             self.graph.output(blob, self._tensors[blob])
         return self.graph
 

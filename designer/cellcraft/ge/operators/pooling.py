@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from cellcraft.catalogue.kinds import Choice, Integer
+from cellcraft.catalogue.kinds import Choice, Flag, Integer
 from cellcraft.design.operators import operator
 from cellcraft.ge.operators.conventions import (
     channels_first,
@@ -33,6 +33,7 @@ STRIDES: Any = wholes("The step along each axis of x.", 4, palette=(1, 1, 1, 1),
 PADS: Any = wholes("Padding at the top, bottom, left and right.", 4, (0, 0, 0, 0), least=0)
 PADDING: Any = attribute(Choice("SAME", "VALID"), "How to pad.", palette="VALID", common=True)
 PADDING_MODE: Any = choice("CALCULATED uses pads.", "CALCULATED", "SAME", "VALID")
+GLOBAL: Any = attribute(Flag(), "Whether the window is the image.", default=False, common=True)
 MODE: Any = attribute(Integer(0, 1), "0: the maximum, 1: the mean.", default=0, common=True)
 
 
@@ -92,7 +93,7 @@ def max_pool_v3(
     padding_mode: str = PADDING_MODE,
     pads: Ints = PADS,
     data_format: str = layout("NCHW"),
-    global_pooling: bool = False,
+    global_pooling: bool = GLOBAL,
     ceil_mode: bool = False,
 ) -> Value:
     """The maximum under a window, with explicit pads."""
@@ -111,7 +112,7 @@ def avg_pool_v2(
     padding_mode: str = PADDING_MODE,
     pads: Ints = PADS,
     data_format: str = layout("NCHW"),
-    global_pooling: bool = False,
+    global_pooling: bool = GLOBAL,
     ceil_mode: bool = False,
     exclusive: bool = True,
     divisor_override: int = whole("What the sum is divided by, if it is not 0.", 0, least=0),
@@ -134,7 +135,7 @@ def pooling(
     x: Value,
     *,
     mode: int = MODE,
-    global_pooling: bool = False,
+    global_pooling: bool = GLOBAL,
     window: Ints = wholes("The window's height and width.", 2, (1, 1), least=1),
     stride: Ints = wholes("The steps along height and width.", 2, (1, 1), least=1),
     pad: Ints = PADS,
