@@ -5,12 +5,13 @@ import pytest
 
 from cellcraft_kernel.devices.cuda import driver
 from cellcraft_kernel.devices.cuda.program import Geometry
-from cellcraft_kernel.graph import OPERATORS, constant
+from cellcraft_kernel.graph import OPERATORS, constant, random_source
 from cellcraft_kernel.operators import dropout, indexing, logic, losses, reductions, shape
 from cellcraft_kernel.operators.activations import Clip, Gelu, LogSoftmax, Relu, Softmax
 from cellcraft_kernel.operators.broadcasting import Expand, ReduceSum
 from cellcraft_kernel.operators.convolution import Conv, ConvTranspose
 from cellcraft_kernel.operators.matrix import Gemm, MatMul
+from cellcraft_kernel.operators.noise import Noise
 from cellcraft_kernel.operators.normalization import (
     BatchNormalization,
     BatchNormTraining,
@@ -145,9 +146,10 @@ REARRANGEMENTS = {
     "nearest": Resize((5, 3), (1, 2)),
     "linear": Resize((5, 3), (1, 2), "linear"),
     "dropped": lambda x: dropout.dropout(dropout.dropout(x, 0.3), 0.5),
+    "noisy": lambda x: x * Noise(3)(x, random_source()[0]),
     "empty": lambda x: MatMul()(*[indexing.Slice((0,), (0,), (n,), (1,))(x) for n in (2, 1)]),
 }
-QUICK = ("gathered", "dropped", "transposed")
+QUICK = ("gathered", "dropped", "noisy", "transposed")
 
 
 @pytest.mark.parametrize("name", [n if n in QUICK else slow(n) for n in REARRANGEMENTS])

@@ -189,7 +189,9 @@ def summed(program: Program, source: View, axes: Sizes, scale: float = 1.0) -> V
 def evaluate(program: Program, assignments: Sequence[tuple[View, Term]]) -> None:
     """Compute formulas into targets of one shape. All reading comes before any writing."""
     first = assignments[0][0]
-    results = with_products_fused([result for _, result in assignments])
+    results = [result for _, result in assignments]
+    if program.schedule is program.step:  # What is made once rounds as constant folding does.
+        results = with_products_fused(results)
     terms = in_order(results)
     sources = list(dict.fromkeys(each.source for each in terms if each.opcode == Opcode.LOAD))
     views = [target for target, _ in assignments]

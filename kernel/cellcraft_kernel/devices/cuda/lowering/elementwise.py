@@ -13,6 +13,7 @@ from cellcraft_kernel.operators.arithmetic import Binary, FloatUnary, Unary
 from cellcraft_kernel.operators.dropout import Dropout
 from cellcraft_kernel.operators.elementary import Erf
 from cellcraft_kernel.operators.logic import Cast, Predicate, Where
+from cellcraft_kernel.operators.noise import Noise
 from cellcraft_kernel.operators.optimizer_steps import OptimizerStep
 
 ELEMENTWISE = (Unary, FloatUnary, Binary, Predicate, Where, Cast, OptimizerStep)
@@ -43,11 +44,10 @@ def is_elementwise(node: Node) -> bool:
     return True
 
 
-@lowers(Dropout)
-def dropout(context: Context, operator: Dropout, x: View, clock: View) -> Formula:
+def _random_bits(context: Context, stream: int, x: View, clock: View) -> Formula:
     """`stream_key` and `random_bits` on the card, where a replayed step finds its own clock."""
     key: Formula = Number(0, np.uint64)
-    for number in (load(clock.part(0)), load(clock.part(1)), Number(operator.stream, np.int64)):
+    for number in (load(clock.part(0)), load(clock.part(1)), Number(stream, np.int64)):
         key = key + number.astype(np.uint64) + 0x9E3779B97F4A7C15
         key = (key ^ key >> 30) * 0xBF58476D1CE4E5B9
         key = (key ^ key >> 27) * 0x94D049BB133111EB
@@ -59,4 +59,16 @@ def dropout(context: Context, operator: Dropout, x: View, clock: View) -> Formul
         bits = (bits ^ bits >> 16) * 0x85EBCA6B
         bits = (bits ^ bits >> 13) * 0xC2B2AE35
         bits = bits ^ bits >> 16
-    return load(x) * (bits >= operator.threshold) * operator.scale
+    return bits
+
+
+@lowers(Dropout)
+def dropout(context: Context, operator: Dropout, x: View, clock: View) -> Formula:
+    is_kept = _random_bits(context, operator.stream, x, clock) >= operator.threshold
+    return load(x) * is_kept * operator.scale
+
+
+@lowers(Noise)
+def noise(context: Context, operator: Noise, x: View, clock: View) -> Formula:
+    bits = _random_bits(context, operator.stream, x, clock)
+    return ((bits >> 9).astype(np.float32) + 0.5) * 2.0**-23
