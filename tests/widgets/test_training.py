@@ -7,6 +7,7 @@ import pytest
 
 import cellcraft as cc
 from cellcraft_kernel.devices import cpu
+from cellcraft_widgets.training import insight
 from tests.widgets.view import Refusal, wait_until
 
 
@@ -188,3 +189,26 @@ def test_a_long_run_sends_and_keeps_no_more_than_a_short_one(watch):
     assert train(view)["phase"] == "finished"
     assert len(view.state["trainCurve"]) + len(view.state["testCurve"]) <= 600
     assert len(json.dumps(view.state["training"])) < 2000
+
+
+def test_stop_does_not_wait_for_a_picture_that_is_being_worked_out(linear, monkeypatch):
+    may_finish = threading.Event()
+    monkeypatch.setattr(insight, "_results", lambda stage: may_finish.wait(300) and ["late"])
+    configure(linear, epochs=10_000)
+    linear.ask("train")
+    assert linear.ask("results") is None
+    wait_until(lambda: linear.state["trainCurve"])
+    linear.ask("stop")
+    wait_until(lambda: linear.state["training"]["phase"] == "stopped")
+    may_finish.set()
+    assert linear.ask("results") == ["late"]
+
+
+def test_pictures_and_refusals_arrive_while_it_trains(linear):
+    configure(linear, epochs=10_000)
+    linear.ask("train")
+    wait_until(lambda: linear.ask("results"))
+    assert [each["title"] for each in linear.ask("results")] == ["Confusion", "Worst mistakes"]
+    with pytest.raises(Refusal, match="No picture"):
+        wait_until(lambda: linear.ask("try_sample", sample=None))
+    linear.ask("stop")

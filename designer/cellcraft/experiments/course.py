@@ -14,13 +14,14 @@ from cellcraft.experiments.recovery import Guard
 from cellcraft.experiments.settings import DRAWN, LOSS_OUTPUT, OPTIMIZERS, Settings
 from cellcraft.front import Design
 from cellcraft.inside import diagnoses
-from cellcraft.inside.passes import Pass, run_pass
+from cellcraft.inside.passes import run_pass
 from cellcraft.model import ENCODINGS, Context, Model
 from cellcraft.runs import RunRecord
 from cellcraft_kernel.errors import LimitError, UnsupportedError
 from cellcraft_kernel.runtime.batches import Batches
 from cellcraft_kernel.runtime.dataset import Dataset
 from cellcraft_kernel.runtime.run_context import Callback, RunContext
+from cellcraft_kernel.runtime.stepwise import RunStopped
 from cellcraft_kernel.runtime.training_steps import Position
 
 EXAMINATION_SHARE, EXAMINATION_SECONDS = 0.02, 0.3
@@ -79,8 +80,6 @@ class Course(Callback):
         self.position = Position(stage.settings.seed)
         self.seconds = 0.0
         self.diagnoses: list[diagnoses.Diagnosis] = []
-        self.seen: Pass | None = None
-        """The latest examination's pass."""
         self.events: list[tuple[float, str]] = []
         self._record = RunRecord(name=stage.design.name, data=data_name)
         self._training = Curve(stage.settings.epochs * stage.train.get_dataset_size())
@@ -174,9 +173,12 @@ class Course(Callback):
         self.seconds, self._clock = self.seconds + now - self._clock, now
 
     def _examine(self) -> None:
-        started = time.monotonic()
+        """Pause, Stop and edits do not wait for it: the former diagnoses then stand."""
+        started, stage = time.monotonic(), self.stage
         try:
-            self.seen = seen = run_pass(self.stage.model, self.stage.probe, True, has_labels=True)
+            seen = run_pass(stage.model, stage.probe, True, True, should_stop=self._should_yield)
+        except RunStopped:
+            return
         except (UnsupportedError, LimitError):
             self._due = float("inf")
             return
@@ -185,7 +187,14 @@ class Course(Callback):
         # Adam soon scales tiny gradients up, which hides why such a network is still stuck.
         if self._at_start is None:
             self._at_start = seen.loss or 0, [each for each in found if each.kind == "vanishing"]
-        if (seen.loss or 0) > STUCK_SHARE * self._at_start[0]:
+        if not self._at_start[1]:
+            # The gradient did get through at first, so large steps have spoilt the weights.
+            remedy = "It flowed at first. Reset the weights, and lower the learning rate."
+            found = [
+                dataclasses.replace(each, remedy=remedy) if each.kind == "vanishing" else each
+                for each in found
+            ]
+        elif (seen.loss or 0) > STUCK_SHARE * self._at_start[0]:
             found += [
                 dataclasses.replace(each, message=each.message.replace(" is ", " began ", 1))
                 for each in self._at_start[1]

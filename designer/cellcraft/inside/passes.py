@@ -36,6 +36,7 @@ from cellcraft_kernel.graph import (
 from cellcraft_kernel.operators.broadcasting import full_like
 from cellcraft_kernel.runtime.arguments import look_up
 from cellcraft_kernel.runtime.session import PREDICT
+from cellcraft_kernel.runtime.stepwise import RunStopped
 from cellcraft_kernel.runtime.training_steps import EVALUATE, LOSS
 
 Seed: TypeAlias = Callable[[Array], Array]
@@ -207,8 +208,30 @@ def record(
     return graph, arrays
 
 
+class _Tape(list[Node]):
+    """The operators that were applied. It can break the pass off after each one."""
+
+    def __init__(self, should_stop: Callable[[], bool]) -> None:
+        self._should_stop = should_stop
+
+    def append(self, node: Node) -> None:
+        if self._should_stop():
+            raise RunStopped("The pass was stopped.")
+        super().append(node)
+
+    def builder(self) -> Builder:
+        builder = Builder(execute=True)
+        builder.graph.nodes = self
+        return builder
+
+
 def run_pass(
-    model: Model, batch: Sequence[Any], training: bool, has_labels: bool, seed: Seed | None = None
+    model: Model,
+    batch: Sequence[Any],
+    training: bool,
+    has_labels: bool,
+    seed: Seed | None = None,
+    should_stop: Callable[[], bool] = lambda: False,
 ) -> Pass:
     seen = model._seen
     graph, arrays = record(model, batch, training, has_labels)
@@ -218,7 +241,7 @@ def run_pass(
     values = dict(zip(graph.inputs.values(), map(constant, arrays), strict=True))
     values[graph.clock] = constant((model._position.seed, model._position.step), np.int64)
     values |= {weight: constant(weight.array) for weight in graph.used_weights()}
-    with Builder(execute=True) as builder:
+    with (tape := _Tape(should_stop)).builder():
         for node in graph.nodes:
             try:
                 outputs = node.operator.all_outputs(*[values.get(v, v) for v in node.inputs])
@@ -229,7 +252,8 @@ def run_pass(
     start = values.get(first := next(iter(graph.outputs.values())), first)
     slopes: dict[Value, Array] = {}
     if has_labels or seed:
-        slopes = _backward(graph, builder.graph.nodes, values, start, seed)
+        with _Tape(should_stop).builder():
+            slopes = _backward(graph, tape, values, start, seed)
 
     nodes = _by_origin(graph, values, slopes, names)
     results = {name: values.get(value, value).array for name, value in graph.outputs.items()}
@@ -257,14 +281,13 @@ def _backward(
     for node in graph.nodes:
         wanted.update(() if wanted.isdisjoint(node.inputs) else node.outputs)
     sources = [value for value in wanted if value.dtype.kind == "f"]
-    with Builder(execute=True):
-        upstream = constant(seed(start.array), start.dtype) if seed else full_like(start, 1)
-        try:
-            found = gradients(tape, {start: upstream}, [values[value] for value in sources])
-        except UnsupportedError:
-            if seed:
-                raise
-            return {}
+    upstream = constant(seed(start.array), start.dtype) if seed else full_like(start, 1)
+    try:
+        found = gradients(tape, {start: upstream}, [values[value] for value in sources])
+    except UnsupportedError:
+        if seed:
+            raise
+        return {}
     return {value: slope.array for value, slope in zip(sources, found, strict=True)}
 
 

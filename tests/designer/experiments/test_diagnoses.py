@@ -114,3 +114,11 @@ def test_a_healthy_template_gets_no_diagnosis(name):
     record = run.train()
     assert run.diagnoses == []
     assert record.training[-1][1] < record.training[0][1]
+
+
+def test_a_gradient_that_large_steps_made_vanish_is_not_blamed_on_the_activation():
+    run = trainer(stack(*[32] * 8, activation="Tanh"), learning_rate=1.0, epochs=10)
+    run.train()
+    (diagnosis,) = run.diagnoses
+    assert diagnosis.kind == "vanishing"
+    assert "lower the learning rate" in diagnosis.remedy

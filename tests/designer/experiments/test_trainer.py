@@ -1,5 +1,7 @@
+import gc
 import json
 import shutil
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 
 import cellcraft as cc
 from cellcraft.experiments.curves import MOST_READINGS, Curve
+from cellcraft_kernel.operators.activations import Tanh
 from tests.designer.experiments.stacks import SPIRALS, same, stack, trainer, weights
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -171,3 +174,28 @@ def test_a_loss_is_drawn_from_two_outputs_and_two_labels():
     scores, radius = seen["scores"].output, seen["radius"].output
     entropy = np.log(np.exp(scores).sum(1)) - scores[range(len(x)), arms]
     assert seen.loss == pytest.approx(entropy.mean() + np.mean((radius - distances) ** 2), 1e-5)
+
+
+def test_stop_breaks_an_examination_off_and_starts_no_other(monkeypatch):
+    run, applied, compute = trainer(stack(*[8] * 5, activation="Tanh")), [], Tanh.compute
+
+    def stopping(self, x):
+        applied.append(x)
+        run.stop()
+        return compute(self, x)
+
+    monkeypatch.setattr(Tanh, "compute", stopping)
+    assert run.train().state == "stopped"
+    assert len(applied) == 1
+
+
+def test_the_memory_of_a_long_run_stays_level():
+    run = trainer(stack(4), batch_size=1, epochs=10**5)
+    tracemalloc.start()
+    held = []
+    for steps in (10_000, 100_000):
+        run.step(steps)
+        gc.collect()
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert held[1] - held[0] < 100_000  # Under a byte for each step.

@@ -1,9 +1,8 @@
 """The network's results and its inside, worked out as often as training can afford."""
 
 import contextlib
-import time
 from collections.abc import Callable, Hashable
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -22,39 +21,34 @@ from cellcraft_widgets.protocol import Index, Json, Outcome, action
 from cellcraft_widgets.training import colouring
 from cellcraft_widgets.training.controls import Controls
 from cellcraft_widgets.training.figures import bars, figure, numbers
+from cellcraft_widgets.training.pacing import Answer, Pacer
 
-LIVE_SHARE = 0.012
-"""While it trains, each question's answers take at most this share of the time."""
-JUDGED_SAMPLES, MOST_CLASSES_SHOWN, MOST_REMEMBERED = 2000, 30, 16
+JUDGED_SAMPLES, MOST_CLASSES_SHOWN = 2000, 30
 Measure: TypeAlias = Literal["activations", "gradients", "time", "memory", "parameters"]
 
 
 class Insight:
     def __init__(self, design: Design, controls: Controls) -> None:
         self._design, self._controls = design, controls
-        self._answers: dict[Hashable, tuple[float, Stage, Any]] = {}
+        self._pacer = Pacer()
         self._upload: bytes | None = None
 
-    def _paced(self, key: Hashable, work: Callable[[Stage], Any]) -> Any:
+    def _paced(self, key: Hashable, work: Callable[[Stage], Answer]) -> Answer | None:
         stage = self._controls.data.trainer._current_stage()
-        due, asked_of, answer = self._answers.pop(key, (0, None, None))
-        if not (self._controls.is_running and asked_of is stage and time.monotonic() < due):
-            started, used = time.monotonic(), time.thread_time()
-            answer = work(stage)
-            due = started + (time.thread_time() - used) / LIVE_SHARE
-        recent = [item for item in self._answers.items() if item[1][1] is stage]
-        self._answers = dict([*recent[-MOST_REMEMBERED:], (key, (due, stage, answer))])
-        return answer
+        if not self._controls.is_running:
+            self._pacer.forget()
+            return work(stage)
+        return self._pacer.latest(key, stage, work)
 
     @action
-    def results(self) -> list[Json]:
-        return list(self._paced("results", _results))
+    def results(self) -> list[Json] | None:
+        return self._paced("results", _results)
 
     @action
-    def colours(self, measure: Measure) -> Json:
+    def colours(self, measure: Measure) -> Json | None:
         if measure in ("memory", "parameters"):
             return colouring.of_structure(self._design, measure)
-        return dict(self._paced(measure, lambda stage: colouring.of_stage(stage, measure)))
+        return self._paced(measure, lambda stage: colouring.of_stage(stage, measure))
 
     def _sample(self, stage: Stage, sample: int | None) -> tuple[list[Array], bool]:
         """A batch of one test sample or of the uploaded picture, and whether it has a label."""
@@ -74,7 +68,8 @@ class Insight:
 
     @action
     def upload_picture(self, buffers: list[bytes]) -> Outcome:
-        former, self._upload, self._answers = self._upload, b"".join(buffers), {}
+        former, self._upload = self._upload, b"".join(buffers)
+        self._pacer.forget()
         try:
             self._sample(self._controls.data.trainer._current_stage(), None)
         except CellcraftError:
@@ -87,7 +82,7 @@ class Insight:
         return run_pass(stage.model, batch, False, has_label)
 
     @action
-    def try_sample(self, sample: Index | None) -> Json:
+    def try_sample(self, sample: Index | None) -> Json | None:
         def work(stage: Stage) -> Json:
             data = stage.test or stage.train
             batch, _ = self._sample(stage, sample)
@@ -107,10 +102,10 @@ class Insight:
                     shown.append(figure(title, explain(stage.model, batch[0][0])))
             return {"figures": shown, "count": len(data)}
 
-        return dict(self._paced(("sample", sample), work))
+        return self._paced(("sample", sample), work)
 
     @action
-    def look_at(self, node: str, sample: Index | None) -> list[Json]:
+    def look_at(self, node: str, sample: Index | None) -> list[Json] | None:
         info = self._design.node(node)
 
         def work(stage: Stage) -> list[Json]:
@@ -132,11 +127,13 @@ class Insight:
                     shown.append(figure(picture.caption, picture))
             return shown + [figure(name, each) for name, each in values.histograms().items()]
 
-        return list(self._paced(("node", node, sample), work))
+        return self._paced(("node", node, sample), work)
 
     @action
-    def pass_step(self, position: Index, sample: Index | None) -> Json:
-        moments = self._pass(self._controls.data.trainer._current_stage(), sample).steps()
+    def pass_step(self, position: Index, sample: Index | None) -> Json | None:
+        moments = self._paced(("pass", sample), lambda stage: self._pass(stage, sample).steps())
+        if moments is None:
+            return None
         if not moments:
             raise InvalidValueError("This network computes nothing.")
         node, backward, taken, given = moments[min(position, len(moments) - 1)]

@@ -13,5 +13,8 @@ export function useLiveAnswer<Name extends keyof Questions>(name: Name, args: Qu
     stateWhenAsked.current = state;
     setAsked(tick);
   }, [tick, asked, state]);
-  return state;
+  // While it trains, Python answers null until it has worked an answer out. The last one stays.
+  const last = useRef(state.answer);
+  if (state.answer !== null) last.current = state.answer;
+  return { ...state, answer: last.current };
 }
