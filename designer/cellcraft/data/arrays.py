@@ -58,6 +58,8 @@ def from_arrays(inputs: Any, labels: Any, task: str | None, stream: bool | None)
     dataset = Dataset(settled(column, stream), labels, classes)
     if is_pictures and array.shape[1] in (1, 3):
         dataset.encoding = dataset.encoding._replace(steps=(FitPicture(*array.shape[1:]),))
+    elif array.ndim == 4 and array.shape[3] in (1, 3) and array.shape[1] not in (1, 3):
+        dataset.notes = ("Convolutions take channels first. Use x.transpose(0, 3, 1, 2).",)
     return dataset
 
 

@@ -14,24 +14,10 @@ from cellcraft_kernel.runtime.columns import Streamed
 from cellcraft_kernel.runtime.dataset import Dataset
 from cellcraft_kernel.runtime.decoding import Encoding, FitPicture, opened_picture
 
-SUFFIXES = frozenset(
-    f".{suffix}"
-    for suffix in [
-        "png",
-        "jpg",
-        "jpeg",
-        "jfif",
-        "bmp",
-        "gif",
-        "tif",
-        "tiff",
-        "webp",
-        "ppm",
-        "pgm",
-        "pbm",
-        "avif",
-    ]
-)
+SUFFIXES = {
+    ".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm",
+    ".pbm", ".avif",
+}  # fmt: skip
 LARGEST_KEPT_SIDE = 128
 COMMON_SIDE = 64
 GREY_MODES = ("1", "L", "LA", "I", "I;16", "F")
@@ -39,7 +25,9 @@ ORIENTATION, SIDEWAYS = 0x0112, (5, 6, 7, 8)
 """The EXIF tag, and its values for a photo that is stored with width and height swapped."""
 
 
-def read_folder(folder: Path, size: tuple[int, int] | None, stream: bool | None) -> Dataset:
+def read_folder(
+    folder: Path, size: tuple[int, int] | None, stream: bool | None, fit: FitPicture | None
+) -> Dataset:
     pictures, strays = _find_pictures(folder)
     if len(pictures) < 2:
         raise FileError(
@@ -49,13 +37,14 @@ def read_folder(folder: Path, size: tuple[int, int] | None, stream: bool | None)
     if {"train", "test", "val", "valid", "validation"} >= {name.lower() for name in pictures}:
         raise FileError(
             f"{folder.name} holds {' and '.join(pictures)}, which are parts of the data and not "
-            "classes. Load each of those folders by itself."
+            "classes. Load each of those folders by itself, the second with like=train."
         )
     paths = [path for own in pictures.values() for path in own]
     sizes, is_grey = _survey(paths)
     usual = sizes.most_common(1)[0][0]
     height, width = size or (usual if max(usual) <= LARGEST_KEPT_SIDE else (COMMON_SIDE,) * 2)
-    fit = FitPicture(1 if is_grey else 3, height, width)
+    fit = fit or FitPicture(1 if is_grey else 3, height, width)
+    height, width = fit.height, fit.width
 
     def read(rows: Array) -> Array:
         batch = np.empty((len(rows), fit.channels, height, width), np.float32)

@@ -43,6 +43,7 @@ def usual_label(names: list[str]) -> int | None:
 
 def encode_labels(values: Array, task: str | None) -> tuple[Array, tuple[str, ...]]:
     """Classes as int32 with their names, or else float32 numbers of N×…, with no names."""
+    values = values[:, 0] if values.shape[1:] == (1,) else values
     if values.dtype.kind not in "biuf":
         if task == "regression":
             raise InvalidValueError("The labels are text, so the task cannot be regression.")
@@ -50,8 +51,8 @@ def encode_labels(values: Array, task: str | None) -> tuple[Array, tuple[str, ..
         if blank := [row for row, text in enumerate(texts) if text in ("", "nan", "<NA>")]:
             raise InvalidValueError(f"The label in row {blank[0]} is missing.")
         numbers = {name: index for index, name in enumerate(natural_order(set(texts)))}
-        return np.array([numbers[text] for text in texts], np.int32), tuple(numbers)
-    values = values[:, 0] if values.shape[1:] == (1,) else values
+        indices = np.array([numbers[text] for text in texts], np.int32).reshape(values.shape)
+        return indices, tuple(numbers)
     if task != "regression" and _is_one_hot(values):
         return values.argmax(1).astype(np.int32), tuple(map(str, range(values.shape[1])))
     distinct, indices = np.unique(values, return_inverse=True)

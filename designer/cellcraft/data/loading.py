@@ -1,19 +1,22 @@
 """One door for every source of data."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Choice, Integer, one_or, optional
 from cellcraft.data import arrays
+from cellcraft.data.aligning import aligned
 from cellcraft.data.folders import read_folder
-from cellcraft.data.sheets import sheet_of_file, sheet_of_frame
+from cellcraft.data.sheets import sheet_of_file, sheet_of_frame, with_labels
 from cellcraft.data.tables import TableOptions, read_table
 from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph import Array
 from cellcraft_kernel.runtime.dataset import Dataset
+from cellcraft_kernel.runtime.decoding import EncodeRow, FitPicture
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".data")
 _KINDS = {
@@ -37,25 +40,50 @@ def load(
     encoding: str = "utf-8-sig",
     size: int | tuple[int, int] | None = None,
     stream: bool | None = None,
+    like: Dataset | None = None,
 ) -> Dataset:
     """Read a table, an NPZ, NPY or IDX file, a folder of pictures, a DataFrame or an array.
 
     `label` names a table's column or an NPZ's array. For a bare array it is the labels, or their
-    file. docs/data.md describes each source and its options.
+    file. Test data that lies apart takes the features, classes and scale of `like`, the training
+    data. docs/data.md describes each source and its options.
     """
     given = {"task": task, "missing": missing, "decimal": decimal, "size": size, "stream": stream}
     for name, value in given.items():
         Attribute(_KINDS[name], "", name=name).parse(value, "data.load")
-    options = TableOptions(
-        label, task, _names(categories), _names(ignore), missing == "drop", decimal
-    )
+    if isinstance(path, tuple) and len(path) == 2 and label is None:
+        path, label = path
+    if hasattr(path, "itertuples") and hasattr(label, "__len__") and not isinstance(label, str):
+        path, label = with_labels(path, label)
+    categories, fit = _names(categories), None
+    if like is not None:
+        if not isinstance(like, Dataset):
+            raise InvalidTypeError(f"`like` must be a Dataset, not {like!r:.60}.")
+        task = "classification" if like.classes else "regression"
+        match like.encoding.steps:
+            case [EncodeRow() as row, *_]:
+                categories += compress(row.names, row.categories)
+            case [FitPicture() as fit, *_]:
+                pass
+    options = TableOptions(label, task, categories, _names(ignore), missing == "drop", decimal)
+    sides = (size, size) if isinstance(size, int) else size and (size[0], size[1])
+    dataset = _read(path, options, encoding, stream, lambda at: read_folder(at, sides, stream, fit))
+    return dataset if like is None else aligned(dataset, like)
+
+
+def _read(
+    path: Any,
+    options: TableOptions,
+    encoding: str,
+    stream: bool | None,
+    read_pictures: Callable[[Path], Dataset],
+) -> Dataset:
+    label, task = options.label, options.task
     if isinstance(path, Dataset):
         return path
     if hasattr(path, "itertuples"):
         return read_table(sheet_of_frame(path), options, stream)
     if not isinstance(path, str | os.PathLike):
-        if isinstance(path, tuple) and len(path) == 2 and label is None:
-            path, label = path
         return arrays.from_arrays(path, _labels(label), task, stream)
 
     file = Path(os.path.expanduser(path))  # noqa: PTH111  (never raises, whatever the name)
@@ -63,15 +91,14 @@ def load(
     if not os.path.exists(file):  # noqa: PTH110  (likewise)
         raise FileError(f"There is no file or folder {os.fspath(path)!r:.200} in {Path.cwd()}.")
     if file.is_dir():
-        sides = (size, size) if isinstance(size, int) else size and (size[0], size[1])
-        dataset = read_folder(file, sides, stream)
+        dataset = read_pictures(file)
     elif suffix in TABLE_SUFFIXES:
-        with sheet_of_file(file, _text_encoding(encoding)) as sheet:
+        with sheet_of_file(file, _text_encoding(encoding), label) as sheet:
             dataset = read_table(sheet, options, stream)
     elif suffix == ".npz":
         inputs, labels, rest = arrays.read_npz(file, label)
         dataset = arrays.from_arrays(inputs, labels, task, stream)
-        dataset.notes = (f"Left out the arrays {', '.join(rest)}.",) if rest else ()
+        dataset.notes += (f"Left out the arrays {', '.join(rest)}.",) if rest else ()
     else:
         inputs = _read_array(file)
         label = arrays.labels_beside(file) if label is None and arrays.is_idx(file) else label

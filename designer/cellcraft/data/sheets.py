@@ -8,12 +8,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from cellcraft.data.numbers import is_number
-from cellcraft_kernel.errors import FileError, InvalidValueError
-from cellcraft_kernel.runtime.decoding import cell_text
+from cellcraft_kernel.errors import FileError, InvalidValueError, ShapeError
+from cellcraft_kernel.graph import format_shape
+from cellcraft_kernel.runtime.decoding import cell_text, column_key
 
 SNIFFED_CHARACTERS = 20_000
 OPENING_ROWS = 100
+YEARS = range(1900, 2100)
 
 
 class Row(NamedTuple):
@@ -30,6 +34,17 @@ class Sheet(NamedTuple):
     delimiter: str = ","
 
 
+def with_labels(frame: Any, labels: Any) -> tuple[Any, str]:
+    """The DataFrame with these labels as a column, row for row, and that column's name."""
+    if (shape := np.asarray(labels, object).shape) != (len(frame),):
+        raise ShapeError(
+            f"The DataFrame has {len(frame):,} rows, but the labels are "
+            f"{format_shape(shape)}. Give one for each row, or a column's name."
+        )
+    name = str(getattr(labels, "name", None) or "label")
+    return frame.assign(**{name: list(labels)}), name
+
+
 def sheet_of_frame(frame: Any) -> Sheet:
     def rows() -> Iterator[Row]:
         pairs = zip(frame.itertuples(name=None), frame.isna().to_numpy(), strict=True)
@@ -42,7 +57,7 @@ def sheet_of_frame(frame: Any) -> Sheet:
 
 
 @contextmanager
-def sheet_of_file(path: Path, encoding: str) -> Iterator[Sheet]:
+def sheet_of_file(path: Path, encoding: str, label: object) -> Iterator[Sheet]:
     import clevercsv
 
     try:
@@ -54,7 +69,7 @@ def sheet_of_file(path: Path, encoding: str) -> Iterator[Sheet]:
             delimiter = (dialect and dialect.delimiter) or ","
             file.seek(0)
             reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
-            yield _below_the_title(path.name, _filled_rows(path.name, reader), delimiter)
+            yield _below_the_title(path.name, _filled_rows(path.name, reader), delimiter, label)
     except UnicodeError:
         raise FileError(
             f"{path.name} is not a table of text in {encoding.removesuffix('-sig').upper()}. Save "
@@ -75,24 +90,12 @@ def _filled_rows(title: str, reader: Any) -> Iterator[Row]:
         raise FileError(f"{title}, row {line}: a quotation mark is amiss ({error}).") from None
 
 
-def _below_the_title(title: str, rows: Iterator[Row], delimiter: str) -> Sheet:
-    """The header is the last row without numbers before the data, or else the first full row."""
+def _below_the_title(title: str, rows: Iterator[Row], delimiter: str, label: object) -> Sheet:
     opening = list(itertools.islice(rows, OPENING_ROWS))
     if not opening:
         raise InvalidValueError(f"{title} is empty.")
-    filled = [sum(map(bool, row.cells)) for row in opening]
-    usual = max(Counter(filled).items(), key=lambda pair: pair[::-1])[0]
-    numbers = [sum(map(is_number, row.cells)) for row in opening]
-    # A row with few cells is a title, unless it is all numbers: then it is data with gaps.
-    wide = [i for i, count in enumerate(filled) if count >= usual - 1 and count >= min(usual, 2)]
-    full = [i for i in wide if filled[i] >= usual]
-    first = wide[0] if numbers[full[0]] else full[0]
-    if numbers[first] and first and not numbers[first - 1] and first - 1 in wide:
-        first -= 1
+    first, has_header = _find_header([row.cells for row in opening], label)
     header, notes = opening[first].cells, []
-    typical = Counter(numbers[first + 1 :]).most_common(1)
-    has_header = not numbers[first] or _counts_columns(header)
-    has_header |= bool(typical) and 2 * numbers[first] < typical[0][0]
     if first:
         notes.append(f"The table was taken to begin in row {opening[first].place}.")
     if not has_header:
@@ -102,10 +105,36 @@ def _below_the_title(title: str, rows: Iterator[Row], delimiter: str) -> Sheet:
     return Sheet(title, header, _as_wide_as(header, title, body), notes, delimiter)
 
 
+def _find_header(rows: list[list[str]], label: object) -> tuple[int, bool]:
+    """Where the table begins below any title, and whether that row is a header or data."""
+    filled = [sum(map(bool, cells)) for cells in rows]
+    usual = max(Counter(filled).items(), key=lambda pair: pair[::-1])[0]
+    numbers = [sum(map(is_number, cells)) for cells in rows]
+    # A row with few cells is a title, unless it is all numbers: then it is data with gaps.
+    wide = [i for i, count in enumerate(filled) if count >= usual - 1 and count >= min(usual, 2)]
+    full = [i for i in wide if filled[i] >= usual]
+    first = wide[0] if numbers[full[0]] else full[0]
+    if label is not None:
+        for index in wide:
+            if column_key(label) in map(column_key, rows[index]) and index >= first:
+                return index, True
+            if numbers[index] and index > first:
+                break
+    typical = Counter(numbers[first + 1 :]).most_common(1)
+    if not numbers[first] or _counts_columns(rows[first]):
+        return first, True
+    # A header that is narrower than its rows is not dropped as a title, but has them refused.
+    if first and not numbers[first - 1] and filled[first - 1] > 1:
+        return first - 1, True
+    return first, bool(typical) and 2 * numbers[first] < typical[0][0]
+
+
 def _counts_columns(cells: list[str]) -> bool:
-    """pandas names columns 0, 1, 2, … when they have no names."""
+    """Whether its numbers are years, or pandas' names for columns without one: 0, 1, 2, …"""
     numbers = list(filter(is_number, cells))
-    return len(numbers) > 2 and numbers == list(map(str, range(len(numbers))))
+    start = next((year for year in YEARS if str(year) == numbers[0]), 0)
+    counts = numbers == [str(start + index) for index in range(len(numbers))]
+    return counts and len(numbers) >= (2 if start else 3)
 
 
 def _as_wide_as(header: list[str], title: str, rows: Iterator[Row]) -> Iterator[Row]:

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn
@@ -20,11 +21,15 @@ from cellcraft_kernel.runtime.decoding import EncodeRow, Encoding, column_key
 
 CELLS_AT_A_TIME = 200_000
 MOST_CATEGORIES = 1000
+FEWEST_COUNTED = 20
 FEW_CATEGORIES = 12
 """Up to this many are always categories. More, and nearly all different, are names or ids."""
 LARGEST = float(np.finfo(np.float32).max)
-_AMOUNT = re.compile(r"[-+(]?\s*[$€£¥]\s*\d.*|.*\d\s*[%$€£¥]\)?|[-+(<>]?\d+[-/.,:]\d.*")
-"""Money, a share, a date, a time, or a decimal number with a unit."""
+_AMOUNT = re.compile(
+    r"[-+(]?\s*[$€£¥]\s*\d.*|.*\d\s*[%$€£¥]\)?|[-+(<>]?\d+[-/.,:]\d.*"
+    r"|[-+]?\d+( \D\S*|[kmc]?[gml]|m?s|lbs?|°[cf]?)"
+)
+"""Money, a share, a date, a time, or a number with a unit, in lower case."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +105,7 @@ class _Reader:
         # In a table of x, y and kind, y is a coordinate.
         is_named = usual is not None and column_key(names[used[usual]]) != "y"
         label = used[usual] if usual is not None and is_named else used[-1]
-        self.notes.append(f"The label is the column {names[label]}.")
+        self.notes.append(f'The labels are in "{names[label]}".')
         return label
 
     def _decimal_mark(self, cells: list[str]) -> str:
@@ -144,10 +149,14 @@ class _Reader:
             if not abs(number := read_number(cell, self.mark)) <= LARGEST:
                 fault = "is too large" if abs(number) > LARGEST else "is not a number"
                 like = " like the others" if is_number(cell) and np.isnan(number) else ""
-                self._refuse(row, column, f"{cell!r:.60} {fault}{like}. {declare}")
+                advice = self._advice_on_stray(row) or declare
+                self._refuse(row, column, f"{cell!r:.60} {fault}{like}. {advice}")
             return number
+        twin = column.spellings.get(column_key(cell).rstrip("."), cell)
+        if unicodedata.normalize("NFC", twin) == unicodedata.normalize("NFC", cell):
+            cell = twin  # They look alike, and differ only in how an accent is stored.
         if cell not in column.codes and not column.is_declared:
-            if is_number(cell) or _AMOUNT.fullmatch(cell):
+            if is_number(cell) or _AMOUNT.fullmatch(column_key(cell)):
                 fault = "is neither a plain number nor a category. Write a bare number"
                 self._refuse(row, column, f"{cell!r:.60} {fault}, or ignore the column. {declare}")
             if (other := column.spellings.setdefault(column_key(cell).rstrip("."), cell)) != cell:
@@ -157,6 +166,18 @@ class _Reader:
             fault = f"it has more than {MOST_CATEGORIES:,} categories"
             self._refuse(row, column, f"{fault}. Leave it out: ignore=[{column.name!r}].")
         return column.codes.setdefault(cell, len(column.codes))
+
+    def _advice_on_stray(self, row: Row) -> str:
+        """For a row that looks like no sample at all."""
+        cells = [row.cells[column.index] for column in self.fields]
+        numeric = sum(not column.is_text for column in self.fields)
+        has_no_numbers = not any(map(is_number, cells)) and (numeric > 1 or not all(cells))
+        if has_no_numbers or column_key(cells[0]).startswith(("total", "sum")):
+            return (
+                "If the row is a note, units or a total, delete it. If it is the header, name the "
+                "label's column."
+            )
+        return ""
 
     def dataset(self, codes: Array, stream: bool | None) -> Dataset:
         if not len(codes):
@@ -191,6 +212,9 @@ class _Reader:
         dataset.encoding = Encoding((step,), classes)
         if texts := [column.name for column in features if column.is_text]:
             self.notes.append(f"Read as categories: {', '.join(texts)}.")
+        for column, own in zip(features, codes[:FEWEST_COUNTED].T, strict=False):
+            if len(own) == FEWEST_COUNTED and not column.is_text and (np.diff(own) == 1).all():
+                self.notes.append(f"{column.name} only counts the rows, so consider ignoring it.")
         if self.dropped:
             self.notes.append(f"Left out {self.dropped:,} row(s) with a missing value.")
         dataset.notes = tuple(self.notes)

@@ -35,6 +35,8 @@ def _misfits(design: DesignEditor, data: Dataset, settings: Settings) -> Iterato
         yield switch("The data has no labels.", "Rebuild the inputs", target="inputs")
     elif has_classes(data):
         count = len(data.classes) or int(np.max(data.labels)) + 1
+        if count < 2:
+            yield Problem("", "All samples are of one class. Choose other labels.")
         reason = f"The data has {count} classes"
         yield from misfits(design, samples[:-1], (count, *samples[-1].shape), reason)
     elif settings.takes_classes and not (settings.loss == "CrossEntropyLoss" and _are_shares(data)):

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterable
 from typing import Any
 
+from cellcraft.data.aligning import require_alike
 from cellcraft.design.fitting import terminals
 from cellcraft.design.instances import NodeInfo
 from cellcraft.design.problems import Problem
@@ -48,6 +49,8 @@ class Trainer:
         for part in (train, train if test is None else test):
             if not isinstance(part, Dataset) or not len(part):
                 raise InvalidTypeError(f"Expected a Dataset with samples, not {part!r:.60}.")
+        if test is not None:
+            require_alike(train, test)
         check_names(settings)
         self.design, self.train_data, self.test_data = design, train, test
         self.runs = runs if runs is None or isinstance(runs, Runs) else Runs(runs)

@@ -162,3 +162,15 @@ def test_class_names_travel_with_the_model(folder):
     model.train(20, cc.data.load(folder).normalize(), progress=False)
     pictures = [folder / "cat 10" / "a.png", PHOTO.repeat(3, 0).repeat(3, 1)]
     assert cc.Model.load(model.save()).predict_labels(pictures) == ["cat 10", "cat 2"]
+
+
+def test_a_test_folder_is_read_like_the_training_folder(folder, tmp_path_factory):
+    apart = tmp_path_factory.mktemp("test")
+    (folder / "ant").mkdir()
+    Image.fromarray(PHOTO).save(folder / "ant" / "a.png")
+    for name in ("cat 2", "cat 10"):
+        (apart / name).mkdir()
+        Image.new("L", (30, 30), 51).save(apart / name / "a.png")
+    test = cc.data.load(apart, like=cc.data.load(folder))
+    assert (test.labels.tolist(), test.classes) == ([1, 2], ("ant", "cat 2", "cat 10"))
+    np.testing.assert_allclose(test.inputs, np.full((2, 3, 8, 12), 0.2))

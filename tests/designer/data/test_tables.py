@@ -1,3 +1,4 @@
+import io
 import re
 
 import numpy as np
@@ -35,6 +36,10 @@ SAVED_OTHERWISE = {
     "tabs": CLEAN.replace(",", "\t"),
     "title": f"My plants, 2020\n\n{GERMAN}",
     "padded title": f"My plants,,,\nSource:,the garden,,\n,,,\n{CLEAN}",
+    "title as wide as the table": f"Plants,spring,north bed,final\n{CLEAN}",
+    "separator named on top": f"sep=;\n{GERMAN}",
+    "years as names": CLEAN.replace("Length,Width", "2019,2020"),
+    "an accent stored in two ways": CLEAN.replace("clay", "cl\xe9", 1).replace("clay", "cle\u0301"),
     "blank rows": CLEAN.replace("\n", "\n\n,,,\n"),
     "byte-order mark": f"\ufeff{CLEAN}",
     "letter case": CLEAN.replace("Kind", " KIND "),
@@ -69,6 +74,11 @@ def test_a_table_as_people_save_it_gives_the_same_data(load, text):
         ("Kind", "Sort", "no column named 'Kind'. There are: Length, Width, Soil, Sort"),
         ("Width", "Length", "more than one column named 'Length'"),
         ("5.1,1200.5", ",", "row 2, column Length: the value is missing"),
+        ("sand", "12 kg", "row 3, column Soil: '12 kg' is neither a plain number nor a category"),
+        ("sand", "\uff15\uff0e\uff11", "is neither a plain number nor a category"),
+        ("6.25,0.5,clay,iris", "Total,1197.5,,", "'Total' is not a number. If the row is a note"),
+        ("6.25,0.5,clay,iris", "Source: the garden", "If the row is a note"),
+        (CLEAN, "x,y,Kind\n1,5,2,5,a\n2,5,3,5,b", "row 2 has 5 cells, but the table has 3"),
         (CLEAN, "", "is empty"),
     ],
 )
@@ -131,3 +141,44 @@ def test_a_long_table_streams_from_disk_with_categories_that_come_late(load, mon
     data = load(text, stream=True)
     assert data.is_streamed
     assert data.inputs[[0, 349]].tolist() == [[0, 0, 1], [349, 1, 0]]
+
+
+def test_a_header_is_found_without_the_name_of_the_label(load):
+    data = load(SAVED_OTHERWISE["years as names"], None)
+    np.testing.assert_array_equal(data.inputs, INPUTS)
+    with pytest.raises(cc.CellcraftError, match="If it is the header, name the label"):
+        load(SAVED_OTHERWISE["title as wide as the table"], None)
+
+
+def test_a_column_of_row_numbers_is_pointed_out(load):
+    data = load("Id,x,Kind\n" + "".join(f"{n + 1},{n % 7},{n // 15}\n" for n in range(30)))
+    assert data.notes == ("Id only counts the rows, so consider ignoring it.",)
+
+
+def test_a_data_frame_takes_labels_that_lie_apart():
+    frame = pd.read_csv(io.StringIO(CLEAN))[::-1]
+    kinds = frame.pop("Kind")
+    for given in ((frame, kinds), (frame, kinds.to_numpy()), [(frame, list(kinds))]):
+        data = cc.data.load(*given)
+        np.testing.assert_array_equal(data.inputs, INPUTS[::-1])
+        assert (data.labels.tolist(), data.classes) == ([0, 0, 1], ("iris", "rose"))
+    with pytest.raises(cc.CellcraftError, match="3 rows, but the labels are 2"):
+        cc.data.load(frame, kinds[:2])
+
+
+def test_a_test_file_is_read_like_the_training_file(load):
+    train, apart = load(CLEAN).normalize(), "soil,Kind,Width,Extra,Length\nsand,rose,-3,1,4.9\n"
+    test = load(apart, like=train)
+    np.testing.assert_array_equal(test.inputs, train.inputs[1:2])
+    assert (test.labels.tolist(), test.encoding) == ([1], train.encoding)
+    for old, new, message in (
+        ("sand", "peat", "In Soil, the value 'peat' is not in the training data"),
+        ("rose", "lily", "The class 'lily' is not in the training data"),
+        ("Width", "Height", "no column named 'Width'"),
+    ):
+        with pytest.raises(cc.CellcraftError, match=message):
+            load(apart.replace(old, new), like=train)
+    with pytest.raises(cc.CellcraftError, match=r"other classes .* like=train"):
+        cc.Trainer(cc.Design(), load(CLEAN), load(apart))
+    with pytest.raises(cc.CellcraftError, match="not normalized alike"):
+        cc.Trainer(cc.Design(), train, load(CLEAN))
