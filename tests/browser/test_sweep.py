@@ -10,6 +10,7 @@ def test_marked_attributes_are_swept_and_a_trial_opens_trained(show, notebook):
     )
     canvas = show("design, path='net.design.json', data=parts")
     runs = canvas.tab("Runs")
+    canvas.button("Set up a sweep").click()
     canvas.select("layers.0")
     canvas.fill("Vary layers.0.out_channels", "1, 32")
     canvas.fill("Vary learning_rate", "0.000001, 0.01")

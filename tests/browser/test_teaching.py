@@ -55,6 +55,9 @@ def test_sigmoids_fail_on_the_spirals_and_relu_learns(show, notebook, tmp_path):
     expect(canvas.node("scores").locator(".cc-reading")).to_have_text(re.compile(r"\d"))
     sizes = [float(text) for text in readings.all_inner_texts()]
     assert max(sizes) > 1000 * min(sizes)
+    bars = [bar.bounding_box() for bar in figure(canvas, "Profile").get_by_role("button").all()]
+    assert len(bars) == 9
+    assert [bar["height"] for bar in bars] == sorted(bar["height"] for bar in bars)
     training.get_by_role("button", name="Vanishing gradients").click()
     expect(canvas.surface.get_by_role("img", name="Vanishing gradients")).to_be_visible()
     shoot(canvas, tmp_path, "sigmoid")
@@ -66,9 +69,9 @@ def test_sigmoids_fail_on_the_spirals_and_relu_learns(show, notebook, tmp_path):
     expect(training).not_to_contain_text("Vanishing")
 
     runs = canvas.tab("Runs")
-    runs.get_by_label("Overlay run 1").check()
+    expect(runs.get_by_label("Overlay run 1")).to_be_checked()
     expect(figure(canvas, "Accuracy")).to_contain_text(
-        re.compile(r"run 2 (9\d|100).*run 1 [456]\d")
+        re.compile(r"run 1 [456]\d.*run 2 (9\d|100)")
     )
     expect(figure(canvas, "Differences")).to_contain_text("sigmoid")
     shoot(canvas, tmp_path, "runs")
@@ -98,7 +101,7 @@ def test_a_table_is_mended_and_learned(show, notebook, tmp_path):
     status = canvas.root.get_by_label("Data status")
     expect(status).to_contain_text("row 4, column Length: the value is missing")
     choose(canvas, "Missing", "drop")
-    expect(status).to_contain_text("240 training and 60 test samples of 4, in 2 classes")
+    expect(status).to_contain_text("240 training and 60 test samples of 4 features, in 2 classes")
     expect(figure(canvas, "Samples")).to_contain_text("Soil=clay")
     fit_to_data(canvas)
     shoot(canvas, tmp_path, "table")
@@ -153,7 +156,7 @@ def test_a_folder_of_pictures_is_learned_and_looked_into(show, tmp_path):
     canvas.expect_selected("conv1")
     shoot(canvas, tmp_path, "walk")
     canvas.button("Step through").click()
-    for name in ("Feature maps", "Filters", "conv1.weight gradient"):
+    for name in ("Feature maps", "Filters", "weight gradient"):
         expect(figure(canvas, name)).to_be_attached()
     canvas.fill("out_channels", "8")
     expect(canvas.toast).to_contain_text("Resized, keeping what fits: conv1, conv2.")

@@ -1,6 +1,7 @@
 import json
 import threading
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -212,3 +213,42 @@ def test_pictures_and_refusals_arrive_while_it_trains(linear):
     with pytest.raises(Refusal, match="No picture"):
         wait_until(lambda: linear.ask("try_sample", sample=None))
     linear.ask("stop")
+
+
+def test_other_data_puts_the_last_run_away(linear):
+    linear.ask("step")
+    wait_until(lambda: linear.state["training"]["phase"] == "paused")
+    configure(linear, learning_rate=0.1)
+    assert linear.state["trainCurve"]
+    configure(linear, data="moons")
+    assert (linear.state["training"]["phase"], linear.state["trainCurve"]) == ("idle", {})
+    assert [row["state"] for row in linear.ask("runs")["rows"]] == ["stopped"]
+
+
+def test_a_table_is_shown_by_its_names_and_in_its_units(watch):
+    Path("a.csv").write_text("Mass,Age,Depth,Kind\n" + "4000,3,1,a\n5000,3,2,b\n" * 5)
+    view = watch()
+    view.add("Dense 2")
+    configure(view, data="file", data_path="a.csv")
+    view.ask("fit_network")
+    view.design.parameters["dense.weight"].set_data(np.float32([[1, 0, 3], [-1, 0, -3]]))
+    answer = view.ask("try_sample", sample=0)
+    given, _, saliency = answer["figures"]
+    assert given["rows"][:2] in (
+        [["label", "a"], ["Mass", "4000"]],
+        [["label", "b"], ["Mass", "5000"]],
+    )
+    assert [(name, size) for name, _, size in saliency["items"]] == [
+        ("Depth", "3"), ("Mass", "1"), ("Age", "0"),
+    ]  # fmt: skip
+    assert not answer["takesPictures"]
+    wrong = sorted(row[:2] for row in view.ask("results")[-1]["rows"])
+    assert wrong == [["a, not b (100%)", "4000"], ["b, not a (100%)", "5000"]]
+
+
+def test_a_step_shows_the_numbers_that_its_caption_names(watch):
+    view = watch(cc.templates.lenet5())
+    shown = view.ask("pass_step", position=0, sample=5)["figures"][0]
+    assert shown["caption"] == "1×28×28, showing [0, 11:16, 11:16]"
+    image = cc.data.fashion_mnist()[1].inputs[5]
+    np.testing.assert_allclose(np.float32(shown["rows"]), image[0, 11:16, 11:16], rtol=0.01)

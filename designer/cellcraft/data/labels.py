@@ -51,8 +51,8 @@ def encode_labels(values: Array, task: str | None) -> tuple[Array, tuple[str, ..
         if blank := [row for row, text in enumerate(texts) if text in ("", "nan", "<NA>")]:
             raise InvalidValueError(f"The label in row {blank[0]} is missing.")
         numbers = {name: index for index, name in enumerate(natural_order(set(texts)))}
-        indices = np.array([numbers[text] for text in texts], np.int32).reshape(values.shape)
-        return indices, tuple(numbers)
+        codes = np.array([numbers[text] for text in texts], np.int32)
+        return codes.reshape(values.shape), tuple(numbers)
     if task != "regression" and _is_one_hot(values):
         return values.argmax(1).astype(np.int32), tuple(map(str, range(values.shape[1])))
     distinct, indices = np.unique(values, return_inverse=True)

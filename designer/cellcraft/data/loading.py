@@ -63,8 +63,8 @@ def load(
         match like.encoding.steps:
             case [EncodeRow() as row, *_]:
                 categories += compress(row.names, row.categories)
-            case [FitPicture() as fit, *_]:
-                pass
+            case [FitPicture() as step, *_]:
+                fit = step
     options = TableOptions(label, task, categories, _names(ignore), missing == "drop", decimal)
     sides = (size, size) if isinstance(size, int) else size and (size[0], size[1])
     dataset = _read(path, options, encoding, stream, lambda at: read_folder(at, sides, stream, fit))

@@ -214,8 +214,8 @@ def of_curves(training: Curve, validation: Curve, seen: Pass) -> list[Diagnosis]
     if not (has_risen and best > 0 and now < best / 2):
         return []
     message = (
-        f"Overfitting: the validation loss was lowest ({best:.3g}) at epoch {epoch:.0f} and is now "
+        f"Overfitting: the test loss was lowest ({best:.3g}) at epoch {epoch:.0f} and is now "
         f"{checks[-1][1]:.3g}, while the training loss fell to {now:.3g}."
     )
-    remedy = "Stop earlier, get more data or flip and crop it, add Dropout, or make layers smaller."
+    remedy = "Stop earlier, get more data (or flip and crop pictures), add Dropout, or shrink it."
     return [Diagnosis("overfitting", address, message, remedy)]

@@ -1,5 +1,6 @@
 """Pictures of data, and of what a network makes of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,9 @@ from cellcraft_kernel.runtime.decoding import EncodeRow
 from cellcraft_kernel.runtime.session import PREDICT
 
 PLOT, GRID = 288, 72
+FINER = 2
+"""Plots are drawn this many times as large, and shrunk to smooth their edges."""
+MOST_FEATURES = 40
 MOST_DOTS, MOST_CONFUSED_CLASSES = 600, 2000
 BATCH = 64
 
@@ -81,11 +85,40 @@ def label_text(data: Dataset, row: int) -> str:
 def sample_pixels(data: Dataset, sample: Array) -> Array:
     sample = data.encoding.unscaled(sample[None])[0]
     if sample.ndim == 2 and sample.shape[1] <= 3:
-        plot = _Plot(np.arange(len(sample)), sample, 96)
+        plot = _Plot(np.arange(len(sample)), sample)
         for index, series in enumerate(sample.T):
-            plot.line(np.arange(len(sample)), series, CLASS_COLOURS[index])
-        return np.asarray(plot.image)
+            plot.line(np.arange(len(sample)), series, CLASS_COLOURS[index], 8)
+        return plot.pixels
     return photo(sample) if sample.ndim == 3 else signed(planes(sample)[0])
+
+
+def feature_names(data: Dataset) -> list[str]:
+    """For data whose samples are vectors."""
+    step = next(iter(data.encoding.steps), None)
+    if isinstance(step, EncodeRow):
+        return step.features
+    count = data.columns[0].shape[1]
+    return ["x", "y"][:count] if count <= 2 else [f"feature {index}" for index in range(count)]
+
+
+def rows_table(data: Dataset, inputs: Array, heading: str, captions: Sequence[str]) -> Table:
+    """Vectors in their own units, each after its caption."""
+    values = np.round(data.encoding.unscaled(inputs)[:, :MOST_FEATURES].astype(float), 6)
+    lines = [
+        (caption, *(f"{value + 0:.6g}" for value in own))
+        for caption, own in zip(captions, values, strict=True)
+    ]
+    return Table((heading, *feature_names(data)[:MOST_FEATURES]), lines)
+
+
+def _ranges(data: Dataset, points: Array) -> str:
+    names = feature_names(data)
+    across, *others = data.encoding.unscaled(points[:, : len(names)]).T
+    up = others[0] if others else np.ravel(data.encoding.answers(points[:, 1:]))
+    return ", ".join(
+        f"{name} {arrow} {values.min():.3g} to {values.max():.3g}"
+        for name, arrow, values in zip([*names, "label"], "→↑", (across, up), strict=False)
+    )
 
 
 def samples(data: Dataset, count: int = 24) -> Gallery | Picture | Table:
@@ -97,19 +130,11 @@ def samples(data: Dataset, count: int = 24) -> Gallery | Picture | Table:
         plot.dots(
             points[:, 0], points[:, 1], data.labels[: len(points)] if is_planar(data) else None
         )
-        return Picture(points, np.asarray(plot.image), plot.ranges)
+        return Picture(points, plot.pixels, _ranges(data, points))
     count = min(check_count("count", count), len(data))
     rows = np.sort(np.random.default_rng(0).choice(len(data), count, replace=False))
     if first.ndim == 2:
-        step = next(iter(data.encoding.steps), None)
-        numbered = [f"feature {index}" for index in range(first.shape[1])]
-        names = (step.features if isinstance(step, EncodeRow) else numbered)[:40]
-        values = np.round(data.encoding.unscaled(first[rows])[:, :40].astype(float), 6)
-        lines = [
-            (label_text(data, r), *(f"{v + 0:.5g}" for v in own))
-            for r, own in zip(rows, values, strict=True)
-        ]
-        return Table(("label", *names), lines)
+        return rows_table(data, first[rows], "label", [label_text(data, row) for row in rows])
     return Gallery(
         Picture(first[row], sample_pixels(data, first[row]), label_text(data, row)) for row in rows
     )
@@ -208,14 +233,15 @@ def decision_boundary(network: Any, data: Dataset) -> Picture:
     x, y = (low + span * shares for low, span in zip(plot.low, plot.span, strict=True))
     grid = np.stack(np.meshgrid(x, y[::-1]), -1).reshape(-1, 2).astype(np.float32)
     chances = probabilities(predictions(network, [grid]).reshape(GRID, GRID, -1))
-    tints = chances @ np.resize(rgb(CLASS_COLOURS), (chances.shape[-1], 3))
+    tints = rgb(CLASS_COLOURS)[chances.argmax(-1) % len(CLASS_COLOURS)]
     sureness = (chances.max(-1) - 1 / chances.shape[-1])[..., None] / (
         1 - 1 / max(chances.shape[-1], 2)
     )
-    ground = Image.fromarray((250 + 0.42 * sureness * (tints - 250)).astype(np.uint8))
+    opacity = 120 * np.sqrt(sureness.clip(0, 1))
+    ground = Image.fromarray(np.concatenate([tints, opacity], -1).astype(np.uint8))
     plot.image.paste(ground.resize(plot.image.size, Image.Resampling.BILINEAR))
     plot.dots(points[:, 0], points[:, 1], data.labels[: len(points)])
-    return Picture(chances.argmax(-1), np.asarray(plot.image), "Decision boundary")
+    return Picture(chances.argmax(-1), plot.pixels, "Decision boundary")
 
 
 def regression_fit(network: Any, data: Dataset) -> Picture:
@@ -230,26 +256,29 @@ def regression_fit(network: Any, data: Dataset) -> Picture:
         plot, order = _Plot(x, true), np.argsort(x)
         plot.dots(x, true)
         plot.line(x[order], first[order], CLASS_COLOURS[1])
-        return Picture(said, np.asarray(plot.image), "The network's curve")
+        return Picture(said, plot.pixels, "The network's curve")
     plot = _Plot(true, true)
     plot.line(np.sort(true)[[0, -1]], np.sort(true)[[0, -1]], CLASS_COLOURS[1])
     plot.dots(true, first)
-    return Picture(said, np.asarray(plot.image), "Predictions (up) against labels")
+    return Picture(said, plot.pixels, "Predictions (up) against labels")
 
 
 class _Plot:
-    """A square with room for these coordinates."""
+    """A square with room for these coordinates. Its ground lets a light or a dark page through."""
 
-    def __init__(self, x: Array, y: Array, side: int = PLOT) -> None:
+    def __init__(self, x: Array, y: Array) -> None:
         from PIL import Image, ImageDraw
 
         x, y = np.nan_to_num(x), np.nan_to_num(y)
         low, high = np.array([[x.min(), y.min()], [x.max(), y.max()]], float)
         self.span = 1.12 * np.where(high > low, high - low, 1)
-        self.low, self._side = (low + high - self.span) / 2, side
-        self.ranges = f"x from {low[0]:.3g} to {high[0]:.3g}, y from {low[1]:.3g} to {high[1]:.3g}"
-        self.image = Image.new("RGB", (side, side), (250, 250, 250))
+        self.low, self._side = (low + high - self.span) / 2, FINER * PLOT
+        self.image = Image.new("RGBA", (self._side, self._side), (128, 128, 128, 20))
         self._pen = ImageDraw.Draw(self.image)
+
+    @property
+    def pixels(self) -> Array:
+        return np.asarray(self.image.reduce(FINER))
 
     def _places(self, x: Array, y: Array) -> list[tuple[float, float]]:
         shares = np.nan_to_num((np.stack([x, y], 1) - self.low) / self.span).clip(-1, 2)
@@ -258,7 +287,7 @@ class _Plot:
     def dots(self, x: Array, y: Array, classes: Array | None = None) -> None:
         for index, place in enumerate(self._places(x, y)):
             colour = CLASS_COLOURS[0 if classes is None else classes[index] % len(CLASS_COLOURS)]
-            self._pen.circle(place, 3, colour, "white")
+            self._pen.circle(place, 3.5 * FINER, colour, "white")
 
-    def line(self, x: Array, y: Array, colour: str) -> None:
-        self._pen.line(self._places(x, y), colour, 3, "curve")
+    def line(self, x: Array, y: Array, colour: str, width: int = 3) -> None:
+        self._pen.line(self._places(x, y), colour, width * FINER, "curve")

@@ -126,9 +126,13 @@ class Runs:
         results = [_results(run.record) for run in runs]
         traits = [_traits(run) for run in runs]
         rows = [(name, *(own[name] for own in results)) for name in _results(RunRecord())]
+        alike: dict[tuple[str, ...], list[str]] = {}
         for name in dict.fromkeys(name for own in traits for name in own):
             if len(set(cells := [own.get(name, "–") for own in traits])) > 1:
-                rows.append((name, *cells))
+                # What differs alike in each of a repeated block's instances takes one row.
+                alike.setdefault((re.sub(r"\.\d+\b", ".*", name), *cells), []).append(name)
+        for (pattern, *cells), names in alike.items():
+            rows.append((f"{pattern}×{len(names)}" if names[1:] else names[0], *cells))
         return Table(("", *(run.title for run in runs)), rows)
 
     def _repr_html_(self) -> str:

@@ -119,6 +119,16 @@ def test_runs_are_kept_compared_and_restored(tmp_path):
     assert [each.id for each in runs] == [2]
 
 
+def test_an_edit_to_a_repeated_block_is_one_difference(tmp_path):
+    design = stack(8)
+    design.repeat(design.group(["fc0", "act0"], "Layer"), 3)
+    run = trainer(design, runs=tmp_path, epochs=1)
+    run.train()
+    design.remove("blocks.0.act0")
+    run.train()
+    assert ("blocks.*.act0 ×3", "ReLU", "–") in run.runs.compare().rows
+
+
 def test_a_run_of_version_1_still_opens():
     (run,) = cc.Runs(SAMPLES / "version1.runs")
     assert (run.record.settings["optimizer"], run.record.steps, run.record.data) == (

@@ -12,6 +12,7 @@ from cellcraft.inside.passes import rms, run_pass
 from cellcraft_kernel.graph import product
 from cellcraft_widgets.protocol import Json
 
+MOST_IN_PROFILE = 64
 LEAST_DECADES = 2
 """Figures that are close get colours that are close."""
 
@@ -70,4 +71,6 @@ def _coloured(
         return round(1 + math.log10(figure / high) / decades, 3) if figure else 0
 
     nodes = {id: [share(figure), text(figure)] for id, figure in figures.items()}
-    return {"nodes": nodes, "ends": [text(high / 10**decades), text(high)]}
+    order = [[info.id, info.address] for info in design.nodes if info.address in by_address]
+    profile = order if 2 < len(order) <= MOST_IN_PROFILE else []
+    return {"nodes": nodes, "ends": [text(high / 10**decades), text(high)], "profile": profile}

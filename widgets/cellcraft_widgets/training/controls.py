@@ -100,7 +100,10 @@ class Controls(Callback):
         return {"nodes": nodes, "message": diagnosis.message, "remedy": diagnosis.remedy}
 
     def review(self) -> None:
-        """After an edit, bring a refusal up to date."""
+        """After an edit, bring a refusal up to date, and put away a run on other data."""
+        if self._trainer and not self.is_running and not self.data.is_chosen(self._trainer):
+            self.end_run()
+            self._trainer = None
         if self.obstacles and not self._refuse():
             self._show("idle", "The network fits the data now. Press Train.")
 

@@ -10,6 +10,7 @@ from cellcraft.data.loading import TABLE_SUFFIXES
 from cellcraft.experiments import Trainer
 from cellcraft.front import Design
 from cellcraft.inside import samples
+from cellcraft.inside.results import is_planar
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_kernel.graph import format_shape
 from cellcraft_widgets import settings
@@ -74,6 +75,14 @@ class DataTab:
     def trainer(self) -> Trainer:
         return self._open()[1]
 
+    def is_chosen(self, trainer: Trainer) -> bool:
+        """Whether its data is still what the settings name. This reads nothing."""
+        is_open = isinstance(self._opened, tuple) and self._opened[1] is trainer
+        try:
+            return is_open and self._chosen() == self._opened_for
+        except CellcraftError:
+            return False
+
     @property
     def code(self) -> str:
         return self._open()[0].code
@@ -85,6 +94,8 @@ class DataTab:
         if source == "file":
             names += ["data_path", *(["picture_size"] if is_folder else ["label"])]
             suggestions["data_path"] = _files_here()
+            steps = self._opened[0].train.encoding.steps if isinstance(self._opened, tuple) else ()
+            suggestions["label"] = [name for step in steps for name in getattr(step, "names", ())]
         elif source == "notebook":
             variables = notebook_variables()
             columns = getattr(variables.get(chosen["variable"]), "columns", None)
@@ -122,12 +133,15 @@ class DataTab:
         if counts := dict(itertools.islice(train.class_counts().items(), MOST_CLASSES_SHOWN)):
             most = max(counts.values()) or 1
             items = [(name, count / most, f"{count:,}") for name, count in counts.items()]
-            answer["figures"].append(figures.bars("Class balance", items))
+            answer["figures"].append(figures.bars("Class balance", items, is_planar(train)))
+        shape = train.columns[0].shape[1:]
         labels = "no labels" if train.labels is None else "numbers to predict"
         answer["summary"] = " ".join(
             [
                 f"{len(train):,} training and {len(test or ()):,} test samples of",
-                f"{format_shape(train.columns[0].shape[1:])},",
+                f"{shape[0]:,} feature{'s' * (shape[0] > 1)},"
+                if len(shape) == 1
+                else f"{format_shape(shape)},",
                 f"in {len(train.classes):,} classes." if train.classes else f"with {labels}.",
                 *["It is streamed from disk."] * train.is_streamed,
                 *train.notes,

@@ -9,7 +9,7 @@ from cellcraft.inside.tables import Table
 from cellcraft_kernel.graph import Array, format_shape
 from cellcraft_widgets.protocol import Json
 
-SHOWN_NUMBERS = (6, 8)
+SHOWN_SIDE = 5
 
 
 def figure(title: str, shown: Picture | Gallery | Table | Histogram) -> Json:
@@ -31,19 +31,25 @@ def figure(title: str, shown: Picture | Gallery | Table | Histogram) -> Json:
     return {"title": title, **content}
 
 
-def bars(title: str, items: Iterable[tuple[str, float, str]]) -> Json:
-    """Each item has a name, a length from 0 to 1, and a figure."""
-    return {"title": title, "kind": "bars", "items": [list(item) for item in items]}
+def bars(title: str, items: Iterable[tuple[str, float, str]], coloured: bool = False) -> Json:
+    """Each item has a name, a length from 0 to 1, and a figure. `coloured` is as classes' dots."""
+    return {"title": title, "kind": "bars", "items": list(map(list, items)), "coloured": coloured}
 
 
 def numbers(title: str, array: Array) -> Json:
-    """The first sample's first numbers, as they lie along the last two axes."""
+    """A few of the first sample's numbers: of a map its middle, since its edge is mostly blank."""
     first = array[0] if array.ndim else array
-    plane = np.atleast_2d(first[(0,) * max(first.ndim - 2, 0)]) if first.size else np.empty((0, 0))
-    rows, columns = SHOWN_NUMBERS
-    if len(plane) == 1:
-        cells = [f"{value:.3g}" for value in plane[0, : rows * columns]]
-        lines = [cells[start : start + columns] for start in range(0, len(cells), columns)]
+    part, caption = np.atleast_1d(first), format_shape(first.shape)
+    if first.ndim < 2 or not first.size:
+        cells, most = [f"{value:.3g}" for value in part.ravel()[: SHOWN_SIDE**2]], SHOWN_SIDE**2
+        lines = [cells[start : start + SHOWN_SIDE] for start in range(0, len(cells), SHOWN_SIDE)]
+        index = [f":{most}"] * (first.size > most)
     else:
-        lines = [[f"{value:.3g}" for value in line[:columns]] for line in plane[:rows]]
-    return figure(f"{title} · {format_shape(first.shape)}", Table([], lines))
+        starts = [max(side - SHOWN_SIDE, 0) // 2 * (first.ndim > 2) for side in first.shape[-2:]]
+        window = [slice(start, start + SHOWN_SIDE) for start in starts]
+        part = first[(0,) * (first.ndim - 2)][window[0], window[1]]
+        lines = [[f"{value:.3g}" for value in line] for line in part]
+        spans = [f"{at}:{at + side}" for at, side in zip(starts, part.shape, strict=True)]
+        index = (["0"] * (first.ndim - 2) + spans) * (part.size < first.size)
+    caption += f", showing [{', '.join(index)}]" * bool(index)
+    return {"title": title, "kind": "numbers", "rows": lines, "caption": caption}

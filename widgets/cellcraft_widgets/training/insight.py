@@ -12,7 +12,8 @@ from cellcraft.experiments.course import Stage
 from cellcraft.front import Design
 from cellcraft.inside import results
 from cellcraft.inside.passes import Pass, run_pass
-from cellcraft.inside.pictures import Picture
+from cellcraft.inside.pictures import Picture, largest
+from cellcraft.inside.tables import Table
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_kernel.graph import Array
 from cellcraft_kernel.runtime.decoding import FitPicture
@@ -23,7 +24,7 @@ from cellcraft_widgets.training.controls import Controls
 from cellcraft_widgets.training.figures import bars, figure, numbers
 from cellcraft_widgets.training.pacing import Answer, Pacer
 
-JUDGED_SAMPLES, MOST_CLASSES_SHOWN = 2000, 30
+JUDGED_SAMPLES, MOST_CLASSES_SHOWN, MOST_BARS = 2000, 30, 8
 Measure: TypeAlias = Literal["activations", "gradients", "time", "memory", "parameters"]
 
 
@@ -87,20 +88,16 @@ class Insight:
             data = stage.test or stage.train
             batch, _ = self._sample(stage, sample)
             label = "" if sample is None else results.label_text(data, sample % len(data))
+            given, is_vector = batch[0], batch[0].ndim == 2
             shown = [
-                figure("Input", Picture(batch[0], results.sample_pixels(data, batch[0][0]), label))
+                _input(data, given, label),
+                _answer(data, results.predictions(stage.model, batch[: len(stage.design.inputs)])),
             ]
-            if batch[0].ndim == 2:
-                shown = [
-                    numbers(
-                        f"Input ({label})" if label else "Input", data.encoding.unscaled(batch[0])
-                    )
-                ]
-            shown.append(_answer(data, results.predictions(stage.model, batch[:1])))
             for title, explain in (("Saliency", inside.saliency), ("Grad-CAM", inside.grad_cam)):
                 with contextlib.suppress(CellcraftError):  # Not every network has them.
-                    shown.append(figure(title, explain(stage.model, batch[0][0])))
-            return {"figures": shown, "count": len(data)}
+                    picture = explain(stage.model, given[0])
+                    shown.append(_influence(data, picture) if is_vector else figure(title, picture))
+            return {"figures": shown, "count": len(data), "takesPictures": given.ndim == 4}
 
         return self._paced(("sample", sample), work)
 
@@ -115,9 +112,10 @@ class Insight:
             values = seen.nodes.get(info.address) or next(reversed(within), None)
             if values is None:
                 raise InvalidValueError(f"{info} computes nothing of its own here.")
+            prefix = f"{values.address}."
             shown = [
                 figure(
-                    "Feature maps" if values.output.ndim > 3 else "Activations",
+                    "Feature maps" if values.output.ndim > 3 else "Output",
                     Picture(values.output, values.feature_maps().pixels),
                 )
             ]
@@ -125,7 +123,8 @@ class Insight:
                 with contextlib.suppress(CellcraftError):
                     picture = method()
                     shown.append(figure(picture.caption, picture))
-            return shown + [figure(name, each) for name, each in values.histograms().items()]
+            histograms = values.histograms().items()
+            return shown + [figure(name.removeprefix(prefix), each) for name, each in histograms]
 
         return self._paced(("node", node, sample), work)
 
@@ -153,13 +152,32 @@ class Insight:
         }
 
 
+def _input(data: Dataset, batch: Array, label: str) -> Json:
+    if batch.ndim != 2:
+        return figure("Input", Picture(batch, results.sample_pixels(data, batch[0]), label))
+    table = results.rows_table(data, batch, "label", [label])
+    return figure("Input", Table(("", ""), list(zip(table.columns, table.rows[0], strict=True))))
+
+
+def _influence(data: Dataset, saliency: Picture) -> Json:
+    """The features that the score depends on most, by name."""
+    sizes, names = np.nan_to_num(saliency.array), results.feature_names(data)
+    return bars(
+        "Saliency",
+        [
+            (names[i], float(sizes[i]) / largest(sizes), f"{sizes[i]:.2g}")
+            for i in np.argsort(-sizes)[:MOST_BARS]
+        ],
+    )
+
+
 def _answer(data: Dataset, output: Array) -> Json:
     if output.ndim > 2:
         return figure("Output", Picture(output, results.sample_pixels(data, output[0])))
     if output.shape[1:] != (len(data.classes),):
         return numbers("Output", data.encoding.answers(output))
     chances = results.probabilities(output.astype(np.float64))[0]
-    best = np.argsort(-chances)[:8]
+    best = np.argsort(-chances)[:MOST_BARS]
     return bars(
         "Prediction", [(data.classes[i], float(chances[i]), f"{chances[i]:.0%}") for i in best]
     )
@@ -183,5 +201,11 @@ def _results(stage: Stage) -> list[Json]:
                 {"title": "Confusion", "kind": "matrix", "classes": classes, "counts": counts}
             )
         if not results.is_planar(data):
-            shown.append(figure("Worst mistakes", results.mistakes_of(data, *judged, 12)))
+            worst, inputs = results.mistakes_of(data, *judged, 12), data.columns[0]
+            listed: Table | results.Mistakes = worst
+            if worst and inputs.ndim == 2:
+                listed = results.rows_table(
+                    data, inputs[worst.rows], "", [p.caption for p in worst]
+                )
+            shown.append(figure("Worst mistakes", listed))
     return shown

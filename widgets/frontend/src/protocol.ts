@@ -84,7 +84,8 @@ export type Figure = { title: string } & (
   | { kind: "picture"; source: string; caption: string }
   | { kind: "gallery"; items: [source: string, caption: string, sample: number | null][] }
   | { kind: "table"; columns: string[]; rows: string[][] }
-  | { kind: "bars"; items: [name: string, length: number, text: string][] }
+  | { kind: "bars"; items: [name: string, length: number, text: string][]; coloured: boolean }
+  | { kind: "numbers"; rows: string[][]; caption: string }
   | { kind: "histogram"; counts: number[]; ends: [string, string] }
   | { kind: "matrix"; classes: string[]; counts: number[][] }
 );
@@ -92,6 +93,8 @@ export type Measure = "activations" | "gradients" | "time" | "memory" | "paramet
 export type Colours = {
   nodes: Record<string, [share: number, text: string]>;
   ends: [string, string];
+  /** The innermost nodes in their order, unless they are too many for a bar each. */
+  profile: [id: string, address: string][];
 };
 export type DataSheet = {
   fields: Field[];
@@ -228,7 +231,10 @@ export type Questions = {
   training_plan: [Nothing, { fields: Field[]; code: string }];
   results: [Nothing, Figure[]];
   colours: [{ measure: Measure }, Colours];
-  try_sample: [{ sample: number | null }, { figures: Figure[]; count: number }];
+  try_sample: [
+    { sample: number | null },
+    { figures: Figure[]; count: number; takesPictures: boolean },
+  ];
   look_at: [{ node: string; sample: number | null }, Figure[]];
   pass_step: [{ position: number; sample: number | null }, PassStep];
   runs: [Nothing, { rows: RunRow[]; folder: string; unreadable: string[] }];

@@ -4,7 +4,7 @@ import { watchTheme } from "../editor/host";
 import type { Reading } from "../protocol";
 
 /** `colour` counts into COLOURS. */
-export type Line = { name: string; readings: Reading[]; colour: number };
+export type Line = { name: string; readings: Reading[]; colour: number; noisy?: boolean };
 type Props = { title: "Loss" | "Accuracy"; lines: Line[]; epochs: number; marks?: number[] };
 
 /** Told apart with any colour vision, on a light page and a dark one. */
@@ -12,6 +12,13 @@ const COLOURS = "#2f8be6 #e8890c #12a076 #cc6aa3 #56b4e9 #d9563b #8a6fd1 #a39a16
 export const colourOf = (index: number) => COLOURS.split(" ")[index % 10];
 export const decimal = (value: number) => String(Number(value.toPrecision(3)));
 export const percent = (value: number) => `${Number((100 * value).toFixed(1))}%`;
+
+/** The last figure. That of a few batches says little, so a noisy line gives its last twentieth. */
+function latest({ readings, noisy }: Line, column: 1 | 2) {
+  const last = readings.slice(noisy ? -Math.ceil(readings.length / 20) : -1);
+  const values = last.flatMap((reading) => reading[column] ?? []);
+  return values.length ? values.reduce((sum, value) => sum + value) / values.length : null;
+}
 
 /** One figure over the epochs. `marks` are the epochs at which something was changed. */
 export function Chart({ title, lines, epochs, marks = [] }: Props) {
@@ -108,8 +115,8 @@ export function Chart({ title, lines, epochs, marks = [] }: Props) {
     <figure className="cc-chart" aria-label={title}>
       <figcaption>
         <b title="By epoch">{title}</b>
-        {lines.map(({ name, readings, colour }) => {
-          const value = readings.at(-1)?.[column];
+        {lines.map((line) => {
+          const [{ name, colour }, value] = [line, latest(line, column)];
           return (
             <span key={name}>
               <i className="cc-swatch" style={{ background: colourOf(colour) }} />

@@ -1,6 +1,7 @@
-import { useEffect, useState } from "react";
+import { type CSSProperties, useEffect, useState } from "react";
 import { useEditor, useView } from "../editor/editor";
-import type { Measure } from "../protocol";
+import { goTo } from "../editor/navigation";
+import type { Colours, Measure } from "../protocol";
 import { useLiveAnswer } from "./live";
 
 const MEASURES: Record<Measure, string> = {
@@ -11,6 +12,31 @@ const MEASURES: Record<Measure, string> = {
   parameters: "Parameters",
 };
 
+/** The whole network at a glance, even where the canvas shows a part: a bar for each node. */
+function Profile({ colours: { nodes, profile } }: { colours: Colours }) {
+  const editor = useEditor();
+  return (
+    <figure className="cc-profile" aria-label="Profile">
+      <div>
+        {profile.map(([id, address]) => (
+          <button
+            type="button"
+            key={id}
+            tabIndex={-1}
+            title={`${address}: ${nodes[id]?.[1]}`}
+            style={{ "--cc-share": nodes[id]?.[0] } as CSSProperties}
+            onClick={() => goTo(editor, id)}
+          />
+        ))}
+      </div>
+      <figcaption className="cc-ends">
+        <span>input</span>
+        <span>output</span>
+      </figcaption>
+    </figure>
+  );
+}
+
 function Legend({ measure }: { measure: Measure }) {
   const editor = useEditor();
   const { answer, error } = useLiveAnswer("colours", { measure });
@@ -18,10 +44,13 @@ function Legend({ measure }: { measure: Measure }) {
   useEffect(() => () => editor.set({ colours: null }), [editor]);
   if (!answer) return <p className="cc-quiet">{error ?? "Working…"}</p>;
   return (
-    <div className="cc-ends cc-legend">
-      <span>{answer.ends[0]}</span>
-      <span>{answer.ends[1]}</span>
-    </div>
+    <>
+      <div className="cc-ends cc-legend">
+        <span>{answer.ends[0]}</span>
+        <span>{answer.ends[1]}</span>
+      </div>
+      {answer.profile.length > 0 && <Profile colours={answer} />}
+    </>
   );
 }
 

@@ -3,8 +3,24 @@
 import type { CSSProperties } from "react";
 import { useEditor } from "../editor/editor";
 import type { Figure } from "../protocol";
+import { colourOf } from "./Chart";
 
 type Of<Kind> = { figure: Extract<Figure, { kind: Kind }> };
+
+const SMOOTH_FROM = 256;
+
+/** A picture of few pixels shows each one crisply, and a drawing is scaled smoothly. */
+function Pixels({ source, alt }: { source: string; alt: string }) {
+  return (
+    <img
+      src={source}
+      alt={alt}
+      onLoad={({ currentTarget: image }) =>
+        image.toggleAttribute("data-smooth", image.naturalHeight >= SMOOTH_FROM)
+      }
+    />
+  );
+}
 
 function Gallery({ figure }: Of<"gallery">) {
   const editor = useEditor();
@@ -19,7 +35,7 @@ function Gallery({ figure }: Of<"gallery">) {
           disabled={sample === null}
           onClick={() => editor.set({ sample, tab: "Inside" })}
         >
-          <img src={source} alt="" />
+          <Pixels source={source} alt="" />
           <span>{caption}</span>
         </button>
       ))}
@@ -27,10 +43,10 @@ function Gallery({ figure }: Of<"gallery">) {
   );
 }
 
-function Table({ figure: { columns, rows } }: Of<"table">) {
+function Table({ columns = [], rows }: { columns?: string[]; rows: string[][] }) {
   return (
     <table className="cc-table" data-numbers={columns.length === 0}>
-      <thead>
+      <thead hidden={!columns.some(Boolean)}>
         <tr>
           {columns.map((name, index) => (
             <th key={index}>{name}</th>
@@ -80,18 +96,20 @@ function Matrix({ figure: { classes, counts } }: Of<"matrix">) {
 function Content({ figure }: { figure: Figure }) {
   switch (figure.kind) {
     case "picture":
-      return <img className="cc-picture" src={figure.source} alt={figure.title} />;
+      return <Pixels source={figure.source} alt={figure.title} />;
     case "gallery":
       return <Gallery figure={figure} />;
     case "table":
-      return <Table figure={figure} />;
+      return <Table columns={figure.columns} rows={figure.rows} />;
+    case "numbers":
+      return <Table rows={figure.rows} />;
     case "matrix":
       return <Matrix figure={figure} />;
     case "bars":
       return figure.items.map(([name, length, text], index) => (
         <div className="cc-bar" key={index} style={{ "--cc-share": length } as CSSProperties}>
           <span title={name}>{name}</span>
-          <i />
+          <i style={figure.coloured ? { background: colourOf(index) } : undefined} />
           <span>{text}</span>
         </div>
       ));
@@ -114,24 +132,32 @@ function Content({ figure }: { figure: Figure }) {
   }
 }
 
-export function Figures({ figures = [] }: { figures?: Figure[] }) {
-  return figures.map((figure) => (
-    <figure
-      className="cc-figure"
-      key={figure.title}
-      aria-label={figure.title}
-      data-kind={figure.kind}
-    >
-      <figcaption title={figure.kind === "picture" ? figure.caption : figure.title}>
-        <b>{figure.title}</b>{" "}
-        <span className="cc-quiet">
-          {figure.kind === "picture" && figure.caption}
-          {figure.kind === "matrix" && "true ↓ predicted →"}
-        </span>
+function Framed({ figure }: { figure: Figure }) {
+  const caption =
+    figure.kind === "matrix" ? "true ↓ predicted →" : "caption" in figure ? figure.caption : "";
+  return (
+    <figure className="cc-figure" aria-label={figure.title} data-kind={figure.kind}>
+      <figcaption title={`${figure.title} ${caption}`}>
+        <b>{figure.title}</b> <span className="cc-quiet">{caption}</span>
       </figcaption>
       <div>
         <Content figure={figure} />
       </div>
     </figure>
-  ));
+  );
+}
+
+/** Histograms come last, in two rows: values above, and their gradients below. */
+export function Figures({ figures = [] }: { figures?: Figure[] }) {
+  const framed = (isHistogram: boolean) =>
+    figures
+      .filter(({ kind }) => (kind === "histogram") === isHistogram)
+      .map((figure) => <Framed key={figure.title} figure={figure} />);
+  const histograms = framed(true);
+  return (
+    <>
+      {framed(false)}
+      {histograms.length > 0 && <div className="cc-histograms">{histograms}</div>}
+    </>
+  );
 }

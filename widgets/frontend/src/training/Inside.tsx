@@ -99,9 +99,15 @@ function Sample({ onUpload }: { onUpload(): void }) {
           text={sample === null ? "Your picture" : `Test sample ${(sample % count) + 1}`}
           move={(by) => editor.set({ sample: ((sample ?? -by) + by + count) % count })}
         />
-        <button type="button" className="cc-button" onClick={() => choosePicture(editor, onUpload)}>
-          <ImageUp /> Try a picture
-        </button>
+        {answer?.takesPictures && (
+          <button
+            type="button"
+            className="cc-button"
+            onClick={() => choosePicture(editor, onUpload)}
+          >
+            <ImageUp /> Try a picture
+          </button>
+        )}
         <button
           type="button"
           className="cc-button"
@@ -115,7 +121,9 @@ function Sample({ onUpload }: { onUpload(): void }) {
             (walking ? "" : card ? `Inside ${card.address}` : "Select a node to see inside it.")}
         </output>
       </header>
-      {!answer ? null : walking ? (
+      {!answer ? (
+        !error && <p className="cc-quiet cc-pending">Working…</p>
+      ) : walking ? (
         <Walk sample={sample} />
       ) : (
         <div className="cc-strip">

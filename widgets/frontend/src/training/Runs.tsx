@@ -1,4 +1,4 @@
-import { History, RefreshCw, Trash } from "lucide-react";
+import { History, RefreshCw, SlidersHorizontal, Trash } from "lucide-react";
 import { useState } from "react";
 import { useAnswer, useEditor, useView } from "../editor/editor";
 import { Pending } from "../panels/Listings";
@@ -8,12 +8,12 @@ import { Figures } from "./Figures";
 import { SweepForm } from "./SweepForm";
 
 const COLUMNS: [key: keyof RunRow, title: string, format?: (value: number) => string][] = [
-  ["name", "Network"],
   ["accuracy", "Accuracy", percent],
   ["loss", "Loss", decimal],
+  ["detail", "Settings"],
+  ["name", "Network"],
   ["parameters", "Parameters", (count) => count.toLocaleString("en")],
   ["seconds", "Seconds", (seconds) => seconds.toFixed(1)],
-  ["detail", "Settings"],
   ["data", "Data"],
   ["state", "State"],
 ];
@@ -97,10 +97,13 @@ export function Runs() {
   const [picked, setPicked] = useState<number[] | null>(null);
   const [order, setOrder] = useState<{ key: keyof RunRow; sign: number }>({ key: "id", sign: -1 });
   const [doomed, setDoomed] = useState<number | null>(null);
+  const sweeps = useView((view) => view.shared.sweep.running);
+  const [showsSweep, setShowsSweep] = useState(sweeps);
   if (!answer) return <Pending error={error} />;
 
   const known = answer.rows.map(({ id }) => id);
-  const ids = (picked ?? known.slice(-1)).filter((id) => known.includes(id));
+  const lastTwo = answer.rows.slice(-2).filter(({ data }) => data === answer.rows.at(-1)?.data);
+  const ids = (picked ?? lastTwo.map(({ id }) => id)).filter((id) => known.includes(id));
   const rows = [...answer.rows].sort((a, b) => {
     const [first, second] = [a[order.key] ?? -Infinity, b[order.key] ?? -Infinity];
     return order.sign * (Number(first > second) - Number(first < second));
@@ -126,7 +129,7 @@ export function Runs() {
     });
   return (
     <div className="cc-training">
-      <SweepForm />
+      {showsSweep && <SweepForm />}
       <div className="cc-runs cc-scroll">
         {answer.unreadable.map((reason) => (
           <p className="cc-refusal" key={reason}>
@@ -196,12 +199,28 @@ export function Runs() {
         )}
       </div>
       <div className="cc-strip">
-        <Costs rows={answer.rows} />
         <Overlay ids={ids} occasion={occasion} />
+        <Costs rows={answer.rows} />
       </div>
       <div className="cc-corner">
-        <button type="button" className="cc-button" onClick={refresh}>
-          <RefreshCw /> Refresh
+        <button
+          type="button"
+          className="cc-button cc-terse"
+          aria-label="Set up a sweep"
+          title="Train several variants, and compare them"
+          aria-pressed={showsSweep}
+          onClick={() => setShowsSweep(!showsSweep)}
+        >
+          <SlidersHorizontal /> <span>Sweep…</span>
+        </button>
+        <button
+          type="button"
+          className="cc-button cc-terse"
+          aria-label="Refresh"
+          title="List the runs again"
+          onClick={refresh}
+        >
+          <RefreshCw /> <span>Refresh</span>
         </button>
       </div>
     </div>

@@ -39,7 +39,7 @@ function Dashboard() {
   const train = inOrder(useView((view) => view.shared.trainCurve));
   const test = inOrder(useView((view) => view.shared.testCurve));
   const lines = [
-    { name: "train", readings: train, colour: 0 },
+    { name: "train", readings: train, colour: 0, noisy: true },
     { name: "test", readings: test, colour: 1 },
   ];
   const shared = { lines, epochs, marks: events.map(([epoch]) => epoch) };
@@ -99,11 +99,13 @@ export function Training() {
         {showsCode && plan && <CopyButton text={plan.code} />}
         <button
           type="button"
-          className="cc-button"
+          className="cc-button cc-terse"
+          aria-label="Python"
+          title="The equivalent Python"
           aria-pressed={showsCode}
           onClick={() => setShowsCode(!showsCode)}
         >
-          <Code /> Python
+          <Code /> <span>Python</span>
         </button>
       </div>
     </div>
