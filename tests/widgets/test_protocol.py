@@ -41,7 +41,7 @@ def test_python_and_typescript_name_the_same_actions_and_arguments(watch):
     requests = text[text.index("export type Edits") : text.index("export type Patch")]
     declared = {
         name: set(re.findall(r"(\w+):", arguments))
-        for name, arguments in re.findall(r"^  (\w+): \[?(Nothing|\{.*?\})", requests, re.MULTILINE)
+        for name, arguments in re.findall(r"\n  (\w+): \[?\s*(Nothing|\{.*?\})", requests)
     }
     assert declared == {name: set(names) for name, names in parameters(watch()).items()}
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -127,12 +127,6 @@ class Draft:
         """What the ids of the block's nodes start with, in each of its instances."""
         infos = self._expand().walk()
         return [f"{i.id}/" if i.id else "" for i in infos if i.node.block == block.id]
-
-    def change_everywhere(self, change: Callable[[Block, Node], Node]) -> None:
-        for block in list(self.blocks.values()):
-            for node in list(block.nodes.values()):
-                if (changed := change(block, node)) is not node:
-                    self.block(block.id).put(changed)
 
     def rekey(self, moves: dict[str, str]) -> None:
         """Carry what is kept by instance over to new ids, for these instances and all inside.

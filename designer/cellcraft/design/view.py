@@ -24,7 +24,7 @@ from cellcraft.design.operator_nodes import sources_of
 from cellcraft.design.types import STRUCTURAL, block_type
 from cellcraft.design.wires import Wire, block_wires, innermost_wires
 from cellcraft.ops.parameter import Parameter
-from cellcraft_kernel.errors import InvalidValueError
+from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph import MAX_NODES, Array, TensorDesc
 
 
@@ -113,6 +113,10 @@ class DesignView:
 
     def node(self, reference: str) -> NodeInfo:
         """The node with this address, such as "features.0" or "relu#2", or with this id."""
+        if not isinstance(reference, str):
+            raise InvalidTypeError(
+                f'A node is named by its address, such as "features.0", not by {reference!r:.80}.'
+            )
         with self.lock:
             known = self._current.by_address
             found = self._current.inference.by_id.get(reference) or known.get(reference)

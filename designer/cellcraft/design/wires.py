@@ -17,8 +17,6 @@ class Wire(NamedTuple):
     position: int
     """Its place among the wires that enter the same port."""
     desc: TensorDesc | None
-    implied: bool = False
-    """Whether it follows from a SequentialCell's order, and so cannot be cut."""
 
 
 def _desc(source: NodeInfo, output: int) -> TensorDesc | None:
@@ -38,7 +36,7 @@ def block_wires(instances: Iterable[NodeInfo]) -> Iterator[Wire]:
                         yield Wire(source, link.output, target, port, position, desc)
             for source, after in pairwise(target.children if target.kind == "sequential" else ()):
                 if after.ports:
-                    yield Wire(source, 0, after, after.ports[0].name, 0, _desc(source, 0), True)
+                    yield Wire(source, 0, after, after.ports[0].name, 0, _desc(source, 0))
 
 
 def is_innermost(info: NodeInfo) -> bool:

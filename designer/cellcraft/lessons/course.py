@@ -62,8 +62,11 @@ def _broken_lenet() -> Design:
 
 def _eight_sigmoids() -> Design:
     layers = [("Dense", "dense", {"out_channels": 32}), ("Sigmoid", "sigmoid", {})]
-    hidden = [(kind, f"{name}{i}", values) for i in range(1, 9) for kind, name, values in layers]
-    return _chain("Deep", (2,), *hidden, ("Dense", "scores", {"out_channels": 2}))
+    design = _chain("Deep", (2,), *layers)
+    design.repeat(design.group(["dense", "sigmoid"], "Layer"), 8)
+    design.add("Dense", "scores", out_channels=2)
+    design.configure(optimizer="Momentum")  # Adam would scale the tiny gradients up.
+    return _as_new(design)
 
 
 def _plain_stack() -> Design:

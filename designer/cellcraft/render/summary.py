@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from cellcraft.design.instances import NodeInfo
-from cellcraft.design.probe import per_sample
 from cellcraft.design.view import DesignView
 from cellcraft.design.wires import is_innermost
-from cellcraft_kernel.graph import format_shape, product
+from cellcraft_kernel.graph import format_shape
 
 _HEADINGS = ("node", "type", "output", "parameters", "multiply-adds")
 
@@ -24,7 +23,6 @@ class Row(NamedTuple):
     output: str
     parameters: int
     multiply_adds: int
-    output_bytes: int
 
 
 @dataclass(frozen=True, repr=False)
@@ -90,8 +88,7 @@ def summarise(design: DesignView) -> Summary:
             continue
         descs = () if info.kind == "list" else info.outputs
         shapes = ", ".join(format_shape(desc.shape) if desc else "?" for desc in descs)
-        memory = sum(per_sample(product(d.shape)) * d.dtype.itemsize for d in descs if d)
-        figures = counts[info.id], info.multiply_adds, memory
+        figures = counts[info.id], info.multiply_adds
         rows.append(Row(info.id, info.address, info.type, depths[info.id], shapes, *figures))
     trainable = sum(sizes[name] for name, each in parameters.items() if each.requires_grad)
     return Summary(rows, sum(sizes.values()), trainable, root.multiply_adds)

@@ -44,9 +44,8 @@ def order(design):
 
 
 def vanishing(design):
-    for index in range(1, 9):
-        design.add("ReLU", after=f"sigmoid{index}")
-        design.remove(f"sigmoid{index}")
+    design.add("ReLU", after="blocks.0.sigmoid")
+    design.remove("blocks.0.sigmoid")
     learn(design, cc.data.spirals().split()[0], 40)
 
 

@@ -37,7 +37,7 @@ def _bytes(buffer: Buffer) -> int:
 class Placement:
     def __init__(self, lowered: Lowered) -> None:
         program = lowered.program
-        self._threads, self._samples = program.threads, program.samples
+        self._threads = program.threads
         setup = program.setup.stages
         stages = setup + program.step.stages
         self.chunks = {stage: self._chunk(stage) for stage in stages if stage.samples}
