@@ -2,7 +2,11 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from cellcraft_kernel.graph import Array
 
 GAPS = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "?", "-", "--", "<na>"))
 """What stands for a missing value, in lower case."""
@@ -14,6 +18,7 @@ def _pattern(mark: str, grouping: str) -> re.Pattern[str]:
 
 
 _WRITTEN = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_BARE = {mark: re.compile(f"[-+0-9eE{mark} ]*") for mark in ".,"}
 _PLAIN = {
     mark: str.maketrans({mark: ".", "−": "-", **dict.fromkeys(f"{other}' \xa0\u202f")})
     for mark, other in (".,", ",.")
@@ -27,6 +32,17 @@ def is_number(text: str) -> bool:
 def read_number(text: str, mark: str) -> float:
     """NaN if it is not a number with this decimal mark."""
     return float(text.translate(_PLAIN[mark])) if _WRITTEN[mark].fullmatch(text) else math.nan
+
+
+def read_plain_numbers(texts: Sequence[str], mark: str) -> Array | None:
+    """All at once, which is much quicker. None if any is grouped, missing or not a number."""
+    if not _BARE[mark].fullmatch(joined := " ".join(texts)):
+        return None
+    try:
+        numbers = np.array(joined.replace(mark, ".").split(" "), float)
+    except ValueError:
+        return None
+    return numbers if len(numbers) == len(texts) else None
 
 
 def decimal_marks(texts: Iterable[str]) -> tuple[set[str], str | None]:

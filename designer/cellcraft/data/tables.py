@@ -11,7 +11,7 @@ import numpy as np
 
 from cellcraft.data.labels import encode_labels, find_name, natural_order, usual_label
 from cellcraft.data.memory import settled, spool, spooled_array
-from cellcraft.data.numbers import GAPS, decimal_marks, is_number, read_number
+from cellcraft.data.numbers import GAPS, decimal_marks, is_number, read_number, read_plain_numbers
 from cellcraft.data.sheets import Row, Sheet
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.graph import Array
@@ -129,6 +129,10 @@ class _Reader:
         codes = np.empty((len(rows), len(self.fields)))
         for place, column in enumerate(self.fields):
             cells = columns[column.index]
+            plain = None if column.is_text else read_plain_numbers(cells, self.mark)
+            if plain is not None and np.abs(plain).max() <= LARGEST:
+                codes[:, place] = plain
+                continue
             # Each different cell is read once, at the first row that has it.
             firsts = dict(zip(reversed(cells), reversed(rows), strict=True))
             known = {cell: self._code(column, cell, firsts[cell]) for cell in dict.fromkeys(cells)}

@@ -63,6 +63,8 @@ def test_a_table_as_people_save_it_gives_the_same_data(load, text):
         ("4.9", "", "row 3, column Length: the value is missing"),
         ("5.1", "N/A", "row 2, column Length: the value is missing (N/A)"),
         ("-3", "three", "row 3, column Width: 'three' is not a number"),
+        ("-3", "1 2", "row 3, column Width: '1 2' is not a number"),
+        ("-3", "1-2", "row 3, column Width: '1-2' is not a number"),
         ("-3", "1e99", "row 3, column Width: '1e99' is too large"),
         ("-3", '"3,5"', "row 3, column Width: '3,5' is not a number like the others"),
         ("sand", "?", "row 3, column Soil: the value is missing"),
