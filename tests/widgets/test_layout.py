@@ -122,3 +122,16 @@ def test_a_large_design_opens_collapsed_and_find_opens_the_way_to_a_node(watch):
     view.ask("reveal", node=match["id"])
     assert deep.id in view.state["cards"]
     assert len(view.state["cards"]) < 520
+
+
+@pytest.mark.parametrize("names", [("a", "b"), ("b", "a")])
+def test_branches_lie_in_the_order_of_the_ports_that_they_enter(watch, names):
+    design = cc.Design()
+    design.add("Add")
+    for name in ("a", "b"):
+        design.connect("x", design.add("ReLU", name, loose=True))
+    for name, port in zip(names, ("input", "other"), strict=True):
+        design.connect(name, "add", port)
+    boxes = watch(design).state["boxes"]
+    left, right = (boxes[design.node(name).id][0] for name in names)
+    assert left < right

@@ -40,7 +40,12 @@ class Questions:
         if not node:
             described += settings.describe(self._design, {"fixes": True})
         help = info.node_type.help if node else "Select a node to see and change its attributes."
-        return {"id": node, "help": help.replace("`", ""), "fields": described, "facts": _facts(info)}
+        return {
+            "id": node,
+            "help": help.replace("`", ""),
+            "fields": described,
+            "facts": _facts(info),
+        }
 
     @action
     def check(self, node: str, name: str, text: str) -> None:
@@ -142,7 +147,8 @@ def _facts(info: NodeInfo) -> list[tuple[str, str]]:
     weights = [slot.desc for node in inside if not node.shares for slot in node.slots.values()]
     computed = [desc for node in inside if is_innermost(node) for desc in node.outputs if desc]
     shapes = ", ".join(format_shape(desc.shape) if desc else "unknown" for desc in outputs)
-    field = info.receptive_field
+    has_images = any(desc and desc.rank == 4 for desc in outputs)
+    field = info.receptive_field if has_images or info.receptive_field != 1 else None
     facts = {
         "Output": shapes,
         "Parameters": f"{parameter_count(info):,}" if weights or info.kind in CONTAINERS else "",

@@ -7,6 +7,7 @@ alone. So an edit can rearrange only its own piece, and pieces that look alike a
 import heapq
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 from cellcraft.render.graphviz_engine import run_dot
@@ -120,7 +121,8 @@ def _anonymous(items: list[Item]) -> tuple[Item, ...]:
 
 @lru_cache(maxsize=4096)
 def _lay_out(items: tuple[Item, ...], links: tuple[Link, ...]) -> Rows:
-    last = len(items)
+    """The links into one item are in the order of its ports."""
+    last, neighbours = len(items), [(a[0], b[0]) for a, b in pairwise(links) if a[1] == b[1]]
     fed = {target for _, target in links}
     links = tuple(
         sorted({*links, *((0, index) for index in range(1, last + 1) if index not in fed)})
@@ -156,10 +158,13 @@ def _lay_out(items: tuple[Item, ...], links: tuple[Link, ...]) -> Rows:
         kind, *fields = line.split()
         if kind == "node":
             centres[int(fields[0])] = round(float(fields[1]) * POINTS_PER_INCH), -float(fields[2])
+    # Graphviz knows nothing of ports, so the mirror image may cross fewer wires.
+    crossed = sum(centres[left][0] > centres[right][0] for left, right in neighbours)
+    side = -1 if 2 * crossed > len(neighbours) else 1
     axis = centres.pop(0)[0]
     levels: dict[float, Row] = {}
     for index, (x, y) in centres.items():
-        levels.setdefault(y, []).append((index, x - axis))
+        levels.setdefault(y, []).append((index, side * (x - axis)))
     rows = [levels[y] for y in sorted(levels)]
     if rows[-1][0][0] == last and len(rows[-1]) == 1 and not any(item.frames for item in items):
         rows[-1] = [(last, 0)]  # Branches join under where they parted.

@@ -3,19 +3,25 @@ import { memo } from "react";
 import { useView } from "../editor/editor";
 import type { Point } from "../protocol";
 import type { FlowEdge } from "./elements";
-import { pathThrough, pieces } from "./routing";
+import { pathThrough, pieces, type Route } from "./routing";
 
 /** Beside the longest upright piece. A wire that passes nodes is labelled along its length. */
-function labelTransform(points: Point[]) {
+function labelTransform({ points, crowded }: Route) {
   const drop = ([from, to]: [Point, Point]) => Math.abs(to[1] - from[1]);
   const [from, to] = pieces(points).reduce((a, b) => (drop(b) > drop(a) ? b : a));
   const middle = (from[1] + to[1]) / 2;
-  return points.length === 6 && drop([from, to]) > 90
-    ? { transform: `translate(${from[0] + 9} ${middle}) rotate(90)`, textAnchor: "middle" as const }
-    : {
-        transform: `translate(${from[0] - 9} ${Math.min(middle - 1, from[1] + 15)})`,
-        textAnchor: "end" as const,
-      };
+  if (points.length === 6 && drop([from, to]) > 90) {
+    const outward = from[0] < (points[0] as Point)[0] ? -9 : 9;
+    return {
+      transform: `translate(${from[0] + outward} ${middle}) rotate(90)`,
+      textAnchor: "middle" as const,
+    };
+  }
+  const onRight = crowded && from === points[0];
+  return {
+    transform: `translate(${from[0] + (onRight ? 9 : -9)} ${Math.min(middle - 1, from[1] + 15)})`,
+    textAnchor: onRight ? ("start" as const) : ("end" as const),
+  };
 }
 
 export const WireEdge = memo(({ id, data }: EdgeProps<FlowEdge>) => {
@@ -31,7 +37,7 @@ export const WireEdge = memo(({ id, data }: EdgeProps<FlowEdge>) => {
     >
       <BaseEdge path={pathThrough(points)} interactionWidth={18} />
       <path className="cc-arrow" d={`M${x - 4},${y - 10}h8l-4,7z`} />
-      <text {...labelTransform(points)}>{data.shape}</text>
+      <text {...labelTransform(data.route)}>{data.shape}</text>
     </g>
   );
 });

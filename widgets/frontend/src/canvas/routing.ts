@@ -3,7 +3,8 @@
 import type { Box, Point, Wire } from "../protocol";
 import { around, type Boxes, type Cards, lineage, overlaps, portOffset } from "./geometry";
 
-export type Route = { points: Point[]; box: Box };
+/** `crowded` says that some wire leaves the same output to the left, where the label would be. */
+export type Route = { points: Point[]; box: Box; crowded: boolean };
 
 const STUB = 11;
 const CLEARANCE = 12;
@@ -113,6 +114,7 @@ export function routeWires(cards: Cards, boxes: Boxes, wires: Record<string, Wir
   });
 
   const routes = new Map<string, Route>();
+  const leftward = new Set<string>();
   // Short wires choose first, so that long skips nest around them.
   for (const { id, wire, start, end } of ends.sort((a, b) => a.length - b.length)) {
     const signal = `${wire.source}:${wire.output}`;
@@ -125,11 +127,17 @@ export function routeWires(cards: Cards, boxes: Boxes, wires: Record<string, Wir
       wire.port,
       obstacles.between(top, bottom, [signal, ...enclosing]),
     );
-    routes.set(id, { points, box: around(points, 1) });
+    routes.set(id, { points, box: around(points, 1), crowded: false });
+    if ((points[2]?.[0] ?? start[0]) < start[0] && points[1]?.[1] === start[1] + STUB) {
+      leftward.add(signal);
+    }
     if (points.length === 6) {
       const [x, y, , height] = around(points.slice(2, 4));
       obstacles.add({ id: signal, box: [x, y + STUB, 6, Math.max(0, height - 2 * STUB)] });
     }
+  }
+  for (const { id, wire } of ends) {
+    (routes.get(id) as Route).crowded = leftward.has(`${wire.source}:${wire.output}`);
   }
   return routes;
 }
