@@ -79,6 +79,16 @@ class DesignEditor(DesignView):
                     design._current.pool.adopt(info.id, slot, parameter_of(np.array(weights[name])))
         return design
 
+    def __copy__(self) -> Self:
+        """A design with a history of its own, on the same Parameters."""
+        return self._of(self._detached())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So `copy.deepcopy` gives one with weights of its own too, and Dask can send it."""
+        with self.lock:
+            weights = {name: parameter.asnumpy() for name, parameter in self.parameters.items()}
+            return type(self).from_json, (self.to_json(), weights)
+
     @property
     def problems(self) -> list[Problem]:
         """Errors, then warnings. Each is a first cause, and not an echo of another."""
@@ -168,9 +178,7 @@ class DesignEditor(DesignView):
 
     def replace(self, other: DesignView) -> None:
         """Become a copy of another design, on its Parameters."""
-        with other.lock:
-            other._current.claim_weights()
-            state = State(other.document, other._current.pool.copy())
+        state = other._detached()
         with self.editing():
             self._ids = itertools.count(max(next(self._ids), state.document.highest_id() + 1))
             self._become(state)

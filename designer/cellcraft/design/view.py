@@ -111,6 +111,12 @@ class DesignView:
         with self.lock:
             return list(self._current.inference.nodes)
 
+    def _detached(self) -> State:
+        """The present state, for another design to go on from."""
+        with self.lock:
+            self._current.claim_weights()
+            return State(self.document, self._current.pool.copy())
+
     def node(self, reference: str) -> NodeInfo:
         """The node with this address, such as "features.0" or "relu#2", or with this id."""
         if not isinstance(reference, str):

@@ -1,3 +1,4 @@
+import copy
 import threading
 
 import numpy as np
@@ -288,3 +289,15 @@ def test_a_seed_gives_the_same_weights_whatever_was_inferred_before():
         return [parameter.tolist() for parameter in design.parameters.values()]
 
     assert weights() == weights()
+
+
+@pytest.mark.parametrize(("duplicate", "shares"), [(copy.copy, True), (copy.deepcopy, False)])
+def test_a_copy_is_edited_apart_and_only_a_deep_one_has_its_own_weights(duplicate, shares):
+    design = cc.templates.resnet8()
+    twin = duplicate(design)
+    assert not cc.diff(design, twin) and not twin.can_undo
+    twin.add("Softmax")
+    assert "Softmax" not in design.tree()
+    name, weight = next(iter(twin.parameters.items()))
+    weight.set_data(np.full(weight.shape, 7, "f4"))
+    assert (design.parameters[name].asnumpy() == 7).all() == shares
