@@ -10,7 +10,11 @@ type Props = { title: "Loss" | "Accuracy"; lines: Line[]; epochs: number; marks?
 /** Told apart with any colour vision, on a light page and a dark one. */
 const COLOURS = "#2f8be6 #e8890c #12a076 #cc6aa3 #56b4e9 #d9563b #8a6fd1 #a39a16 #a07d5a #7f8b96";
 export const colourOf = (index: number) => COLOURS.split(" ")[index % 10];
-export const decimal = (value: number) => String(Number(value.toPrecision(3)));
+export function decimal(value: number) {
+  const [rounded, size] = [Number(value.toPrecision(3)), Math.abs(value)];
+  const isExtreme = size >= 1e5 || (size > 0 && size < 1e-3);
+  return isExtreme ? rounded.toExponential().replace("+", "") : String(rounded);
+}
 export const percent = (value: number) => `${Number((100 * value).toFixed(1))}%`;
 
 /** The last figure. That of a few batches says little, so a noisy line gives its last twentieth. */
@@ -19,6 +23,10 @@ function latest({ readings, noisy }: Line, column: 1 | 2) {
   const values = last.flatMap((reading) => reading[column] ?? []);
   return values.length ? values.reduce((sum, value) => sum + value) / values.length : null;
 }
+
+/** Dots mark a line of few readings. A single one would not show without. */
+const hasFewPoints = (chart: uPlot, series: number) =>
+  [...(chart.data[series] ?? [])].filter((value) => value != null).length <= 12;
 
 /** One figure over the epochs. `marks` are the epochs at which something was changed. */
 export function Chart({ title, lines, epochs, marks = [] }: Props) {
@@ -67,7 +75,7 @@ export function Chart({ title, lines, epochs, marks = [] }: Props) {
             stroke: colourOf(Number(index)),
             width: 1.5,
             spanGaps: true,
-            points: { size: 5, space: 14, fill: colourOf(Number(index)) },
+            points: { size: 5, fill: colourOf(Number(index)), show: hasFewPoints },
           })),
         ],
         hooks: {
