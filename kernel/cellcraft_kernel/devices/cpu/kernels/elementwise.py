@@ -179,6 +179,23 @@ def execute(opcode: int, register: Floats, operands: tuple[Floats, ...], count: 
         store(register + at, operate(opcode, load(a + at, WIDE), load(b + at, WIDE), c + at))
 
 
+@inline
+def execute_any(opcode: int, register: Floats, operands: tuple[Floats, ...], count: int) -> None:
+    """The commonest instructions get loops of their own, with no choice inside."""
+    if opcode == Opcode.MULTIPLY:
+        execute(Opcode.MULTIPLY.value, register, operands, count)
+    elif opcode == Opcode.ADD:
+        execute(Opcode.ADD.value, register, operands, count)
+    elif opcode == Opcode.SUBTRACT:
+        execute(Opcode.SUBTRACT.value, register, operands, count)
+    elif opcode == Opcode.ADD_PRODUCT:
+        execute(Opcode.ADD_PRODUCT.value, register, operands, count)
+    elif opcode == Opcode.SUBTRACT_PRODUCT:
+        execute(Opcode.SUBTRACT_PRODUCT.value, register, operands, count)
+    else:
+        execute(opcode, register, operands, count)
+
+
 @kernel
 def evaluate(
     program: Offsets,  # for each instruction: its opcode, and three operands
@@ -210,42 +227,36 @@ def evaluate(
                     instruction, register = program + 4 * index, registers + index * BLOCK
                     opcode, first, second = int64(instruction[0]), instruction[1], instruction[2]
                     results[index] = register
-                    if opcode > Opcode.STORE:
-                        operands = results[first], results[second], results[instruction[3]]
-                        # The commonest instructions get loops of their own, with no choice inside.
-                        if opcode == Opcode.MULTIPLY:
-                            execute(Opcode.MULTIPLY.value, register, operands, height * length)
-                        elif opcode == Opcode.ADD:
-                            execute(Opcode.ADD.value, register, operands, height * length)
-                        elif opcode == Opcode.SUBTRACT:
-                            execute(Opcode.SUBTRACT.value, register, operands, height * length)
-                        elif opcode == Opcode.ADD_PRODUCT:
-                            execute(Opcode.ADD_PRODUCT.value, register, operands, height * length)
-                        elif opcode == Opcode.SUBTRACT_PRODUCT:
-                            execute(
-                                Opcode.SUBTRACT_PRODUCT.value, register, operands, height * length
-                            )
-                        else:
-                            execute(opcode, register, operands, height * length)
-                        continue
                     if opcode == Opcode.NUMBER:
                         number = floats_at(address_of(instruction + 1))
                         copy_rows(register, 0, 1, number, 0, 0, 1, height * length)
                         continue
-                    by_row, by_column = strides[2 * first], strides[2 * first + 1]
-                    place = floats_at(addresses[first]) + plane_offsets[plane * tensors + first]
+                    # A program ends in a STORE, so arithmetic always has a next instruction.
+                    computes = opcode > Opcode.STORE
+                    stores_next = computes and instruction[4] == Opcode.STORE
+                    tensor = instruction[5] if stores_next else 0 if computes else first
+                    by_row, by_column = strides[2 * tensor], strides[2 * tensor + 1]
+                    place = floats_at(addresses[tensor]) + plane_offsets[plane * tensors + tensor]
                     place = place + row * by_row + column * by_column
+                    is_dense = by_column == 1 and (height == 1 or by_row == length)
+                    if computes:
+                        fills_vectors = height * length % WIDE == 0
+                        if stores_next and instruction[6] == index and is_dense and fills_vectors:
+                            results[index] = place
+                        operands = results[first], results[second], results[instruction[3]]
+                        execute_any(opcode, results[index], operands, height * length)
+                        continue
                     if by_column == 1 and by_row > width >= WIDE:
                         # The processor does not foresee rows that lie far apart.
                         for ahead in range(height, 2 * height):
                             for at in range(0, length, LINE):
                                 prefetch(place + ahead * by_row + at)
-                    if opcode == Opcode.STORE:
+                    if opcode == Opcode.LOAD and is_dense:
+                        results[index] = place
+                    elif opcode == Opcode.LOAD:
+                        copy_rows(register, length, 1, place, by_row, by_column, height, length)
+                    elif not is_dense or address_of(results[second]) != address_of(place):
                         copy_rows(
                             place, by_row, by_column, results[second], length, 1, height, length
                         )
-                    elif by_column == 1 and (height == 1 or by_row == length):
-                        results[index] = place
-                    else:
-                        copy_rows(register, length, 1, place, by_row, by_column, height, length)
                 start = invariants

@@ -15,9 +15,10 @@ from cellcraft_kernel.devices.cpu.calls import (
     private,
     table,
 )
-from cellcraft_kernel.devices.cpu.lowering.terms import Term, in_order, term, with_products_fused
+from cellcraft_kernel.devices.cpu.lowering.instructions import assemble, with_products_fused
+from cellcraft_kernel.devices.cpu.lowering.terms import Term, in_order, term
 from cellcraft_kernel.devices.cpu.program import Program
-from cellcraft_kernel.devices.cpu.records import BLOCK, LINE, MAX_INSTRUCTIONS, Opcode
+from cellcraft_kernel.devices.cpu.records import BLOCK, LINE, Opcode
 
 
 def _nest(program: Program, views: Sequence[View], guide: int) -> tuple[Work, list[Loop]]:
@@ -187,7 +188,7 @@ def summed(program: Program, source: View, axes: Sizes, scale: float = 1.0) -> V
 
 
 def evaluate(program: Program, assignments: Sequence[tuple[View, Term]]) -> None:
-    """Compute formulas into targets of one shape. All reading comes before any writing."""
+    """Compute formulas into targets of one shape. They read what was there before."""
     first = assignments[0][0]
     results = [result for _, result in assignments]
     if program.schedule is program.step:  # What is made once rounds as constant folding does.
@@ -203,26 +204,12 @@ def evaluate(program: Program, assignments: Sequence[tuple[View, Term]]) -> None
     def is_invariant(each: Term) -> bool:
         if each.opcode != Opcode.LOAD:
             return each.opcode == Opcode.NUMBER
-        varying = loops if columns.size > BLOCK else loops[:-1]
-        return not any(loop.strides[tensors[each.source]] for loop in varying)
+        passed = loops if columns.size > BLOCK else loops[:-1]
+        return not any(loop.strides[tensors[each.source]] for loop in passed)
 
-    instructions: dict[tuple[int, ...], int] = {}
-    numbers: dict[int, int] = {}
-    invariants = 0
-    for each in sorted(terms, key=lambda each: not is_invariant(each)):
-        if each.opcode == Opcode.NUMBER:
-            with np.errstate(over="ignore"):
-                operands = [int(np.float32(each.source).view(np.int32))]
-        elif each.opcode == Opcode.LOAD:
-            operands = [tensors[each.source]]
-        else:
-            operands = [numbers[id(operand)] for operand in each.operands]
-        instruction = (each.opcode, *operands, *operands[:1] * 2)[:4]
-        numbers[id(each)] = instructions.setdefault(instruction, len(instructions))
-        invariants = len(instructions) if is_invariant(each) else invariants
-    code = list(instructions)
-    code += [(Opcode.STORE, n, numbers[id(result)], 0) for n, result in enumerate(results)]
-    assert len(code) <= MAX_INSTRUCTIONS
+    fixed = [each for each in terms if is_invariant(each)]
+    varying = [each for each in terms if not is_invariant(each)]
+    code, invariants = assemble(fixed, varying, results, views, tensors)
     steps = work.steps(loops, len(views))
     program.call(
         "evaluate", work,

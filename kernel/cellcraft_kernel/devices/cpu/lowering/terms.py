@@ -7,7 +7,6 @@ in place of arrays, yields its formula, and no formula is written twice.
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -20,9 +19,6 @@ from cellcraft_kernel.graph import Operator
 from cellcraft_kernel.operators.activations import GELU_SCALE, Gelu, GeluGrad
 from cellcraft_kernel.operators.elementary import Erf
 from cellcraft_kernel.operators.logic import Cast
-
-PRODUCT_PLACES = {Opcode.ADD: 2, Opcode.SUBTRACT: 1}
-"""How many of an instruction's operands, from the last, may be a product that it computes too."""
 
 
 class Term(NDArrayOperatorsMixin):
@@ -70,22 +66,6 @@ def in_order(results: Iterable[Term]) -> list[Term]:
     for result in results:
         visit(result)
     return list(ordered.values())
-
-
-def with_products_fused(results: list[Term]) -> list[Term]:
-    """A product that is only added or subtracted needs no pass of its own over the block."""
-    terms = in_order(results)
-    uses = Counter(map(id, [*results, *[operand for each in terms for operand in each.operands]]))
-    made: dict[int, Term] = {}
-    for each in terms:
-        opcode, operands = each.opcode, each.operands
-        for product, other in (operands[::-1], operands)[: PRODUCT_PLACES.get(opcode, 0)]:
-            if product.opcode == Opcode.MULTIPLY and uses[id(product)] == 1:
-                opcode = Opcode.ADD_PRODUCT if opcode == Opcode.ADD else Opcode.SUBTRACT_PRODUCT
-                operands = (*product.operands, other)
-                break
-        made[id(each)] = Term(opcode, *[made[id(x)] for x in operands], source=each.source)
-    return [made[id(result)] for result in results]
 
 
 def _power(base: Any, exponent: Term) -> Any:
