@@ -14,7 +14,10 @@ from cellcraft.cluster.connection import local_cluster
 from cellcraft.cluster.data_parallel import sharded
 from cellcraft_kernel.runtime.batches import Batches
 
-CASES = [("lenet5", 64), ("lenet5", 2048), ("resnet8", 64), ("resnet8", 512), ("resnet8", 2048)]
+CASES = [
+    ("lenet5", 64), ("lenet5", 2048), ("resnet8", 64), ("resnet8", 128), ("resnet8", 512),
+    ("resnet8", 2048), ("resnet18", 8), ("resnet18", 32),
+]  # fmt: skip
 STEPS, REPEATS = 3, 3
 
 
@@ -26,7 +29,8 @@ def seconds_a_step(model: cc.Model, data: cc.data.Dataset) -> float:
 
 def measure(client: distributed.Client, name: str, batch: int) -> str:
     design, random = cc.templates.TEMPLATES[name](), np.random.default_rng(0)
-    images = random.random((batch * STEPS, 1, 28, 28), "float32")
+    (desc,) = design.inputs.values()
+    images = random.random((batch * STEPS, *desc.shape[1:]), "float32")
     data = cc.data.Dataset(images, random.integers(10, size=len(images))).batch(batch)
     optimizer = nn.Momentum(design.cell.trainable_params(), 0.001, 0.9)
     model = cc.Model(design, nn.CrossEntropyLoss(), optimizer, context=cc.Context(threads=1))

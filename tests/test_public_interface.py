@@ -1,7 +1,7 @@
 """What is public keeps working in every later release, so a change to it must be deliberate.
 
 After adding a name or an argument, record it: `python -m tests.test_public_interface`. A line of
-the record may never be taken out, or lose an argument.
+the record may never be taken out, or lose an argument. What the record lacks is not public.
 """
 
 import dataclasses
@@ -9,13 +9,22 @@ import inspect
 import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import cellcraft
 import cellcraft_kernel.operators  # noqa: F401
+from cellcraft.nn.layer import Layer
 from cellcraft_kernel.graph import OPERATORS
 
 RECORD = Path(__file__).with_name("public_interface.txt")
+BETWEEN_PACKAGES = {
+    "Context.compile", "DesignEditor.from_file", "DesignEditor.require_runnable",
+    "DesignView.document", "DesignView.held_weights", "DesignView.innermost_wires",
+    "DesignView.operands", "Parameter.from_weight", "Parameter.starting_as", "Tensor.wrap",
+    "TensorDesc.check_size",
+}  # fmt: skip
+"""They lack an underscore only because another of the project's packages calls them."""
 
 
 def arguments(target):
@@ -27,6 +36,14 @@ def arguments(target):
     return re.sub(r" at 0x\w+", "", f"({', '.join(map(str, plain))})")
 
 
+def is_public(base, key):
+    """Of a layer's own methods only `construct` is: the others are how it is made."""
+    if key.startswith("_") or f"{base.__name__}.{key}" in BETWEEN_PACKAGES:
+        return False
+    is_member = callable(getattr(base, key)) or isinstance(vars(base)[key], property)
+    return is_member and (key == "construct" or not issubclass(base, Layer))
+
+
 def describe(path, module, seen):
     for name in getattr(module, "__all__", ()):
         member = getattr(module, name)
@@ -36,11 +53,8 @@ def describe(path, module, seen):
         for base in member.__mro__ if inspect.isclass(member) else ():
             if base.__module__.startswith("cellcraft") and base not in seen:
                 seen.add(base)
-                for key, value in vars(base).items():
-                    if not key.startswith("_") and (
-                        callable(getattr(base, key)) or isinstance(value, property)
-                    ):
-                        yield f"{base.__name__}.{key}{arguments(getattr(base, key))}"
+                for key in filter(partial(is_public, base), vars(base)):
+                    yield f"{base.__name__}.{key}{arguments(getattr(base, key))}"
 
 
 def interface():

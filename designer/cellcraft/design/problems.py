@@ -161,7 +161,8 @@ class Review:
         info, main = fault.node, first_signal(fault.node)
         if info.type != "Add" or not main or not main.desc:
             return []
-        fixes, layer = [], main.source
+        fixes: list[Fix] = []
+        layer = main.source
         while len(fixes) < MOST_SHORTCUTS and (fed := first_signal(layer)):
             if fed.source.block is not info.block or info.block.in_sequence(fed.source.node.parent):
                 break
