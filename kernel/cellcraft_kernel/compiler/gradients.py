@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from cellcraft_kernel.errors import CellcraftError
 from cellcraft_kernel.graph import Node, Value, current_builder
 from cellcraft_kernel.operators.broadcasting import full_like
 
@@ -29,7 +30,12 @@ def gradients(
         if builder:
             builder.origin = node.origin
         upstream = [totals.get(output) or full_like(output, 0) for output in node.outputs]
-        for value, share in zip(node.inputs, node.operator.gradient(node, *upstream), strict=True):
+        try:
+            shares = node.operator.gradient(node, *upstream)
+        except CellcraftError as error:
+            error.origin = node.origin
+            raise
+        for value, share in zip(node.inputs, shares, strict=True):
             if share is not None and value in varying:
                 totals[value] = totals[value] + share if value in totals else share
     if builder:

@@ -169,4 +169,23 @@ def _divide(dividend: Dim, divisor: Dim) -> Dim:
                     (tuple((Counter(factors) - Counter(under)).elements()), scale // by)
                     for factors, scale in _terms(dividend)
                 )
+        case (_, _, *_) if (quotient := _long_division(dividend, divisor)) is not None:
+            return quotient
     return Symbolic((((Quotient(dividend, divisor),), 1),))
+
+
+def _long_division(dividend: Dim, divisor: Dim) -> Dim | None:
+    """The polynomial that gives `dividend` when multiplied by `divisor`, if there is one."""
+
+    def leading(dim: Dim) -> tuple[Factors, int]:
+        return max(_terms(dim), key=lambda term: (len(term[0]), *map(str, term[0])))
+
+    quotient: Dim = 0
+    under, by = leading(divisor)
+    while dividend != 0:
+        factors, scale = leading(dividend)
+        if scale % by or not Counter(under) <= Counter(factors):
+            return None
+        term = _polynomial([(tuple((Counter(factors) - Counter(under)).elements()), scale // by)])
+        quotient, dividend = quotient + term, dividend - term * divisor
+    return quotient
