@@ -288,7 +288,7 @@ def _translate(source: ModelSource, root: Record) -> GraphImport:
                 (g.turned if is_turned else g.plain)[outputs[0]] = y
                 continue
         except UnsupportedError as error:
-            reason = str(error)
+            reason = f"cannot be read: {error}."
         operands = list(map(g.as_is, inputs))
         names = g.emit_several(len(outputs), f"lite.Operator{code}", *operands, reason=reason)
         g.plain.update(zip(outputs, names, strict=True))

@@ -190,8 +190,17 @@ class Net(nn.Cell):
         self.up = nn.Conv2dTranspose(3, 4, 3, stride=2)
         self.pool = nn.MaxPool2d(3, 2, pad_mode="pad", padding=1)
         self.lstm, self.prelu = nn.LSTM(8, 4), nn.PReLU(3)
+        self.images = nn.CellList([
+            nn.GroupNorm(3, 3), nn.AvgPool2d(3, 2, pad_mode="pad", padding=1), nn.LRN(2, 1.5, 0.3),
+            nn.AdaptiveAvgPool2d((2, 4)), nn.Mish(), nn.SeLU(), nn.Softsign(), nn.LogSigmoid(),
+        ])
+        self.encoder = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+        self.both_ways = nn.LSTM(8, 4, bidirectional=True)
+        self.line = nn.Conv1dTranspose(8, 2, 3, 2)
+        self.volume = nn.Conv3d(2, 2, 3, (1, 2, 2), "pad", (1, 0, 2, 1, 0, 1))
 
     def construct(self, x):
+        images = [layer(x) for layer in self.images]
         return (
             self.up(x), self.pool(x), self.lstm(x[0])[0], self.prelu(x), x[:, 1:, ::2], x[..., -1],
             ops.split(x, [1, 2], 1)[1], ops.broadcast_to(x, (2, 2, 3, 8, 8)), x.astype(ms.int32),
@@ -200,9 +209,12 @@ class Net(nn.Cell):
             ops.interpolate(x, (12, 5), mode="bilinear"), ops.Argmax(1)(x), ops.hardsigmoid(x),
             ops.Tile()(x, (1, 2, 1, 1)), ops.cumsum(x, 1), ops.pad(x, (1, 2, 0, 1), value=2.0),
             ops.stack([x, -x], 1), ops.adaptive_avg_pool2d(x, 1), ops.clip(x, 0.0, 1.0),
-        )
+            self.encoder(x[0]), self.both_ways(x[0])[0], self.line(x[0]), self.volume(x[None]),
+            ops.unstack(x, 1)[2], x // 0.7, ops.masked_fill(x, x > 0, 1.0), x.std(1), x.sum(1),
+            ops.matmul(x, x), ops.flip(x, (1, 3)), ops.tril(x, 1), ops.triu(x, -2),
+        ) + ops.topk(x, 2) + ops.max(x, 1) + ops.min(x, 2, True) + tuple(images)
 
-net, x = Net(), ms.Tensor(np.load("x.npy"))
+net, x = Net().set_train(False), ms.Tensor(np.load("x.npy"))
 np.savez("expected.npz", *[y.asnumpy() for y in net(x)])
 ms.export(net, x, file_name="net", file_format="MINDIR")
 """

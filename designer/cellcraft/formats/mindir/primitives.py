@@ -5,179 +5,25 @@ than matter. A tensor is its name or an array, and a tuple of anything is a tupl
 """
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from onnx import helper
+from onnx import TensorProto, helper
 
+from cellcraft.formats.mindir.context import Context, Sizes, require
+from cellcraft.formats.mindir.layers import LAYERS
 from cellcraft.formats.mindir.messages import BINARY, TYPE_IDS, UNARY
-from cellcraft.formats.onnx.translation import Translation
-from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.operators.indexing import END
-
-TAKE_A_BIAS = ("Conv2D", "Conv2DTranspose", "MatMul")
-"""Their functions take the bias of a BiasAdd that follows as one more input."""
-
-
-class Tensor(str):
-    """A tensor's name, with the shape that the file notes for it. A size below 0 is not known."""
-
-    shape: tuple[int, ...]
-
-    def __new__(cls, name: str, shape: tuple[int, ...]) -> Self:
-        tensor = super().__new__(cls, name)
-        tensor.shape = shape
-        return tensor
-
-
-class Sizes(str):
-    """The name of a vector that stands for a tuple of sizes, or for one size."""
-
-
-class Context(Translation):
-    def item(self, items: Any, index: int) -> Any:
-        if isinstance(items, Sizes):
-            return Sizes(self.emit("Gather", items, [index]))
-        if not isinstance(items, tuple) or not -len(items) <= index < len(items):
-            raise UnsupportedError(f"output {index} of the node before it is not computed")
-        return items[index]
-
-    def vector(self, sizes: Any) -> Any:
-        if isinstance(sizes, str | np.ndarray):
-            return sizes
-        items = sizes if isinstance(sizes, tuple) else (sizes,)
-        if all(isinstance(item, int) for item in items):
-            return items
-        return self.emit("Concat", *map(self.vector, items), axis=0)
-
-    def like(self, number: Any, x: Any) -> Any:
-        """A Python number, or a size, as a tensor of the dtype of `x`."""
-        if isinstance(number, Sizes):
-            return self.emit("CastLike", self.emit("Squeeze", number), x)
-        if isinstance(number, int | float):
-            wide = np.array(number, np.float32 if isinstance(number, float) else np.int64)
-            return self.emit("CastLike", wide, x)
-        return number
-
-
-def _require(holds: object, otherwise: str) -> None:
-    if not holds:
-        raise UnsupportedError(otherwise)
-
-
-def _nchw(format: Any) -> None:
-    _require(format in (0, "NCHW"), "only the format NCHW is read")
-
-
-def _pads(mode: Any, pads: tuple[int, ...] = (0, 0, 0, 0)) -> dict[str, Any]:
-    if str(mode).lower() in ("same", "1"):
-        return {"auto_pad": "SAME_UPPER"}
-    top, bottom, left, right = pads
-    return {"pads": (top, left, bottom, right)} if any(pads) else {}
-
-
-def _conv(g: Context, x: Any, weight: Any, bias: Any = None, **options: Any) -> str:
-    _nchw(options["format"])
-    return g.emit(
-        "Conv", x, weight, bias, kernel_shape=options["kernel_size"], group=options["group"],
-        strides=options["stride"][-2:], dilations=options["dilation"][-2:],
-        **_pads(options["pad_mode"], options["pad"]),
-    )  # fmt: skip
-
-
-def _conv_transpose(
-    g: Context, x: Any, weight: Any, shape: Any, bias: Any = None, **options: Any
-) -> str:
-    _nchw(options["format"])
-    kernel, strides, gaps = (options[key][-2:] for key in ("kernel_size", "stride", "dilation"))
-    top, bottom, left, right = options["pad_list"]
-    extras = [0, 0]
-    for axis, margin in enumerate((top + bottom, left + right)):
-        old, new = getattr(x, "shape", (-1,) * 4)[2 + axis], shape[2 + axis]
-        if old > 0 and isinstance(new, int):
-            reached = (old - 1) * strides[axis] + (kernel[axis] - 1) * gaps[axis] + 1 - margin
-            extras[axis] = new - reached
-    return g.emit(
-        "ConvTranspose", x, weight, bias, kernel_shape=kernel, strides=strides, dilations=gaps,
-        group=options["group"], pads=(top, left, bottom, right), output_padding=tuple(extras),
-    )  # fmt: skip
-
-
-def _bias_add(g: Context, x: Any, bias: Any, format: int, **_: Any) -> str:
-    _nchw(format)
-    _require(isinstance(x, Tensor), "the rank of its input is not noted")
-    rank = len(x.shape)
-    return g.emit("Add", x, g.emit("Reshape", bias, (-1, *[1] * (rank - 2))) if rank > 2 else bias)
 
 
 def _round(g: Context, x: Any, decimals: int, **_: Any) -> str:
-    _require(not decimals, "it keeps decimals")
+    require(not decimals, "it keeps decimals")
     return g.emit("Round", x)
-
-
-def _max_pool(g: Context, x: Any, **options: Any) -> str:
-    _nchw(options["format"])
-    window = {"kernel_shape": options["kernel_size"][-2:], "strides": options["strides"][-2:]}
-    return g.emit("MaxPool", x, **window, **_pads(options["pad_mode"]))
-
-
-def _max_pool_3d(g: Context, x: Any, **options: Any) -> tuple[str]:
-    """What a padded MaxPool2d is made of."""
-    window = {"kernel_shape": options["ksize"], "strides": options["strides"]}
-    window |= {"pads": options["pads"] * 2, "dilations": options["dilation"]}
-    return (g.emit("MaxPool", x, **window, ceil_mode=int(options["ceil_mode"])),)
-
-
-def _average_pool(g: Context, x: Any, kernel: Any, strides: Any, mode: int, format: int) -> str:
-    _nchw(format)
-    return g.emit("AveragePool", x, kernel_shape=kernel[-2:], strides=strides[-2:], **_pads(mode))
-
-
-def _adaptive_pool(g: Context, x: Any, *, output_size: Any, **_: Any) -> str:
-    _require(output_size == (1, 1), "only an output of 1×1 is read")
-    return g.emit("ReduceMean", x, (-2, -1))
-
-
-def _batch_norm(g: Context, *inputs: Any, **_: Any) -> tuple[str]:
-    *tensors, is_training, epsilon, share, format = inputs
-    _nchw(format)
-    _require(not is_training, "it was exported in training mode")
-    return (g.emit("BatchNormalization", *tensors, epsilon=epsilon, momentum=round(1 - share, 6)),)
-
-
-def _layer_norm(g: Context, *inputs: Any, **_: Any) -> tuple[str]:
-    *tensors, axis, _parameter_axis, epsilon = inputs
-    return (g.emit("LayerNormalization", *tensors, axis=axis, epsilon=epsilon),)
-
-
-def _lstm(g: Context, x: Any, hidden: Any, cell: Any, flat: Any, **options: Any) -> tuple[str, ...]:
-    """Its weights are one vector, with the gates in the order input, forget, cell, output."""
-    plain = options["num_layers"] == 1 and not (options["bidirectional"] or options["proj_size"])
-    _require(plain, "only one layer in one direction is read")
-    size, features = options["hidden_size"], options["input_size"]
-    flat, start = g.emit("Reshape", flat, (-1,)), 0
-    parts: list[str] = []
-    for width in (features, size, 1)[: 2 + options["has_bias"]]:
-        part = g.emit("Slice", flat, (start,), (start := start + 4 * size * width,))
-        gates = g.emit("Gather", g.emit("Reshape", part, (4, -1)), (0, 3, 1, 2))
-        parts.append(g.emit("Reshape", gates, (1, 4 * size, width)[: 2 + (len(parts) < 2)]))
-    bias = g.emit("Pad", parts[2], (0, 0, 0, 4 * size)) if options["has_bias"] else None
-    y, *states = g.emit_several(
-        3, "LSTM", x, *parts[:2], bias, None, hidden, cell, hidden_size=size
-    )
-    return g.emit("Squeeze", y, (1,)), *states
-
-
-def _batch_matmul(g: Context, a: Any, b: Any, turn_a: bool, turn_b: bool, **_: Any) -> str:
-    if turn_a or turn_b:
-        equation = f"...{'ji' if turn_a else 'ij'},...{'kj' if turn_b else 'jk'}->...ik"
-        return g.emit("Einsum", a, b, equation=equation)
-    return g.emit("MatMul", a, b)
 
 
 def _strided_slice(g: Context, x: Any, starts: Any, ends: Any, steps: Any, *masks: int) -> str:
     from_start, to_end, ellipsis, new_axes, dropped = masks
-    _require(not new_axes, "adding axes while slicing is not read")
+    require(not new_axes, "adding axes while slicing is not read")
     count, bounds = len(steps), []
     for place, (start, end, step) in enumerate(zip(starts, ends, steps, strict=True)):
         far = END if step > 0 else -END
@@ -199,12 +45,12 @@ def _strided_slice(g: Context, x: Any, starts: Any, ends: Any, steps: Any, *mask
 
 def _pad(g: Context, x: Any, pairs: Any, mode: str = "constant") -> str:
     before, after = np.asarray(pairs, np.int64).T.tolist()
-    _require(mode in ("constant", "reflect"), f"its mode {mode} is not read")
+    require(mode in ("constant", "reflect"), f"its mode {mode} is not read")
     return g.emit("Pad", x, (*before, *after), mode=mode)
 
 
 def _pad_from_the_end(g: Context, x: Any, pads: Any, fill: Any = None, **options: Any) -> str:
-    _require(options.get("paddings_contiguous", True), "its paddings are not in pairs")
+    require(options.get("paddings_contiguous", True), "its paddings are not in pairs")
     mode = {"circular": "wrap"}.get(options["mode"], options["mode"])
     axes = tuple(range(-1, -len(pads) // 2 - 1, -1))
     return g.emit("Pad", x, (*pads[::2], *pads[1::2]), fill, axes, mode=mode)
@@ -224,7 +70,7 @@ def _resize(mode: str) -> Callable[..., str]:
 
 def _cast(g: Context, x: Any, type_id: int, **_: Any) -> str:
     names = {number: name for name, number in TYPE_IDS.items()}
-    _require(type_id in names, "it casts to a type that the kernel does not have")
+    require(type_id in names, "it casts to a type that the kernel does not have")
     return g.emit("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(names[type_id])))
 
 
@@ -234,17 +80,17 @@ def _broadcast(g: Context, x: Any, shape: Any, **_: Any) -> str:
 
 
 def _gather(g: Context, x: Any, places: Any, axis: int, batch_dims: int, **_: Any) -> str:
-    _require(not batch_dims, "batch_dims is not read")
+    require(not batch_dims, "batch_dims is not read")
     return g.emit("Gather", x, places, axis=axis)
 
 
 def _softmax(g: Context, x: Any, axes: Any, **_: Any) -> str:
-    _require(len(axes) == 1, "only one axis is read")
+    require(len(axes) == 1, "only one axis is read")
     return g.emit("Softmax", x, axis=axes[0])
 
 
 def _split(g: Context, x: Any, axis: int, count: int, **_: Any) -> tuple[str, ...]:
-    _require(count <= 4096, "it has too many parts")
+    require(count <= 4096, "it has too many parts")
     return tuple(g.emit_several(count, "Split", x, axis=axis, num_outputs=count))
 
 
@@ -252,12 +98,49 @@ def _stack(g: Context, parts: Any, *, axis: int, **_: Any) -> str:
     return g.emit("Concat", *[g.emit("Unsqueeze", x, (axis,)) for x in parts], axis=axis)
 
 
+def _unstack(g: Context, x: Any, *, axis: int, num: int, **_: Any) -> tuple[str, ...]:
+    return tuple(g.emit("Squeeze", part, (axis,)) for part in _split(g, x, axis, num))
+
+
+def _flip(g: Context, x: Any, axes: tuple[int, ...], **_: Any) -> str:
+    return g.emit("Slice", x, (-1,) * len(axes), (-END,) * len(axes), axes, (-1,) * len(axes))
+
+
+def _floor_divide(g: Context, a: Any, b: Any, **_: Any) -> str:
+    a, b = g.alike(a, b)
+    wide = [g.emit("Cast", x, to=TensorProto.DOUBLE) for x in (a, b)]
+    return g.emit("CastLike", g.emit("Floor", g.emit("Div", *wide)), a)
+
+
+def _top(g: Context, x: Any, count: int, **_: Any) -> tuple[str, str]:
+    values, places = g.emit_several(2, "TopK", x, (count,))
+    return values, g.emit("Cast", places, to=TensorProto.INT32)
+
+
+def _extreme(kind: str) -> Callable[..., tuple[str, str]]:
+    return lambda g, x, axis, keep, **_: (
+        g.emit(f"Arg{kind}", x, axis=axis, keepdims=int(keep)),
+        g.emit(f"Reduce{kind}", x, (axis,), keepdims=int(keep)),
+    )
+
+
+def _triangle(upper: int) -> Callable[..., str]:
+    return lambda g, x, diagonal=0, **_: g.emit("Trilu", x, np.int64(diagonal), upper=upper)
+
+
+def _total(type: str) -> Callable[..., str]:
+    def translate(g: Context, x: Any, axes: Any, keep: bool, type_id: Any, **_: Any) -> str:
+        return _reduction(type)(g, x if type_id is None else _cast(g, x, type_id), axes, keep)
+
+    return translate
+
+
 def _unary(type: str, **attributes: Any) -> Callable[..., str]:
     return lambda g, x, **_: g.emit(type, x, **attributes)
 
 
 def _binary(type: str) -> Callable[..., str]:
-    return lambda g, a, b, **_: g.emit(type, g.like(a, b), g.like(b, a))
+    return lambda g, a, b, **_: g.emit(type, *g.alike(a, b))
 
 
 def _reduction(type: str) -> Callable[..., str]:
@@ -278,12 +161,25 @@ def _on_sizes(type: str) -> Callable[..., str]:
 
 
 PRIMITIVES: dict[str, Callable[..., Any]] = {
+    **LAYERS,
     **{name: _unary(type) for type, name in UNARY.items()},
     **{name: _binary(type) for type, name in BINARY.items()},
     **{f"Reduce{k}": _reduction(f"Reduce{k}") for k in ("Sum", "Mean", "Max", "Min", "Prod")},
     **dict.fromkeys(("Load", "Depend", "Identity", "StopGradient"), lambda g, x, *_, **__: x),
     **dict.fromkeys(("MakeTuple", "MakeList", "make_list"), lambda g, *items, **_: items),
     **dict.fromkeys(("Div", "TruncateDiv"), _binary("Div")),
+    **{name: _unary(name) for name in ("Mish", "Softsign")},
+    "SeLU": _unary("Selu"),
+    "FloorDiv": _floor_divide,
+    "SumExt": _total("ReduceSum"),
+    "MaskedFill": lambda g, x, mask, fill, **_: g.emit("Where", mask, g.like(fill, x), x),
+    "ArgMaxWithValue": _extreme("Max"),
+    "ArgMinWithValue": _extreme("Min"),
+    "TopK": _top,
+    "Tril": _triangle(upper=0),
+    "Triu": _triangle(upper=1),
+    "ReverseV2": _flip,
+    "Unstack": _unstack,
     "UpdateState": lambda g, *_, **__: None,
     "TupleGetItem": lambda g, items, index, **_: g.item(items, index),
     "Shape": lambda g, x, **_: Sizes(g.emit("Shape", x)),
@@ -316,20 +212,6 @@ PRIMITIVES: dict[str, Callable[..., Any]] = {
     ),
     "Select": lambda g, *inputs, **_: g.emit("Where", *inputs),
     "Cast": _cast,
-    "Conv2D": _conv,
-    "Conv2DTranspose": _conv_transpose,
-    "BiasAdd": _bias_add,
-    "MatMul": lambda g, a, b, turn_a, turn_b, bias=None, **_: g.emit(
-        "Gemm", a, b, bias, transA=int(turn_a), transB=int(turn_b)
-    ),
-    "BatchMatMul": _batch_matmul,
-    "MaxPool": _max_pool,
-    "MaxPool3DWithArgmax": _max_pool_3d,
-    "AvgPool": lambda g, *inputs, **_: _average_pool(g, *inputs),
-    "AdaptiveAvgPool2D": _adaptive_pool,
-    "BatchNorm": _batch_norm,
-    "LayerNorm": _layer_norm,
-    "LSTM": _lstm,
     "Reshape": lambda g, x, shape, **_: g.emit("Reshape", x, g.vector(shape)),
     "Transpose": lambda g, x, order, **_: g.emit("Transpose", x, perm=order),
     "ExpandDims": lambda g, x, axis, **_: g.emit("Unsqueeze", x, (axis,)),

@@ -9,7 +9,9 @@ from google.protobuf.message import DecodeError
 from cellcraft.design.importing import GraphImport, ModelSource
 from cellcraft.design.limits import check_count
 from cellcraft.formats.mindir import messages
-from cellcraft.formats.mindir.primitives import PRIMITIVES, TAKE_A_BIAS, Context, Tensor
+from cellcraft.formats.mindir.context import Context, Tensor
+from cellcraft.formats.mindir.layers import TAKE_A_BIAS
+from cellcraft.formats.mindir.primitives import PRIMITIVES
 from cellcraft.formats.onnx.translation import plain_content
 from cellcraft_kernel.errors import CellcraftError, FileError, UnsupportedError
 
@@ -53,11 +55,11 @@ def _translate(model: Any, graph: Context) -> GraphImport:
         (tensor,) = each.tensor
         dtype = messages.DTYPES[tensor.data_type]
         graph.input(_plain(each.name), list(tensor.dims), dtype)
-        values[each.name] = Tensor(_plain(each.name), tuple(tensor.dims))
+        values[each.name] = Tensor(_plain(each.name), tensor)
     for each in model.graph.parameter:
         name = each.ref_key or _plain(each.name)
         graph.constant(name, messages.to_array(each))
-        values[each.name] = Tensor(name, tuple(each.dims))
+        values[each.name] = Tensor(name, each)
     # None stands for the graph's output. UpdateState only orders the nodes.
     readers: dict[str, list[Any]] = {each.name: [None] for each in model.graph.output}
     for node in model.graph.node:
@@ -85,7 +87,7 @@ def _translate(model: Any, graph: Context) -> GraphImport:
         result = _apply(graph, primitives[head.op_type], [values[n] for n in operands], picked)
         for attribute in node.attribute:
             if type(result) is str and attribute.name == "shape" and attribute.tensors:
-                result = Tensor(result, tuple(attribute.tensors[0].dims))
+                result = Tensor(result, attribute.tensors[0])
         values[name] = result
     results = _flat([values[each.name] for each in model.graph.output])
     for index, result in enumerate(results):
@@ -110,9 +112,9 @@ def _apply(graph: Context, primitive: Any, operands: list[Any], picked: list[Any
         if translate:
             return translate(graph, *operands, **attributes)
     except UnsupportedError as error:
-        reason = str(error)
+        reason = f"cannot be read: {error}."
     except TypeError:
-        reason = "its inputs are not those of MindSpore 2.10"
+        reason = "cannot be read: its inputs are not those of MindSpore 2.10."
     tensors = [each for each in _flat(operands) if isinstance(each, str | np.ndarray)]
     settings = {k: v for k, v in attributes.items() if isinstance(v, int | float | str)}
     count = max((index + 1 for index in picked if index in range(64)), default=0)
