@@ -13,7 +13,7 @@ from cellcraft.design.editor import DesignEditor
 from cellcraft.model import Model
 from cellcraft.opening import open_design
 from cellcraft_kernel.errors import CellcraftError, FileError
-from cellcraft_kernel.graph import Array
+from cellcraft_kernel.graph import Array, Origin
 
 
 class Runner(NamedTuple):
@@ -54,24 +54,36 @@ def check(design: DesignEditor, path: Path, key: bytes | None, inputs: Any) -> V
             excuses.append(f"{name} cannot run it. {error}")
             continue
         refusal = f"{path.name} was not written: run in {name},"
-        pairs = zip(trials, results, strict=True)
-        differences[name] = max(_compare(refusal, runner, *pair) for pair in pairs)
+        found = [_compare(refusal, runner, *pair) for pair in zip(trials, results, strict=True)]
+        differences[name], drift = max(found, key=lambda each: each[0])
+        if drift:
+            excuses.append(f"in {name}, a rounding at {drift} goes the other way, and that grows.")
     largest = max(differences.values(), default=None)
     return Verdict(" and ".join(differences) or None, largest, " ".join(excuses) or None)
 
 
-def _compare(refusal: str, runner: Runner, trial: Trial, results: Sequence[Any]) -> float:
-    largest = 0.0
+def _compare(
+    refusal: str, runner: Runner, trial: Trial, results: Sequence[Any]
+) -> tuple[float, Origin | None]:
+    """The largest difference and, if that is large, the node whose rounding began it."""
+    largest, drift = 0.0, None
     for (name, want), got in zip(trial.outputs.items(), results, strict=True):
         gap = comparing.difference(np.asarray(got), want)
-        if gap > comparing.allowance(want, trial.rounds):
-            culprit = comparing.first_without_equal(trial, runner.everything(trial))
-            raise FileError(
-                f"{refusal} its output {name} differs from the design's by {gap:.2g}."
-                + (f" The first node that differs is {culprit}." if culprit else "")
-            )
         largest = max(largest, gap)
-    return largest
+        if gap <= comparing.allowance(want, trial.rounds):
+            continue
+        tensors = list(runner.everything(trial))
+        culprit = comparing.first_without_equal(trial, tensors, trial.rounds)
+        # A wrong node is far off at once, while a rounding starts as one step.
+        drift = comparing.first_without_equal(trial, tensors, rounds=False)
+        if culprit is None or drift == culprit or gap == np.inf:
+            how = "in shape or in what is finite" if gap == np.inf else f"by {gap:.2g}"
+            raise FileError(
+                f"{refusal} its output {name} differs from the design's {how}."
+                + (f" The first node that differs is {culprit}." if culprit else "")
+                + " With check=False it is written all the same."
+            )
+    return largest, drift
 
 
 def _read_back(path: Path, key: bytes | None) -> Runner:
@@ -102,6 +114,8 @@ def _onnxruntime(path: Path, key: bytes | None) -> Runner:
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
+    # Its fused operators for quantized models only come near what the file says.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
 
     def everything(trial: Trial) -> Iterable[Array]:

@@ -14,6 +14,7 @@ from cellcraft_kernel.errors import CellcraftError, InvalidValueError, TraceErro
 from cellcraft_kernel.graph import (
     Array,
     Builder,
+    Node,
     Origin,
     TensorDesc,
     Value,
@@ -26,6 +27,7 @@ from cellcraft_kernel.graph.dims import symbols_in
 BATCH_SIZES = (1, 3)
 OTHER_SIZES = (32, 224)
 """What a symbolic size that is not on the first axis is: the first of these that will do."""
+RANDOM_TYPES = ("onnx.Random", "onnx.Bernoulli", "onnx.Multinomial", "onnx.Dropout")
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Trial:
     """What each node handed on to others, in order."""
     everything: list[Array]
     rounds: bool
-    """Whether it rounds on the way, where the least difference can become a whole step."""
+    """Whether it quantizes or has float16, where the least difference can become a whole step."""
     is_random: bool
 
 
@@ -51,7 +53,7 @@ def run(design: DesignEditor, inputs: Mapping[str, Array]) -> Trial:
     except TraceError:
         with in_mode(False), Builder(execute=True) as tape:
             results = [each.value for each in flatten_outputs(cell(*map(Tensor.wrap, values)))]
-        is_random = any(info.type.startswith("onnx.Random") for info in design.nodes)
+        is_random = any(map(_draws, tape.graph.nodes))
     nodes, users = tape.graph.nodes, tape.graph.users()
 
     def is_handed_on(value: Value, origin: Origin) -> bool:
@@ -67,9 +69,16 @@ def run(design: DesignEditor, inputs: Mapping[str, Array]) -> Trial:
             if node.origin and is_handed_on(value, node.origin)
         ],
         [value.array for node in nodes for value in node.outputs],
-        any(node.operator.name == "Round" for node in nodes),
+        any(node.operator.name == "Round" or node.output.dtype == np.float16 for node in nodes),
         is_random,
     )
+
+
+def _draws(node: Node) -> bool:
+    """In an eager run, where no node reads the graph's clock."""
+    if node.operator.name == "Custom":
+        return node.origin is not None and node.origin.type.startswith(RANDOM_TYPES)
+    return node.operator.name in ("Dropout", "Noise")
 
 
 def trials(design: DesignEditor, given: Mapping[str, Any] | None = None) -> list[Trial]:
@@ -112,21 +121,23 @@ def difference(got: Array, want: Array) -> float:
     return float(np.nan_to_num(gaps, nan=np.inf).max(initial=0))
 
 
-def allowance(want: Array, rounds: bool = False) -> float:
+def allowance(want: Array, rounds: bool) -> float:
     """How large a difference may be that comes only of rounding."""
-    precision = 5e-2 if rounds or want.dtype == np.float16 else 1e-3
+    precision = 5e-2 if rounds else 1e-3
     if want.dtype.kind != "f" and not rounds:
         return 0
     return precision * float(np.abs(want[np.isfinite(want)].astype(np.float64)).max(initial=1))
 
 
-def first_without_equal(trial: Trial, tensors: Iterable[Array]) -> Origin | None:
+def first_without_equal(trial: Trial, tensors: Iterable[Array], rounds: bool) -> Origin | None:
     """The first node whose result is nowhere among another run's tensors, whatever their names."""
     by_shape: dict[tuple[int, ...], list[Array]] = {}
     for tensor in tensors:
         by_shape.setdefault(tensor.shape, []).append(tensor)
     for origin, want in trial.steps:
-        allowed, candidates = allowance(want, trial.rounds), by_shape.get(want.shape, [])
-        if want.dtype.kind == "f" and not any(difference(c, want) <= allowed for c in candidates):
+        allowed, candidates = allowance(want, rounds), by_shape.get(want.shape, [])
+        # Wider integers are mostly shapes, which each format works out in its own way.
+        is_data = want.dtype.kind == "f" or want.dtype in (np.int8, np.uint8)
+        if is_data and not any(difference(c, want) <= allowed for c in candidates):
             return origin
     return None

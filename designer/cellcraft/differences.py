@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cellcraft import comparing
+from cellcraft.checkpoints import load_checkpoint
 from cellcraft.design.document import Fixed
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.held import Stored
 from cellcraft.design.instances import NodeInfo
+from cellcraft.formats.model_bytes import read_model_file
 from cellcraft.front import Design
-from cellcraft_kernel.errors import CellcraftError
+from cellcraft.opening import holds_only_weights
+from cellcraft.ops.parameter import Parameter
+from cellcraft_kernel.errors import CellcraftError, InvalidTypeError
+from cellcraft_kernel.runtime.encryption import is_encrypted
 
 MAX_LINES = 60
+Source = Design | str | os.PathLike[str]
 
 
 class Change(NamedTuple):
@@ -52,28 +58,47 @@ class Difference:
             lines.append(f"Their outputs were not compared: {self.not_run_because}")
         elif not any(change.kind == "output" for change in self.changes):
             lines.append(f"Their outputs agree to {self.largest_difference:.1e}.")
-        return "\n".join(lines if self else ["They have the same nodes and weights.", *lines])
+        return "\n".join(lines if self else ["They are the same.", *lines])
 
 
-def diff(a: Design | str | os.PathLike[str], b: Design | str | os.PathLike[str]) -> Difference:
-    """What changed from `a` to `b`, each a Design or a file that opens as one."""
-    old, new = (each if isinstance(each, DesignEditor) else Design.open(each) for each in (a, b))
-    changes = [*_node_changes(old, new), *_weight_changes(old, new)]
+def diff(a: Source, b: Source, *, key: bytes | None = None) -> Difference:
+    """What changed from `a` to `b`, each a Design, a file that opens as one, or a checkpoint.
+
+    `key` opens those that are encrypted.
+    """
+    old, new = _opened(a, key), _opened(b, key)
+    if not (isinstance(old, DesignEditor) and isinstance(new, DesignEditor)):
+        before, after = (x.parameters if isinstance(x, DesignEditor) else x for x in (old, new))
+        changes = list(_weight_changes(before, after))
+        return Difference(changes, not_run_because="a checkpoint holds no network.")
+    changes = [*_node_changes(old, new), *_weight_changes(old.parameters, new.parameters)]
     try:
         old_trial, new_trial = _trials(old, new)
     except CellcraftError as error:
         return Difference(changes, not_run_because=str(error))
-    largest, first = 0.0, None
+    largest, first, rounds = 0.0, None, old_trial.rounds or new_trial.rounds
     for (name, want), got in zip(
         old_trial.outputs.items(), new_trial.outputs.values(), strict=False
     ):
         gap = comparing.difference(got, want)
         largest = max(largest, gap)
-        if gap > comparing.allowance(want, old_trial.rounds):
+        if gap > comparing.allowance(want, rounds):
             how = f"by up to {gap:.3g}" if got.shape == want.shape else "in shape"
             changes.append(Change("output", name, f"The output {name} differs {how}."))
-            first = first or comparing.first_without_equal(old_trial, new_trial.everything)
+            first = first or comparing.first_without_equal(old_trial, new_trial.everything, rounds)
     return Difference(changes, first.address if first else None, largest)
+
+
+def _opened(source: Source, key: bytes | None) -> DesignEditor | Mapping[str, Parameter]:
+    if isinstance(source, DesignEditor):
+        return source
+    if not isinstance(source, str | os.PathLike):
+        raise InvalidTypeError(f"diff takes Designs or the paths of files, not {source!r:.60}.")
+    key = key if key and is_encrypted(read_model_file(source)) else None
+    if not holds_only_weights(source):
+        return Design.open(source, key=key)
+    found = load_checkpoint(source, dec_key=key)
+    return {name: value for name, value in found.items() if isinstance(value, Parameter)}
 
 
 def _trials(old: DesignEditor, new: DesignEditor) -> tuple[comparing.Trial, comparing.Trial]:
@@ -137,9 +162,10 @@ def _node_changes(old: DesignEditor, new: DesignEditor) -> Iterator[Change]:
                 yield Change("attribute", address, f"{a} was {'frozen' if b.frozen else 'thawed'}.")
 
 
-def _weight_changes(old: DesignEditor, new: DesignEditor) -> Iterator[Change]:
-    before, after = old.parameters, new.parameters
-    for name in before | after:
+def _weight_changes(
+    before: Mapping[str, Parameter], after: Mapping[str, Parameter]
+) -> Iterator[Change]:
+    for name in {**before, **after}:
         if name not in before or name not in after:
             how = "was removed" if name in before else "was added"
         elif (a := before[name].value).desc != (b := after[name].value).desc:

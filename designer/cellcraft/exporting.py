@@ -62,6 +62,7 @@ class Options(NamedTuple):
     encryption: str = "AES-GCM"
     inputs: Mapping[str, Any] | None = None
     external_data: bool | None = None
+    check: bool = True
 
 
 _ONLY_FOR = {
@@ -70,6 +71,7 @@ _ONLY_FOR = {
     "key": ("mindir", "cellcraft", *WEIGHT_FILES),
     "inputs": MODEL_FILES,
     "external_data": ("onnx",),
+    "check": MODEL_FILES,
 }
 
 
@@ -120,7 +122,9 @@ def _checked(design: DesignEditor, path: Path, suffix: str, options: Options) ->
         else:
             files = _model_files(design, draft.name, suffix, options)
             _write(files, Path(folder))
-            names, verdict = list(files), check(design, draft, options.key, options.inputs)
+            names, verdict = list(files), Verdict(unchecked_because="the check was turned off.")
+            if options.check:
+                verdict = check(design, draft, options.key, options.inputs)
         for name in names[:-1]:
             (draft.parent / name).replace(target.with_name(name))
         draft.replace(target)

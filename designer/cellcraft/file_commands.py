@@ -45,6 +45,13 @@ def _key(file: Path | None) -> bytes | None:
     return read_bytes(file) if file else None
 
 
+def _checkpoint(file: Path, key_file: Path | None) -> dict[str, Any] | None:
+    """The file's tensors, if it holds no network."""
+    from cellcraft.opening import holds_only_weights
+
+    return cc.load_checkpoint(file, dec_key=_key(key_file)) if holds_only_weights(file) else None
+
+
 def _open(
     file: Path,
     weights: Path | None,
@@ -71,8 +78,14 @@ def summary(
     outputs: Outputs = None,
     as_json: AsJson = False,
 ) -> None:
-    """Print each node's output shape, parameters and multiply-adds."""
+    """Print each node's output shape, parameters and multiply-adds, or a checkpoint's tensors."""
     with _reporting(as_json):
+        if (tensors := _checkpoint(file, key_file)) is not None:
+            kinds = {
+                n: "text" if isinstance(t, str) else str(t.value.desc) for n, t in tensors.items()
+            }
+            _say(as_json, {"tensors": kinds}, "\n".join(f"{n}: {k}" for n, k in kinds.items()))
+            return
         table = _open(file, weights, key_file, inputs, outputs).summary()
         _say(as_json, vars(table) | {"rows": [row._asdict() for row in table.rows]}, str(table))
 
@@ -108,9 +121,10 @@ def check(
 ) -> None:
     """List the network's problems. Exits with 1 if one of them keeps it from running."""
     with _reporting(as_json):
-        design = _open(file, weights, key_file, inputs, outputs)
-        problems = list(design.problems)
-        if target is not None:
+        is_checkpoint = target is None and _checkpoint(file, key_file)
+        design = None if is_checkpoint else _open(file, weights, key_file, inputs, outputs)
+        problems = [] if design is None else list(design.problems)
+        if design is not None and target is not None:
             by_target = design.export_problems()
             key = next((each for each in (target, f".{target}") if each in by_target), None)
             if key is None:
@@ -129,6 +143,7 @@ def convert(
     result: Annotated[Path, typer.Argument(help="Its suffix says what to write.")],
     target: Annotated[str | None, typer.Option(help="For a .py file: mindspore, torch, ….")] = None,
     result_key_file: Annotated[Path | None, typer.Option(help="A key to encrypt it with.")] = None,
+    check: Annotated[bool, typer.Option(help="Run a model file beside the original.")] = True,
     weights: Weights = None,
     key_file: KeyFile = None,
     inputs: Inputs = None,
@@ -137,28 +152,29 @@ def convert(
 ) -> None:
     """Write the network in another format, and check the result."""
     from cellcraft.exporting import ExportReport
+    from cellcraft.opening import holds_only_weights
 
     with _reporting(as_json):
-        design = _open(file, weights, key_file, inputs, outputs)
-        if result.suffix.lower() != ".json":
-            key = _key(result_key_file)
-            report = design.export(result, target, key=key)
-        elif target or result_key_file:
+        key = _key(result_key_file)
+        if holds_only_weights(result) and (tensors := _checkpoint(file, key_file)):
+            cc.save_checkpoint(tensors, result, enc_key=key)
+            report = ExportReport((result,))
+        elif result.suffix.lower() != ".json":
+            design = _open(file, weights, key_file, inputs, outputs)
+            report = design.export(result, target, key=key, check=check)
+        elif target or key:
             raise InvalidValueError("A design file has no target, and is not encrypted.")
         else:
-            design.save(result)
-            report = ExportReport((result,))
+            _open(file, weights, key_file, inputs, outputs).save(result)
+            report = ExportReport((result, result.with_suffix(".safetensors")))
         _say(as_json, vars(report) | {"files": list(map(str, report.files))}, str(report))
 
 
 @file_commands.command()
 def diff(a: File, b: File, key_file: KeyFile = None, as_json: AsJson = False) -> None:
-    """Compare two networks. Exits with 1 if they differ."""
-    from cellcraft_kernel.runtime.encryption import is_encrypted
-
+    """Compare two networks or checkpoints. Exits with 1 if they differ."""
     with _reporting(as_json):
-        keys = [key_file if key_file and is_encrypted(read_bytes(f)) else None for f in (a, b)]
-        found = cc.diff(_open(a, None, keys[0], None, None), _open(b, None, keys[1], None, None))
+        found = cc.diff(a, b, key=_key(key_file))
     facts = vars(found) | {"changes": [change._asdict() for change in found.changes]}
     if found.largest_difference == float("inf"):
         facts["largest_difference"] = None  # JSON has no infinity.

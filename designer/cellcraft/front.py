@@ -20,7 +20,7 @@ from cellcraft.nn.cell import Cell
 from cellcraft.render.summary import Summary, summarise
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.files import write_atomically
-from cellcraft_kernel.graph import Array
+from cellcraft_kernel.graph import Array, TensorDesc
 
 if TYPE_CHECKING:
     from cellcraft.exporting import ExportReport
@@ -93,6 +93,11 @@ class Design(DesignEditor):
             cell, names, outputs = self.cell, list(self.inputs), list(self.outputs)
             if self._runner is None or self._runner[0] is not cell:
                 self._runner = cell, Model(cell)
+                # The inputs have their declared dtypes, but any sizes that the nodes can take.
+                self._runner[1]._resized = {
+                    name: TensorDesc([f"size{at}_{axis}" for axis in range(desc.rank)], desc.dtype)
+                    for at, (name, desc) in enumerate(self.inputs.items())
+                }
             model = self._runner[1]
         given = inputs if isinstance(inputs, Mapping) else dict.fromkeys(names[:1], inputs)
         if set(given) != set(names):
@@ -161,16 +166,18 @@ class Design(DesignEditor):
         encryption: str = "AES-GCM",
         inputs: Mapping[str, Any] | None = None,
         external_data: bool | None = None,
+        check: bool = True,
     ) -> ExportReport:
         """Write a file of the kind that the suffix names, and report what was checked.
 
         `.py` is code for `target` with its weights beside it. `.onnx`, `.mindir` and `.cellcraft`
-        are model files, which are run beside the design on seeded inputs, or on `inputs`. `.ckpt`
-        and `.safetensors` hold the weights, and `.svg`, `.png`, `.pdf` and `.dot` are pictures.
+        are model files, which are run beside the design on seeded inputs, or on `inputs`, unless
+        `check` is off. `.ckpt` and `.safetensors` hold the weights, and `.svg`, `.png`, `.pdf` and
+        `.dot` are pictures.
         """
         from cellcraft.exporting import Options, export
 
-        options = Options(target, training, key, encryption, inputs, external_data)
+        options = Options(target, training, key, encryption, inputs, external_data, check)
         return export(self, Path(path), options)
 
     def export_problems(self) -> dict[str, Problem | None]:

@@ -7,12 +7,14 @@ import numpy as np
 import onnx
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
+from cellcraft.design.held import MAX_KNOWN
 from cellcraft.formats.onnx import borrowing, messages
 from cellcraft.formats.onnx.loading import prepared
-from cellcraft.formats.onnx.operators import apply_graph
+from cellcraft.formats.onnx.operators import apply_graph, as_node
+from cellcraft.formats.onnx.reader import settings_of
 from cellcraft.formats.onnx.rules.operands import dtype_of
 from cellcraft_kernel.errors import InvalidValueError, TraceError, UnsupportedError
-from cellcraft_kernel.graph import Array, Builder, TensorDesc, constant
+from cellcraft_kernel.graph import Array, Builder, constant
 from cellcraft_kernel.runtime.context import Context
 
 __all__ = ["CellcraftBackend", "prepare", "run_model", "supports_device"]
@@ -24,6 +26,10 @@ class PreparedModel(BackendRep):
         graph = self._model.graph
         stored = {tensor.name for tensor in graph.initializer}
         self._names = [each.name for each in graph.input if each.name not in stored]
+        calls = [
+            as_node(node, messages.opsets_of(self._model), lambda _: "") for node in graph.node
+        ]
+        self._settings = settings_of(calls)
         self._plans: dict[tuple[Any, ...], Any] = {}
         for each in [*graph.input, *graph.output]:
             if kind := each.type.WhichOneof("value"):
@@ -48,22 +54,29 @@ class PreparedModel(BackendRep):
         return results
 
     def _run(self, arrays: Mapping[str, Array]) -> Sequence[Array]:
-        """In a plan, unless a shape depends on the values of the inputs."""
+        """In a plan, which is made for the values of inputs such as Reshape's shape.
+
+        If a shape depends on the data itself, the operators run one by one.
+        """
         graph, opsets = self._model.graph, messages.opsets_of(self._model)
-        descs = tuple(TensorDesc(array.shape, array.dtype) for array in arrays.values())
+        given = {name: constant(array) for name, array in arrays.items()}
+        fixed = [
+            n for n, array in arrays.items() if n in self._settings and array.size <= MAX_KNOWN
+        ]
+        data = {name: array for name, array in arrays.items() if name not in fixed}
+        key = *(value.desc for value in given.values()), *(arrays[n].tobytes() for n in fixed)
         try:
-            if descs not in self._plans:
+            if not data:
+                raise TraceError("With no inputs, there is nothing to plan for.")
+            if key not in self._plans:
                 with Builder() as builder:
-                    given = dict(zip(arrays, map(builder.input, arrays, descs), strict=True))
-                    if not given:
-                        raise TraceError("With no inputs, there is nothing to plan for.")
-                    results = apply_graph(graph, given, opsets)
+                    inputs = {name: builder.input(name, given[name].desc) for name in data}
+                    results = apply_graph(graph, given | inputs, opsets)
                 builder.graph.outputs = {f"{i}": value for i, value in enumerate(results)}
-                self._plans = {descs: Context().compile(builder.graph)}
+                self._plans = {key: Context().compile(builder.graph)}
         except TraceError:
-            given = {name: constant(array) for name, array in arrays.items()}
             return [value.array.copy() for value in apply_graph(graph, given, opsets)]
-        outputs: Sequence[Array] = self._plans[descs].run(list(arrays.values()))
+        outputs: Sequence[Array] = self._plans[key].run(list(data.values()))
         return outputs
 
 

@@ -39,12 +39,13 @@ class Reader(NamedTuple):
     """Whether a file's first bytes are of this format, for where the suffix does not decide."""
 
 
+LINE_START = rb"(?s)(\A(\xef\xbb\xbf)?|[\r\n])[ \t]*"
 READERS = [
     Reader(
         "ONNX",
         (".onnx",),
         "cellcraft.formats.onnx.reader",
-        recognises=re.compile(rb"\x08[\x01-\x7f][\x12\x1a\x22\x28\x32\x3a]").match,
+        recognises=re.compile(rb"\x08[\x02-\x7f][\x12\x1a\x22\x28\x32\x3a]").match,
     ),
     Reader(
         "MindIR",
@@ -62,14 +63,14 @@ READERS = [
         "Caffe",
         (".prototxt", ".caffemodel", ".pbtxt"),
         "cellcraft.formats.caffe",
-        recognises=re.compile(rb"(?m)^(\xef\xbb\xbf)?\s*(layers?\s*:?\s*\{|input_dim\s*:)").search,
+        recognises=re.compile(LINE_START + rb"(layers?\s*:?\s*\{|input_dim\s*:)").search,
     ),
     Reader(
         "TensorFlow",
         (".pb", ".pbtxt"),
         "cellcraft.formats.tensorflow",
         recognises=re.compile(
-            rb"(?ms)^(\xef\xbb\xbf)?\s*node\s*:?\s*\{|\A\n.{1,5}\n.{2,300}\x12.(Placeholder|Const)"
+            LINE_START + rb"node\s*:?\s*\{|\A\n.{1,5}\n.{2,300}\x12.(Placeholder|Const)"
         ).search,
     ),
 ]
@@ -137,6 +138,10 @@ def open_design(
     return design
 
 
+def holds_only_weights(path: PathLike) -> bool:
+    return Path(path).suffix in SUFFIXES.values()
+
+
 def _is_checkpoint(path: Path) -> bool:
     """Whether the file holds weights by name. A design's own file has them by node."""
     if path.suffix != ".safetensors" or not path.is_file():
@@ -175,7 +180,7 @@ def _choose_reader(name: str, suffix: str | None, head: bytes) -> Reader:
 
 
 def _unknown_kind(name: str) -> FileError:
-    if name.endswith(tuple(SUFFIXES.values())):
+    if holds_only_weights(name):
         return FileError(
             f"{name} holds weights, and no network. Open the network's file with weights={name!r}, "
             "or use load_checkpoint."

@@ -41,7 +41,9 @@ def is_liftable(node: Node) -> bool:
         case "Resize":
             return bool(_interpolation(op, node.inputs[0]))
         case "Pad":
-            return bool(op.mode == "constant")
+            # PyTorch and MindSpore reflect only along the axes after the channels.
+            is_spatial = rank in (3, 4) and not any(map(any, op.pairs[:2]))
+            return bool(op.mode == "constant" or (op.mode == "reflect" and is_spatial))
         case "Elu":
             return bool(op.alpha == 1)
     return op.name in FUNCTIONS or isinstance(op, Identity)
@@ -189,6 +191,12 @@ def _slice(op: Any, x: Tensor) -> Tensor:
     return x[tuple(index[: max((axis % x.ndim for axis in op.axes), default=0) + 1])]
 
 
+def _pad(op: Any, x: Tensor) -> Tensor:
+    if op.mode == "constant":
+        return ops.pad(x, sum(op.pairs[::-1], ()), value=op.constant_value)
+    return ops.pad(x, sum(op.pairs[:1:-1], ()), op.mode)
+
+
 def _assume(op: Any, x: Tensor) -> Tensor:
     """A slice that takes everything, but whose size is spelled in the way that is wanted."""
     return x[tuple(slice(None if a == b else b) for a, b in zip(x.shape, op.shape, strict=True))]
@@ -262,7 +270,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "GatherElements": lambda op, x, places: ops.gather_elements(x, op.axis, places),
     "GatherND": _plain(ops.gather_nd),
     "Range": lambda op: ops.arange(op.start, op.limit, op.delta, dtype="int64"),
-    "Pad": lambda op, x: ops.pad(x, sum(op.pairs[::-1], ()), value=op.constant_value),
+    "Pad": _pad,
     "Resize": lambda op, x: ops.interpolate(x, **_interpolation(op, x)),
     "Gemm": _gemm,
     "Conv": lambda op, x, weight, bias=None: ops.conv2d(

@@ -107,7 +107,11 @@ def _replaying(graph: Graph, title: str) -> tuple[nn.Cell, dict[str, str]]:
         array, is_weight = np.array(value.array), isinstance(value, Weight)
         learns = isinstance(value, Weight) and value.trainable
         is_stored = is_weight or array.size > MAX_WRITTEN_OUT
-        held[value] = Parameter(array, requires_grad=learns) if is_stored else Tensor(array)
+        if is_stored and array.dtype.kind != "f":
+            # The code then starts it as zeros, since no random initializer makes integers.
+            held[value] = Parameter(np.zeros_like(array), requires_grad=False).set_data(array)
+        else:
+            held[value] = Parameter(array, requires_grad=learns) if is_stored else Tensor(array)
         setattr(cell, space.claim(stems.get(value, "constant")), held[value])
 
     for node in graph.nodes:

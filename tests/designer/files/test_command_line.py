@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import safetensors.numpy
 from typer.testing import CliRunner
 
 from cellcraft.cli import app
@@ -52,7 +53,9 @@ def test_convert_and_diff(tmp_path):
     assert command("convert", sealed, "net.onnx")[0] == 2
     code, report = command("convert", sealed, "net.onnx", "--key-file", "key", "--json")
     assert (code, report["checked_with"]) == (0, "Cellcraft and onnxruntime")
-    assert command("convert", "net.onnx", "net.design.json")[0] == 0
+    code, report = command("convert", "net.onnx", "net.design.json", "--json")
+    assert (code, report["files"]) == (0, ["net.design.json", "net.design.safetensors"])
+    assert "turned off" in command("convert", "net.onnx", "net.mindir", "--no-check")[1]
     assert command("convert", "net.design.json", "net.py", "--target", "torch")[0] == 0
     assert command("diff", "net.onnx", "net.design.json")[0] == 0
     assert (
@@ -61,3 +64,22 @@ def test_convert_and_diff(tmp_path):
     )
     code, found = command("diff", "net.onnx", models.path_of("mnist_8"), "--json")
     assert (code, found["changes"][0]["kind"]) == (1, "node")
+
+
+def test_checkpoints_are_listed_converted_and_compared(tmp_path):
+    (tmp_path / "key").write_bytes(models.KEY)
+    sealed = reference.path("mindspore", "models", "two_in_two_out_gcm.ckpt")
+    plain = sealed.with_name("two_in_two_out.safetensors")
+    assert command("convert", sealed, "mine.safetensors", "--key-file", "key")[0] == 0
+    assert command("diff", "mine.safetensors", plain)[0] == 0
+    assert command("diff", sealed, plain.with_suffix(".mindir"), "--key-file", "key")[0] == 0
+    assert command("check", "mine.safetensors") == (0, "No problems.\n")
+
+    arrays = safetensors.numpy.load_file(plain)
+    assert command("summary", plain, "--json")[1]["tensors"].keys() == arrays.keys()
+    name = min(arrays)
+    safetensors.numpy.save_file(arrays | {name: arrays[name] + 2}, "mine.safetensors")
+    code, found = command("diff", plain, "mine.safetensors", "--json")
+    assert (code, [change["name"] for change in found["changes"]]) == (1, [name])
+    (tmp_path / "cut.safetensors").write_bytes(plain.read_bytes()[:-4])
+    assert command("check", "cut.safetensors")[0] == 2

@@ -173,3 +173,70 @@ def test_diff_of_imported_models_sees_a_held_constant():
         "Times212_reshape0 (onnx.Reshape): shape was [1, 256] and is [-1, 256].",
         "Their outputs agree to 0.0e+00.",
     ]
+
+
+def test_without_the_check_a_mismatch_is_written(tmp_path, monkeypatch):
+    monkeypatch.setitem(primitives.PRIMITIVES, "Tanh", primitives.PRIMITIVES["Cos"])
+    report = chain().export(tmp_path / "net.mindir", check=False)
+    assert str(report) == "Wrote net.mindir. Not checked: the check was turned off."
+
+
+def test_an_imported_graph_whose_shapes_do_not_fit_is_written_unchecked(tmp_path):
+    design = cc.Design.open(models.path_of("mnist_8"), inputs={"Input3": (2, 1, 28, 28)})
+    assert "Times212_reshape0" in design.export(tmp_path / "net.onnx").unchecked_because
+    assert not cc.diff(design, tmp_path / "net.onnx")
+
+
+@pytest.mark.filterwarnings("ignore:The network runs eagerly")
+@pytest.mark.parametrize("shape", ["", "n = NonZero(x)"], ids=["traced", "eager"])
+def test_random_results_are_not_compared(shape, tmp_path):
+    model = models.parse(f"""g (float[N, 30] x) => (float[N, 30] y)
+        <float p = {{0.5}}, bool on = {{1}}> {{ {shape}  y = Dropout(x, p, on) }}""")
+    if shape:
+        model.graph.output.append(onnx.helper.make_tensor_value_info("n", 7, (2, None)))
+    report = cc.Design.open(model.SerializeToString()).export(tmp_path / "net.onnx")
+    assert report.unchecked_because == "its results are random."
+
+
+def test_noise_goes_to_onnx(tmp_path):
+    design = cc.Design.from_cell(
+        every_node.Calling(lambda _, x: cc.ops.rand_like(x)), models.normal(1, 9)
+    )
+    design.export(tmp_path / "net.onnx")
+    (name,) = design.inputs
+    (y,) = models.in_onnxruntime(tmp_path / "net.onnx", {name: models.normal(1000, 9)})
+    assert (y.mean(), y.var()) == pytest.approx((1 / 2, 1 / 12), abs=0.02)
+
+
+ROUNDING = """g (float[N, 400] x) => (float[N, 400] y)
+    <float s = {0.05}, uint8 z = {128}, float k = {40}> {
+    [odd] a = Asinh(x)  [round] q = QuantizeLinear(a, s, z)  d = DequantizeLinear(q, s, z)
+    m = Mul(d, k)  y = Sin(m) }"""
+
+
+def test_a_rounding_that_goes_the_other_way_is_reported_and_a_wrong_node_is_refused(
+    tmp_path, monkeypatch
+):
+    design = cc.Design.open(models.parse(ROUNDING).SerializeToString())
+    function = "cellcraft_kernel.operators.trigonometry.Asinh.function"
+    monkeypatch.setattr(function, staticmethod(lambda x: np.arcsinh(x) + 5e-4))
+    report = design.export(tmp_path / "net.onnx")
+    assert report.largest_difference > 0.5
+    assert "a rounding at round (onnx.QuantizeLinear)" in report.unchecked_because
+    monkeypatch.setattr(function, np.sin)
+    with pytest.raises(cc.CellcraftError, match=r"differs is odd \(onnx.Asinh\)"):
+        design.export(tmp_path / "net.onnx")
+
+
+@pytest.mark.peer
+def test_reflection_and_integer_tables_in_pytorch(tmp_path):
+    model = models.parse("""g (float[N, 1, H, 5] x) => (float[N, 1, ?, 200] y)
+        <int64[8] p = {0, 0, 2, 1, 0, 0, 1, 3}> { r = Pad<mode = "reflect">(x, p)
+        y = Gather<axis = 3>(r, table) }""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.arange(200) % 9, "table"))
+    cc.Design.open(model.SerializeToString()).export(tmp_path / "net.py", target="torch")
+    np.save(tmp_path / "x.npy", x := models.normal(2, 1, 4, 5))
+    script = """import numpy as np, runpy, torch
+np.save("y.npy", runpy.run_path("net.py")["load"]()(torch.tensor(np.load("x.npy"))).numpy())"""
+    reference.run_in_peer("torch", script, tmp_path)
+    reference.assert_close(np.load(tmp_path / "y.npy"), models.in_onnxruntime(model, {"x": x})[0])

@@ -1,5 +1,8 @@
 """Opening ONNX files, training them, and writing them back."""
 
+import subprocess
+import sys
+
 import numpy as np
 import onnx
 import pytest
@@ -197,6 +200,14 @@ PROGRAMS = {
     "loop": """g (float[N, 3] x) => (float[N, 3] y, float[3, N, 3] all) <int64 n = {3}> {
         y, all = Loop<body = b (int64 i, bool c, float[N, 3] s) => (bool d, float[N, 3] t,
             float[N, 3] u) { d = Identity(c)  t = Add(s, x)  u = Tanh(t) }>(n, , x) }""",
+    "loop_over_a_size": """g (float[N, 3] x) => (float[?, 3] y, float[N, N, 3] all) {
+        sizes = Shape<end = 1>(x)  n = Squeeze(sizes)
+        y, all = Loop<body = b (int64 i, bool c, float[?, 3] s) => (bool d, float[?, 3] t,
+            float[N, 3] u) { d = Identity(c)  t = Concat<axis = 0>(s, x)
+            u = Tanh(x) }>(n, , x) }""",
+    "while": """g (float[N, 3] x) => (float[N, 3] y) <bool go = {1}, float limit = {50}> {
+        y = Loop<body = b (int64 i, bool c, float[N, 3] s) => (bool d, float[N, 3] t) {
+            t = Add(s, s)  m = ReduceL1<keepdims = 0>(t)  d = Less(m, limit) }>("", go, x) }""",
     "shape_from_data": """g (float[N, 3] x) => (float[?, 2] y) {
         r = Relu(x)  n = NonZero(r)  t = Transpose(n)  y = Cast<to = 1>(t) }""",
     "borrowed": """g (float[N, 3] x) => (float[3] y) {
@@ -275,3 +286,59 @@ def test_external_data_that_cannot_be_used_is_explained(external, how):
     words = {"missing": "is missing", "short": "cut short", "bytes": "Open it from its path"}
     with pytest.raises(cc.CellcraftError, match=words.get(how, "outside the model's folder")):
         cc.Design.open(external.read_bytes() if how == "bytes" else external)
+
+
+def test_external_data_opens_where_it_and_the_model_are_links_into_one_folder(external, tmp_path):
+    (snapshot := tmp_path / "snapshot").mkdir()
+    for file in list(external.parent.iterdir()):
+        (snapshot / file.name).symlink_to(file.rename(file.with_name(f"blob{file.suffix[1]}")))
+    inputs, expected = models.recorded("mnist_8")
+    (got,) = cc.Design.open(snapshot / "net.onnx").run(inputs).values()
+    reference.assert_close(got, *expected.values())
+
+
+def test_inputs_keep_their_declared_dtypes():
+    design = opened(
+        parse("""g (float16[N] a, double[N] b, int64[N] c)
+            => (float16[N] x, double[N] y, int64[N] z) { x = Neg(a)  y = Neg(b)  z = Neg(c) }""")
+    )
+    got = design.run({"a": np.float32([1]), "b": np.float64([1 + 1e-12]), "c": np.int32([1])})
+    assert [array.dtype for array in got.values()] == ["float16", "float64", "int64"]
+    assert got["y"].item() == -1 - 1e-12
+
+
+def test_a_model_of_only_the_ml_domain_keeps_its_opsets(tmp_path):
+    model = parse(
+        "g (float[N, 2] x) => (float[N, 2] y) { y = ai.onnx.ml.Binarizer<threshold = 0.5>(x) }",
+        domains=', "ai.onnx.ml": 1',
+    )
+    del model.opset_import[0]
+    assert opened(model).run(np.float32([[0.2, 0.7]]))["y"].tolist() == [[0, 1]]
+    assert opened(model).export(tmp_path / "net.onnx").unchecked_because is None
+    assert onnx.load(tmp_path / "net.onnx").opset_import == model.opset_import
+
+
+def test_a_slow_node_runs_from_a_model_file_in_a_fresh_process(tmp_path):
+    opened(parse(PROGRAMS["borrowed"])).export(tmp_path / "net.cellcraft")
+    script = """import cellcraft as cc, numpy as np
+print(cc.Model.load("net.cellcraft").predict(np.float32([[1, 2, 3]])).tolist())"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
+    assert done.stdout == "[1.0, 4.0, 9.0]\n", done.stderr
+
+
+def test_training_through_a_slow_node_is_refused_by_its_name():
+    model = parse("""g (float[N, 2, 2] x) => (float[N] y) <float[2] w = {1, 2}> {
+        p = Mul(x, w)  [volume] y = Det(p) }""")
+    design = opened(model)
+    trainer = cc.Model(design, nn.MSELoss(), nn.SGD(design.cell.trainable_params()))
+    with pytest.raises(cc.CellcraftError, match=r"volume \(onnx.Det\) cannot be trained"):
+        trainer.train_step(normal(3, 2, 2), normal(3))
+
+
+def test_a_size_that_divides_out_is_shown_as_a_number():
+    model = parse("""g (float[N, T, 6] x) => (float[N, ?, 2, ?] y) <int64[4] s = {0, 0, 2, -1}> {
+        p = Concat<axis = 1>(x, x)  e = Constant<value_ints = [0, 1, 0, 0, 0, 0]>()
+        q = Pad(p, e)  y = Reshape(q, s) }""")
+    assert str(opened(model).node("y").outputs[0].shape) == "(N, 2*T+1, 2, 3)"

@@ -10,6 +10,7 @@ import pytest
 from onnx.backend.test.case.node import collect_testcases
 
 import cellcraft as cc
+from cellcraft_kernel.devices.cpu.jobs import Job
 from tests.designer.files import models
 
 EXCEPTIONS = {
@@ -28,8 +29,7 @@ def as_array(item):
     return onnx.numpy_helper.to_array(item) if isinstance(item, onnx.TensorProto) else item
 
 
-def passes(case, reference):
-    prepared = cc.onnx_backend.prepare(case.model, reference=reference)
+def passes(case, prepared):
     for inputs, outputs in case.data_sets:
         results = prepared.run(list(map(as_array, inputs)))
         for got, want in zip(results, map(as_array, outputs), strict=True):
@@ -40,12 +40,21 @@ def passes(case, reference):
     return True
 
 
+def is_native(prepared):
+    """Whether it has a plan, and no step of that is an operator's NumPy definition."""
+    steps = [step for plan in prepared._plans.values() for step in plan._step]
+    return bool(prepared._plans) and all(isinstance(step, Job) for step in steps)
+
+
 def outcome(case):
-    for place, reference in (("our kernels", False), ("onnx's reference", True)):
+    for reference in (False, True):
         try:
-            return place if passes(case, reference) else "wrong"
+            prepared = cc.onnx_backend.prepare(case.model, reference=reference)
+            if not passes(case, prepared):
+                return "wrong"
         except cc.CellcraftError:
             continue
+        return "reference" if reference else "native" if is_native(prepared) else "numpy"
     return "refused"
 
 
@@ -56,8 +65,9 @@ def test_the_node_tests():
             names[outcome(case)].append(case.name)
     print({place: len(cases) for place, cases in names.items()})
     assert [name for name in names["wrong"] if not re.fullmatch("|".join(EXCEPTIONS), name)] == []
-    assert len(names["our kernels"]) >= 1700
-    assert len(names["our kernels"]) + len(names["onnx's reference"]) >= 1900
+    assert len(names["native"]) >= 900
+    assert len(names["native"] + names["numpy"]) >= 1700
+    assert len(names["native"] + names["numpy"] + names["reference"]) >= 1900
 
 
 def test_without_the_reference_a_rare_operator_is_refused_by_name():
@@ -66,3 +76,12 @@ def test_without_the_reference_a_rare_operator_is_refused_by_name():
     assert cc.onnx_backend.run_model(model, [x]).y == pytest.approx(-2)
     with pytest.raises(cc.CellcraftError, match="Det runs only in onnx's reference"):
         cc.onnx_backend.prepare(model, reference=False).run([x])
+
+
+def test_the_backend_follows_an_input_that_decides_a_shape():
+    model = models.parse(
+        "g (float[6] x, int64[2] shape) => (float[?, ?] y) { y = Reshape(x, shape) }"
+    )
+    prepared, x = cc.onnx_backend.prepare(model), models.normal(6)
+    for shape in ((2, 3), (3, 2)):
+        np.testing.assert_array_equal(prepared.run([x, np.int64(shape)]).y, x.reshape(shape))

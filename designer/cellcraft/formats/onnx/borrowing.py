@@ -13,6 +13,7 @@ from onnx import helper, numpy_helper
 
 from cellcraft.design.known import known
 from cellcraft.formats.onnx.messages import NEWEST, Call, declare, to_node
+from cellcraft.formats.onnx.registration import REFERENCE, RESULT
 from cellcraft.formats.onnx.rules.operands import dtype_of
 from cellcraft_kernel.errors import InvalidValueError, TraceError, UnsupportedError
 from cellcraft_kernel.graph import (
@@ -26,9 +27,7 @@ from cellcraft_kernel.graph import (
     random_source,
     symbol,
 )
-from cellcraft_kernel.operators.custom import CUSTOM, Custom, Definition
-
-REFERENCE, RESULT = "onnx's reference implementation", "a result of onnx's reference implementation"
+from cellcraft_kernel.operators.custom import Custom
 
 may_borrow: ContextVar[bool] = ContextVar("may_borrow", default=True)
 
@@ -37,6 +36,11 @@ def is_sketching() -> bool:
     """Whether only shapes are wanted: a design's inference records one node, with no inputs."""
     builder = current_builder()
     return builder is not None and not builder.execute and not builder.graph.inputs
+
+
+def unknown_size(place: str) -> Dim:
+    """A symbol for a size that depends on the data, the same each time for one place."""
+    return symbol(f"size{zlib.crc32(place.encode()) % 10**4}")
 
 
 def isolated(
@@ -72,7 +76,7 @@ def borrow(
     model, inputs = isolated(type, operands, attributes, opset)
     if is_executing():
         arrays = Custom(REFERENCE, (("model", model),))._call(
-            "function", _compute, *[value.array for value in inputs]
+            "function", compute, *[value.array for value in inputs]
         )
         for array in arrays:
             if not isinstance(array, np.ndarray | np.generic) or array.dtype.kind not in "biuf":
@@ -92,14 +96,14 @@ def infer(*descs: TensorDesc, model: str) -> tuple[TensorDesc, ...]:
     try:
         outputs = onnx.shape_inference.infer_shapes(typed, strict_mode=True).graph.output
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
-        raise InvalidValueError(f"cannot take these inputs: {error}") from error
+        raise InvalidValueError(f"cannot take these inputs: {str(error).strip()}") from error
 
     def size(dim: Any, place: str) -> Dim:
         if dim.HasField("dim_value") or dim.dim_param in sizes:
             return sizes.get(dim.dim_param, dim.dim_value)
         if not is_sketching():
             raise TraceError(f"{typed.graph.name} gives a shape that depends on the data.")
-        return symbol(f"size{zlib.crc32(f'{model}{descs}{place}'.encode()) % 10**4}")
+        return unknown_size(f"{model}{descs}{place}")
 
     results = []
     for index, output in enumerate(outputs):
@@ -111,7 +115,7 @@ def infer(*descs: TensorDesc, model: str) -> tuple[TensorDesc, ...]:
     return tuple(results)
 
 
-def _compute(*arrays: Array, model: str) -> list[Array]:
+def compute(*arrays: Array, model: str) -> list[Array]:
     evaluator = _evaluator(model)
     return list(evaluator.run(None, dict(zip(evaluator.input_names, arrays, strict=False))))
 
@@ -121,8 +125,3 @@ def _evaluator(model: str) -> Any:
     from onnx.reference import ReferenceEvaluator
 
     return ReferenceEvaluator(base64.b64decode(model))
-
-
-CUSTOM[REFERENCE] = Definition(infer, _compute)
-# What was computed eagerly passes through this, so that a gradient is refused, and is not zero.
-CUSTOM[RESULT] = Definition(lambda result, *_: result, lambda result, *_: result)

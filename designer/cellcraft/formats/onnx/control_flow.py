@@ -9,10 +9,10 @@ from collections.abc import Callable
 import numpy as np
 
 from cellcraft.design.known import known
-from cellcraft.formats.onnx.borrowing import is_sketching
+from cellcraft.formats.onnx.borrowing import is_sketching, unknown_size
 from cellcraft.formats.onnx.rules.operands import fixed_integers, numbers, reshaped
 from cellcraft_kernel.errors import LimitError, ShapeError, TraceError, UnsupportedError
-from cellcraft_kernel.graph import MAX_NODES, Value, constant, is_executing
+from cellcraft_kernel.graph import MAX_NODES, TensorDesc, Value, constant, is_executing
 from cellcraft_kernel.operators.assumptions import Require
 from cellcraft_kernel.operators.logic import Not, Where
 from cellcraft_kernel.operators.shape import Concat
@@ -51,6 +51,8 @@ def repeat(
     run: Run, count: Value | None, condition: Value | None, *carried: Value
 ) -> tuple[Value, ...]:
     """The body is applied once for each round."""
+    if is_sketching() and (condition or not count or not _is_fixed(count)):
+        return _sketched(run, None if condition else count, carried)
     rounds = itertools.count() if count is None else range(fixed_integers(count, "trip count")[0])
     going, scanned = condition or constant(True), []
     for index in rounds:
@@ -68,6 +70,29 @@ def repeat(
         if results[len(carried) :]:
             raise UnsupportedError("has no rounds whose outputs it could stack.")
     return (*carried, *[Concat(0)(*parts) for parts in zip(*scanned, strict=True)])
+
+
+def _is_fixed(count: Value) -> bool:
+    array = known(count)
+    return array is not None and array.dtype != object and array.item() <= MAX_UNROLLED
+
+
+def _sketched(run: Run, count: Value | None, carried: tuple[Value, ...]) -> tuple[Value, ...]:
+    """The shapes after any number of rounds, from one. A size that a round changes is unknown."""
+    index, going = Value(TensorDesc((), np.int64)), Value(TensorDesc((), bool))
+    _, *results = run("body", index, going, *[Value(each.desc) for each in carried])
+    place = str([each.desc for each in results])
+    rounds = known(count) if count else None
+    shapes = [
+        [
+            a if a == b else unknown_size(f"{place}{a}")
+            for a, b in zip(x.shape, y.shape, strict=True)
+        ]
+        for x, y in zip(carried, results, strict=False)
+    ]
+    length = unknown_size(place) if rounds is None else rounds.item()
+    shapes += [[length, *each.shape] for each in results[len(carried) :]]
+    return tuple(Value(TensorDesc(s, y.dtype)) for s, y in zip(shapes, results, strict=True))
 
 
 CONTROL_FLOW: dict[str, Run] = {"If": choose, "Loop": repeat}

@@ -9,29 +9,31 @@ import onnx
 from google.protobuf.message import DecodeError, Message
 from onnx import ModelProto, TensorProto
 
-from cellcraft.formats.onnx.messages import NEWEST, all_graphs, opsets_of
+from cellcraft.formats.onnx.messages import NEWEST, all_graphs, domain_of, opsets_of
 from cellcraft.formats.onnx.opsets import OLDEST
 from cellcraft_kernel.errors import FileError, LimitError, UnsupportedError
 from cellcraft_kernel.graph import MAX_NODES
 from cellcraft_kernel.graph.desc import MAX_TENSOR_BYTES
 
 
-def load(content: bytes, name: str, folder: Path | None) -> tuple[ModelProto, bool]:
+def load(content: bytes, name: str, path: Path | None) -> tuple[ModelProto, bool]:
     """The model, and whether it had external data."""
     try:
         model = ModelProto.FromString(content)
     except DecodeError as error:
         raise FileError(f"{name} is damaged, cut short, or not an ONNX model.") from error
-    if not model.graph.output or "" not in opsets_of(model):
+    domains = {domain_of(node.domain) for node in model.graph.node}
+    has_opset = "" in opsets_of(model) or (model.opset_import and "" not in domains)
+    if not model.graph.output or not has_opset:
         raise FileError(f"{name} is cut short or not an ONNX model: it lacks outputs or an opset.")
-    if opsets_of(model)[""] < OLDEST:
+    if opsets_of(model).get("", OLDEST) < OLDEST:
         raise UnsupportedError(
             f"{name} is of opset {opsets_of(model)['']}, and Cellcraft opens those from {OLDEST} "
             "on. Convert it with onnx.version_converter."
         )
     external = [t for t in _tensors(model, name) if t.data_location == TensorProto.EXTERNAL]
     for tensor in external:
-        _load_external(tensor, name, folder)
+        _load_external(tensor, name, path)
     return prepared(model, name), bool(external)
 
 
@@ -88,15 +90,18 @@ def _tensors(message: Message, name: str) -> Iterator[TensorProto]:
                 yield from _tensors(item, name)
 
 
-def _load_external(tensor: TensorProto, name: str, folder: Path | None) -> None:
+def _load_external(tensor: TensorProto, name: str, model_path: Path | None) -> None:
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = entries.get("location", "")
     subject = f"{name} keeps the tensor {tensor.name!r:.80} in {location!r:.200}"
-    if folder is None:
+    if model_path is None:
         raise FileError(f"{subject}. Open it from its path, so that this can be found.")
     try:
-        path = (folder / location).resolve()
-        if not path.is_relative_to(folder.resolve()):
+        path = (model_path.parent / location).resolve()
+        # In Hugging Face's cache the model and its data are both links, into one other folder.
+        folders = model_path.parent.resolve(), model_path.resolve().parent
+        stays = not Path(location).is_absolute() and ".." not in Path(location).parts
+        if not stays or not any(map(path.is_relative_to, folders)):
             raise FileError(f"{subject}, which is outside the model's folder.")
         if not path.is_file():
             raise FileError(f"{subject}, which is missing.")

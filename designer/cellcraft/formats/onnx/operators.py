@@ -32,7 +32,7 @@ from cellcraft_kernel.errors import (
     TraceError,
     UnsupportedError,
 )
-from cellcraft_kernel.graph import Array, Value, constant
+from cellcraft_kernel.graph import Array, Origin, Value, constant
 
 PREFIX = "onnx."
 OWN_ATTRIBUTES = ("opset", "outputs", "captures")
@@ -57,7 +57,7 @@ def as_node(node: NodeProto, opsets: Mapping[str, int], hold: Callable[[Array], 
         fixed = sum(not port.many for port in node_type.ports) if node_type else 0
         call.inputs += [""] * (fixed - len(call.inputs)) + captured
         call.attributes["captures"] = tuple(captured)
-    if node_type and "opset" in node_type.attributes:
+    if node_type and call.type not in RULES:
         call.attributes["opset"] = opset
     if node_type and "outputs" in node_type.attributes and len(call.outputs) > 1:
         call.attributes["outputs"] = len(call.outputs)
@@ -83,7 +83,11 @@ def apply_nodes(
         operands = [values[name] if name else None for name in call.inputs]
         while operands and operands[-1] is None:
             operands.pop()
-        results = call_operator(OPERATOR_TYPES[PREFIX + call.type], operands, call.attributes)
+        try:
+            results = call_operator(OPERATOR_TYPES[PREFIX + call.type], operands, call.attributes)
+        except CellcraftError as error:
+            error.origin = Origin(call.name or call.outputs[0], PREFIX + call.type)
+            raise
         if len(results) < len(call.outputs):
             raise UnsupportedError(f"{call.type} cannot give {len(call.outputs)} outputs.")
         values.update(zip(call.outputs, results, strict=False))
@@ -160,7 +164,8 @@ def _by_subgraphs(
 
 
 def _lower(type: str, operands: Operands, settings: dict[str, Any]) -> Any:
-    opset, rule = settings.pop("opset", NEWEST), RULES.get(type)
+    rule = RULES.get(type)
+    opset = NEWEST if rule else settings.pop("opset", NEWEST)
     schema, declared = schema_of(type, opset), OPERATOR_TYPES[PREFIX + type]
     if not (schema or rule):
         raise UnsupportedError(f"is not in opset {opset}.")
@@ -240,6 +245,7 @@ def _register(
 def _register_rule(type: str, rule: Rule) -> None:
     inputs = inspect.signature(rule.function).parameters.values()
     keywords = inspect.signature(RULES[rule.like].function).parameters.values()
+    defaults = {p.name: p.default for p in keywords if p.kind is p.KEYWORD_ONLY} | dict(rule.also)
     _register(
         type,
         [
@@ -247,7 +253,7 @@ def _register_rule(type: str, rule: Rule) -> None:
             for p in inputs
             if p.kind not in (p.KEYWORD_ONLY, p.VAR_KEYWORD)
         ],
-        {p.name: declare(p.name, p.default) for p in keywords if p.kind is p.KEYWORD_ONLY},
+        {name: declare(name, default) for name, default in defaults.items()},
         help=f"ONNX's {type}. {inspect.getdoc(rule.function) or ''}".strip(),
         static=rule.static,
         statistics=rule.statistics,

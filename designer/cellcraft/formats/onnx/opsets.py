@@ -33,9 +33,10 @@ BECAME_INPUTS: dict[str, tuple[int, tuple[str, ...]]] = {
     **dict.fromkeys(REDUCTIONS, (18, ("axes",))),
 }
 _FLOATS = ("scales", "min", "max", "value", "ratio")
-_CHANGED_MEANING = {"Scan": 9, "RoiAlign": 16, "GridSample": 20, "DFT": 20}
+_CHANGED_MEANING = {"Scan": 9, "RoiAlign": 16, "DFT": 20}
 """Operators without a rule, which cannot be carried across this opset."""
 _ALONG_AXIS = ("Softmax", "LogSoftmax", "Hardmax")
+_OLD_SAMPLING = {"linear": "bilinear", "cubic": "bicubic"}
 _OLD_RESIZE = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 
 Hold = Callable[[Array], str]
@@ -60,6 +61,8 @@ def modern(old: Call, opset: int, hold: Hold) -> Call:
         attributes |= {"mode": "linear"} if attributes.get("mode") == "bilinear" else {}
     elif call.type in _ALONG_AXIS and opset < 13 and attributes.setdefault("axis", 1) != -1:
         attributes["flatten"] = 1
+    elif call.type == "GridSample" and attributes.get("mode") in _OLD_SAMPLING.values():
+        attributes["mode"] = attributes["mode"].removeprefix("bi")
     elif call.type == "Scatter":
         call.type = "ScatterElements"
     elif call.type == "Split" and not any(call.inputs[1:]):
@@ -75,6 +78,8 @@ def aged(
     """Nodes of that opset which do the same, or None if it has none."""
     call = replace(new, inputs=list(new.inputs), attributes=dict(new.attributes))
     attributes = call.attributes
+    if "." in call.type:  # Another domain's operators do not follow this one's opset.
+        return [call]
     change = _CHANGED_MEANING.get(call.type, 0)
     if (attributes.pop("opset", opset) < change) != (opset < change):
         return None
@@ -92,6 +97,8 @@ def aged(
         call.inputs[1:3] = [name or hold(np.zeros(0, np.float32)) for name in call.inputs[1:3]]
     elif call.type == "Resize":
         call.inputs[1:] = ["" if np.size(held(n)) == 0 else n for n in call.inputs[1:]]  # type: ignore[arg-type]
+    elif call.type == "GridSample" and opset < 20 and attributes.get("mode") in _OLD_SAMPLING:
+        attributes["mode"] = _OLD_SAMPLING[attributes["mode"]]
     elif call.type == "ScatterElements" and opset < 11:
         call.type = "Scatter"
     elif call.type == "Split" and opset < 18:
@@ -117,8 +124,8 @@ def aged(
 def _fits(call: Call, opset: int) -> bool:
     """Whether the opset has the operator. Attributes that it lacks go, if they say nothing."""
     schema, newest = schema_of(call.type, opset), schema_of(call.type)
-    if schema is None or "." in call.type:
-        return newest is None or "." in call.type
+    if schema is None:
+        return newest is None
     for name in call.attributes.keys() - schema.attributes.keys():
         if name in newest.attributes:
             value: Any = call.attributes.pop(name)

@@ -33,7 +33,7 @@ WEIGHTED = (
 
 def read(source: ModelSource) -> GraphImport:
     content = plain_content(source)
-    model, has_external_data = load(content, source.name, source.path and source.path.parent)
+    model, has_external_data = load(content, source.name, source.path)
     graph = GraphImport(Path(source.name).stem if source.path else "Model", source.name)
     check_count(len(model.graph.node))
     for each in _real_inputs(model.graph):
@@ -118,14 +118,14 @@ def _add_nodes(graph: GraphImport, model: onnx.ModelProto) -> None:
             reason="the kernel does not have its element type" * (call.type == "Constant"),
         )
     weights = {name for call in calls if call.type in WEIGHTED for name in call.inputs}
-    settings = _settings(calls)
+    settings = settings_of(calls)
     for name, array, is_initializer in constants:
         is_setting = name in settings and array.size <= MAX_KNOWN
         is_weight = (is_initializer or name in weights) and not is_setting
         graph.constant(name, array, None if is_weight else False, known=is_setting)
 
 
-def _settings(calls: list[Call]) -> set[str]:
+def settings_of(calls: list[Call]) -> set[str]:
     """The tensors whose values decide a shape or an option, and so must be known before a run."""
     wanted: set[str] = set()
     for call in reversed(calls):

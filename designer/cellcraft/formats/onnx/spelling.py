@@ -29,8 +29,8 @@ from cellcraft_kernel.operators.shape import Identity
 
 _REDUCTIONS = ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd")
 
-# The attributes that ONNX takes as further inputs, in order. None is an input that is left out.
-_AS_INPUTS: dict[str, tuple[str | None, ...]] = {
+# The attributes that ONNX takes as further inputs, in order.
+_AS_INPUTS: dict[str, tuple[str, ...]] = {
     "Reshape": ("shape",),
     "Expand": ("shape",),
     "Split": ("split",),
@@ -40,7 +40,6 @@ _AS_INPUTS: dict[str, tuple[str | None, ...]] = {
     "Clip": ("min", "max"),
     "CumSum": ("axis",),
     "TopK": ("k",),
-    "Resize": (None, None, "sizes"),
     **dict.fromkeys(_REDUCTIONS, ("axes",)),
 }
 _OF_THE_INPUTS_DTYPE = ("constant_value", "min", "max")
@@ -69,6 +68,9 @@ class Spelling:
                 self._keep(node, node.operator)
             elif node.operator.name in ("Expm1", "Log1p"):
                 self._write_near_one(node)
+            elif node.operator.name == "Noise":
+                like = [self._name(node.inputs[0])]
+                self._append(node, "RandomUniformLike", like, {"dtype": TensorProto.FLOAT})
             else:
                 self._write(node)
         for name, value in graph.outputs.items():
@@ -142,10 +144,10 @@ class Spelling:
         inputs = [self._name(value) for value in node.inputs]
         if kind in _REDUCTIONS and not attributes["axes"]:
             attributes["noop_with_empty_axes"] = 1
-        if scale := kind == "Resize" and attributes.pop("scale"):
-            inputs += ["", self.hold(np.full(len(attributes.pop("sizes")), scale, np.float32))]
-        for key in () if scale else _AS_INPUTS.get(kind, ()):
-            given = attributes.pop(key) if key else None
+        if kind == "Resize":
+            inputs += self._new_sizes(node, attributes)
+        for key in _AS_INPUTS.get(kind, ()):
+            given = attributes.pop(key)
             if given is None:
                 inputs.append("")
             elif key in _OF_THE_INPUTS_DTYPE:
@@ -158,6 +160,17 @@ class Spelling:
             attributes["to"] = helper.np_dtype_to_tensor_dtype(np.dtype(attributes["to"]))
         if kind in ("LSTM", "GRU"):
             inputs.insert(4, inputs.pop() if node.inputs[-1].dtype.kind == "i" else "")
+        self._append(node, kind, inputs, attributes)
+
+    def _new_sizes(self, node: Node, attributes: dict[str, Any]) -> list[str]:
+        """Resize's further inputs, for all axes: onnxruntime's optimiser stumbles over `axes`."""
+        axes, scale, _ = (attributes.pop(name) for name in ("axes", "scale", "sizes"))
+        if not scale:
+            return ["", "", self._integers(node.output.shape)]
+        scales = [scale if axis in axes else 1 for axis in range(node.output.desc.rank)]
+        return ["", self.hold(np.array(scales, np.float32))]
+
+    def _append(self, node: Node, kind: str, inputs: list[str], attributes: dict[str, Any]) -> None:
         label = self._unique(f"{node.origin.address}/{kind}" if node.origin else kind, self._labels)
         outputs = self._outputs(node.outputs, (f"{label}:{index}" for index in count()))
         written = {

@@ -15,7 +15,7 @@ from cellcraft.formats.onnx.operators import PREFIX
 from cellcraft.nn.cell import in_mode
 from cellcraft.nn.recording import record
 from cellcraft.ops.tensor import Tensor
-from cellcraft_kernel.errors import InvalidValueError, TraceError, UnsupportedError
+from cellcraft_kernel.errors import InvalidValueError, UnsupportedError
 from cellcraft_kernel.graph import (
     Builder,
     Graph,
@@ -54,7 +54,7 @@ def transcribe(design: DesignEditor) -> tuple[Graph, dict[Value, str]]:
         graph.outputs = dict(zip(design.outputs, graph.outputs.values(), strict=True))
         return graph, {weight: name for name, weight in graph.weights.items()}
     for problem in design.problems:
-        if problem.severity == "error" and not _is_beyond_us(design, problem.node_id, kept):
+        if problem.severity == "error" and not _can_be_written(design, problem.node_id, kept):
             raise InvalidValueError(problem.message)
     cell = design._current.assembly.cell
     assert isinstance(cell, BlockCell)
@@ -93,13 +93,11 @@ def transcribe(design: DesignEditor) -> tuple[Graph, dict[Value, str]]:
     return builder.graph, names
 
 
-def _is_beyond_us(design: DesignEditor, node_id: str, kept: set[str]) -> bool:
-    """Whether the problem is something that Cellcraft lacks, and so no fault of the model's."""
+def _can_be_written(design: DesignEditor, node_id: str, kept: set[str]) -> bool:
+    """An ONNX node needs no shapes to be written, only its wires."""
     fault = design._current.inference.faults.get(node_id)
-    if fault is None or node_id not in kept:
-        return fault is not None and fault.cause == "input"
-    lacking = isinstance(fault.fitting, UnsupportedError | TraceError)
-    return lacking or fault.cause == "attribute" or not fault.node.family
+    causes = ("input", "attribute", "operator") if node_id in kept else ("input",)
+    return fault is not None and fault.cause in causes
 
 
 def _keep(

@@ -30,6 +30,8 @@ MAX_BYTES = 2**31 - 2**26
 MAX_INLINE_BYTES = 1024
 """With external data, smaller constants stay in the model: runtimes read shapes from them."""
 PAGE = 4096
+RANDOM_OPSET = 21
+"""The last in which onnxruntime draws random numbers."""
 
 
 class OnnxFile:
@@ -42,7 +44,8 @@ class OnnxFile:
         self._header = _parsed(ModelProto, design.document.metadata.get("onnx", ""))
         self._prefers_external = bool(design.document.metadata.get("external_data"))
         self._name, self._inputs, self._outputs = design.name, graph.inputs, graph.outputs
-        own = messages.opsets_of(self._header).get("", OPSET)
+        is_random = any(call.type == "RandomUniformLike" for call in self._spelling.calls)
+        own = messages.opsets_of(self._header).get("", RANDOM_OPSET if is_random else OPSET)
         has_new_nodes = len(self._spelling.kept) < len(self._spelling.calls)
         *earlier, last = dict.fromkeys((own, max(own, OPSET), NEWEST))
         for opset in earlier:
@@ -90,7 +93,9 @@ class OnnxFile:
         read = {name for node in graph.node for name in messages.reads(node)} | self._unread
         graph.initializer.extend(_tensor(n, array) for n, array in constants.items() if n in read)
         self._declare(graph)
-        opsets = messages.opsets_of(model) | {"": opset}
+        opsets = messages.opsets_of(model)
+        if not opsets or "" in opsets or any(not node.domain for node in graph.node):
+            opsets[""] = opset
         for domain in {node.domain for node in graph.node} - opsets.keys():
             schemas = onnx.defs.get_all_schemas()
             opsets[domain] = max(
@@ -130,6 +135,8 @@ class OnnxFile:
         info = self._spelling.kept.get(call.outputs[0])
         attributes = dict(call.attributes)
         captured, own = attributes.pop("captures", ()), attributes.get("opset", opset)
+        if "." in call.type and messages.schema_of(call.type):
+            attributes.pop("opset", None)  # Otherwise it is the operator's own attribute.
         split = len(call.inputs) - len(captured)
         bare = replace(call, inputs=call.inputs[:split], attributes=attributes)
         try:
@@ -152,7 +159,7 @@ class OnnxFile:
             for node in graph.node:
                 self._convert_subgraphs(node, old, new)
                 call = modern(messages.to_call(node), old, self._spelling.hold)
-                call.attributes["opset"] = old
+                call.attributes |= {} if "." in call.type else {"opset": old}
                 converted += _aged(call, new, self._spelling)
             graph.ClearField("node")
             graph.node.extend(converted)

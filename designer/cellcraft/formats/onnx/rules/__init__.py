@@ -4,10 +4,13 @@ from cellcraft.formats.onnx.rules import (  # noqa: F401
     elementwise,
     indexing,
     layers,
+    microsoft,
     quantization,
     recurrent,
     reductions,
+    sampling,
     shaping,
+    spectra,
 )
 from cellcraft.formats.onnx.rules.declaring import RULES, Rule
 

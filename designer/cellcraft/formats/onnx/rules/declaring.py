@@ -6,7 +6,7 @@ rule has it, is the number of outputs that the node asks for. A rule that meets 
 does not cover raises UnsupportedError.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -22,17 +22,29 @@ class Rule(NamedTuple):
     """Whether float16 inputs are computed in float32, and the outputs narrowed again."""
     like: str
     """The operator whose attributes it has, if not its own."""
+    also: Mapping[str, Any]
+    """Further attributes, with their defaults."""
 
 
 RULES: dict[str, Rule] = {}
 
 
 def rule(
-    name: str, static: str = "", statistics: str = "", widens: bool = True, like: str = ""
+    name: str,
+    static: str = "",
+    statistics: str = "",
+    widens: bool = True,
+    like: str = "",
+    also: Mapping[str, Any] | None = None,
 ) -> Callable[[Function], Function]:
     def declare(function: Function) -> Function:
         RULES[name] = Rule(
-            function, tuple(static.split()), tuple(statistics.split()), widens, like or name
+            function,
+            tuple(static.split()),
+            tuple(statistics.split()),
+            widens,
+            like or name,
+            also or {},
         )
         return function
 

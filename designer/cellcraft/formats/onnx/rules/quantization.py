@@ -14,7 +14,6 @@ from cellcraft.formats.onnx.rules.operands import (
     along,
     dtype_of,
     narrowed,
-    reshaped,
     widened,
 )
 from cellcraft_kernel.errors import InvalidTypeError, UnsupportedError
@@ -33,7 +32,7 @@ def _spread(parameter: Value, x: Value, axis: int, block_size: int = 0) -> Value
     return along(parameter, axis, x) if parameter.desc.rank < 2 else parameter
 
 
-def _centred(x: Value, zero: Value | None, axis: int, block_size: int = 0) -> Value:
+def centred(x: Value, zero: Value | None, axis: int, block_size: int = 0) -> Value:
     return widened(x) - _spread(zero, x, axis, block_size) if zero else widened(x)
 
 
@@ -44,7 +43,7 @@ def _rounded(x: Value, zero: Value | None, dtype: np.dtype[Any]) -> Value:
     return narrowed(Clip(float(limits.min), float(limits.max))(whole), dtype)
 
 
-def _requantized(x: Value, zero: Value | None, like: Value) -> Value:
+def requantized(x: Value, zero: Value | None, like: Value) -> Value:
     return _rounded(x, zero and _spread(zero, x, 1), (zero or like).dtype)
 
 
@@ -77,7 +76,7 @@ def dequantize(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Value:
-    y = _centred(x, zero, axis, block_size) * _spread(scale, x, axis, block_size)
+    y = centred(x, zero, axis, block_size) * _spread(scale, x, axis, block_size)
     return cast(y, dtype_of(output_dtype) if output_dtype else scale.dtype)
 
 
@@ -94,9 +93,9 @@ def quantized_conv(
     bias: Value | None = None,
     **geometry: Any,
 ) -> Value:
-    operands = _centred(x, x_zero, 1), _centred(weight, w_zero, 0), bias and widened(bias)
+    operands = centred(x, x_zero, 1), centred(weight, w_zero, 0), bias and widened(bias)
     sums = conv(*operands, **geometry)
-    return _requantized(sums * _spread(x_scale * w_scale / y_scale, sums, 1), y_zero, x)
+    return requantized(sums * _spread(x_scale * w_scale / y_scale, sums, 1), y_zero, x)
 
 
 @rule("QLinearMatMul", statistics="a_scale b_scale y_scale", widens=False)
@@ -110,7 +109,7 @@ def quantized_matmul(
     y_scale: Value,
     y_zero: Value,
 ) -> Value:
-    sums = matmul(_centred(a, a_zero, -2), _centred(b, b_zero, -1))
+    sums = matmul(centred(a, a_zero, -2), centred(b, b_zero, -1))
     factor = _spread(a_scale, a, -2) * _spread(b_scale, b, -1) / _spread(y_scale, sums, -2)
     return _rounded(sums * factor, _spread(y_zero, sums, -2), y_zero.dtype)
 
@@ -125,7 +124,7 @@ def integer_matmul(
     a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None
 ) -> Value:
     terms = b.sizes[-2] if b.desc.rank == 2 else 2**24
-    return cast(matmul(*_exact(terms, _centred(a, a_zero, -2), _centred(b, b_zero, -1))), "int32")
+    return cast(matmul(*_exact(terms, centred(a, a_zero, -2), centred(b, b_zero, -1))), "int32")
 
 
 @rule("ConvInteger", like="Conv")
@@ -136,28 +135,5 @@ def integer_conv(
     w_zero: Value | None = None,
     **geometry: Any,
 ) -> Value:
-    operands = _centred(x, x_zero, 1), _centred(weight, w_zero, 0)
+    operands = centred(x, x_zero, 1), centred(weight, w_zero, 0)
     return cast(conv(*_exact(int(product(weight.shape[1:])), *operands), **geometry), "int32")
-
-
-def _quantized_arithmetic(name: str) -> None:
-    @rule(f"com.microsoft.QLinear{name}", statistics="a_scale b_scale y_scale", widens=False)
-    def apply(
-        a: Value,
-        a_scale: Value,
-        a_zero: Value | None = None,
-        b: Value | None = None,
-        b_scale: Value | None = None,
-        b_zero: Value | None = None,
-        y_scale: Value | None = None,
-        y_zero: Value | None = None,
-    ) -> Value:
-        if not (b and b_scale and y_scale):
-            raise InvalidTypeError("needs two operands, and a scale for each and for the result.")
-        left, right = dequantize(a, a_scale, a_zero), dequantize(b, b_scale, b_zero)
-        result = left + right if name == "Add" else left * right
-        return _requantized(result / reshaped(y_scale), y_zero, a)
-
-
-_quantized_arithmetic("Add")
-_quantized_arithmetic("Mul")
