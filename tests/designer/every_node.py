@@ -27,8 +27,11 @@ SIMPLE = (
 FUNCTIONS = {
     **{name: getattr(ops, name) for name in SIMPLE.split()},
     "losses": lambda x: [
-        ops.mse_loss(x, x * x),
-        ops.cross_entropy(x[:, :, 0, 0], ops.cast(ops.argmax(x[:, :, 0, 1], 1), "int32")),
+        *(ops.mse_loss(x, x * x), ops.l1_loss(x, x * x, "sum"), ops.smooth_l1_loss(x, -x, 0.5)),
+        *(ops.huber_loss(x, -x, "none", 0.5), ops.kl_div(x, ops.softmax(-x), "batchmean")),
+        ops.binary_cross_entropy(x.sigmoid(), (x > 1).float(), x.abs()),
+        ops.binary_cross_entropy_with_logits(x, (x > 1).float(), pos_weight=last(x).abs()),
+        ops.cross_entropy(x[:, :, 0, 0], ops.softmax(x[:, :, 0, 1])),
     ],
     "positive": lambda x: [f(x * x + 1) for f in (ops.sqrt, ops.rsqrt, ops.log, ops.reciprocal)],
     "arithmetic": lambda x: [
@@ -106,6 +109,15 @@ FUNCTIONS = {
         *(ops.interpolate(x, (7, 8)), ops.interpolate(x, (7, 8), mode="bilinear")),
     ],
 }
+# Code has these, and a foreign model file has no operators for them.
+ONLY_AS_CODE = {
+    "class_losses": lambda x: [
+        ops.cross_entropy(x[:, :, 0, 0], whole(x[:, 0, 0, 1])),
+        ops.nll_loss(x, whole(x[:, 0]), x[0, :, 0, 0].abs(), ignore_index=1),
+        ops.cross_entropy(x, whole(x[:, 0]), reduction="sum", label_smoothing=0.1),
+    ],
+    "noise": lambda x: [x + ops.rand_like(x).floor(), ops.randn(x.shape).abs() < 100],
+}
 LAYERS = {
     "identity": (nn.Identity, IMAGES),
     "dropout": (lambda: nn.Dropout(0.8), IMAGES),
@@ -153,7 +165,7 @@ def _recorded(case):
     return Calling(call, layer), designs.numbered(arrays, "in")
 
 
-def cases():
+def cases(for_files=True):
     """{name: (design, inputs, the outputs of the Cell that it was traced from)}"""
     cc.set_seed(0)
     random = np.random.default_rng(0)
@@ -162,7 +174,7 @@ def cases():
             Calling(lambda _, x, f=f: f(x)),
             [random.standard_normal(IMAGES, "float32")],
         )
-        for name, f in FUNCTIONS.items()
+        for name, f in (FUNCTIONS if for_files else FUNCTIONS | ONLY_AS_CODE).items()
     }
     for name, (make, shape) in LAYERS.items():
         made[name] = (

@@ -111,6 +111,7 @@ INTERNAL_CASES = [
     case("Require", X, np.array(True), message="never"),
     case("LabelMask", (2, 3), np.int64([2, 0])),
     case("Dropout", X, CLOCK, ratio=0.5, stream=1),
+    case("Noise", X, CLOCK, stream=1),
     case("BatchNormTraining", (4, 3, 2), *CHANNELS),
     case(
         "ConvWeightGradient", (2, 2, 5), (2, 3, 4),

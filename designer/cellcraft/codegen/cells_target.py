@@ -9,11 +9,19 @@ import numpy as np
 import safetensors.numpy
 
 from cellcraft.codegen import recipe
-from cellcraft.codegen.syntax import Expr, Verbatim, as_lists, call, literal, text_of, with_keyword
-from cellcraft.codegen.target import Locate, Target, Values, operator_call, positional_first
+from cellcraft.codegen.syntax import Expr, Verbatim, call, literal, text_of, with_keyword
+from cellcraft.codegen.target import (
+    Locate,
+    Target,
+    Values,
+    elements_of,
+    operator_call,
+    positional_first,
+)
+from cellcraft.common import initializer
 from cellcraft.design.cells import RESERVED
 from cellcraft.design.instances import NodeInfo
-from cellcraft.design.literals import INITIALIZERS
+from cellcraft.ops.initializers import Between
 from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import Array
 
@@ -26,7 +34,7 @@ _MINDSPORE_RESERVED = (
 
 
 def _imports(package: str, alias: str) -> tuple[tuple[str, ...], ...]:
-    starts = ", ".join([*sorted(INITIALIZERS), "initializer"])
+    starts = ", ".join(initializer.__all__)
     return (
         ("import sys", "from collections import OrderedDict", "from pathlib import Path"),
         (
@@ -52,6 +60,11 @@ class CellcraftTarget(Target):
     def attribute(self, values: Values, name: str) -> Expr:
         default = values.info.node_type.attributes[name].default
         unused = name == "bias_init" and not values["has_bias"]
+        if isinstance(start := values[name], Between):
+            raise UnsupportedError(
+                f"{values.info} starts as {start}, which code has no name for. Choose another "
+                f"{name}."
+            )
         return values(name, MISSING if name in self.always_written and not unused else default)
 
     def layer(self, values: Values) -> Expr:
@@ -65,7 +78,7 @@ class CellcraftTarget(Target):
     def tensor_member(self, name: str, values: Values) -> Expr:
         dtype = with_keyword("dtype", values("dtype", "float32"))
         if values.info.kind == "constant":
-            made = call("Tensor", values("value", value=as_lists(values["value"])), values("dtype"))
+            made = call("Tensor", values("value", value=elements_of(values)), values("dtype"))
         else:
             start = call("initializer", values("init"), values("shape"), dtype)
             made = call("Parameter", start, requires_grad=values("requires_grad", True))
@@ -112,7 +125,10 @@ def load(path=None):
     path = path or Path(__file__).with_name({weights_file})
     weights = {self.alias}.load_checkpoint(str(path))
     for name, parameter in net.parameters_and_names():
-        parameter.set_data(weights[name])
+        if name in weights:
+            parameter.set_data(weights[name])
+        else:
+            print("Not in the saved weights, so starting afresh:", name)
     return net'''
 
     def training_script(self, settings: recipe.Recipe) -> str:

@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import MISSING, dataclass, field
+from dataclasses import MISSING, dataclass, field, replace
 from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Any
 
 from cellcraft.codegen.identifiers import GLOBALS, Namespace
-from cellcraft.codegen.statements import Statement
 from cellcraft.codegen.syntax import (
     Either,
     Expr,
@@ -22,12 +21,17 @@ from cellcraft.codegen.syntax import (
     Hole,
     Mark,
     Page,
+    Passed,
+    Statement,
+    as_tuple,
     call,
     literal,
     outline,
     text_of,
     with_keyword,
 )
+from cellcraft.codegen.target import as_given
+from cellcraft.design.instances import NodeInfo
 
 _SIZE = re.compile("channels|features")
 
@@ -63,14 +67,20 @@ class Column:
     hint: str
     values: dict[str, Any]
     default: Any = field(default_factory=lambda: MISSING)
+    is_named: bool = False
+    """Whether a person chose its name."""
     kept_as: str = ""
     """The attribute that keeps it for `construct`, if that uses it."""
 
 
 class ClassWriter:
-    def __init__(self, name: str, ids: list[str], attributes: set[str], classes: set[str]) -> None:
-        self.name, self._ids = name, ids
-        self._locals = Namespace({*GLOBALS, *classes})
+    def __init__(
+        self, name: str, instances: list[NodeInfo], attributes: set[str], classes: set[str]
+    ) -> None:
+        self.name, self._ids = name, [instance.id for instance in instances]
+        self._order = [name for instance in instances for name in instance.node_type.attributes]
+        self._reserved = {*GLOBALS, *classes}
+        self._locals = Namespace(self._reserved)
         self._attributes = Namespace(attributes)
         self._columns: dict[str, Column] = {}
         self._latest: list[str] = []
@@ -81,9 +91,21 @@ class ClassWriter:
     def merge(
         self, constructors: Mapping[str, list[Statement]], bodies: Mapping[str, list[Statement]]
     ) -> None:
-        self._constructor = self._lines(align(constructors))
+        aligned = align(constructors)
+        if len(self._ids) > 1:
+            self._find_named_arguments(aligned)
+        self._constructor = self._lines(aligned)
         self._in_method = True
         self._method = self._lines(align(bodies))
+
+    def _find_named_arguments(self, aligned: list[Versions]) -> None:
+        """Those that a person named are known from the start, so that others can follow them."""
+        self._lines(aligned)
+        self._columns = {name: each for name, each in self._columns.items() if each.is_named}
+        self._latest, self._locals = (
+            list(self._columns),
+            Namespace({*self._reserved, *self._columns}),
+        )
 
     def _lines(self, aligned: list[Versions]) -> list[tuple[int, Expr]]:
         lines: list[tuple[int, Expr]] = []
@@ -139,15 +161,19 @@ class ClassWriter:
                 return Mark(tuple(id for mark in versions.values() for id in mark.ids))
             case Hole():
                 return self._fill_hole(versions)
+            case Passed():
+                default = None if len(versions) < len(self._ids) else MISSING
+                return self._use(self._new(Column(first.hint, dict(versions), default)))
             case Either():
                 agree = len({outline(each.simple) for each in versions.values()}) == 1
                 return self.fill({k: v.simple if agree else v.general for k, v in versions.items()})
             case Group():
                 items = self._fill_each({id: group.items for id, group in versions.items()})
+                clause = self.fill({id: group.clause for id, group in versions.items()}) or ""
                 if first.may_repeat and len(items) > 1 and len(set(map(text_of, items))) == 1:
                     marks = tuple(_marks(item) for item in items[1:])
-                    items = [(marks, items[0], f" for _ in range({len(items)})")]
-                return Group(first.opening, tuple(items), first.closing)
+                    items, clause = [(marks, items[0])], f"for _ in range({len(items)})"
+                return replace(first, items=tuple(items), clause=clause)
         return tuple(self._fill_each(versions))
 
     def _fill_each(self, versions: Mapping[str, tuple[Expr, ...]]) -> list[Expr]:
@@ -172,33 +198,63 @@ class ClassWriter:
             expr = self._use(named[0])
         elif fitting and ((varies and not first.is_argument) or (partial and first.is_size)):
             expr = self._use(fitting[0])
+        elif varies and not first.is_named and (derived := self._derive(values, first.hint)):
+            expr = derived
         elif varies:
-            expr = self._use(self._new(Column(first.hint, values, None if partial else MISSING)))
+            default = None if partial else MISSING
+            expr = self._use(self._new(Column(first.hint, values, default, first.is_named)))
         elif first.default is not MISSING and repr(first.value) == repr(first.default):
             return None
         else:
             expr = literal(first.value)
         return with_keyword(first.keyword, expr) if first.keyword else expr
 
-    def _signature(self) -> list[tuple[str, Column]]:
-        """Sizes come first, as they do in the layers' own signatures, and optional ones last."""
-        return sorted(
-            self._columns.items(),
-            key=lambda item: (item[1].default is not MISSING, not _SIZE.search(item[0])),
-        )
+    def _derive(self, values: Mapping[str, Any], hint: str) -> Expr | None:
+        """Sizes that follow from an argument: `channels * 4`, `channels // 2`, `(channels,)`."""
+        if all(type(value) is tuple and len(value) == 1 for value in values.values()):
+            item = self._derive({id: value[0] for id, value in values.items()}, hint)
+            return item and as_tuple([item])
+        if any(type(value) is not int or value < 1 for value in values.values()):
+            return None
+        for name in self._latest if len(set(values.values())) > 1 else ():
+            column = self._columns[name]
+            pairs: list[tuple[Any, int]] = [
+                (column.values.get(id), value) for id, value in values.items()
+            ]
+            # Beside `in_channels`, a plain `out_channels` is an argument in its own right.
+            may_follow = column.is_named or hint[-1].isdecimal()
+            if not may_follow or any(type(base) is not int or base < 1 for base, _ in pairs):
+                continue
+            times: int = pairs[0][1] // pairs[0][0]
+            parts = pairs[0][0] // pairs[0][1]
+            if all(value == base * times for base, value in pairs):
+                return self._use(name) + f" * {times}" * (times > 1)
+            if all(value * parts == base for base, value in pairs):
+                return f"{self._use(name)} // {parts}"
+        return None
 
-    def construct(self, id: str) -> Expr:
+    def _signature(self) -> list[tuple[str, Column]]:
+        """Inferred sizes come first, then the block's arguments, and optional ones last."""
+
+        def place(item: tuple[str, Column]) -> tuple[bool, int]:
+            name, column = item
+            other = -1 if _SIZE.search(name) else len(self._order)
+            position = self._order.index(name) if name in self._order else other
+            return column.default is not MISSING, position
+
+        return sorted(self._columns.items(), key=place)
+
+    def construct(self, instance: NodeInfo) -> Expr:
         """The call that makes one of the instances."""
-        holes = [
-            Hole(
-                column.values.get(id),
-                name,
-                "" if column.default is MISSING else name,
-                column.default,
-            )
-            for name, column in self._signature()
-        ]
-        return call(self.name, *holes)
+        arguments: list[Expr] = []
+        for name, column in self._signature():
+            value, keyword = column.values.get(instance.id), name * (column.default is not MISSING)
+            if isinstance(value, Passed):
+                arguments.append(with_keyword(name, value.expr) if keyword else value.expr)
+            else:
+                hole = Hole(value, name, keyword, column.default)
+                arguments.append(as_given(hole, instance, column.hint))
+        return call(self.name, *arguments)
 
     def write(self, page: Page, base: str, method: Expr, ending: list[str]) -> None:
         page.write(f"class {self.name}({base}):")

@@ -7,17 +7,18 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from cellcraft.codegen.body import Body
 from cellcraft.codegen.classes import ClassWriter
 from cellcraft.codegen.identifiers import GLOBALS, Namespace
+from cellcraft.codegen.members import Members
 from cellcraft.codegen.recipe import Recipe
-from cellcraft.codegen.statements import Body, Members
 from cellcraft.codegen.syntax import Expr, Page, call, literal, text_of
 from cellcraft.codegen.target import Target
+from cellcraft.common import initializer
 from cellcraft.design.cells import only_member_of
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.instances import NodeInfo
 from cellcraft.design.listing import Listing
-from cellcraft.design.literals import INITIALIZERS
 from cellcraft.ops.parameter import Parameter
 
 
@@ -52,13 +53,15 @@ class Program:
             yield from self._members_under(info)
 
     def _construct_block(self, info: NodeInfo) -> Expr:
-        return self._writers[info.id].construct(info.id)
+        return self._writers[info.id].construct(info)
 
     def _write_network(self, page: Page) -> str:
         """Write the classes, each before its first use, and return what makes the network."""
         target, whole = self._target, only_member_of(self._root)
         groups = _classes([info for info in self._included if info.kind == "block"])
-        space = Namespace({*GLOBALS, *target.definitions, *INITIALIZERS, "net", "data", "network"})
+        space = Namespace(
+            {*GLOBALS, *target.definitions, *initializer.__all__, "net", "data", "network"}
+        )
         top = "build" if whole else space.claim(self._root.type)
         names = [space.claim(instances[0].type) for instances in groups]
         for name, instances in zip([*names, top], [*groups, [self._root]], strict=True):
@@ -66,7 +69,7 @@ class Program:
             ending = list(self._ending()) if is_root else []
             attributes = {self._members.name(m) for i in instances for m in self._members.of(i)}
             ids = [instance.id for instance in instances]
-            writer = ClassWriter(name, ids, attributes | target.reserved, space.taken)
+            writer = ClassWriter(name, instances, attributes | target.reserved, space.taken)
             if is_root and whole:
                 page.write("def build():")
                 made = writer.fill({"": self._members.construct(whole)}) or ""
@@ -74,9 +77,10 @@ class Program:
                 for line in [*ending, "return net"] if ending else ():
                     page.write(line, 1)
             else:
-                bodies = {i.id: Body(i, self._members, space.taken) for i in instances}
+                optional = self._members.optional(instances)
+                bodies = {i.id: Body(i, self._members, space.taken, optional) for i in instances}
                 writer.merge(
-                    {instance.id: self._members.assignments(instance) for instance in instances},
+                    self._members.assignments(instances),
                     {id: body.statements() for id, body in bodies.items()},
                 )
                 method = call(f"def {target.method}", "self", *bodies[ids[0]].parameters)

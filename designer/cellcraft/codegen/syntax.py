@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import json
 import math
+import re
 import string
 from collections.abc import Iterable, Iterator
 from dataclasses import MISSING, dataclass, field, replace
 from typing import Any, TypeAlias
 
+from cellcraft.ops.initializers import BuiltIn
+
 WIDTH = 88
+_LEVELS = {"+": 1, "-": 1, "*": 2, "/": 2, "//": 2, "%": 2, "@": 2, "**": 3}
+"""How tightly each operator binds. Comparisons are 0."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,16 @@ class Hole:
     is_argument: bool = False
     """Whether the design asks for an argument even if the instances agree."""
     is_size: bool = False
+    is_named: bool = False
+    """Whether a person chose the hint."""
+
+
+@dataclass(frozen=True)
+class Passed:
+    """An expression that is written where the class is called, and arrives as an argument."""
+
+    expr: Expr
+    hint: str
 
 
 @dataclass(frozen=True)
@@ -43,6 +58,10 @@ class Group:
     closing: str
     may_repeat: bool = False
     """Whether equal items are written as a comprehension."""
+    clause: Expr = ""
+    """The `for` that makes it a comprehension."""
+    is_optional: bool = False
+    """Whether the brackets are written only if it takes several lines."""
 
 
 @dataclass(frozen=True)
@@ -60,20 +79,53 @@ class Mark:
     ids: tuple[str, ...]
 
 
-Expr: TypeAlias = "str | Hole | Group | Either | Mark | tuple[Expr, ...]"
+Expr: TypeAlias = "str | Hole | Passed | Group | Either | Mark | tuple[Expr, ...]"
+Statement = tuple[Expr, ...]
+"""A simple statement, or the head and the one line of a loop."""
+
+
+class Operation(tuple[Expr, ...]):
+    """`(a + b)`, which is safe anywhere. `bare` takes the brackets off where it can do without."""
+
+    level: int
+
+    @classmethod
+    def of(cls, inside: Expr, level: int) -> Operation:
+        made = cls(("(", inside, ")"))
+        made.level = level
+        return made
+
+
+def bare(expr: Expr, above: int = -1) -> Expr:
+    """Without its brackets, if it is an operation that binds more tightly than `above`."""
+    return expr[1] if isinstance(expr, Operation) and expr.level > above else expr
+
+
+def binary(left: Expr, operator: str, right: Expr) -> Operation:
+    level = _LEVELS.get(operator, 0)
+    if operator == "**" and isinstance(left, Hole) and left.value < 0:
+        left = "(", left, ")"  # Without them, -2 ** x is -(2 ** x).
+    goes_left_to_right = operator in _LEVELS and operator != "**"
+    inside = bare(left, level - goes_left_to_right), f" {operator} ", bare(right, level)
+    return Operation.of(inside, level)
+
+
+def marked(ids: Iterable[str], expr: Expr) -> Expr:
+    inside = Mark(tuple(ids)), bare(expr)
+    return Operation.of(inside, expr.level) if isinstance(expr, Operation) else inside
 
 
 def call(function: Expr, *arguments: Expr, **keywords: Expr) -> Expr:
     named = (with_keyword(name, value) for name, value in keywords.items())
-    return function, Group("(", (*arguments, *named), ")")
+    return function, Group("(", (*map(bare, arguments), *named), ")")
 
 
 def with_keyword(name: str, value: Expr) -> Expr:
-    return replace(value, keyword=name) if isinstance(value, Hole) else (f"{name}=", value)
+    return replace(value, keyword=name) if isinstance(value, Hole) else (f"{name}=", bare(value))
 
 
 def as_tuple(items: Iterable[Expr]) -> Group:
-    items = tuple(items)
+    items = tuple(map(bare, items))
     return Group("(", items, ",)" if len(items) == 1 else ")")
 
 
@@ -95,7 +147,10 @@ def outline(expr: Expr) -> str:
         case Hole():
             return f"{expr.keyword}?"
         case Group():
-            return f"{expr.opening}{','.join(map(outline, expr.items))}{expr.closing}"
+            items = ",".join(map(outline, expr.items))
+            return f"{expr.opening}{items}{outline(expr.clause)}{expr.closing}"
+        case Passed():
+            return "?"
         case Either():
             return outline(expr.general)
     return ""
@@ -113,6 +168,11 @@ def literal(value: Any) -> Expr:
             return as_tuple(map(literal, value))
         case list():
             return Group("[", tuple(map(literal, value)), "]")
+        case BuiltIn():
+            own = {
+                k: literal(v) for k, v in vars(value).items() if v != getattr(type(value), k, None)
+            }
+            return call(type(value).__name__, **own)
     return repr(value)
 
 
@@ -124,11 +184,12 @@ def _flat(expr: Expr) -> Iterator[str | Mark]:
     if isinstance(expr, str | Mark):
         yield expr
     elif isinstance(expr, Group):
-        yield expr.opening
+        yield "" if expr.is_optional else expr.opening
         for index, item in enumerate(expr.items):
             yield ", " * bool(index)
             yield from _flat(item)
-        yield expr.closing
+        yield from _flat((" ", expr.clause) if expr.clause else "")
+        yield "" if expr.is_optional else expr.closing
     else:
         assert isinstance(expr, tuple), "holes are filled before anything is written"
         for part in expr:
@@ -137,6 +198,13 @@ def _flat(expr: Expr) -> Iterator[str | Mark]:
 
 def text_of(expr: Expr) -> str:
     return "".join(part for part in _flat(expr) if isinstance(part, str))
+
+
+def _first_word(following: tuple[Expr, ...], reserve: int) -> int:
+    """The room that must be left for what follows, up to where that could break its line."""
+    text = text_of(following)
+    opening = re.search(r"\w\(", text)
+    return opening.end() if opening else len(text) + reserve
 
 
 class Page:
@@ -167,13 +235,16 @@ class Page:
             self._break(expr, depth)
         elif isinstance(expr, tuple):
             for index, piece in enumerate(expr, 1):
-                self._add(piece, depth, reserve if index == len(expr) else 0)
+                self._add(piece, depth, _first_word(expr[index:], reserve))
 
     def _break(self, group: Group, depth: int) -> None:
         self.lines[-1] += group.opening
         together = Group("", group.items, "")
         closing = group.closing
-        if not any(c in text_of(together) for c in "([") and group.opening != "(":
+        if group.clause:
+            self.write(group.items, depth + 1)
+            self.write(group.clause, depth + 1)
+        elif not any(c in text_of(together) for c in "([") and group.opening != "(":
             self._fill(group.items, depth + 1)
         elif 4 * depth + 4 + len(text_of(together)) <= WIDTH and group.opening == "(":
             self.write(together, depth + 1, "," * closing.startswith(","))

@@ -4,11 +4,23 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import MISSING
+from dataclasses import MISSING, replace
 from typing import Any, ClassVar
 
+import numpy as np
+
 from cellcraft.codegen.recipe import Recipe
-from cellcraft.codegen.syntax import Expr, Hole, Verbatim, as_tuple, literal, with_keyword
+from cellcraft.codegen.syntax import (
+    Expr,
+    Group,
+    Hole,
+    Verbatim,
+    as_tuple,
+    binary,
+    call,
+    literal,
+    with_keyword,
+)
 from cellcraft.design.document import Argument, Mode
 from cellcraft.design.instances import NodeInfo
 from cellcraft.ops.dtypes import DType
@@ -33,10 +45,7 @@ class Values:
 
     def __call__(self, name: str, default: Any = MISSING, value: Any = MISSING) -> Expr:
         """The attribute, or `value` made from it. It is left out where it equals `default`."""
-        declared, written = (
-            self.info.node_type.attributes[name],
-            self.info.node.attributes.get(name),
-        )
+        declared = self.info.node_type.attributes[name]
         value = self[name] if value is MISSING else value
         if isinstance(value, Mode):
             return "self.training"
@@ -46,9 +55,9 @@ class Values:
             value, default = (
                 self._target.dtype(v) if type(v) is str else v for v in (value, default)
             )
-        is_argument = isinstance(written, Argument)
-        hint = written.name if isinstance(written, Argument) else name
-        return Hole(value, hint, "", default, is_argument, declared.is_inferred)
+        return as_given(
+            Hole(value, name, "", default, is_size=declared.is_inferred), self.info, name
+        )
 
     def plain(self, value: Any, hint: str = "value") -> Expr:
         """A value that may hold sizes which are read from a tensor at run time."""
@@ -83,18 +92,30 @@ class Values:
         return "[", tuple(parts) or "()", "]"
 
 
+def as_given(hole: Hole, info: NodeInfo, attribute: str) -> Hole:
+    """Under the name of the enclosing block's argument, if the design gives it one."""
+    written = info.node.attributes.get(attribute)
+    if not isinstance(written, Argument):
+        return hole
+    # An argument that nobody named is called after the attribute that it was made for.
+    stem = written.name.rstrip("_0123456789")
+    is_named = all(node.attributes.get(stem) != written for node in info.block.walk())
+    return replace(hole, hint=written.name, is_argument=True, is_named=is_named)
+
+
+def elements_of(values: Values) -> Any:
+    """A constant's value as nested lists, with no more digits than its dtype keeps."""
+    array = np.array(values["value"], values["dtype"])
+    return (array.astype(str).astype(float) if array.dtype.kind == "f" else array).tolist()
+
+
 def operator_call(values: Values, ports: Mapping[str, Expr]) -> Expr:
     """`a + b` or `x[…]`."""
-    operator = values.info.node_type.operator
+    operator = values.info.node_type.operator or ""
     if operator == "[]":
         return *ports.values(), values.subscript(values["index"])
     left, right = ports.values()
-    # Without brackets, -2 ** x is -(2 ** x).
-    return (
-        ("(", left, ")") if operator == "**" and isinstance(left, Hole) else left,
-        f" {operator} ",
-        right,
-    )
+    return binary(left, operator, right)
 
 
 def positional_first(info: NodeInfo, ports: Mapping[str, Expr]) -> list[Expr]:
@@ -133,6 +154,10 @@ class Target(ABC):
     @abstractmethod
     def layer(self, values: Values) -> Expr:
         """The expression that constructs a layer."""
+
+    def sequence(self, members: tuple[Expr, ...]) -> Expr:
+        """The expression that constructs a SequentialCell without names."""
+        return call(self.containers["sequential"], Group("[", members, "]", may_repeat=True))
 
     @abstractmethod
     def tensor_member(self, name: str, values: Values) -> Expr:

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from cellcraft.codegen.syntax import Expr, Hole, as_tuple, call, template, with_keyword
+from cellcraft.codegen.syntax import Expr, Hole, as_tuple, binary, call, template, with_keyword
 from cellcraft.codegen.target import Values
+from cellcraft.design.document import Fixed
 from cellcraft.design.instances import Signal
 from cellcraft.ops.windows import explicit_pads, pair
+from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import TensorDesc
 
 Ports = Mapping[str, Expr]
@@ -19,6 +21,14 @@ def _like(function: str, *by_position: str, **by_keyword: tuple[str, Any]) -> Wr
     def write(values: Values, ports: Ports) -> Expr:
         keywords = {key: values(name, default) for key, (name, default) in by_keyword.items()}
         return call(function, *ports.values(), *map(values, by_position), **keywords)
+
+    return write
+
+
+def _method(name: str, *by_position: str) -> Writer:
+    def write(values: Values, ports: Ports) -> Expr:
+        (x,) = ports.values()
+        return call((x, f".{name}"), *map(values, by_position))
 
     return write
 
@@ -74,7 +84,10 @@ def _of_tensors(function: str) -> Writer:
     """For a function that takes no plain numbers."""
 
     def write(values: Values, ports: Ports) -> Expr:
-        tensors = (p if isinstance(p, str) else call("torch.tensor", p) for p in ports.values())
+        tensors = (
+            call("torch.tensor", p) if isinstance(values.info.inputs[name][0], Fixed) else p
+            for name, p in ports.items()
+        )
         return call(function, *tensors)
 
     return write
@@ -135,7 +148,43 @@ def _squeeze(values: Values, ports: Ports) -> Expr:
 
 def _bias_add(values: Values, ports: Ports) -> Expr:
     shape = as_tuple(["-1", *["1"] * (_input(values).rank - 2)])
-    return ports["input_x"], " + ", call((ports["bias"], ".reshape"), shape)
+    return binary(ports["input_x"], "+", call((ports["bias"], ".reshape"), shape))
+
+
+def _noise(function: str) -> Writer:
+    def write(values: Values, ports: Ports) -> Expr:
+        if values["seed"] is not None:
+            raise UnsupportedError(f"{values.info} cannot go to PyTorch with a seed. Remove it.")
+        like = ports["input"] if _input(values).dtype.kind == "f" else (ports["input"], ".float()")
+        return call(function, like, dtype=values("dtype", None))
+
+    return write
+
+
+def _loss(function: str) -> Writer:
+    """PyTorch takes classes as int64, and any other labels in the dtype of the predictions."""
+
+    def write(values: Values, ports: Ports) -> Expr:
+        (_, x), (port, labels), *weights = ports.items()
+        attributes = values.info.node_type.attributes
+        if function == "F.nll_loss" and values["label_smoothing"]:
+            raise UnsupportedError(
+                f"{values.info} cannot go to PyTorch with label_smoothing. Use CrossEntropy."
+            )
+        (signal,) = values.info.inputs[port]
+        if not (isinstance(signal, Signal) and signal.desc):
+            labels = call("torch.full_like", x, labels)
+        elif "ignore_index" in attributes and signal.desc.dtype.kind != "f":
+            labels = labels if signal.desc.dtype == "int64" else (labels, ".long()")
+        elif signal.desc.dtype != _input(values).dtype:
+            labels = labels, f".to({values.dtype(_input(values).dtype.name).code})"
+        options = {
+            name: values(name, "mean" if name == "reduction" else attribute.default)
+            for name, attribute in attributes.items()
+        }
+        return call(function, x, labels, **dict(weights), **options)
+
+    return write
 
 
 def get_item(values: Values, ports: Ports) -> Expr:
@@ -194,12 +243,12 @@ FUNCTIONS: dict[str, Writer] = {
     ),
     "Cast": _written("{input}.to({dtype})"),
     "StopGradient": _written("{value}.detach()"),
-    "Reshape": _like("torch.reshape", "shape"),
+    "Reshape": _method("reshape", "shape"),
     "FlattenFunction": _like("torch.flatten", start_dim=("start_dim", 0), end_dim=("end_dim", -1)),
     "Squeeze": _squeeze,
-    "ExpandDims": _like("torch.unsqueeze", "axis"),
-    "Transpose": _like("torch.permute", "dims"),
-    "SwapAxes": _like("torch.swapaxes", "axis0", "axis1"),
+    "ExpandDims": _method("unsqueeze", "axis"),
+    "Transpose": _method("permute", "dims"),
+    "SwapAxes": _method("transpose", "axis0", "axis1"),
     "BroadcastTo": _written("{input}.expand({shape})"),
     "Tile": _like("torch.tile", "dims"),
     "Flip": _written("{input}.flip({dims})"),
@@ -225,8 +274,17 @@ FUNCTIONS: dict[str, Writer] = {
     "GatherElements": _written("torch.gather({input}, {dim}, {index}.long())"),
     "GatherNd": _written("{input_x}[{indices}.long().unbind(-1)]"),
     "OneHot": _one_hot,
-    "CrossEntropy": _written("F.cross_entropy({input}, {target}.long())"),
-    "MeanSquaredError": _like("F.mse_loss"),
+    "RandLike": _noise("torch.rand_like"),
+    "RandnLike": _noise("torch.randn_like"),
+    "CrossEntropy": _loss("F.cross_entropy"),
+    "NegativeLogLikelihood": _loss("F.nll_loss"),
+    "MeanSquaredError": _loss("F.mse_loss"),
+    "MeanAbsoluteError": _loss("F.l1_loss"),
+    "Huber": _loss("F.huber_loss"),
+    "SmoothL1": _loss("F.smooth_l1_loss"),
+    "BinaryCrossEntropy": _loss("F.binary_cross_entropy"),
+    "BinaryCrossEntropyWithLogits": _loss("F.binary_cross_entropy_with_logits"),
+    "KLDivergence": _loss("F.kl_div"),
     "Maximum": _of_tensors("torch.maximum"),
     "Minimum": _of_tensors("torch.minimum"),
     "Clamp": _like("torch.clamp", min=("min", None), max=("max", None)),

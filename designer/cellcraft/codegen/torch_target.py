@@ -8,8 +8,15 @@ import numpy as np
 import safetensors.numpy
 
 from cellcraft.codegen import recipe
-from cellcraft.codegen.syntax import Expr, Verbatim, as_lists, call
-from cellcraft.codegen.target import Locate, Target, Values, operator_call, positional_first
+from cellcraft.codegen.syntax import Expr, Verbatim, call
+from cellcraft.codegen.target import (
+    Locate,
+    Target,
+    Values,
+    elements_of,
+    operator_call,
+    positional_first,
+)
 from cellcraft.codegen.torch_definitions import DEFINITIONS
 from cellcraft.codegen.torch_functions import FUNCTIONS
 from cellcraft.codegen.torch_layers import LAYERS, SLOT_NAMES
@@ -95,9 +102,12 @@ class TorchTarget(Target):
             raise UnsupportedError(f"{values.info} cannot go to PyTorch: it has no such layer.")
         return LAYERS[values.info.type](values)
 
+    def sequence(self, members: tuple[Expr, ...]) -> Expr:
+        return call(self.containers["sequential"], *members)
+
     def tensor_member(self, name: str, values: Values) -> Expr:
         if values.info.kind == "constant":
-            elements = values("value", value=as_lists(values["value"]))
+            elements = values("value", value=elements_of(values))
             made = call("torch.tensor", elements, dtype=values("dtype"))
             return call("self.register_buffer", f'"{name}"', made, persistent="False")
         empty = call("torch.empty", values("shape"), dtype=values("dtype", "float32"))
@@ -150,6 +160,8 @@ class TorchTarget(Target):
             yield f"            {_initialise(usual['bias']).format('module.bias')}"
         for info, slot, start in starts:
             place = ".".join(filter(None, (locate(info), self.slot_name(info, slot))))
+            if "float" not in info.slots[slot].desc.dtype.name and start == "normal":
+                start = "zeros"  # It is what such small values become as whole numbers.
             if start != (usual if info.type in _WEIGHTED else _ITS_OWN_START).get(slot):
                 yield _initialise(start).format(place)
             # Without `affine`, gamma and beta exist here, and stay as they are.
@@ -175,7 +187,9 @@ def load(path=None):
     """The network with its saved weights, in eval mode."""
     net = {constructor}()
     path = path or Path(__file__).with_name({weights_file})
-    net.load_state_dict(load_file(path))
+    missing, _ = net.load_state_dict(load_file(path), strict=False)
+    if missing:
+        print("Not in the saved weights, so starting afresh:", *missing)
     return net.eval()'''
 
     def training_script(self, settings: recipe.Recipe) -> str:

@@ -14,6 +14,7 @@ from cellcraft.design.literals import check_literal
 from cellcraft.nn.cell import Cell
 from cellcraft.nn.containers import CellList, SequentialCell
 from cellcraft.nn.layer import Layer
+from cellcraft.ops.initializers import start_of
 from cellcraft.ops.parameter import Parameter
 from cellcraft_kernel.errors import InvalidTypeError
 
@@ -46,6 +47,17 @@ def written_attributes(node_type: NodeType, values: dict[str, Any]) -> dict[str,
     return written
 
 
+def _starts(layer: Cell, node_type: NodeType) -> dict[str, Any]:
+    """What `initializer(…)` made, be it as a layer's argument or for a later `set_data`."""
+    starts: dict[str, Any] = {}
+    for name, attribute in node_type.attributes.items():
+        if attribute.initializes in layer._params:
+            later = layer._params[attribute.initializes]._start
+            start = start_of(layer.attribute_values[name]) if later is None else later
+            starts |= {} if start is None else {name: start}
+    return starts
+
+
 class Sketch:
     """Ids count up within each sketch, so two instances that do the same have the same nodes."""
 
@@ -71,10 +83,10 @@ class Sketch:
         return self.block.put(Node(f"#{len(self.block.nodes) + 1}", type_name, name, **fields))
 
     def _add_parameter(self, name: str, parameter: Parameter) -> None:
-        values = {"shape": parameter.shape, "dtype": parameter.value.dtype.name}
-        node = self.put(
-            PARAMETER, name, attributes={k: v for k, v in values.items() if v != "float32"}
-        )
+        values: dict[str, Any] = {"shape": parameter.shape, "dtype": parameter.value.dtype.name}
+        values["init"] = parameter._start
+        written = {k: v for k, v in values.items() if v not in ("float32", "normal", None)}
+        node = self.put(PARAMETER, name, attributes=written)
         self.objects[node.id] = parameter
 
     def add_member(self, name: str, cell: Cell, parent: str | None = None, depth: int = 1) -> Node:
@@ -86,7 +98,7 @@ class Sketch:
                     "" if key == str(index) else check_name(key), child, node.id, depth + 1
                 )
         elif node_type := layer_type(cell):
-            values = written_attributes(node_type, cell.attribute_values)
+            values = written_attributes(node_type, cell.attribute_values | _starts(cell, node_type))
             node = self.put(node_type.name, name, parent=parent, attributes=values)
         else:
             node = self.put(BLOCK, name, parent=parent)

@@ -12,12 +12,16 @@ from cellcraft.ops.array_ops import (
     triu, unsqueeze, unstack, where,
 )
 from cellcraft.ops.autodiff import GradOperation, grad, value_and_grad
+from cellcraft.ops.contraction import einsum
 from cellcraft.ops.creation import (
-    arange, eye, full, full_like, ones, ones_like, rand, rand_like, randn, randn_like, zeros,
-    zeros_like,
+    arange, eye, full, full_like, ones, ones_like, rand, rand_like, randn, randn_like,
+    standard_normal, zeros, zeros_like,
 )
 from cellcraft.ops.indexing import gather, gather_elements, gather_nd, getitem, one_hot
-from cellcraft.ops.loss_ops import cross_entropy, mse_loss
+from cellcraft.ops.loss_ops import (
+    binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy, huber_loss, kl_div,
+    l1_loss, mse_loss, nll_loss, smooth_l1_loss,
+)
 from cellcraft.ops.math_ops import (
     abs, add, bmm, ceil, clamp, clip_by_value, cos, div, equal, erf, exp, floor, floor_divide,
     greater, greater_equal, isfinite, isnan, less, less_equal, log, logical_and, logical_not,
@@ -41,8 +45,8 @@ from cellcraft.ops.primitives import (
     Unstack, Zeros, ZerosLike,
 )
 from cellcraft.ops.reductions import (
-    all, amax, amin, any, argmax, argmin, cumsum, logsumexp, max, mean, min, norm, prod, sort, std,
-    sum, topk, var,
+    all, amax, amin, any, argmax, argmin, cosine_similarity, cumsum, logsumexp, max, mean, min,
+    norm, prod, sort, std, sum, topk, var,
 )
 from cellcraft.ops.updates import (
     assign, assign_add, assign_sub, clip_by_global_norm, clip_by_norm, depend,
@@ -64,19 +68,21 @@ __all__ = [
     "Sqrt", "Square", "Squeeze", "Stack", "StridedSlice", "Sub", "Tanh", "Tile", "TopK",
     "Transpose", "Unstack", "Zeros", "ZerosLike", "abs", "adaptive_avg_pool2d", "add", "all",
     "amax", "amin", "any", "arange", "argmax", "argmin", "assign", "assign_add", "assign_sub",
-    "avg_pool2d", "bias_add", "bmm", "broadcast_to", "cast", "cat", "ceil", "chunk", "clamp",
-    "clip_by_global_norm", "clip_by_norm", "clip_by_value", "concat", "conv2d", "cos",
-    "cross_entropy", "cumsum", "dense", "depend", "div", "dropout", "elu", "equal", "erf", "exp",
-    "expand_dims", "eye", "flatten", "flip", "floor", "floor_div", "floor_divide", "full",
-    "full_like", "gather", "gather_elements", "gather_nd", "gelu", "getitem", "grad", "greater",
-    "greater_equal", "hardsigmoid", "hardswish", "interpolate", "isfinite", "isnan", "layer_norm",
-    "leaky_relu", "less", "less_equal", "log", "log_softmax", "logical_and", "logical_not",
-    "logical_or", "logsumexp", "masked_fill", "matmul", "max", "max_pool2d", "maximum", "mean",
-    "min", "minimum", "mse_loss", "mul", "neg", "norm", "not_equal", "one_hot", "ones", "ones_like",
-    "pad", "permute", "pixel_shuffle", "pow", "prelu", "prod", "rand", "rand_like", "randn",
-    "randn_like", "rank", "reciprocal", "relu", "relu6", "remainder", "reshape", "round", "rsqrt",
-    "select", "shape", "sigmoid", "sign", "silu", "sin", "size", "softmax", "softplus", "sort",
-    "split", "sqrt", "square", "squeeze", "stack", "std", "stop_gradient", "sub", "sum", "swapaxes",
-    "tanh", "tile", "topk", "transpose", "tril", "triu", "unsqueeze", "unstack", "value_and_grad",
-    "var", "where", "zeros", "zeros_like",
+    "avg_pool2d", "bias_add", "binary_cross_entropy", "binary_cross_entropy_with_logits", "bmm",
+    "broadcast_to", "cast", "cat", "ceil", "chunk", "clamp", "clip_by_global_norm", "clip_by_norm",
+    "clip_by_value", "concat", "conv2d", "cos", "cosine_similarity", "cross_entropy", "cumsum",
+    "dense", "depend", "div", "dropout", "einsum", "elu", "equal", "erf", "exp", "expand_dims",
+    "eye", "flatten", "flip", "floor", "floor_div", "floor_divide", "full", "full_like", "gather",
+    "gather_elements", "gather_nd", "gelu", "getitem", "grad", "greater", "greater_equal",
+    "hardsigmoid", "hardswish", "huber_loss", "interpolate", "isfinite", "isnan", "kl_div",
+    "l1_loss", "layer_norm", "leaky_relu", "less", "less_equal", "log", "log_softmax",
+    "logical_and", "logical_not", "logical_or", "logsumexp", "masked_fill", "matmul", "max",
+    "max_pool2d", "maximum", "mean", "min", "minimum", "mse_loss", "mul", "neg", "nll_loss", "norm",
+    "not_equal", "one_hot", "ones", "ones_like", "pad", "permute", "pixel_shuffle", "pow", "prelu",
+    "prod", "rand", "rand_like", "randn", "randn_like", "rank", "reciprocal", "relu", "relu6",
+    "remainder", "reshape", "round", "rsqrt", "select", "shape", "sigmoid", "sign", "silu", "sin",
+    "size", "smooth_l1_loss", "softmax", "softplus", "sort", "split", "sqrt", "square", "squeeze",
+    "stack", "standard_normal", "std", "stop_gradient", "sub", "sum", "swapaxes", "tanh", "tile",
+    "topk", "transpose", "tril", "triu", "unsqueeze", "unstack", "value_and_grad", "var", "where",
+    "zeros", "zeros_like",
 ]

@@ -1,6 +1,7 @@
 """Functions that make tensors from a shape. The default dtype is float32."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,14 +11,17 @@ from numpy.typing import DTypeLike
 from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Either, Integer, Number, TupleOf, one_or, optional
 from cellcraft.ops.dtypes import FLOATS, DType
-from cellcraft.ops.function import function, require_eager
-from cellcraft.ops.operands import value_of
+from cellcraft.ops.function import function
+from cellcraft.ops.methods import spread
+from cellcraft.ops.operands import floating, value_of
 from cellcraft.ops.tensor import Operand, Tensor, to_array
 from cellcraft_kernel.errors import InvalidValueError
-from cellcraft_kernel.graph import Array, Dim, TensorDesc, constant, next_key
+from cellcraft_kernel.graph import Dim, Value, constant, random_source
 from cellcraft_kernel.operators.broadcasting import Expand
+from cellcraft_kernel.operators.elementary import Cos, Log, Sqrt
 from cellcraft_kernel.operators.indexing import Range
 from cellcraft_kernel.operators.logic import Equal, cast
+from cellcraft_kernel.operators.noise import Noise
 from cellcraft_kernel.operators.shape import Reshape
 
 wrap = Tensor.wrap
@@ -110,42 +114,51 @@ def eye(n: Dim, m: Dim | None = None, dtype: DTypeLike | None = None) -> Tensor:
     return wrap(cast(diagonal, str(dtype or "float32")))
 
 
-_SEED = Attribute(optional(Integer(0)), "", name="seed")
-_RANDOM_DTYPE = Attribute(optional(DType(*FLOATS)), "", name="dtype")
-_RANDOM_SIZE = Attribute(TupleOf(Integer(0)), "", name="size")
+NOISE = {
+    "seed": Attribute(
+        optional(Integer(0, 2**63 - 1)), "With a seed, every call gives the same numbers."
+    ),
+    "dtype": replace(DTYPE, kind=optional(DType(*FLOATS))),
+}
 
 
-def _random(
-    owner: str, draw: Callable[..., Array], size: tuple[Any, ...], dtype: Any, seed: int | None
+def _noise(like: Operand, normal: bool, seed: int | None, dtype: DTypeLike | None) -> Tensor:
+    x = floating(like)
+
+    def uniform(draw: int) -> Value:
+        clock, stream = random_source() if seed is None else (constant((seed, draw), np.int64), 0)
+        return Noise(stream)(x, clock)
+
+    numbers = uniform(0)
+    if normal:  # Box and Muller's transform.
+        numbers = Sqrt()(-2 * Log()(numbers)) * Cos()(2 * math.pi * uniform(1))
+    return wrap(cast(numbers, str(dtype or x.dtype)))
+
+
+@function("RandLike", "array", **NOISE)  # type: ignore[arg-type]
+def rand_like(input: Operand, seed: int | None = None, *, dtype: DTypeLike | None = None) -> Tensor:
+    """Random numbers, uniform from 0 to 1, in the shape of a tensor."""
+    return _noise(input, False, seed, dtype)
+
+
+@function("RandnLike", "array", **NOISE)  # type: ignore[arg-type]
+def randn_like(
+    input: Operand, seed: int | None = None, *, dtype: DTypeLike | None = None
 ) -> Tensor:
-    require_eager(f"ops.{owner}")
-    shape = size[0] if len(size) == 1 and isinstance(size[0], tuple | list) else size
-    name = _RANDOM_DTYPE.parse(dtype, owner) or "float32"
-    desc = TensorDesc(_RANDOM_SIZE.parse(shape, owner), name)
-    desc.check_size()
-    random = np.random.default_rng(next_key() if seed is None else _SEED.parse(seed, owner))
-    return wrap(constant(draw(random, desc.sizes, np.promote_types(name, np.float32)), name))
+    """Standard normal noise in the shape of a tensor, as a variational autoencoder adds."""
+    return _noise(input, True, seed, dtype)
 
 
 def rand(*size: Any, dtype: DTypeLike | None = None, seed: int | None = None) -> Tensor:
     """Random numbers, uniform from 0 to 1."""
-    return _random("rand", np.random.Generator.random, size, dtype, seed)
+    return rand_like(zeros(spread(size)), seed, dtype=dtype)
 
 
 def randn(*size: Any, dtype: DTypeLike | None = None, seed: int | None = None) -> Tensor:
     """Random numbers from the standard normal distribution."""
-    return _random("randn", np.random.Generator.standard_normal, size, dtype, seed)
+    return randn_like(zeros(spread(size)), seed, dtype=dtype)
 
 
-def rand_like(input: Operand, seed: int | None = None, *, dtype: DTypeLike | None = None) -> Tensor:
-    """`rand`, in the shape and dtype of a tensor."""
-    x = value_of(input)
-    return rand(x.shape, dtype=x.dtype if dtype is None else dtype, seed=seed)
-
-
-def randn_like(
-    input: Operand, seed: int | None = None, *, dtype: DTypeLike | None = None
-) -> Tensor:
-    """`randn`, in the shape and dtype of a tensor."""
-    x = value_of(input)
-    return randn(x.shape, dtype=x.dtype if dtype is None else dtype, seed=seed)
+def standard_normal(shape: Sequence[Dim], seed: int | None = None) -> Tensor:
+    """`randn`, under its older name."""
+    return randn(shape, seed=seed)

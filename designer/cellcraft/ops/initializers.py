@@ -284,6 +284,21 @@ _INIT = Attribute(Initial(), "", name="init")
 _SHAPE = Attribute(one_or(None, Integer(0)), "", name="shape")
 
 
+class Initialized(Tensor):
+    """Values that know what made them, so that a design can start its Parameter the same way."""
+
+    __slots__ = ("start",)
+
+    start: Start
+
+
+def start_of(tensor: object) -> Start | None:
+    """How these values came about, if a design can say it."""
+    if isinstance(tensor, Initialized):
+        return tensor.start if isinstance(tensor.start, str | float | BuiltIn) else None
+    return None
+
+
 def initializer(init: Start, shape: Any = None, dtype: DTypeLike = float32) -> Tensor:
     """A Tensor of starting values, as in `Parameter(initializer("he_uniform", (8, 4)))`."""
     start = _INIT.parse(init, "initializer")
@@ -291,4 +306,6 @@ def initializer(init: Start, shape: Any = None, dtype: DTypeLike = float32) -> T
         shape = start.shape
     sizes = _SHAPE.parse(shape, "initializer")
     desc = TensorDesc(np.atleast_1d(sizes).tolist(), DTYPE.parse(dtype, "initializer"))
-    return Tensor.wrap(constant(prepare(start, desc)()))
+    made = object.__new__(Initialized)
+    made.value, made.start = constant(prepare(start, desc)()), start
+    return made

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from numbers import Number
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -35,7 +35,7 @@ def _binary(name: str, reflected: bool = False) -> Callable[[TensorMethods, Oper
     return method
 
 
-def _spread(arguments: tuple[Any, ...]) -> Any:
+def spread(arguments: tuple[Any, ...]) -> Any:
     """`x.reshape(2, 3)` and `x.reshape((2, 3))` are the same."""
     packed = len(arguments) == 1 and isinstance(arguments[0], tuple | list)
     return arguments[0] if packed else arguments
@@ -176,11 +176,18 @@ class TensorMethods:
 
     to = astype
 
+    def type_as(self, other: Tensor) -> Tensor:
+        return ops.cast(self, other.dtype)
+
+    def contiguous(self) -> Self:
+        """A tensor is always contiguous here."""
+        return self
+
     def copy(self) -> Tensor:
         return ops.cast(self, ops.tensor.as_tensor(self).dtype)
 
     def reshape(self, *shape: Any) -> Tensor:
-        return ops.reshape(self, _spread(shape))
+        return ops.reshape(self, spread(shape))
 
     view = reshape
 
@@ -194,10 +201,10 @@ class TensorMethods:
         """Reorder all axes, reverse them if none is named, or swap the two that are named."""
         if len(axes) == 2:
             return self.swapaxes(*axes)
-        return ops.transpose(self, _spread(axes) or tuple(reversed(range(len(self.shape)))))
+        return ops.transpose(self, spread(axes) or tuple(reversed(range(len(self.shape)))))
 
     def permute(self, *axes: Any) -> Tensor:
-        return ops.transpose(self, _spread(axes))
+        return ops.transpose(self, spread(axes))
 
     def swapaxes(self, axis0: int, axis1: int) -> Tensor:
         return ops.swapaxes(self, axis0, axis1)

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Flag
 from cellcraft.ops.function import require_eager
-from cellcraft.ops.initializers import Start, initializer, prepare
+from cellcraft.ops.initializers import Start, initializer, prepare, start_of
 from cellcraft.ops.membership import Place, changes
 from cellcraft.ops.operands import value_of
 from cellcraft.ops.tensor import Operand, Tensor
@@ -27,9 +27,11 @@ class Parameter(Tensor):
     In a Cell its name is its place in the tree; `name` is what it is called outside one.
     """
 
-    __slots__ = ("_given_name", "_place")
+    __slots__ = ("_given_name", "_place", "_start")
 
     value: Weight
+    _start: Start | None
+    """How its author chose its values, where that is known and its layer does not say."""
 
     def __init__(
         self, default_input: Operand, name: str | None = None, requires_grad: bool = True
@@ -37,6 +39,11 @@ class Parameter(Tensor):
         source = value_of(default_input)
         values = source.array.copy()
         self._hold(Weight(source.desc, lambda: values))
+        self._start = start_of(default_input)
+        if self._start is None and values.size and np.isfinite(low := values.min()):
+            number = float(str(low)) if values.dtype.kind == "f" else float(low)
+            is_even = low == values.max()
+            self._start = {0.0: "zeros", 1.0: "ones"}.get(number, number) if is_even else None
         self.requires_grad = requires_grad
         if name is not None:
             self.name = name
@@ -44,7 +51,7 @@ class Parameter(Tensor):
     def _hold(self, weight: Weight) -> None:
         self.value = weight
         self._given_name = "Parameter"
-        self._place = Place()
+        self._place, self._start = Place(), None
 
     @classmethod
     def from_weight(cls, weight: Weight) -> Self:
@@ -104,13 +111,17 @@ class Parameter(Tensor):
                 f"{format_shape(values.shape)}."
             )
         self.value.assign(values)
+        if (start := start_of(data)) is not None:
+            self._start = start
         return self
 
     def clone(self, init: Start = "same") -> Parameter:
         """A new Parameter of this shape and dtype, with these values or with those of `init`."""
         same = isinstance(init, str) and init == "same"
         values = self if same else initializer(init, self.shape, self.dtype)
-        return Parameter(values, self.name, self.requires_grad)
+        clone = Parameter(values, self.name, self.requires_grad)
+        clone._start = self._start if same else clone._start
+        return clone
 
     def __iadd__(self, other: Operand) -> Self:
         return self.set_data(self + other)
@@ -125,7 +136,8 @@ class Parameter(Tensor):
         return self.set_data(self / other)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Parameter, (self.value.array, self._given_name, self.requires_grad)
+        arguments = self.value.array, self._given_name, self.requires_grad
+        return Parameter, arguments, (None, {"_start": self._start})
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
         return self.clone()

@@ -10,7 +10,7 @@ from cellcraft.ops.dtypes import DType
 from cellcraft.ops.function import function
 from cellcraft.ops.methods import Axes
 from cellcraft.ops.operands import floating, numeric, promoted, value_of
-from cellcraft.ops.tensor import Operand, Tensor
+from cellcraft.ops.tensor import Operand, Tensor, as_tensor
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.graph import Shape, Value, constant, product
 from cellcraft_kernel.operators import reductions
@@ -142,6 +142,12 @@ def norm(A: Operand, ord: float | None = None, dim: Axes = None, keepdim: bool =
         raise InvalidValueError("has no matrix norms: with ord, dim must be one axis.")
     powers = x * x if ord in (None, 2) else Pow()(Abs()(x), constant(ord or 2, x.dtype))
     return wrap(_root(_reduce(ReduceSum, powers, dim, keepdim), ord or 2))
+
+
+def cosine_similarity(x1: Operand, x2: Operand, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """The cosine of the angle between the vectors along an axis."""
+    lengths = norm(x1, dim=dim) * norm(x2, dim=dim)
+    return sum(as_tensor(x1) * x2, dim) / lengths.clamp(eps)
 
 
 @function(

@@ -31,6 +31,11 @@ class Program:
     def plan(self) -> Plan:
         return self.context.compile(self.source) if isinstance(self.source, Graph) else self.source
 
+    @cached_property
+    def is_random(self) -> bool:
+        graph = self.source
+        return isinstance(graph, Graph) and any(graph.clock in node.inputs for node in graph.nodes)
+
     @property
     def output_names(self) -> list[str]:
         source = self.source

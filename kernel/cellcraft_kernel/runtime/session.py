@@ -18,7 +18,7 @@ from cellcraft_kernel.errors import (
     TraceError,
     UnsupportedError,
 )
-from cellcraft_kernel.graph import Array, Builder, Graph, TensorDesc, Weight, format_shape
+from cellcraft_kernel.graph import Array, Builder, Graph, TensorDesc, Weight, format_shape, next_key
 from cellcraft_kernel.runtime.arguments import as_array, converted, look_up
 from cellcraft_kernel.runtime.context import Context, parse_flag, read_config
 from cellcraft_kernel.runtime.decoding import Encoding
@@ -79,7 +79,8 @@ class Session:
         self, inputs: Sequence[Any], before: NodeCallback | None, after: NodeCallback | None
     ) -> list[Array]:
         program, arrays = self._prepare(PREDICT, inputs or self._bound_batch())
-        outputs = (program.watched(before, after) if before or after else program.plan).run(arrays)
+        plan = program.watched(before, after) if before or after else program.plan
+        outputs = plan.run(arrays, *next_key()) if program.is_random else plan.run(arrays)
         if self._bound_outputs:
             fill_bound(self._bound_outputs, dict(zip(program.output_names, outputs, strict=True)))
         self._last = program, outputs
@@ -365,6 +366,7 @@ class Session:
 
     def update_config(self, section: str, config: Mapping[str, Any] | tuple[str, Any]) -> None:
         """Apply a dict of settings, or one (name, value) pair. Values may be text, as in a file."""
+        look_up(self._settings(), section, "section")
         pairs = dict([config]) if isinstance(config, tuple) and len(config) == 2 else config
         self._configure({section: _by_name(pairs, "setting")})
 

@@ -113,7 +113,7 @@ def test_code_reads_as_if_written_by_hand():
     assert code.count("class BasicBlock(") == 1
     assert "def __init__(self, in_channels, out_channels, stride, has_downsample=False):" in code
     assert "BasicBlock(16, 32, 2, has_downsample=True)," in code
-    assert "        for layer in self.blocks:\n            x = layer(x)\n" in code
+    assert "        for block in self.blocks:\n            x = block(x)\n" in code
     assert "        if self.has_downsample:\n            x = self.downsample(x)\n" in code
     assert 'nn.Conv2d(1, 16, 3, weight_init="he_uniform")' in code
 
@@ -149,12 +149,12 @@ def test_tied_frozen_and_constant_weights_come_back(tmp_path):
 
 def test_the_training_script_trains(tmp_path, capsys):
     design = designs.small("mlp")
-    design.configure(optimizer="Momentum", learning_rate=0.05, epochs=4, batch_size=16)
+    design.configure(optimizer="Momentum", learning_rate=0.05, epochs=12, batch_size=16)
     module = exported(design, tmp_path, training=True)
     inputs = designs.examples(design, 64)[0]
     module["train"](module["load"](), inputs, inputs[:, :3].argmax(1))
     losses = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()]
-    assert len(losses) == 4
+    assert len(losses) == 12
     assert losses[-1] < losses[0] / 2
 
 

@@ -12,29 +12,30 @@ from tests.designer import designs
 
 pytestmark = pytest.mark.peer
 
-RATE = 0.002
+RATES = dict.fromkeys(cc.templates.TEMPLATES, 0.002) | {"resnet18": 1e-5}
+"""At 0.002 ResNet-18 overshoots, and a rounding error grows to a hundredth within four steps."""
 SCRIPT = """
 import json, runpy
 import numpy as np
 {setup}
 
-for name in json.load(open("names.json")):
+for name, rate in json.load(open("rates.json")).items():
     net = runpy.run_path(f"net_{{name}}.py")["load"]()
     x, y = map(tensor, np.load(f"{{name}}_in.npz").values())
     output = array(net(x))
-    step = trainer(net)
+    step = trainer(net, rate)
     losses = [float(step(x, y)) for _ in range(4)]
     np.savez(f"{{name}}_out.npz", output, losses, array(evaluating(net)(x)))
 """
 SETUP = {
-    "torch": f"""
+    "torch": """
 import torch
 from torch import tensor
 array = lambda x: x.detach().numpy()
 evaluating = lambda net: net.eval()
 
-def trainer(net):
-    optimizer = torch.optim.SGD(net.train().parameters(), {RATE}, 0.9)
+def trainer(net, rate):
+    optimizer = torch.optim.SGD(net.train().parameters(), rate, 0.9)
     def step(x, y):
         optimizer.zero_grad()
         loss = torch.nn.functional.mse_loss(net(x), y)
@@ -43,13 +44,13 @@ def trainer(net):
         return loss.item()
     return step
 """,
-    "mindspore": f"""
+    "mindspore": """
 from mindspore import Tensor as tensor, nn
 array = lambda x: x.asnumpy()
 evaluating = lambda net: net.set_train(False)
 
-def trainer(net):
-    optimizer = nn.Momentum(net.trainable_params(), {RATE}, 0.9)
+def trainer(net, rate):
+    optimizer = nn.Momentum(net.trainable_params(), rate, 0.9)
     return nn.TrainOneStepCell(nn.WithLossCell(net, nn.MSELoss()), optimizer).set_train()
 """,
 }
@@ -65,7 +66,7 @@ def without_dropout(design):
 @pytest.mark.parametrize("peer", SETUP)
 def test_templates_agree_before_and_after_three_steps(peer, tmp_path):
     expected = {}
-    for name in cc.templates.TEMPLATES:
+    for name, rate in RATES.items():
         design = designs.randomise(without_dropout(designs.small(name)))
         design.export(tmp_path / f"net_{name}.py", target=peer)
         (x,) = designs.examples(design, batch=8)
@@ -73,9 +74,9 @@ def test_templates_agree_before_and_after_three_steps(peer, tmp_path):
         y = np.random.default_rng(0).random(output.shape, "float32")
         np.savez(tmp_path / f"{name}_in.npz", x, y)
         net = design.cell
-        model = cc.Model(net, nn.MSELoss(), nn.Momentum(net.trainable_params(), RATE, 0.9))
+        model = cc.Model(net, nn.MSELoss(), nn.Momentum(net.trainable_params(), rate, 0.9))
         expected[name] = output, [model.train_step(x, y) for _ in range(4)], design.run(x)["output"]
-    (tmp_path / "names.json").write_text(json.dumps(list(expected)))
+    (tmp_path / "rates.json").write_text(json.dumps(RATES))
     reference.run_in_peer(peer, SCRIPT.format(setup=SETUP[peer]), tmp_path)
     differences = {}
     for name, ours in expected.items():

@@ -9,11 +9,12 @@ import json
 import math
 import re
 from dataclasses import MISSING
+from statistics import NormalDist
 
 import numpy as np
 import pytest
 
-from cellcraft import nn, ops
+from cellcraft import CellcraftError, nn, ops
 from cellcraft.catalogue import NODE_TYPES, observer
 from cellcraft.nn.recording import flatten_outputs, record
 from cellcraft.ops import dtypes
@@ -75,6 +76,24 @@ ops.rsqrt(p) | p ** -0.5
 ops.erf(x) | erf(x)
 ops.mse_loss(x, y) | ((x - y) ** 2).mean()
 ops.cross_entropy(x[:, 0], i[:, 0]) | -log_softmax(x)[range(5), 0, i[:, 0]].mean()
+ops.l1_loss(x, y, "sum") | abs(x - y).sum()
+ops.huber_loss(x, y, "none", 2.0) | np.where(abs(x - y) < 2, (x - y) ** 2 / 2, 2 * abs(x - y) - 2)
+ops.smooth_l1_loss(x, y) | np.where(abs(x - y) < 1, (x - y) ** 2 / 2, abs(x - y) - 0.5)
+ops.kl_div(x, p, "sum") | (p * (np.log(p) - x)).sum()
+ops.nll_loss(x[:, 0], i[:, 0]) | -x[range(5), 0, i[:, 0]].mean()
+ops.binary_cross_entropy(p / 3, p * 0) | -np.log(1 - p / 3).mean()
+ops.binary_cross_entropy_with_logits(x, p / 2) | (np.log1p(np.exp(x)) - x * p / 2).mean()
+ops.cosine_similarity(x, y) | (x * y).sum(1) / np.linalg.norm(x, axis=1) / np.linalg.norm(y, axis=1)
+ops.rand_like(x).floor() + x | x
+ops.randn_like(x).abs() < 100 | x == x
+x.contiguous() | x
+i.type_as(x) | i.astype(x.dtype)
+ops.einsum("bij,bkj->bik", x, y)
+ops.einsum("bij,bij->b", x, y)
+ops.einsum("bij,bij->jib", x, y)
+ops.einsum("...j,...j,...j", x, y, p)
+ops.einsum("bij,bkl->blik", x, y)
+ops.einsum("bij->jb", x)
 ops.clamp(x, -1.0, 0.5) | np.clip(x, -1, 0.5)
 ops.clip_by_value(x, -p, p) | np.clip(x, -p, p)
 ops.logical_and(x > 0, y > 0)
@@ -385,6 +404,7 @@ MINDSPORE_DIFFERS = {
     "ops.full((x.shape[0],), 2.5)": "it truncates the value to int64",
     "x[::-1, 3:0:-2]": "it reads other elements than NumPy does",
     "ops.layer_norm(x, (6,), eps=0.1)": "it has no CPU kernel",
+    **{case: "it has no CPU kernel" for case in CASES if "einsum" in case},
 }
 
 
@@ -411,3 +431,27 @@ def test_arguments_have_mindspores_names_order_and_defaults(node_type, mindspore
         # The default initializers are those of the manual, where 2.10 has None.
         if not (ours.name.endswith("_init") and defaults[ours.name] == "None"):
             assert re.sub(r"mindspore\.(\w+)", r"'\1'", defaults[ours.name]) == repr(ours.default)
+
+
+@pytest.mark.parametrize(
+    ("equation", "message"),
+    [
+        ("ij,jk", "one size for each letter"),
+        ("ii,jk", "diagonal"),
+        ("ijk,jk", "does not name the axes"),
+        ("ij,ij->k", "letters of its operands"),
+        ("ij", "a term for each of its 2"),
+    ],
+)
+def test_einsum_names_what_is_wrong(equation, message):
+    with pytest.raises(CellcraftError, match=message):
+        ops.einsum(equation, np.ones((2, 3)), np.ones((2, 3)))
+
+
+def test_noise_has_its_distribution():
+    uniform, normal = ops.rand(200_000, seed=1).asnumpy(), ops.randn(200_000, seed=1).asnumpy()
+    levels = np.linspace(0.01, 0.99, 50)
+    np.testing.assert_allclose(np.quantile(uniform, levels), levels, atol=0.005)
+    bell = [NormalDist().inv_cdf(level) for level in levels]
+    np.testing.assert_allclose(np.quantile(normal, levels), bell, atol=0.03)
+    assert abs(np.corrcoef(normal[1:], normal[:-1])[0, 1]) < 0.01

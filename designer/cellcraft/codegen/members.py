@@ -1,0 +1,94 @@
+"""The members of each block instance: their names, and the expressions that construct them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from cellcraft.codegen.identifiers import Namespace
+from cellcraft.codegen.syntax import Expr, Group, Mark, Passed, Statement, call, literal, outline
+from cellcraft.codegen.target import Target, Values
+from cellcraft.design.cells import is_member
+from cellcraft.design.instances import NodeInfo
+
+
+class Members:
+    """Names and constructs the members of every instance."""
+
+    def __init__(self, target: Target, construct_block: Callable[[NodeInfo], Expr]) -> None:
+        self.target, self._construct_block = target, construct_block
+        self._names: dict[str, dict[str, str]] = {}
+        self._positions: dict[str, int] = {}
+
+    def of(self, instance: NodeInfo) -> list[NodeInfo]:
+        return list(filter(is_member, instance.children))
+
+    def name(self, info: NodeInfo) -> str:
+        """The attribute or key that holds a member."""
+        block, parent = info.block, info.node.parent
+        key = f"{block.id}{parent}"
+        if key not in self._names:
+            space = Namespace(self.target.reserved)
+            self._names[key] = {
+                node.id: (node.name or str(index))
+                if parent and (node.name or "0").isdecimal()
+                else space.claim(node.name or "net")
+                for index, node in sorted(
+                    enumerate(block.children(parent)),
+                    key=lambda n: n[1].type in ("Input", "Output"),
+                )
+            }
+        return self._names[key][info.node.id]
+
+    def reach(self, info: NodeInfo, start: NodeInfo | None = None) -> str:
+        """The expression for a member inside the instance `start`: `self.blocks[0].conv`."""
+        if info.node.parent is not None and info.parent:
+            if info.id not in self._positions:
+                self._positions |= {child.id: i for i, child in enumerate(info.parent.children)}
+            return f"{self.reach(info.parent, start)}[{self._positions[info.id]}]"
+        if not info.node.name:
+            return "net"
+        parent = info.parent
+        outer = "self" if parent is None or parent is start else self.reach(parent, start)
+        return f"{outer}.{self.name(info)}"
+
+    def path(self, info: NodeInfo) -> list[str]:
+        outer = self.path(info.parent) if info.parent else []
+        return [*outer, self.name(info)] if info.path else outer
+
+    def optional(self, instances: list[NodeInfo]) -> set[str]:
+        """The names of the members that only some of one class's instances have."""
+        names = [{info.node.name for info in self.of(instance)} for instance in instances]
+        return set.union(*names) - set.intersection(*names)
+
+    def assignments(self, instances: list[NodeInfo]) -> dict[str, list[Statement]]:
+        """The constructor of each. A Cell that differs in more than values is passed to it."""
+        cells = [info for instance in instances for info in self.of(instance) if info.is_cell]
+        made = {info.id: self.construct(info) for info in cells}
+        forms: dict[str, set[str]] = {}
+        for info in cells:
+            forms.setdefault(self.name(info), set()).add(outline(made[info.id]))
+
+        def assignment(info: NodeInfo) -> Expr:
+            name = self.name(info)
+            if not info.is_cell:
+                values = Values(info, self.target, {})
+                return Mark((info.id,)), self.target.tensor_member(name, values)
+            is_passed = len(forms[name]) > 1
+            return f"self.{name} = ", Passed(made[info.id], name) if is_passed else made[info.id]
+
+        return {each.id: [(assignment(info),) for info in self.of(each)] for each in instances}
+
+    def construct(self, info: NodeInfo) -> Expr:
+        if info.kind == "block":
+            return Mark((info.id,)), self._construct_block(info)
+        if info.kind == "layer":
+            return Mark((info.id,)), self.target.layer(Values(info, self.target, {}))
+        items = tuple(map(self.construct, info.children))
+        contents: Expr = Group("[", items, "]", may_repeat=True)
+        if any(child.node.name for child in info.children):
+            keys = [literal(self.name(child)) for child in info.children]
+            pairs = tuple((key, ": ", item) for key, item in zip(keys, items, strict=True))
+            contents = call("OrderedDict", Group("{", pairs, "}"))
+        elif info.kind == "sequential":
+            return Mark((info.id,)), self.target.sequence(items)
+        return Mark((info.id,)), call(self.target.containers[info.kind], contents)
