@@ -22,16 +22,17 @@ from cellcraft.ops.parameter import Parameter
 from cellcraft.ops.tensor import Tensor
 from cellcraft_kernel.devices.availability import device_status
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, UnsupportedError
-from cellcraft_kernel.files import read_bytes, write_atomically
+from cellcraft_kernel.files import as_path, read_bytes, write_atomically
 from cellcraft_kernel.graph import TensorDesc, Value, Weight, constant
 from cellcraft_kernel.runtime import run_context
-from cellcraft_kernel.runtime.arguments import check_count
+from cellcraft_kernel.runtime.arguments import check_count, check_flags, check_functions, look_up
 from cellcraft_kernel.runtime.batches import Batches
 from cellcraft_kernel.runtime.callbacks import History, Progress
 from cellcraft_kernel.runtime.context import Context, TrainCfg
 from cellcraft_kernel.runtime.dataset import Dataset
 from cellcraft_kernel.runtime.decoding import Encoding
-from cellcraft_kernel.runtime.encryption import encrypt
+from cellcraft_kernel.runtime.encryption import MAGIC, encrypt
+from cellcraft_kernel.runtime.evaluator import Evaluator
 from cellcraft_kernel.runtime.loop import TrainLoop, as_callbacks
 from cellcraft_kernel.runtime.metrics import Metric, as_metrics
 from cellcraft_kernel.runtime.network import Network, TransferNetwork, check_input_count
@@ -47,6 +48,11 @@ __all__ = ["Context", "Model", "TrainCfg"]
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 File = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+_OTHER_FORMATS = {
+    **dict.fromkeys((".onnx", ".mindir"), "Design.export or cellcraft.export"),
+    **dict.fromkeys((".ckpt", ".safetensors"), "cellcraft.save_checkpoint"),
+}
 
 ENCODINGS: WeakKeyDictionary[DesignEditor, Encoding] = WeakKeyDictionary()
 """That of the data that each design last trained on, for the Models that are made from it."""
@@ -74,6 +80,9 @@ class Model(TrainSession):
     model works on that source's own Parameters, and follows edits to it. `inputs` declares a shape
     or a TensorDesc for each input, or gives examples. A Cell otherwise takes whatever suits it.
     `seed` decides the shuffling and dropout of training.
+
+    An `eval_network` takes whole batches in `eval`, and the metrics get all its outputs, or with
+    `eval_indexes` those that are the loss, the predictions and the labels.
     """
 
     def __init__(
@@ -82,13 +91,15 @@ class Model(TrainSession):
         loss_fn: Callable[..., Any] | None = None,
         optimizer: Optimizer | None = None,
         metrics: Any = None,
+        eval_network: Cell | DesignEditor | None = None,
+        eval_indexes: Sequence[int] | None = None,
+        amp_level: str = "O0",
         *,
         context: Context | None = None,
         train_cfg: TrainCfg | None = None,
         inputs: Any = None,
         preprocess: Sequence[Transform] | None = None,
         key: bytes | None = None,
-        amp_level: str = "O0",
         seed: int | None = None,
     ) -> None:
         if amp_level != "O0":
@@ -104,6 +115,7 @@ class Model(TrainSession):
         context = Context(get_context("device_target")) if context is None else context
 
         if isinstance(network, str | os.PathLike | bytes | bytearray | memoryview):
+            import cellcraft.formats.onnx.borrowing  # noqa: F401  (a file may use its operator)
             from cellcraft_kernel.runtime.model_file import read_model
 
             if isinstance(network, str | os.PathLike):
@@ -129,6 +141,12 @@ class Model(TrainSession):
         if seed is not None:
             self._position.seed = check_count("seed", seed, 0)
         self._loop = TrainLoop(self, metrics, RunContext)
+        if eval_network is not None:
+            if not self._loop.metrics:
+                raise InvalidValueError("An eval_network needs metrics to give its outputs to.")
+            self._loop.evaluator = Evaluator(_as_network(eval_network), eval_indexes)
+        elif eval_indexes is not None:
+            raise InvalidValueError("eval_indexes needs an eval_network to choose outputs of.")
         if inputs is not None:
             self.resize(inputs)
             if is_example(inputs):  # It counts as a call, and does not fix the batch size.
@@ -222,10 +240,15 @@ class Model(TrainSession):
         train_dataset: Any,
         callbacks: Any = None,
         dataset_sink_mode: bool = False,
+        sink_size: int = -1,
+        initial_epoch: int = 0,
         **options: Any,
     ) -> History:
         """`fit` without evaluation between the epochs."""
-        return self.fit(epoch, train_dataset, None, 1, callbacks, dataset_sink_mode, **options)
+        sinking = dataset_sink_mode, False, sink_size
+        return self.fit(
+            epoch, train_dataset, None, 1, callbacks, *sinking, initial_epoch, **options
+        )
 
     @_also_named(epochs="epoch", dataset="train_dataset")
     def fit(
@@ -237,6 +260,8 @@ class Model(TrainSession):
         callbacks: Any = None,
         dataset_sink_mode: bool = False,
         valid_dataset_sink_mode: bool = False,
+        sink_size: int = -1,
+        initial_epoch: int = 0,
         *,
         batch_size: int | None = None,
         max_steps: int | None = None,
@@ -251,20 +276,35 @@ class Model(TrainSession):
         each batch into another. `valid_frequency` is a number of epochs, or a list of them. The
         sink modes change nothing: steps always run natively, as many at a time as callbacks allow.
         With `workers` or a Dask `client`, each batch is split among processes: see docs/cluster.md.
+
+        With an `initial_epoch`, that many epochs count as done, and `epoch` is the last to train.
         """
-        listed = valid_frequency if isinstance(valid_frequency, list | tuple) else None
-        period = 0 if listed is not None else check_count("valid_frequency", valid_frequency)
+        if isinstance(valid_frequency, list | tuple):
+            period, listed = 0, [check_count("valid_frequency", each) for each in valid_frequency]
+        else:
+            period, listed = check_count("valid_frequency", valid_frequency), []
         history = History()
         batches = self._batches_to_learn(train_dataset, load_func, batch_size)
+        check_flags(
+            dataset_sink_mode=dataset_sink_mode, valid_dataset_sink_mode=valid_dataset_sink_mode
+        )
+        if check_count("sink_size", sink_size, -1) not in (-1, batches.steps):
+            raise UnsupportedError(
+                "An epoch is one pass over the data, so leave sink_size at -1. max_steps ends a "
+                "run sooner."
+            )
+        if check_count("initial_epoch", initial_epoch, 0):
+            epoch = check_count("With this initial_epoch, epoch", epoch, initial_epoch + 1)
         is_local = workers in (None, 1) and client is None
         with nullcontext() if is_local else sharded(self, batches, workers, client):
             self._loop.train(
-                epoch,
+                epoch - initial_epoch if initial_epoch else epoch,
                 batches,
                 [history, *[Progress()] * progress, *as_callbacks(callbacks)],
                 max_steps,
                 None if valid_dataset is None else Batches(valid_dataset, load_func, batch_size),
-                lambda number: number % period == 0 if listed is None else number in listed,
+                lambda number: number % period == 0 if period else number in listed,
+                initial_epoch or None,
             )
         return history
 
@@ -280,6 +320,7 @@ class Model(TrainSession):
         load_func: Callable[[Any], Any] | None = None,
     ) -> dict[str, Any]:
         """Each metric's value. Without metrics: the loss, and the accuracy where there is one."""
+        check_flags(dataset_sink_mode=dataset_sink_mode)
         batches = Batches(valid_dataset, load_func, batch_size)
         return self._loop.eval(batches, as_callbacks(callbacks), max_steps)
 
@@ -301,6 +342,7 @@ class Model(TrainSession):
         self, before: NodeCallback | None = None, after: NodeCallback | None = None
     ) -> None:
         """Have `train` and `eval` call these at each node, as `predict` can. It is slow."""
+        check_functions(before=before, after=after)
         self._loop.node_callbacks = before, after
 
     # Saving
@@ -331,6 +373,12 @@ class Model(TrainSession):
         """
         from cellcraft_kernel.runtime.model_file import write_model
 
+        check_flags(training=training)
+        look_up(MAGIC, mode, "encryption mode")
+        if path is not None and (suffix := as_path(path).suffix.lower()) in _OTHER_FORMATS:
+            raise InvalidValueError(
+                f"save writes a .cellcraft file. For {suffix}, use {_OTHER_FORMATS[suffix]}."
+            )
         content = write_model(self, training, self.design_json)
         content = content if key is None else encrypt(content, key, mode)
         if path is None:

@@ -35,6 +35,7 @@ class Stage:
         num_parallel_workers: int | None = None,
     ) -> Stage:
         """Pass some columns (by default the first) through each operation, in this thread."""
+        _check_workers(num_parallel_workers)
         steps = list(operations) if isinstance(operations, Sequence) else [operations]
         if not all(map(callable, steps)):
             raise InvalidTypeError(
@@ -81,6 +82,7 @@ class Stage:
         self, batch_size: int, drop_remainder: bool = False, num_parallel_workers: int | None = None
     ) -> Stage:
         check_count("batch_size", batch_size)
+        _check_workers(num_parallel_workers)
         smallest = batch_size if drop_remainder else 1
 
         def rows(random: np.random.Generator) -> Iterator[Row]:
@@ -185,6 +187,7 @@ class GeneratorDataset(Stage):
         num_parallel_workers: int = 1,
         shuffle: bool | None = None,
     ) -> None:
+        _check_workers(num_parallel_workers)
         columns, size = _names(column_names), len(source) if isinstance(source, Sized) else None
         is_indexed = size is not None and hasattr(source, "__getitem__")
         if not (is_indexed or callable(source) or isinstance(source, Iterable)):
@@ -218,6 +221,12 @@ class NumpySlicesDataset(GeneratorDataset):
             list(data) if isinstance(data, Mapping) else [f"column_{i}" for i in range(len(arrays))]
         )
         super().__init__(list(zip(*arrays, strict=True)), column_names or names, **options)
+
+
+def _check_workers(count: int | None) -> None:
+    """It is an upper bound, and one worker gives the same rows as any other number."""
+    if count is not None:
+        check_count("num_parallel_workers", count)
 
 
 def _names(names: str | Sequence[str]) -> tuple[str, ...]:

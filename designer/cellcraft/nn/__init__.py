@@ -30,7 +30,7 @@ from cellcraft.nn.schedules import (
     natural_exp_decay_lr, piecewise_constant_lr, polynomial_decay_lr, warmup_lr,
 )
 from cellcraft.nn.training import (
-    TrainOneStepCell, WithLossCell,
+    TrainOneStepCell, WithEvalCell, WithLossCell,
 )
 from cellcraft_kernel.runtime.metrics import (
     F1, MAE, MSE, Accuracy, Loss, Metric, Precision, Recall, Top1CategoricalAccuracy,
@@ -50,7 +50,7 @@ __all__ = [
     "RMSProp", "ReLU", "ReLU6", "Recall", "SequentialCell", "SiLU", "Sigmoid", "SmoothL1Loss",
     "Softmax", "SoftmaxCrossEntropyWithLogits", "Tanh", "Top1CategoricalAccuracy",
     "Top5CategoricalAccuracy", "TrainOneStepCell", "TransformerEncoder", "TransformerEncoderLayer",
-    "Upsample", "WarmUpLR", "WithLossCell", "cosine_decay_lr", "exponential_decay_lr",
-    "get_activation", "inverse_decay_lr", "natural_exp_decay_lr", "piecewise_constant_lr",
-    "polynomial_decay_lr", "warmup_lr",
+    "Upsample", "WarmUpLR", "WithEvalCell", "WithLossCell", "cosine_decay_lr",
+    "exponential_decay_lr", "get_activation", "inverse_decay_lr", "natural_exp_decay_lr",
+    "piecewise_constant_lr", "polynomial_decay_lr", "warmup_lr",
 ]

@@ -6,6 +6,7 @@ from typing import Any
 
 from cellcraft.catalogue import observer
 from cellcraft.nn.cell import Cell, changes, in_mode
+from cellcraft.nn.optimizers import Optimizer
 from cellcraft.nn.recording import name_outputs
 from cellcraft.ops.parameter import Parameter
 from cellcraft.ops.tensor import Tensor
@@ -126,7 +127,7 @@ class LossNetwork(CellNetwork):
     """A loss Cell or function. It takes the network's output, or their tuple, and the labels."""
 
     def __init__(self, loss_fn: Callable[..., Any]) -> None:
-        if not callable(loss_fn) or isinstance(loss_fn, type):
+        if not callable(loss_fn) or isinstance(loss_fn, type | Optimizer):
             raise InvalidTypeError(
                 f"loss_fn must be a loss such as nn.CrossEntropyLoss(), not {loss_fn!r:.60}."
             )

@@ -20,7 +20,13 @@ from cellcraft_kernel.errors import (
 from cellcraft_kernel.graph import Builder, constant, format_shape
 from cellcraft_kernel.operators import optimizer_steps as rules
 from cellcraft_kernel.operators.logic import cast
-from cellcraft_kernel.runtime.arguments import as_array, check_number, check_positive, look_up
+from cellcraft_kernel.runtime.arguments import (
+    as_array,
+    check_flags,
+    check_number,
+    check_positive,
+    look_up,
+)
 from cellcraft_kernel.runtime.schedules import ConstantLR, ListedLR, Rate, Schedule
 from cellcraft_kernel.runtime.updater import Group, Updater
 
@@ -204,6 +210,7 @@ class Adam(Optimizer):
         clip_norm: float | None = None,
         clip_value: float | None = None,
     ) -> None:
+        check_flags(use_locking=use_locking, use_nesterov=use_nesterov, use_amsgrad=use_amsgrad)
         if use_amsgrad and use_nesterov:
             raise UnsupportedError("Adam takes use_amsgrad or use_nesterov, but not both.")
         moments = _moments(beta1, beta2, eps)
@@ -257,6 +264,7 @@ class RMSProp(Optimizer):
         clip_norm: float | None = None,
         clip_value: float | None = None,
     ) -> None:
+        check_flags(use_locking=use_locking, centered=centered)
         rule = (rules.CenteredRMSPropStep if centered else rules.RMSPropStep)(
             decay=check_number("decay", decay, below=1),
             momentum=check_number("momentum", momentum),

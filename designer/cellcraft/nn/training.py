@@ -12,7 +12,7 @@ from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import constant
 from cellcraft_kernel.runtime.train_session import TrainSession
 
-__all__ = ["TrainOneStepCell", "WithLossCell"]
+__all__ = ["TrainOneStepCell", "WithEvalCell", "WithLossCell"]
 
 
 class WithLossCell(Cell):
@@ -28,6 +28,18 @@ class WithLossCell(Cell):
     @property
     def backbone_network(self) -> Cell:
         return self._backbone
+
+
+class WithEvalCell(Cell):
+    """Takes data and a label, and returns the loss, the network's output and the label."""
+
+    def __init__(self, network: Cell, loss_fn: Callable[..., Any]) -> None:
+        super().__init__(auto_prefix=False)
+        self._network, self._loss_fn = check_cell(network, self), loss_fn
+
+    def construct(self, data: Tensor, label: Tensor) -> tuple[Any, Any, Tensor]:
+        outputs = self._network(data)
+        return self._loss_fn(outputs, label), outputs, label
 
 
 class TrainOneStepCell(Cell):

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from cellcraft.checkpoints import SUFFIXES, save_checkpoint
 from cellcraft.nn.cell import Cell
-from cellcraft_kernel.errors import FileError, InvalidValueError
+from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError
+from cellcraft_kernel.files import as_path
 from cellcraft_kernel.runtime.arguments import check_count, look_up
 from cellcraft_kernel.runtime.run_context import Callback, RunContext
 
@@ -42,7 +43,9 @@ class ModelCheckpoint(Callback):
     ) -> None:
         if not isinstance(prefix, str) or Path(prefix).name != prefix:
             raise InvalidValueError(f"A prefix is the start of a file's name, not {prefix!r}.")
-        self._prefix, self._directory = prefix, Path(directory or ".").resolve()
+        if not isinstance(config, CheckpointConfig | None):
+            raise InvalidTypeError(f"config must be a CheckpointConfig, not {config!r:.60}.")
+        self._prefix, self._directory = prefix, as_path(directory or ".").resolve()
         self._config = config or CheckpointConfig()
         self._written: list[Path] = []
         self.every = self._config.save_checkpoint_steps

@@ -44,6 +44,19 @@ def check_count(name: str, value: Any, minimum: int = 1, maximum: int = 2**63 - 
     return int(value)
 
 
+def check_flags(**flags: Any) -> None:
+    for name, value in flags.items():
+        if not isinstance(value, bool | np.bool_):
+            raise InvalidTypeError(f"{name} must be True or False, not {value!r:.60}.")
+
+
+def check_functions(**functions: Any) -> None:
+    """None stands for one that is left out."""
+    for name, value in functions.items():
+        if value is not None and not callable(value):
+            raise InvalidTypeError(f"{name} must be a function, not {value!r:.60}.")
+
+
 def check_number(name: str, value: Any, minimum: float = 0, below: float = math.inf) -> float:
     value = value.item() if getattr(value, "shape", None) == () else value
     if isinstance(value, bool) or not isinstance(value, Real):

@@ -8,7 +8,7 @@ import numpy as np
 
 from cellcraft_kernel.errors import InvalidTypeError
 from cellcraft_kernel.graph import Array
-from cellcraft_kernel.runtime.arguments import as_array
+from cellcraft_kernel.runtime.arguments import as_array, check_functions
 from cellcraft_kernel.runtime.columns import PART_BYTES, row_bytes
 from cellcraft_kernel.runtime.dataset import Dataset
 
@@ -33,6 +33,7 @@ class Batches:
     """A Dataset, a tuple of arrays that make one, a Pipeline, or any other iterable of batches."""
 
     def __init__(self, data: Any, load_func: Callable[[Any], Any] | None, batch_size: int | None):
+        check_functions(load_func=load_func)
         if isinstance(data, tuple | list) and data and all(hasattr(a, "shape") for a in data):
             data = Dataset(tuple(data))
         if isinstance(data, Dataset):

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
+from cellcraft_kernel.files import as_path
 from cellcraft_kernel.graph import Array
-from cellcraft_kernel.runtime.arguments import check_count, check_number, look_up
+from cellcraft_kernel.runtime.arguments import check_count, check_functions, check_number, look_up
 from cellcraft_kernel.runtime.chart import LossChart
 from cellcraft_kernel.runtime.loop import HOOKS
 from cellcraft_kernel.runtime.run_context import Callback, RunContext
@@ -113,7 +114,7 @@ class Checkpoint(Callback):
     def __init__(
         self, path: str | os.PathLike[str], every: int | None = None, key: bytes | None = None
     ) -> None:
-        self.path, self._key = os.fspath(path), key
+        self.path, self._key = str(as_path(path)), key
         self.every = None if every is None else check_count("every", every)
 
     def on_train_steps_end(self, run: RunContext) -> None:
@@ -133,6 +134,8 @@ class Watcher(Callback):
     """Follows one of each epoch's results, and counts the epochs since it was at its best."""
 
     def __init__(self, monitor: str, min_delta: float, patience: int, verbose: bool, mode: str):
+        if not isinstance(monitor, str):
+            raise InvalidTypeError(f'monitor is a name such as "eval_loss", not {monitor!r:.60}.')
         falls = any(word in monitor.lower() for word in ("loss", "mae", "mse"))
         self._sign = look_up({"min": 1, "max": -1, "auto": 1 if falls else -1}, mode, "mode")
         self.monitor, self.verbose = monitor, verbose
@@ -250,6 +253,7 @@ class LambdaCallback(Callback):
     """Hooks given as functions: `LambdaCallback(on_train_epoch_end=print)`."""
 
     def __init__(self, **hooks: Callable[[RunContext], Any] | None) -> None:
+        check_functions(**hooks)
         known = dict.fromkeys(f"on_{mode}_{name}" for mode in ("train", "eval") for name in HOOKS)
         for name, function in hooks.items():
             look_up(known, name, "hook")

@@ -17,6 +17,7 @@ from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph import Array
 from cellcraft_kernel.runtime.arguments import check_count, converted
 from cellcraft_kernel.runtime.batches import Batches, Chunk
+from cellcraft_kernel.runtime.evaluator import Evaluator
 from cellcraft_kernel.runtime.interpreter import interrupts_deferred, quick_switching
 from cellcraft_kernel.runtime.metrics import Loss, Metric, as_metrics
 from cellcraft_kernel.runtime.run_context import Callback, RunContext
@@ -39,6 +40,7 @@ class TrainLoop:
         # The session owns its loop. Without a cycle, dropping it frees its plans at once.
         self._session, self.run_type = weakref.ref(session), run_type
         self.metrics: dict[str, Metric] = as_metrics(metrics)
+        self.evaluator: Evaluator | None = None
         self.node_callbacks: tuple[NodeCallback | None, NodeCallback | None] = (None, None)
         self._running: set[StopFlag] = set()
         self._training = threading.Lock()
@@ -66,6 +68,7 @@ class TrainLoop:
         max_steps: int | None = None,
         validation: Batches | None = None,
         validation_epochs: Callable[[int], bool] = lambda _: True,
+        epochs_done: int | None = None,
     ) -> None:
         """Train for this many more epochs, of which the first may be one that was cut short."""
         check_count("The number of epochs", epochs, 0)
@@ -74,6 +77,8 @@ class TrainLoop:
             raise InvalidValueError("The model is already training. Call stop() first.")
         try:
             position = self.session._position
+            if epochs_done not in (None, position.epoch):
+                position.epoch, position.step_in_epoch = epochs_done or 0, 0
             if position.steps_per_epoch != batches.steps:
                 position.steps_per_epoch, position.step_in_epoch = batches.steps, 0
             with (
@@ -137,14 +142,16 @@ class _Run:
         max_steps: int | None,
         inside: "_Run | None" = None,
     ) -> None:
-        self.loop, self.session, self.batches, self.position = loop, loop.session, batches, position
+        self.loop, self.batches, self.position = loop, batches, position
         self.training = mode == "train"
+        self.evaluator = None if self.training else loop.evaluator
+        self.session = self.evaluator.following(loop.session) if self.evaluator else loop.session
         self.steps_left = 2**62 if max_steps is None else check_count("max_steps", max_steps)
         total = max_steps
         if batches.steps is not None:
             total = min(max(epochs * batches.steps - position.step_in_epoch, 0), self.steps_left)
         self.context = loop.run_type(
-            self.session, mode, batches.steps, total, position.epoch + epochs
+            loop.session, mode, batches.steps, total, position.epoch + epochs
         )
         self.context.epoch, self.context.step = position.epoch, position.step
         self.flag: StopFlag = inside.flag if inside else StopFlag()
@@ -257,9 +264,32 @@ class _Run:
 
     def _report(self, outputs: list[Array], labels: Array) -> None:
         """Pass the figures of a chunk, each stacked over its steps, to metrics and callbacks."""
+        if self.evaluator and not self.evaluator.indexes:
+            for metric in self.loop.metrics.values():
+                self.evaluator.feed(metric, outputs)
+        elif self.evaluator:
+            losses, predictions, labels = self.evaluator.chosen(outputs)
+            self._measure(losses, [predictions], labels)
+        elif self.session._has_loss:
+            self._measure(outputs[0], outputs[1:], labels)
+        else:
+            self._measure(np.empty(0), outputs, labels)
+        self.call("step_end")
+        self.call("steps_end")
+        if self.training and not (
+            self.diverged or self.stopped or math.isfinite(self.sums["loss"])
+        ):
+            self.diverged = True
+            warnings.warn(
+                f"By step {self.context.step} the loss is no longer a finite number. Lower the "
+                "learning rate, or look for NaN in the data.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+
+    def _measure(self, losses: Array, predictions: list[Array], labels: Array) -> None:
         context, sums = self.context, self.sums
-        losses, *predictions = outputs if self.session._has_loss else [np.empty(0), *outputs]
-        samples = labels.shape[1]
+        samples = labels.shape[1] if labels.ndim > 1 else 1
         context.losses = losses
         context.accuracies = _accuracies(predictions[0], labels) if predictions else None
         names = ("loss", "train_accuracy") if self.training else ("eval_loss", "accuracy")
@@ -279,16 +309,6 @@ class _Run:
                     metric.update(losses[step], samples)
                 else:
                     metric.update(predictions[0][step], labels[step])
-        self.call("step_end")
-        self.call("steps_end")
-        if self.training and not (self.diverged or self.stopped or math.isfinite(sums["loss"])):
-            self.diverged = True
-            warnings.warn(
-                f"By step {context.step} the loss is no longer a finite number. Lower the learning "
-                "rate, or look for NaN in the data.",
-                RuntimeWarning,
-                stacklevel=2,
-            )
 
 
 def as_callbacks(callbacks: Any) -> list[Callback]:

@@ -10,7 +10,7 @@ from cellcraft_kernel.graph import (
     Array,
     constant,
 )
-from cellcraft_kernel.runtime.arguments import check_count, check_number
+from cellcraft_kernel.runtime.arguments import check_count, check_flags, check_number
 from cellcraft_kernel.runtime.context import TrainCfg
 from cellcraft_kernel.runtime.session import fitted
 from cellcraft_kernel.runtime.stepwise import rollback
@@ -30,6 +30,7 @@ class TrainSession(TrainingSteps):
 
     def set_train(self, mode: bool = True) -> None:
         """Choose what `run_step` does. A model that has an optimizer starts in train mode."""
+        check_flags(mode=mode)
         self._training = bool(mode)
 
     def is_train(self) -> bool:

@@ -273,3 +273,87 @@ def test_the_bundled_images_are_the_real_ones_and_can_be_learned():
     model = cc.Model(net, nn.CrossEntropyLoss(), nn.Adam(net.trainable_params(), 0.003))
     fit(model, 3, learn.batch(64))
     assert model.eval(test)["accuracy"] > 0.78
+
+
+@pytest.mark.parametrize("indexes", [[0, 1, 2], None])
+def test_an_eval_network_takes_the_models_place_in_evaluation(indexes):
+    class Judge(nn.Cell):
+        def construct(self, x, labels):
+            return (x.mean(), x[:, :3], labels) if indexes else (x[:, :3], labels)
+
+    data = small.dataset()
+    model = small.model(metrics=["acc"], eval_network=Judge(), eval_indexes=indexes)
+    assert model.eval(data) == {"acc": 1.0}
+    history = model.fit(2, data, data, progress=False).history
+    assert history["acc"] == [1.0, 1.0]
+    assert history["train_accuracy"][0] < 0.9
+    if indexes:
+        assert history["eval_loss"] == pytest.approx([data.inputs.mean()] * 2, abs=1e-6)
+
+
+def test_initial_epoch_goes_on_with_that_epochs_shuffle():
+    whole, resumed = small.model(), small.model()
+    whole.train(3, small.dataset(), progress=False)
+    resumed.train(2, small.dataset(), progress=False)
+    resumed.reset()
+    history = resumed.train(3, small.dataset(), initial_epoch=2, progress=False)
+    assert history.epoch == {"epoch": [3]}
+    small.assert_same_weights(whole, resumed)
+
+
+def test_arguments_that_only_tune_mindspore_change_nothing():
+    def trained(workers, tuned):
+        model = small.model(lambda weights, rate: nn.Adam(weights, rate, use_locking=tuned))
+        rows = cc.dataset.NumpySlicesDataset(small.samples(), num_parallel_workers=workers)
+        batches = rows.map(np.negative, num_parallel_workers=workers).batch(16, False, workers)
+        model.train(2, batches, None, tuned, 4 if tuned else -1, progress=False)
+        return model
+
+    small.assert_same_weights(trained(1, False), trained(8, True))
+
+
+def test_noise_is_new_in_each_step_and_prediction_and_resumes_with_the_run():
+    class Noisy(small.Net):
+        def construct(self, x):
+            return super().construct(x) + cc.ops.randn(x.shape[0], 3)
+
+    net, batch = Noisy(), small.samples()
+    model = cc.Model(net, nn.CrossEntropyLoss(), nn.SGD(net.trainable_params(), 0.0))
+    assert model.train_step(*batch) != model.train_step(*batch)
+    assert np.std(model.predict(batch[0]) - model.predict(batch[0])) > 1
+    assert cc.Model.load(model.save()).train_step(*batch) == model.train_step(*batch)
+
+
+def judged(**options):
+    judge = nn.WithEvalCell(small.Net(), nn.CrossEntropyLoss())
+    return small.model(metrics=["acc"], eval_network=judge, **options).eval(small.dataset())
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda m, d: m.train(2, d, initial_epoch=2), "epoch must be from 3"),
+        (lambda m, d: m.train(2, d, None, True, 3), "leave sink_size at -1"),
+        (lambda m, d: m.train(2, d, None, 32), "dataset_sink_mode must be True or False"),
+        (lambda m, d: m.train(2, d, load_func=3), "load_func must be a function"),
+        (lambda m, d: m.fit(2, d, d, ["last"]), "valid_frequency must be a whole number"),
+        (lambda m, d: m.set_train("eval"), "mode must be True or False"),
+        (lambda m, d: m.set_kernel_callback(3), "before must be a function"),
+        (lambda m, d: m.load_config(None), "the path of a file"),
+        (lambda m, d: m.save("net.onnx"), "For .onnx, use Design.export"),
+        (lambda m, d: m.save(training="no"), "training must be True or False"),
+        (lambda m, d: m.save(mode="DES"), "no encryption mode 'DES'"),
+        (lambda m, d: cc.Model.load(b"ONNX"), "For another format use"),
+        (lambda m, d: cc.Model(m, nn.Adam(m.trainable_params())), "loss_fn must be a loss"),
+        (lambda m, d: cc.train.EarlyStopping(3), "monitor is a name"),
+        (lambda m, d: cc.train.ModelCheckpoint(config=3), "must be a CheckpointConfig"),
+        (lambda m, d: judged(), "Accuracy cannot take eval_network's 3 output"),
+        (lambda m, d: judged(eval_indexes=[0, 1, 3]), "eval_network has 3 output"),
+        (lambda m, d: judged(eval_indexes=[0, 1]), "as in .0, 1, 2."),
+    ],
+)
+def test_a_wrong_argument_is_named_and_trains_nothing(call, message):
+    model = small.model()
+    with pytest.raises(cc.CellcraftError, match=message):
+        call(model, small.dataset())
+    small.assert_same_weights(model, small.model())

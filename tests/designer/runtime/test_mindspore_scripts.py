@@ -16,7 +16,7 @@ import mindspore as ms
 import mindspore.dataset as ds
 from mindspore import Tensor, nn
 from mindspore.dataset import transforms, vision
-from mindspore.train import Accuracy, Callback, LossMonitor, Model
+from mindspore.train import Accuracy, Callback, LossMonitor, Metric, Model
 from mindspore.train import CheckpointConfig, ModelCheckpoint
 
 ms.set_context(mode=ms.PYNATIVE_MODE)
@@ -53,6 +53,34 @@ result = {
     "scores": model.predict(batch["image"]).asnumpy().ravel().tolist(),
     "loaded": again(batch["image"]).asnumpy().ravel().tolist(),
 }
+
+class Spread(Metric):
+    def __init__(self):
+        super().__init__()
+        self.clear()
+
+    def clear(self):
+        self.total = 0.0
+
+    def update(self, loss, scores, labels):
+        self.total += float(np.abs(self._convert_data(scores)).mean())
+
+    def eval(self):
+        return self.total
+
+class Epochs(Callback):
+    seen = []
+
+    def on_train_epoch_end(self, run_context):
+        self.seen += [run_context.original_args().cur_epoch_num]
+
+data = data.take(5)  # MindSpore wants a dataset of its own for each Model.
+net = make()
+optimizer, judge = nn.SGD(net.trainable_params(), 0.01), nn.WithEvalCell(net, loss)
+model = Model(nn.WithLossCell(net, loss), None, optimizer, {"acc", "loss"}, judge, [0, 1, 2])
+model.train(5, data, Epochs(), False, -1, 3)
+result |= {"epochs": Epochs.seen, **model.eval(data)}
+result |= Model(net, eval_network=judge, metrics={"spread": Spread()}).eval(data.take(2))
 print(json.dumps(result))
 """
 
@@ -68,6 +96,7 @@ def ours(tmp_path, monkeypatch):
 
 def test_a_script_runs_once_its_imports_are_changed(ours):
     assert ours["accuracy"] == 1
+    assert ours["epochs"] == [4, 5]
     assert ours["files"] == ["net-2_5.ckpt", "net-3_5.ckpt"]
     assert ours["loaded"] == pytest.approx(ours["scores"], abs=1e-5)
 

@@ -68,7 +68,10 @@ def read_model(content: bytes, key: bytes | None, name: str) -> SavedModel:
     except _NONSENSE:
         is_ours = False
     if not is_ours:
-        raise FileError(f"{name} is not a Cellcraft model file, or its beginning is damaged.")
+        raise FileError(
+            f"{name} is not a Cellcraft model file, or its beginning is damaged. For another "
+            "format use Model(Design.open(path)), and for weights alone load_checkpoint."
+        )
     if version > schema.VERSION:
         raise FileError(
             f"{name} is a model file of version {version}, and this Cellcraft reads up to version "

@@ -1,0 +1,63 @@
+"""A network of its own for evaluation, whose outputs go to the metrics."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+from cellcraft_kernel.errors import InvalidValueError
+from cellcraft_kernel.graph import Array, Value
+from cellcraft_kernel.runtime.arguments import check_count
+from cellcraft_kernel.runtime.metrics import Metric
+from cellcraft_kernel.runtime.network import Network
+from cellcraft_kernel.runtime.train_session import TrainSession
+
+
+class Evaluator(TrainSession):
+    """Its network takes a whole batch. `indexes` are the places of loss, predictions and labels.
+
+    Without them, each metric gets all outputs.
+    """
+
+    def __init__(self, network: Network, indexes: Any) -> None:
+        super().__init__(network)
+        if indexes is not None and not (isinstance(indexes, list | tuple) and len(indexes) == 3):
+            raise InvalidValueError(
+                "eval_indexes lists where the loss, the predictions and the labels are among "
+                f"eval_network's outputs, as in [0, 1, 2], not {indexes!r:.60}."
+            )
+        self.indexes = [check_count("Each of eval_indexes", index, 0) for index in indexes or ()]
+
+    def following(self, trainer: TrainSession) -> "Evaluator":
+        """On the trainer's device, and never in the middle of one of its steps."""
+        self._lock = trainer._lock
+        if self.context != trainer.context:
+            self.context = trainer.context
+        return self
+
+    def chosen(self, outputs: list[Array]) -> tuple[Array, Array, Array]:
+        """From outputs that are stacked over steps: mean losses, predictions and labels."""
+        losses, predictions, labels = (outputs[index] for index in self.indexes)
+        return losses.reshape(len(losses), -1).mean(1), predictions, labels
+
+    def feed(self, metric: Metric, outputs: list[Array]) -> None:
+        """Give a metric all the outputs of each step."""
+        try:
+            inspect.signature(metric.update).bind(*outputs)
+        except TypeError:
+            raise InvalidValueError(
+                f"{type(metric).__name__} cannot take eval_network's {len(outputs)} output(s). "
+                "Choose the loss, the predictions and the labels with eval_indexes."
+            ) from None
+        for step in zip(*outputs, strict=True):
+            metric.update(*step)
+
+    def _count_inputs(self, kind: str, arrays: int) -> int:
+        return arrays
+
+    def _forward(self, batch: Sequence[Value], training: bool) -> tuple[None, dict[str, Value]]:
+        outputs = self._network.apply(batch, False)
+        if max(self.indexes, default=0) >= len(outputs):
+            raise InvalidValueError(
+                f"eval_indexes is {self.indexes}, but eval_network has {len(outputs)} output(s)."
+            )
+        return None, outputs
