@@ -1,4 +1,4 @@
-"""Record what Caffe computes for each of its layers, forward and backward.
+"""Record what Caffe computes for each of its layers, and what its solver does.
 
 Run it where Caffe 1.0 is installed, as from conda-forge, with the folder to write to. It writes one
 network with a layer for each case, the weights that Caffe saved for it, and the inputs and results
@@ -8,6 +8,7 @@ of one run. It also writes a network that is trained for a few steps, and what t
 import os
 import sys
 import tempfile
+from pathlib import Path
 
 import caffe
 import numpy as np
@@ -205,9 +206,8 @@ def write(name, feeds, layers):
         key: f"input_param {{ shape {{ dim: {list(array.shape)} }} }}"
         for key, array in feeds.items()
     }
-    with open(f"{name}.prototxt", "w") as file:
-        inputs = [layer(key, "Input", "", shape) for key, shape in shapes.items()]
-        file.write("\n".join([*inputs, *layers, ""]))
+    inputs = [layer(key, "Input", "", shape) for key, shape in shapes.items()]
+    Path(f"{name}.prototxt").write_text("\n".join([*inputs, *layers, ""]))
 
 
 def prepare(net, name, feeds):

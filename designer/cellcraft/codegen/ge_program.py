@@ -42,12 +42,23 @@ def _is_spelled_in_ge(info: NodeInfo) -> bool:
     return declared is not None and declared.name.startswith(("ge.", "custom."))
 
 
+def _starts_of_layers(design: DesignEditor) -> dict[str, Any]:
+    """The initializer of each layer's weight, by its name. A conversion has only values."""
+    return {
+        info.parameter_name(attribute.initializes): info.resolved[key]
+        for info in design.nodes
+        for key, attribute in info.node_type.attributes.items()
+        if info.resolved and attribute.initializes in info.slots
+    }
+
+
 class GeProgram:
     def __init__(self, design: DesignEditor, training: bool, stem: str) -> None:
         if training:
             raise UnsupportedError('The "ge" code has no training script. Train with cc.Model.')
         design.require_runnable()
         ids = {info.address: info.id for info in design.nodes}
+        self._starts = _starts_of_layers(design)
         if is_converted := not all(map(_is_spelled_in_ge, design.nodes)):
             design = DesignEditor._of(as_operators(design))
         self.weights_name, self._design, self._page = f"{stem}.safetensors", design, Page()
@@ -166,7 +177,8 @@ class GeProgram:
                 "shape": literal(declared.desc.shape),
                 "dtype": literal(declared.desc.dtype.name),
             }
-            if not isinstance(start := declared.init, Elements | None):
+            start = self._starts.get(name) if declared.init is None else declared.init
+            if not isinstance(start, Elements | None):
                 keywords["init"] = literal(_spelled(start))
             keywords |= {"trainable": "True"} if parameter.requires_grad else {}
             self._shared[id(parameter)] = self._write(info, name, "Const", keywords)

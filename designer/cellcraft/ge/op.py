@@ -9,13 +9,13 @@ from cellcraft.design.constants import CONST
 from cellcraft.design.document import INPUT
 from cellcraft.design.operators import OPERATOR_TYPES, find_operator, load_namespace
 from cellcraft.design.types import STRUCTURAL
-from cellcraft.ge.operator import ConstOperator, DataOperator, Operator, operator_class
-from cellcraft_kernel.errors import CellcraftError
-
-
-class _UnknownOperatorError(CellcraftError, AttributeError):
-    pass
-
+from cellcraft.ge.operator import (
+    ConstOperator,
+    DataOperator,
+    Operator,
+    UnknownNameError,
+    operator_class,
+)
 
 _INDEX = Attribute(Integer(0), "Its place among the graph's inputs.", 0, name="index")
 _DATA = replace(STRUCTURAL[INPUT], ports=(Port("x", optional=True),), attributes={"index": _INDEX})
@@ -29,7 +29,7 @@ Constant: Any = operator_class("Constant", OPERATOR_TYPES[CONST], ConstOperator)
 def __getattr__(name: str) -> Any:
     if name.startswith("_") or (node_type := find_operator(f"ge.{name}")) is None:
         hint = suggestion(name, __dir__()) or " ge.register_operator adds one."
-        raise _UnknownOperatorError(f"There is no operator {name!r:.80}.{hint}")
+        raise UnknownNameError(f"There is no operator {name!r:.80}.{hint}")
     if name not in _classes or _classes[name].node_type is not node_type:
         _classes[name] = operator_class(name, node_type)
     return _classes[name]

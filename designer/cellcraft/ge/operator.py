@@ -17,8 +17,17 @@ from cellcraft.design.draft import check_imported_name
 from cellcraft.design.edits.holding import as_array
 from cellcraft.design.literals import check_literal
 from cellcraft.ge.descriptors import FORMAT_ND, TensorDesc, as_desc
-from cellcraft_kernel.errors import InvalidIndexError, InvalidTypeError, InvalidValueError
+from cellcraft_kernel.errors import (
+    CellcraftError,
+    InvalidIndexError,
+    InvalidTypeError,
+    InvalidValueError,
+)
 from cellcraft_kernel.graph import Array
+
+
+class UnknownNameError(CellcraftError, AttributeError):
+    pass
 
 
 class Outlet(NamedTuple):
@@ -59,9 +68,20 @@ class Operator:
     def __repr__(self) -> str:
         return f"{self.name} ({self.type})" if self.name else self.type
 
-    def _changed(self, port: str | None = None) -> Self:
-        for graph in list(self._graphs):
-            graph._follow(self, port)
+    def __getattr__(self, name: str) -> Any:
+        hint = suggestion(name, [each for each in dir(type(self)) if each[0] != "_"])
+        raise UnknownNameError(f"{self.type} has no {name!r:.80}.{hint}")
+
+    def _change(self, port: str | None, **fields: Any) -> Self:
+        """Give fields new values, unless a graph that has this operator refuses them."""
+        before = {name: getattr(self, name) for name in fields}
+        vars(self).update(fields)
+        try:
+            for graph in list(self._graphs):
+                graph._follow(self, port)
+        except CellcraftError:
+            vars(self).update(before)
+            raise
         return self
 
     def _unknown(self, what: str, name: object, known: list[str]) -> InvalidValueError:
@@ -109,8 +129,8 @@ class Operator:
         is_pair = is_list and [isinstance(each, Operator) for each in source] == [True, False]
         is_pair = is_pair and isinstance(source, tuple) and isinstance(source[1], int | str)
         sources = source if is_list and not is_pair else [] if source is None else [source]
-        self.inputs[port] = [self._source(port, each, output) for each in sources]
-        return self._changed(port)
+        wired = [self._source(port, each, output) for each in sources]
+        return self._change(port, inputs=self.inputs | {port: wired})
 
     def create_dynamic_input(self, port: str, count: int) -> Self:
         if not self._port(port).many or type(count) is not int or not 0 < count <= 100_000:
@@ -119,17 +139,17 @@ class Operator:
         return self
 
     def set_dynamic_input(self, port: str, index: int, source: Any, output: int | str = 0) -> Self:
-        sources = self.inputs.setdefault(self._port(port).name, [])
+        sources = [*self.inputs.get(self._port(port).name, ())]
         if type(index) is not int or not 0 <= index <= len(sources):
             raise InvalidIndexError(f"{self} has no input {port}{index!r:.80}.")
         sources[index : index + 1] = [self._source(port, source, output)]
-        return self._changed(port)
+        is_full = all(each is not None for each in sources)
+        return self._change(port if is_full else None, inputs=self.inputs | {port: sources})
 
     def add_control_input(self, source: Operator) -> Self:
         if not isinstance(source, Operator):
             raise InvalidTypeError(f"A control edge starts at an operator, not {source!r:.80}.")
-        self.control_inputs.append(source)
-        return self._changed("")
+        return self._change("", control_inputs=[*self.control_inputs, source])
 
     def set_attr(self, name: str, value: Any) -> Self:
         declared = self.node_type.attributes
@@ -138,8 +158,8 @@ class Operator:
                 "attribute", name, [*declared, *(p.name for p in self.node_type.ports)]
             )
         plain = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
-        self.attributes[name] = check_literal(declared[name].parse(plain, f"{self}"), name)
-        return self._changed()
+        parsed = check_literal(declared[name].parse(plain, f"{self}"), name)
+        return self._change(None, attributes=self.attributes | {name: parsed})
 
     def get_attr(self, name: str) -> Any:
         declared = self.node_type.attributes
@@ -151,13 +171,12 @@ class Operator:
 
     def update_input_desc(self, port: str, desc: TensorDesc) -> Self:
         """Only the format counts: shapes and dtypes are inferred."""
-        self.input_descs[self._port(port).name] = as_desc(desc)
-        return self._changed()
+        descs = self.input_descs | {self._port(port).name: as_desc(desc)}
+        return self._change(None, input_descs=descs)
 
     def update_output_desc(self, output: str, desc: TensorDesc) -> Self:
         self.outlet(output)
-        self.output_descs[output] = as_desc(desc)
-        return self._changed()
+        return self._change(None, output_descs=self.output_descs | {output: as_desc(desc)})
 
     def sources(self) -> Iterator[Operator]:
         for sources in self.inputs.values():
@@ -198,11 +217,11 @@ class ConstOperator(Operator):
             return super().set_attr(
                 name, os.fspath(value) if isinstance(value, os.PathLike) else value
             )
-        if isinstance(desc := getattr(value, "desc", None), TensorDesc):
-            self.output_descs["y"] = desc
+        desc = getattr(value, "desc", None)
+        descs = {"y": desc} if isinstance(desc, TensorDesc) else self.output_descs
         dtype = self.attributes.get("dtype")
-        self.values = None if value is None else as_array(value, f"{self}'s value", dtype)
-        return self._changed("value")
+        values = None if value is None else as_array(value, f"{self}'s value", dtype)
+        return self._change("value", values=values, output_descs=descs)
 
     def get_attr(self, name: str) -> Any:
         return self.values if name == "value" else super().get_attr(name)

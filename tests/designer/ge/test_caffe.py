@@ -51,9 +51,10 @@ def test_a_caffemodel_is_a_whole_network_too():
 def test_without_weights_the_layers_have_the_same_shapes():
     # Only the weights tell the sizes of these three.
     unsized = ["scale_span", "lstm_static", "rnn_static"]
-    assert [problem.node for problem in ge.check_support(ge.parse_caffe(PROTOTXT))] == unsized
+    with pytest.warns(UserWarning, match="For trained weights, open it with caffe.caffemodel"):
+        assert [problem.node for problem in ge.check_support(ge.parse_caffe(PROTOTXT))] == unsized
     others = [name for name in CASES if name not in unsized]
-    fresh = ge.parse_caffe(PROTOTXT, outputs=others)
+    fresh = ge.parse_caffe(PROTOTXT.read_bytes(), outputs=others)
     graph = ge.parse_caffe(PROTOTXT, WEIGHTS, outputs=others)
     assert fresh.outputs == graph.outputs
     shapes = [{name: p.shape for name, p in g.parameters.items()} for g in (fresh, graph)]
@@ -215,3 +216,12 @@ def test_what_is_not_implemented_is_a_problem_and_can_be_cut_off(kind, fields, c
     (problem,) = ge.check_support(parse(*layers))
     assert problem.node == "odd" and cause in problem.message
     reference.assert_close(parse(*layers, outputs=["a"]).run(X)["a"], np.abs(X))
+
+
+def test_a_renamed_layer_starts_afresh_and_says_so():
+    files = SAMPLES / "caffe_trained.prototxt", SAMPLES / "caffe_trained.caffemodel"
+    with pytest.warns(UserWarning, match="has no weights for bend,"):
+        graph = ge.parse_caffe(files[0].read_bytes().replace(b'"prelu"', b'"bend"'), files[1])
+    assert graph.parameters["bend/slope"].asnumpy().tolist() == [0.25] * 3
+    trained = ge.parse_caffe(*files).parameters["conv/weight"]
+    np.testing.assert_array_equal(graph.parameters["conv/weight"], trained)

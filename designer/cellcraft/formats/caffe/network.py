@@ -67,6 +67,10 @@ def read(source: ModelSource) -> GraphImport:
             raise FileError(f"{weights_name} has weights for none of {name}'s layers ({missing}).")
         message = f"{weights_name} has no weights for {missing}, which start from their fillers."
         warnings.warn(message, stacklevel=4)
+    elif reading.untrained and source.path and source.path.with_suffix(".caffemodel").is_file():
+        unused = source.path.with_suffix(".caffemodel").name
+        message = f"{name} starts from its fillers. For trained weights, open it with {unused}."
+        warnings.warn(message, stacklevel=4)
     return reading.finish()
 
 

@@ -1,7 +1,10 @@
 """Convolutions. The kernel's are channels-first, and its transposes move no memory."""
 
 import math
+from functools import reduce
 from typing import Any
+
+import numpy as np
 
 from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Choice
@@ -22,8 +25,10 @@ from cellcraft.ge.operators.conventions import (
 from cellcraft.ge.operators.elementwise import bias_add
 from cellcraft.ge.operators.quantisation import MOST_EXACT_TERMS, integer_product, refuse_offsets
 from cellcraft_kernel.errors import ShapeError
-from cellcraft_kernel.graph import Value, format_shape
+from cellcraft_kernel.graph import Value, constant, format_shape
+from cellcraft_kernel.operators.arithmetic import Add
 from cellcraft_kernel.operators.convolution import Conv, ConvTranspose
+from cellcraft_kernel.operators.shape import Concat, Split
 
 Ints = tuple[int, ...]
 ONES, ZEROS = (1, 1, 1, 1), (0, 0, 0, 0)
@@ -44,6 +49,21 @@ def _filter(filter: Value, filter_format: str | None, data_format: str) -> Value
     letters = channels_first(data_format)
     default = letters if data_format == letters else f"{letters[2:]}CN"
     return relayout(filter, filter_format or default, letters)
+
+
+def _integer_convolution(conv: Conv, x: Value, weight: Value) -> Value:
+    """Exact, and in float32 where it can be: few runtimes convolve in float64, and none quickly."""
+    if weight.shape[2:] == (3, 3):
+        # A device may compute these by Winograd's method, which rounds. A 3×4 filter it will not.
+        weight = Concat(3)(weight, constant(np.zeros((*weight.sizes[:3], 1), weight.dtype)))
+        pads = (*conv.pads[:3], conv.pads[3] + conv.dilations[1])
+        conv = Conv(conv.strides, pads, conv.dilations, conv.group)
+    channels, most = weight.sizes[1], MOST_EXACT_TERMS // max(math.prod(weight.sizes[2:]), 1)
+    if channels <= most or conv.group > 1 or not most:
+        return integer_product(conv, x, weight, channels <= most)
+    sizes = tuple(min(most, channels - start) for start in range(0, channels, most))
+    parts = zip(*(Split(1, sizes).all_outputs(each) for each in (x, weight)), strict=True)
+    return reduce(Add(), (integer_product(conv, *part, True) for part in parts))
 
 
 def _convolve(
@@ -69,9 +89,7 @@ def _convolve(
     if is_float(x):
         y = conv(x, weight) if bias is None else conv(x, weight, bias)
     else:
-        # A device may compute 3×3 filters by Winograd's method, which rounds.
-        is_short = math.prod(weight.sizes[1:]) <= MOST_EXACT_TERMS
-        y = integer_product(conv, x, weight, is_short and weight.shape[2:] != (3, 3))
+        y = _integer_convolution(conv, x, weight)
         y = y if bias is None else bias_add(y, bias, data_format="NCHW")
     return relayout(y, inner, data_format)
 

@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Any
 
 from cellcraft.catalogue import Attribute
-from cellcraft.catalogue.kinds import Integer, Number, TupleOf
+from cellcraft.catalogue.kinds import Integer, Number, TupleOf, optional
 from cellcraft.design.known import known
 from cellcraft.design.operators import is_training, operator
 from cellcraft.ge.operators.conventions import (
@@ -157,7 +157,9 @@ def power(x: Value, *, power: float = 1.0, scale: float = 1.0, shift: float = 0.
 
 
 def count_attribute() -> Any:
-    return Attribute(Integer(1), "The number of inputs. If it is set, it is checked.", None)
+    return Attribute(
+        optional(Integer(1)), "The number of inputs. If it is set, it is checked.", None
+    )
 
 
 def check_count(tensors: tuple[Value, ...], count: int | None) -> None:

@@ -90,7 +90,10 @@ def fully_connection(
     if w.desc.rank > 2 and not transpose:
         w = reshape(w, (w.shape[0], product(w.shape[1:])))
     if w.desc.rank != 2 or w.shape[transpose] != num_output:
-        raise ShapeError(f"has num_output={num_output}, but a w of {format_shape(w.shape)}.")
+        raise ShapeError(
+            f"has num_output={num_output}, but its weight is {format_shape(w.shape)} and keeps "
+            f"that size. For a new layer of {num_output}, delete this one and add a Dense."
+        )
     return reshape(_product(rows, w, b, False, not transpose), (*x.shape[:axis], num_output))
 
 
