@@ -9,6 +9,9 @@ from cellcraft.design.instances import NodeInfo, Signal
 from cellcraft.design.problems import Fix, Problem, about, first_signal
 from cellcraft_kernel.graph import Shape, TensorDesc, format_shape
 
+DENSE_OPERATORS = ("ge.FullyConnection", "onnx.Gemm")
+"""The last layer of an imported classifier. Its size is its weights', so it cannot be set."""
+
 
 def terminals(design: DesignEditor, kind: str) -> list[NodeInfo]:
     return [info for info in design.root.children if info.kind == kind]
@@ -63,18 +66,26 @@ def _takes(desc: TensorDesc, sample: TensorDesc) -> bool:
 
 def _give(design: DesignEditor, signal: Signal, end: NodeInfo, wanted: Shape) -> Fix:
     assert signal.desc is not None
-    last, given = signal.source, signal.desc.shape[1:]
+    last, given, softmaxes = signal.source, signal.desc.shape[1:], []
+    if "Softmax" in last.type and (scores := first_signal(last)):
+        last, softmaxes = scores.source, [last]
     is_last_enough = (last.type == "Dense" and len(given) == 1) or last.type.startswith("Conv")
     if is_last_enough and wanted and given[1:] == wanted[1:] and "out_channels" in last.attributes:
         label = f"Set {last.address}'s out_channels to {wanted[0]}"
         return Fix(label, design, lambda: design.set(last.id, out_channels=wanted[0]))
     size = math.prod(map(int, wanted))
+    replaced = [last] * (last.type in DENSE_OPERATORS and len(wanted) == 1)
+    if replaced and (features := first_signal(last)) and features.desc:
+        given = features.desc.shape[1:]
 
     def append() -> None:
+        design.remove(*(info.id for info in (*softmaxes, *replaced)))
         if len(given) != 1:
             design.add("Flatten", before=end.id)
         design.add("Dense", before=end.id, out_channels=size)
         if len(wanted) != 1:
             design.add("Reshape", before=end.id, shape=(-1, *wanted))
 
+    if replaced:
+        return Fix(f"Replace {last.address} with a Dense layer of {size}", design, append)
     return Fix(f"Add {'a Flatten and ' * (len(given) != 1)}a Dense layer of {size}", design, append)

@@ -21,6 +21,15 @@ def obstacles(design: DesignEditor, data: Dataset, settings: Settings) -> list[P
     return found
 
 
+def size_advice(design: DesignEditor, data: Dataset) -> str:
+    """For a network that was built for pictures of another size."""
+    desc, shape = next(iter(design.inputs.values()), None), data.columns[0].shape
+    if not desc or not desc.rank == len(shape) == 4 or desc.shape[2:] == shape[2:]:
+        return ""
+    size = format_shape(desc.shape[2:])
+    return f" It was built for pictures of {size}: set Picture size, or load them with size=."
+
+
 def _misfits(design: DesignEditor, data: Dataset, settings: Settings) -> Iterator[Problem]:
     def switch(message: str, label: str, **values: str | None) -> Problem:
         return Problem("", message, fixes=(Fix(label, design, lambda: design.configure(**values)),))

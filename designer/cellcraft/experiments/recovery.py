@@ -90,11 +90,13 @@ class Guard:
                 (np.abs(g).max(initial=0) for g in node.weight_gradients.values()), default=0
             ),
         )
+        is_half = any(weight.dtype == np.float16 for weight in model._changing_weights())
+        half = " Adam's small numbers do not fit weights of float16: choose Momentum or SGD."
         found = first_not_finite(seen) or Diagnosis(
             "not_finite",
             steepest.address,
             f"The update of {steepest} overflows to infinity.",
-            "Lower the learning rate, and normalize the inputs.",
+            f"Lower the learning rate, and normalize the inputs.{half * is_half}",
         )
         last = model._position.step
         kept = f"Training stopped at step {bad:,}, and kept the weights after step {last:,}."

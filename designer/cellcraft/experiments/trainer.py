@@ -10,7 +10,7 @@ from cellcraft.design.fitting import terminals
 from cellcraft.design.instances import NodeInfo
 from cellcraft.design.problems import Problem
 from cellcraft.experiments.course import Course, Stage
-from cellcraft.experiments.obstacles import obstacles
+from cellcraft.experiments.obstacles import obstacles, size_advice
 from cellcraft.experiments.settings import Settings, check_names
 from cellcraft.front import Design
 from cellcraft.inside.diagnoses import Diagnosis
@@ -92,13 +92,16 @@ class Trainer:
     def fit_network(self) -> None:
         """Apply the fixes that make the input and the output suit the data, as one step of undo."""
         with self.design.editing():
+            advice = size_advice(self.design, self.train_data)
             for _ in range(MOST_FIXES):
                 if not (problems := self.problems):
                     return
                 if not (fixes := [fix for problem in problems for fix in problem.fixes]):
                     break
                 fixes[0].apply()
-            raise InvalidValueError(f"The network cannot be fitted to the data: {problems[0]}")
+            raise InvalidValueError(
+                f"The network cannot be fitted to the data: {problems[0]}{advice}"
+            )
 
     def _current_stage(self) -> Stage:
         with self.design.lock:

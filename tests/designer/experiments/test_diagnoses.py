@@ -80,6 +80,17 @@ def test_an_overflow_stops_the_run_at_the_last_weights_that_gave_a_loss():
     assert same(weights(design), states[-3])
 
 
+def test_adam_on_float16_weights_is_told_what_works():
+    design = stack(8, dtype="float16")
+    design.add("Cast", after="act0", dtype="float32")
+    design.set("x", dtype="float16")
+    run = trainer(design, epochs=1)
+    assert run.train().state == "failed"
+    assert "choose Momentum" in run.diagnoses[0].remedy
+    run.configure(optimizer="Momentum")
+    assert run.train().state == "finished"
+
+
 def test_the_node_that_gives_the_first_nan_is_named():
     design = stack(8)
     design.add("Log", name="log", after="fc0")
