@@ -40,18 +40,19 @@ def check(design: DesignEditor, path: Path, key: bytes | None, inputs: Any) -> V
         if inputs is not None:
             raise
         return Verdict(unchecked_because=f"random inputs do not suit it, so pass inputs. {error}")
-    if any(trial.is_random for trial in trials):
-        return Verdict(unchecked_because="its results are random.")
+    is_random = any(trial.is_random for trial in trials)
     loaders = {"Cellcraft": _model if path.suffix.lower() == ".cellcraft" else _read_back}
     if path.suffix.lower() == ".onnx" and importlib.util.find_spec("onnxruntime"):
         loaders["onnxruntime"] = _onnxruntime
-    differences, excuses = {}, []
+    differences, excuses = {}, ["its results are random."] * is_random
     for name, load in loaders.items():
         try:
             runner = load(path, key)
             results = [runner.outputs(trial) for trial in trials]
         except Exception as error:  # Other runtimes have exception classes of their own.
             excuses.append(f"{name} cannot run it. {error}")
+            continue
+        if is_random:
             continue
         refusal = f"{path.name} was not written: run in {name},"
         found = [_compare(refusal, runner, *pair) for pair in zip(trials, results, strict=True)]
@@ -81,7 +82,7 @@ def _compare(
             raise FileError(
                 f"{refusal} its output {name} differs from the design's {how}."
                 + (f" The first node that differs is {culprit}." if culprit else "")
-                + " With check=False it is written all the same."
+                + " To write it all the same, use design.export(path, check=False)."
             )
     return largest, drift
 

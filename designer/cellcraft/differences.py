@@ -84,7 +84,7 @@ def diff(a: Source, b: Source, *, key: bytes | None = None) -> Difference:
         largest = max(largest, gap)
         if gap > comparing.allowance(want, rounds):
             how = f"by up to {gap:.3g}" if got.shape == want.shape else "in shape"
-            changes.append(Change("output", name, f"The output {name} differs {how}."))
+            changes.append(Change("output", name, f"The output {name!r} differs {how}."))
             first = first or comparing.first_without_equal(old_trial, new_trial.everything, rounds)
     return Difference(changes, first.address if first else None, largest)
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import os
 import tempfile
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,6 +25,7 @@ from cellcraft.render import picture
 from cellcraft_kernel.errors import CellcraftError, FileError, InvalidValueError
 from cellcraft_kernel.files import write_atomically
 from cellcraft_kernel.graph import Graph, Origin
+from cellcraft_kernel.runtime.decoding import Encoding
 from cellcraft_kernel.runtime.encryption import encrypt
 
 MODEL_FILES = ("onnx", "mindir", "cellcraft")
@@ -41,6 +44,8 @@ class ExportReport:
     """What ran the file beside the design, if anything did."""
     largest_difference: float | None = None
     unchecked_because: str | None = None
+    left_to_you: str | None = None
+    """What was done to the training data, and is not part of the file's network."""
 
     def __repr__(self) -> str:
         parts = [f"Wrote {' and '.join(file.name for file in self.files)}."]
@@ -52,7 +57,7 @@ class ExportReport:
             )
         if self.unchecked_because:
             parts += ["But" if self.checked_with else "Not checked:", self.unchecked_because]
-        return " ".join(parts)
+        return " ".join([*parts, *filter(None, [self.left_to_you])])
 
 
 class Options(NamedTuple):
@@ -107,7 +112,7 @@ def _code(design: DesignEditor, path: Path, target: str, training: bool) -> Expo
     weights = path.with_name(program.weights_name)
     write_atomically(weights, program.weights())
     write_atomically(path, program.listing.encode())
-    return ExportReport((path, weights), unchecked_because="exported code is not run.")
+    return ExportReport((path, weights), None, None, "exported code is not run.", _advice(design))
 
 
 def _checked(design: DesignEditor, path: Path, suffix: str, options: Options) -> ExportReport:
@@ -128,7 +133,31 @@ def _checked(design: DesignEditor, path: Path, suffix: str, options: Options) ->
         for name in names[:-1]:
             (draft.parent / name).replace(target.with_name(name))
         draft.replace(target)
-    return ExportReport((path, *map(path.with_name, names[:-1])), *verdict)
+    advice = _advice(design) if suffix in ("onnx", "mindir") else None
+    return ExportReport((path, *map(path.with_name, names[:-1])), *verdict, advice)
+
+
+def _advice(design: DesignEditor) -> str | None:
+    steps, classes, label_scale = ENCODINGS.get(design, Encoding())
+
+    def short(items: Sequence[object]) -> str:
+        return textwrap.shorten(", ".join(map(repr, items)), 300, placeholder=" …")
+
+    parts = [f"Prepare its inputs as in training: {short(steps)}."] if steps else []
+    parts += [f"Its classes are {short(classes)}."] if classes else []
+    parts += [f"Its outputs are scaled by {short([label_scale])}."] if label_scale else []
+    return " ".join(parts) or None
+
+
+def _properties(design: DesignEditor) -> dict[str, str]:
+    """The same facts in full, as JSON, for an ONNX file's metadata."""
+    steps, classes, label_scale = ENCODINGS.get(design, Encoding())
+    facts = {
+        "preprocess": [{"step": type(step).__name__, **asdict(step)} for step in steps],
+        "classes": classes,
+        "label_scale": label_scale and asdict(label_scale),
+    }
+    return {f"cellcraft.{name}": json.dumps(value) for name, value in facts.items() if value}
 
 
 def _snapshot(design: DesignEditor) -> DesignEditor:
@@ -156,7 +185,7 @@ def _model_files(design: DesignEditor, name: str, suffix: str, options: Options)
     if suffix == "onnx":
         from cellcraft.formats.onnx.writer import OnnxFile
 
-        return OnnxFile(design).files(name, options.external_data)
+        return OnnxFile(design).files(name, options.external_data, _properties(design))
     if suffix == "mindir":
         from cellcraft.formats.mindir.writer import to_mindir
 

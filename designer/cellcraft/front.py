@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from cellcraft.design.editor import DesignEditor
-from cellcraft.design.fitting import fit_problems
 from cellcraft.design.instances import NodeInfo
 from cellcraft.design.listing import Listing
 from cellcraft.design.problems import Problem
@@ -119,11 +118,6 @@ class Design(DesignEditor):
     def summary(self) -> Summary:
         """A table of each node's output shape, parameters and multiply-adds."""
         return summarise(self)
-
-    def fit_problems(self, sample_shape: Sequence[int], classes: int) -> list[Problem]:
-        """What keeps the network from classifying samples of this shape, with fixes."""
-        with self.lock:
-            return list(fit_problems(self, tuple(sample_shape), classes))
 
     def picture(self, format: str = "svg", depth: int | None = None) -> bytes:
         """The picture as "svg", "png", "pdf" or "dot". Only `depth` levels of boxes are opened."""

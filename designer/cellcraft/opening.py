@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 import re
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -13,6 +14,7 @@ import safetensors
 
 from cellcraft.checkpoints import SUFFIXES, load_checkpoint
 from cellcraft.design import serialisation
+from cellcraft.design.draft import free_name
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.history import State
 from cellcraft.design.importing import ModelSource
@@ -97,6 +99,8 @@ def open_design(
         raise InvalidTypeError(f"inputs is a dict of names and shapes, not {inputs!r:.80}.")
     outputs = [outputs] if isinstance(outputs, str) else outputs
     suffix = None if isinstance(source, bytes) else Path(source).suffix.lower()
+    if not isinstance(source, bytes) and os.path.isdir(source):  # noqa: PTH112  (never raises)
+        raise FileError(f"{os.fspath(source)} is a folder. Give the path of a file in it.")
     if isinstance(weights, str | os.PathLike) and _is_checkpoint(Path(weights)):
         # The key is for whichever of the two files is encrypted.
         weights_key = key if is_encrypted(read_model_file(weights)) else None
@@ -128,8 +132,14 @@ def open_design(
         if weights is not None:
             design = cls._of(State(design.document, read_weights(Path(weights))))
     elif isinstance(source, bytes):
+        document, named = serialisation.from_text(source, "The design")
+        if named is not None and weights is None:
+            warnings.warn(
+                f"The design's weights are in {named}, so without weights= it starts untrained.",
+                stacklevel=3,
+            )
         pool = WeightPool() if weights is None else read_weights(Path(weights))
-        design = cls._of(State(serialisation.from_text(source, "The design")[0], pool))
+        design = cls._of(State(document, pool))
     else:
         design = cls.from_file(DesignFile(source), weights)
     if inputs or outputs:
@@ -210,13 +220,19 @@ def _cut(
     ends = [design.node(name).id for name in outputs]
     starts = {design.node(name).id: shape for name, shape in inputs.items()}
     old_outputs = [info.id for info in design.root.children if info.kind == "output"]
-    for id in ends:
+    added = {}
+    for name, id in zip(outputs, ends, strict=True):
         info = _surface(design, id)
         if info.kind == "output":
             old_outputs.remove(info.id)
         else:
-            design.connect(info.id, design.add("Output", loose=True))
+            added[name] = design.add("Output", loose=True)
+            design.connect(info.id, added[name])
     design.remove(*(old_outputs if outputs else ()))
+    for name, id in added.items():
+        stem = "output" if len(outputs) == 1 else re.sub(r"\W+", "_", f"{name}_output").strip("_")
+        if design.node(id).node.name != stem:
+            design.rename(id, free_name(design.document.root, stem))
     for id, shape in starts.items():
         info = _surface(design, id)
         if info.kind == "input":

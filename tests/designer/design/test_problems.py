@@ -1,6 +1,8 @@
 import pytest
 
 import cellcraft as cc
+from cellcraft.design.fitting import misfits
+from cellcraft_kernel.graph import TensorDesc
 from tests.designer import designs
 from tests.designer.designs import chain
 
@@ -116,9 +118,9 @@ def test_huge_sizes_are_problems_and_take_no_memory():
 def test_fixes_make_a_network_fit_the_data():
     design = chain("Conv2d", shape=(1, 3, 9, 9))
     for _ in range(2):
-        (problem,) = design.fit_problems((1, 28, 28), 10)
+        (problem,) = misfits(design, [TensorDesc((1, 28, 28))], (10,))
         problem.fixes[0].apply()
-    assert design.fit_problems((1, 28, 28), 10) == []
+    assert list(misfits(design, [TensorDesc((1, 28, 28))], (10,))) == []
     assert str(design.outputs["output"]) == "N×10 float32"
 
 

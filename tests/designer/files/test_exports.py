@@ -240,3 +240,19 @@ def test_reflection_and_integer_tables_in_pytorch(tmp_path):
 np.save("y.npy", runpy.run_path("net.py")["load"]()(torch.tensor(np.load("x.npy"))).numpy())"""
     reference.run_in_peer("torch", script, tmp_path)
     reference.assert_close(np.load(tmp_path / "y.npy"), models.in_onnxruntime(model, {"x": x})[0])
+
+
+def test_an_export_tells_how_the_training_data_was_prepared(tmp_path):
+    rows = [f"{n},{n % 3},{2 * n},{('cat', 'dog')[n % 2]}" for n in range(40)]
+    (tmp_path / "pets.csv").write_text("\n".join(["a,b,c,kind", *rows]))
+    data = cc.data.load(tmp_path / "pets.csv", label="kind")
+    design = designs.chain(("Dense", {"out_channels": 2}), shape=("N", 3))
+    assert design.export(tmp_path / "net.onnx").left_to_you is None
+    optimizer = cc.nn.SGD(design.cell.trainable_params())
+    cc.Model(design, cc.nn.CrossEntropyLoss(), optimizer).train(1, data.batch(8), progress=False)
+    report = str(design.export(tmp_path / "net.onnx"))
+    assert "Prepare its inputs as in training" in report
+    assert "Its classes are 'cat', 'dog'." in report
+    notes = {e.key: json.loads(e.value) for e in onnx.load(tmp_path / "net.onnx").metadata_props}
+    assert notes["cellcraft.classes"] == ["cat", "dog"]
+    assert notes["cellcraft.preprocess"][0]["names"] == ["a", "b", "c"]

@@ -55,10 +55,17 @@ class OnnxFile:
                     return
         self._model = self._assemble(last)
 
-    def files(self, name: str, external_data: bool | None) -> dict[str, list[bytes | memoryview]]:
+    def files(
+        self, name: str, external_data: bool | None, properties: Mapping[str, str]
+    ) -> dict[str, list[bytes | memoryview]]:
         """The pieces of each file, by its name. The model itself comes last."""
         model, constants = ModelProto(), self._spelling.constants
         model.CopyFrom(self._model)
+        if properties:
+            others = {
+                e.key: e.value for e in model.metadata_props if not e.key.startswith("cellcraft.")
+            }
+            helper.set_model_props(model, others | dict(properties))
         large = [tensor for tensor in model.graph.initializer if not tensor.HasField("raw_data")]
         too_large = sum(constants[tensor.name].nbytes for tensor in large) > MAX_BYTES
         if external_data is None:
