@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+import cellcraft.formats.onnx.registration  # noqa: F401  (a model file may use its operator)
 from cellcraft.cluster.data_parallel import sharded
 from cellcraft.context import get_context
 from cellcraft.design.editor import DesignEditor
@@ -115,7 +116,6 @@ class Model(TrainSession):
         context = Context(get_context("device_target")) if context is None else context
 
         if isinstance(network, str | os.PathLike | bytes | bytearray | memoryview):
-            import cellcraft.formats.onnx.borrowing  # noqa: F401  (a file may use its operator)
             from cellcraft_kernel.runtime.model_file import read_model
 
             if isinstance(network, str | os.PathLike):

@@ -109,7 +109,7 @@ FUNCTIONS = {
         *(ops.interpolate(x, (7, 8)), ops.interpolate(x, (7, 8), mode="bilinear")),
     ],
 }
-# Code has these, and a foreign model file has no operators for them.
+# Code has these, and not every model file has operators for them.
 ONLY_AS_CODE = {
     "class_losses": lambda x: [
         ops.cross_entropy(x[:, :, 0, 0], whole(x[:, 0, 0, 1])),

@@ -1,6 +1,7 @@
 """Networks as MindSpore's users write them, each with the shapes of its inputs."""
 
 import math
+from collections import OrderedDict
 
 import numpy as np
 
@@ -96,12 +97,12 @@ class DenseNet(nn.Cell):
     def __init__(self):
         super().__init__()
         self.features = nn.SequentialCell(
-            {
-                "conv0": nn.Conv2d(3, 6, 3),
-                "denseblock1": DenseBlock(3, 6, 4),
-                "transition": nn.SequentialCell(nn.Conv2d(18, 9, 1), nn.AvgPool2d(2, 2)),
-                "denseblock2": DenseBlock(4, 9, 4),
-            }
+            OrderedDict(
+                conv0=nn.Conv2d(3, 6, 3),
+                denseblock1=DenseBlock(3, 6, 4),
+                transition=nn.SequentialCell(nn.Conv2d(18, 9, 1), nn.AvgPool2d(2, 2)),
+                denseblock2=DenseBlock(4, 9, 4),
+            )
         )
         self.classifier = nn.Dense(25, 5)
 
@@ -287,10 +288,17 @@ class InvertedResidual(nn.Cell):
         return x + self.conv(x) if self.use_res_connect else self.conv(x)
 
 
+class ConvBNReLU(nn.SequentialCell):
+    def __init__(self, in_planes, out_planes, stride=1):
+        super().__init__(
+            nn.Conv2d(in_planes, out_planes, 3, stride), nn.BatchNorm2d(out_planes), nn.ReLU6()
+        )
+
+
 class MobileNet(nn.Cell):
     def __init__(self):
         super().__init__()
-        self.stem = nn.Conv2d(3, 8, 3, 2)
+        self.stem = nn.SequentialCell(ConvBNReLU(3, 4, 2), ConvBNReLU(4, 8))
         settings = [(8, 8, 1, 1), (8, 12, 2, 2), (12, 12, 1, 2)]
         self.features = nn.SequentialCell([InvertedResidual(*each) for each in settings])
         self.pool = nn.AdaptiveAvgPool2d(1)
@@ -340,7 +348,7 @@ class TextCNN(nn.Cell):
 
     def construct(self, ids):
         x = self.embedding(ids).transpose(0, 2, 1)
-        pooled = [ops.relu(conv(x)).max(axis=2) for conv in self.convs]
+        pooled = [ops.max(ops.relu(conv(x)), 2)[0] for conv in self.convs]
         return self.fc(self.drop(ops.concat(pooled, 1)))
 
 

@@ -7,7 +7,7 @@ differs becomes an argument, and a statement that only some instances have goes 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import MISSING, dataclass, field, replace
 from difflib import SequenceMatcher
 from itertools import groupby
@@ -84,6 +84,7 @@ class ClassWriter:
         self._attributes = Namespace(attributes)
         self._columns: dict[str, Column] = {}
         self._latest: list[str] = []
+        self._ways_used: set[tuple[str, str]] = set()
         self._in_method = False
         self._constructor: list[tuple[int, Expr]] = []
         self._method: list[tuple[int, Expr]] = []
@@ -101,6 +102,7 @@ class ClassWriter:
     def _find_named_arguments(self, aligned: list[Versions]) -> None:
         """Those that a person named are known from the start, so that others can follow them."""
         self._lines(aligned)
+        self._ways_used.clear()
         self._columns = {name: each for name, each in self._columns.items() if each.is_named}
         self._latest, self._locals = (
             list(self._columns),
@@ -216,22 +218,26 @@ class ClassWriter:
             return item and as_tuple([item])
         if any(type(value) is not int or value < 1 for value in values.values()):
             return None
-        for name in self._latest if len(set(values.values())) > 1 else ():
+        ways = list(self._ratios(values, hint)) if len(set(values.values())) > 1 else []
+        # Where few instances have the value, one way may fit by chance: prefer one in use.
+        for name, rest in sorted(ways, key=lambda way: way not in self._ways_used)[:1]:
+            self._ways_used.add((name, rest))
+            return self._use(name) + rest
+        return None
+
+    def _ratios(self, values: Mapping[str, int], hint: str) -> Iterator[tuple[str, str]]:
+        for name in self._latest:
             column = self._columns[name]
-            pairs: list[tuple[Any, int]] = [
-                (column.values.get(id), value) for id, value in values.items()
-            ]
+            pairs: list[tuple[Any, int]] = [(column.values.get(id), v) for id, v in values.items()]
             # Beside `in_channels`, a plain `out_channels` is an argument in its own right.
             may_follow = column.is_named or hint[-1].isdecimal()
             if not may_follow or any(type(base) is not int or base < 1 for base, _ in pairs):
                 continue
-            times: int = pairs[0][1] // pairs[0][0]
-            parts = pairs[0][0] // pairs[0][1]
+            times, parts = pairs[0][1] // pairs[0][0], pairs[0][0] // pairs[0][1]
             if all(value == base * times for base, value in pairs):
-                return self._use(name) + f" * {times}" * (times > 1)
-            if all(value * parts == base for base, value in pairs):
-                return f"{self._use(name)} // {parts}"
-        return None
+                yield name, f" * {times}" if times > 1 else ""
+            elif all(value * parts == base for base, value in pairs):
+                yield name, f" // {parts}"
 
     def _signature(self) -> list[tuple[str, Column]]:
         """Inferred sizes come first, then the block's arguments, and optional ones last."""
@@ -256,7 +262,8 @@ class ClassWriter:
                 arguments.append(as_given(hole, instance, column.hint))
         return call(self.name, *arguments)
 
-    def write(self, page: Page, base: str, method: Expr, ending: list[str]) -> None:
+    def write(self, page: Page, base: str, method: Expr | None, ending: list[str]) -> None:
+        """Without a method, the base class computes, and the constructor is a call of its own."""
         page.write(f"class {self.name}({base}):")
         kept = [f"self.{c.kept_as} = {name}" for name, c in self._columns.items() if c.kept_as]
         if self._constructor or kept or ending:
@@ -265,16 +272,18 @@ class ClassWriter:
                 for name, column in self._signature()
             ]
             page.write(call("def __init__", "self", *parameters), 1, ":")
-            for line in ("super().__init__()", *kept):
+            for line in ("super().__init__()", *kept) if method else ():
                 page.write(line, 2)
             for depth, expr in self._constructor:
                 page.write(expr, 2 + depth)
             for line in ending:
                 page.write(line, 2)
-            page.write("")
-        page.write(method, 1, ":")
-        for depth, expr in self._method:
-            page.write(expr, 2 + depth)
+            if method:
+                page.write("")
+        if method:
+            page.write(method, 1, ":")
+            for depth, expr in self._method:
+                page.write(expr, 2 + depth)
 
 
 def _marks(expr: Expr) -> tuple[Expr, ...]:

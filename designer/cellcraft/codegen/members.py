@@ -3,27 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import pairwise
 
+from cellcraft.codegen.flow import packing, structure
 from cellcraft.codegen.identifiers import Namespace
 from cellcraft.codegen.syntax import Expr, Group, Mark, Passed, Statement, call, literal, outline
 from cellcraft.codegen.target import Target, Values
 from cellcraft.design.cells import is_member
+from cellcraft.design.document import Link
 from cellcraft.design.instances import NodeInfo
 
 
 class Members:
     """Names and constructs the members of every instance."""
 
-    def __init__(self, target: Target, construct_block: Callable[[NodeInfo], Expr]) -> None:
+    def __init__(
+        self, root: NodeInfo, target: Target, construct_block: Callable[[NodeInfo], Expr]
+    ) -> None:
+        self._root = root
         self.target, self._construct_block = target, construct_block
         self._names: dict[str, dict[str, str]] = {}
         self._positions: dict[str, int] = {}
+        self._sequences: dict[str, bool] = {}
 
     def of(self, instance: NodeInfo) -> list[NodeInfo]:
         return list(filter(is_member, instance.children))
 
+    def is_sequence(self, instance: NodeInfo | None) -> bool:
+        """Whether it only calls members 0, 1, … in turn, as a subclass of SequentialCell does.
+
+        None, the parent of the top level's nodes, stands for the root.
+        """
+        instance = instance or self._root
+        if instance.kind != "block":
+            return False
+        if instance.id not in self._sequences:
+            self._sequences[instance.id] = _is_numbered_chain(instance)
+        return self._sequences[instance.id]
+
     def name(self, info: NodeInfo) -> str:
         """The attribute or key that holds a member."""
+        if self.is_sequence(info.parent):
+            return info.node.name
         block, parent = info.block, info.node.parent
         key = f"{block.id}{parent}"
         if key not in self._names:
@@ -49,7 +70,9 @@ class Members:
             return "net"
         parent = info.parent
         outer = "self" if parent is None or parent is start else self.reach(parent, start)
-        return f"{outer}.{self.name(info)}"
+        return outer + (
+            f"[{info.node.name}]" if self.is_sequence(parent) else f".{self.name(info)}"
+        )
 
     def path(self, info: NodeInfo) -> list[str]:
         outer = self.path(info.parent) if info.parent else []
@@ -62,6 +85,11 @@ class Members:
 
     def assignments(self, instances: list[NodeInfo]) -> dict[str, list[Statement]]:
         """The constructor of each. A Cell that differs in more than values is passed to it."""
+        if self.is_sequence(instances[0]):
+            return {
+                each.id: [(self._sequence("super().__init__", self.of(each)),)]
+                for each in instances
+            }
         cells = [info for instance in instances for info in self.of(instance) if info.is_cell]
         made = {info.id: self.construct(info) for info in cells}
         forms: dict[str, set[str]] = {}
@@ -83,12 +111,32 @@ class Members:
             return Mark((info.id,)), self._construct_block(info)
         if info.kind == "layer":
             return Mark((info.id,)), self.target.layer(Values(info, self.target, {}))
+        container = self.target.containers[info.kind]
+        if info.kind == "sequential" and not any(child.node.name for child in info.children):
+            return Mark((info.id,)), self._sequence(container, info.children)
         items = tuple(map(self.construct, info.children))
         contents: Expr = Group("[", items, "]", may_repeat=True)
         if any(child.node.name for child in info.children):
             keys = [literal(self.name(child)) for child in info.children]
             pairs = tuple((key, ": ", item) for key, item in zip(keys, items, strict=True))
             contents = call("OrderedDict", Group("{", pairs, "}"))
-        elif info.kind == "sequential":
-            return Mark((info.id,)), self.target.sequence(items)
-        return Mark((info.id,)), call(self.target.containers[info.kind], contents)
+        return Mark((info.id,)), call(container, contents)
+
+    def _sequence(self, function: str, members: list[NodeInfo]) -> Expr:
+        return call(function, *self.target.in_sequence(tuple(map(self.construct, members))))
+
+
+def _is_numbered_chain(instance: NodeInfo) -> bool:
+    inner = instance.children
+    members = [info for info in inner if info.kind not in ("input", "output")]
+    ends = [[info for info in inner if info.kind == kind] for kind in ("input", "output")]
+    if not members or any(len(each) != 1 for each in ends) or packing(instance) != "separate":
+        return False
+    chain = [*ends[0], *members, *ends[1]]
+    return all(
+        info.is_cell
+        and info.kind != "list"
+        and info.node.name == str(index)
+        and structure(info) == 0
+        for index, info in enumerate(members)
+    ) and all(list(b.node.inputs.values()) == [(Link(a.node.id),)] for a, b in pairwise(chain))

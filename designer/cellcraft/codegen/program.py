@@ -9,6 +9,7 @@ from typing import Any
 
 from cellcraft.codegen.body import Body
 from cellcraft.codegen.classes import ClassWriter
+from cellcraft.codegen.flow import packing
 from cellcraft.codegen.identifiers import GLOBALS, Namespace
 from cellcraft.codegen.members import Members
 from cellcraft.codegen.recipe import Recipe
@@ -26,7 +27,7 @@ class Program:
     def __init__(self, design: DesignEditor, target: Target, training: bool, stem: str) -> None:
         design.require_runnable()
         self._target, self._root = target, design.root
-        self._members = Members(target, self._construct_block)
+        self._members = Members(self._root, target, self._construct_block)
         self._writers: dict[str, ClassWriter] = {}
         self._held = design.held_weights()
         self._included = list(self._members_under(self._root))
@@ -58,7 +59,7 @@ class Program:
     def _write_network(self, page: Page) -> str:
         """Write the classes, each before its first use, and return what makes the network."""
         target, whole = self._target, only_member_of(self._root)
-        groups = _classes([info for info in self._included if info.kind == "block"])
+        groups = _classes([i for i in self._included if i.kind == "block"], self._members)
         space = Namespace(
             {*GLOBALS, *target.definitions, *initializer.__all__, "net", "data", "network"}
         )
@@ -76,6 +77,9 @@ class Program:
                 page.write(("net = " if ending else "return ", made), 1)
                 for line in [*ending, "return net"] if ending else ():
                     page.write(line, 1)
+            elif self._members.is_sequence(instances[0]):
+                writer.merge(self._members.assignments(instances), {})
+                writer.write(page, target.containers["sequential"], None, ending)
             else:
                 optional = self._members.optional(instances)
                 bodies = {i.id: Body(i, self._members, space.taken, optional) for i in instances}
@@ -85,7 +89,7 @@ class Program:
                 )
                 method = call(f"def {target.method}", "self", *bodies[ids[0]].parameters)
                 writer.write(page, target.base_class, method, ending)
-                self._writers |= dict.fromkeys(ids, writer)
+            self._writers |= dict.fromkeys(ids, writer)
             page.write_text("\n")
         return top
 
@@ -154,7 +158,7 @@ def _names_in(code: str) -> set[str]:
     return set(re.findall(r"(?<![\w.])[A-Za-z_]\w*\b(?!=)", without_text))
 
 
-def _classes(instances: list[NodeInfo]) -> list[list[NodeInfo]]:
+def _classes(instances: list[NodeInfo], members: Members) -> list[list[NodeInfo]]:
     """Instances grouped by class, with a class before any that holds it."""
 
     def holder(info: NodeInfo) -> NodeInfo | None:
@@ -172,7 +176,7 @@ def _classes(instances: list[NodeInfo]) -> list[list[NodeInfo]]:
         return [groups[key] for key in sorter.static_order()]
 
     signatures = {
-        info.id: (info.type, info.ports, [child.block.packing for child in info.children[:1]])
+        info.id: (info.type, info.ports, packing(info), members.is_sequence(info))
         for info in instances
     }
     try:

@@ -17,7 +17,6 @@ from cellcraft.codegen.syntax import (
     Verbatim,
     as_tuple,
     binary,
-    call,
     literal,
     with_keyword,
 )
@@ -155,9 +154,9 @@ class Target(ABC):
     def layer(self, values: Values) -> Expr:
         """The expression that constructs a layer."""
 
-    def sequence(self, members: tuple[Expr, ...]) -> Expr:
-        """The expression that constructs a SequentialCell without names."""
-        return call(self.containers["sequential"], Group("[", members, "]", may_repeat=True))
+    def in_sequence(self, members: tuple[Expr, ...]) -> tuple[Expr, ...]:
+        """The arguments of a SequentialCell without names."""
+        return (Group("[", members, "]", may_repeat=True),)
 
     @abstractmethod
     def tensor_member(self, name: str, values: Values) -> Expr:

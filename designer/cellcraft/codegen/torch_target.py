@@ -102,8 +102,8 @@ class TorchTarget(Target):
             raise UnsupportedError(f"{values.info} cannot go to PyTorch: it has no such layer.")
         return LAYERS[values.info.type](values)
 
-    def sequence(self, members: tuple[Expr, ...]) -> Expr:
-        return call(self.containers["sequential"], *members)
+    def in_sequence(self, members: tuple[Expr, ...]) -> tuple[Expr, ...]:
+        return members
 
     def tensor_member(self, name: str, values: Values) -> Expr:
         if values.info.kind == "constant":

@@ -285,6 +285,11 @@ class Tracer:
         sources = [frame.source(tensor) for tensor in outputs]
         for name, source in zip(names, sources, strict=True):
             frame.sketch.put(OUTPUT, name, inputs={"x": (source,)})
+        # `ops.max(x, 1)[0]` leaves indices that its author never asked for.
+        block = frame.sketch.block
+        for node in reversed(block.children()):
+            if node.type in ("Argmax", "Argmin", "Cast") and not block.consumers(node.id):
+                block.drop(node.id)
 
 
 def _packing(signature: inspect.Signature, arguments: Mapping[str, Any]) -> str:

@@ -86,7 +86,7 @@ def test_cellcraft_code(cases, tmp_path):
     check_all(cases, run, 0)
 
 
-def test_onnx(tmp_path):
+def test_onnx(cases, tmp_path):
     def run(name, design, inputs):
         path = tmp_path / f"{name}.onnx"
         design.export(path)
@@ -94,7 +94,10 @@ def test_onnx(tmp_path):
         session = onnxruntime.InferenceSession(path)
         return session.run(None, dict(zip(design.inputs, inputs, strict=True)))
 
-    check_all(every_node.cases(), run, 1e-4)
+    cases = dict(cases)
+    with pytest.raises(cc.CellcraftError, match=r"nll_loss .* ONNX has no such operator"):
+        run("refused", *cases.pop("class_losses_function")[:2])
+    check_all(cases, run, 1e-4)
 
 
 @pytest.mark.peer

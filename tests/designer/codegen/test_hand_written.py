@@ -3,6 +3,7 @@
 import json
 import random
 import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +18,14 @@ from tests.designer.design.test_tracing import cell_of
 
 NETWORKS = {kind.__name__: kind for kind in hand_written.NETWORKS}
 every_network = pytest.mark.parametrize("name", NETWORKS)
+LOAD = """
+import mindspore, networks
+def load():
+    net, weights = networks.{name}(), mindspore.load_checkpoint("{name}.ckpt")
+    for name, parameter in net.parameters_and_names():
+        parameter.set_data(weights[name])
+    return net
+"""
 
 
 def traced(name):
@@ -48,6 +57,7 @@ def test_it_comes_back_from_its_code(name, tmp_path):
     loaded = runpy.run_path(str(tmp_path / "net.py"))["load"]()
     designs.assert_same_outputs(seeded_outputs(loaded, inputs), expected)
     assert repr(loaded) == repr(net)
+    assert design.problems == []
     assert cc.Design.from_cell(loaded, *inputs).to_code() == design.to_code()
     for target in ("cellcraft", "mindspore", "torch"):
         assert max(map(len, design.to_code(target).splitlines())) <= 88
@@ -71,6 +81,17 @@ def test_a_compiled_step_has_the_eager_gradients(name):
     designs.assert_same_outputs(list(compiled.values()), eager, 1e-4)
 
 
+def check_in_peer(peer, expected, folder):
+    (folder / "names.json").write_text(json.dumps(list(NETWORKS)))
+    reference.run_in_peer(peer, RUN_ALL.format(imports=IMPORTS[peer]), folder)
+    assert json.loads((folder / "failures.json").read_text()) == {}
+    for name, outputs in expected.items():
+        with np.load(folder / f"{name}_out.npz") as theirs:
+            is_random = name == "VAE"  # Its first output is of the peer's own noise.
+            got = list(theirs.values())
+            designs.assert_same_outputs(got[is_random:], outputs[is_random:], 1e-4)
+
+
 @pytest.mark.peer
 @pytest.mark.parametrize("peer", ["torch", "mindspore"])
 def test_its_code_computes_the_same_in_the_peer(peer, tmp_path):
@@ -80,14 +101,7 @@ def test_its_code_computes_the_same_in_the_peer(peer, tmp_path):
         expected[name] = designs.outputs(enlarged(net), inputs)
         design.export(tmp_path / f"case_{name}.py", target=peer)
         np.savez(tmp_path / f"{name}_in.npz", *inputs)
-    (tmp_path / "names.json").write_text(json.dumps(list(NETWORKS)))
-    reference.run_in_peer(peer, RUN_ALL.format(imports=IMPORTS[peer]), tmp_path)
-    assert json.loads((tmp_path / "failures.json").read_text()) == {}
-    for name, outputs in expected.items():
-        with np.load(tmp_path / f"{name}_out.npz") as theirs:
-            is_random = name == "VAE"  # Its first output is of the peer's own noise.
-            got = list(theirs.values())
-            designs.assert_same_outputs(got[is_random:], outputs[is_random:], 1e-4)
+    check_in_peer(peer, expected, tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +109,9 @@ def test_its_code_computes_the_same_in_the_peer(peer, tmp_path):
     [
         ("ResNet", "def __init__(self, in_channel, out_channel, stride, has_down_sample=False):"),
         ("ResNet", "self.norm3 = nn.BatchNorm2d(out_channel * 4)"),
+        ("ResNet", "nn.BatchNorm2d(out_channel * 4),\n"),
         ("MobileNet", "self.fc2 = nn.Dense(channels // 4, channels, "),
+        ("MobileNet", "class ConvBNReLU(nn.SequentialCell):"),
         ("DenseNet", "features = ops.concat((features, block(features)), axis=1)"),
         ("LanguageModel", "for block in self.blocks:\n            x = block(x, y)\n"),
         ("TextCNN", "[ops.amax(ops.relu(layer(x)), axis=2) for layer in self.convs]"),
@@ -204,3 +220,26 @@ def test_variables_and_loops_keep_the_meaning_of_any_statements(seed):
     written = scope["Net"]()
     assert cc.load_param_into_net(written, net.parameters_dict()) == ([], [])
     designs.assert_same_outputs(designs.outputs(written, [x]), designs.outputs(net, [x]))
+
+
+def test_a_subclass_of_sequential_cell_can_be_the_whole_network(tmp_path):
+    net, x = hand_written.ConvBNReLU(3, 4), np.ones((1, 3, 4, 4))
+    net[1].beta.requires_grad = False
+    cc.Design.from_cell(net, x).export(tmp_path / "net.py")
+    loaded = runpy.run_path(str(tmp_path / "net.py"))["load"]()
+    assert [weight.name for weight in loaded.trainable_params()] == ["0.weight", "1.gamma"]
+    assert loaded(x).tolist() == net(x).tolist()
+
+
+@pytest.mark.peer
+def test_the_networks_themselves_compute_the_same_in_mindspore(tmp_path):
+    source = Path(hand_written.__file__).read_text().replace("cellcraft", "mindspore")
+    (tmp_path / "networks.py").write_text(source)
+    expected = {}
+    for name in NETWORKS:
+        net, _, inputs = traced(name)
+        expected[name] = designs.outputs(enlarged(net), inputs)
+        cc.save_checkpoint(net, tmp_path / f"{name}.ckpt")
+        np.savez(tmp_path / f"{name}_in.npz", *inputs)
+        (tmp_path / f"case_{name}.py").write_text(LOAD.format(name=name))
+    check_in_peer("mindspore", expected, tmp_path)
