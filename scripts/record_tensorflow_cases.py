@@ -94,7 +94,7 @@ CASES = {
         f"{name}_{size[0]}_{corners}_{centres}": getattr(raw, name)(
             images=x[..., :1], size=size, align_corners=corners, half_pixel_centers=centres
         )
-        for name in ("ResizeBilinear", "ResizeNearestNeighbor")
+        for name in ("ResizeBilinear", "ResizeBicubic", "ResizeNearestNeighbor")
         for size in ((11, 14), (3, 4))
         for corners, centres in ((False, False), (True, False), (False, True))
     },
@@ -174,6 +174,21 @@ CASES = {
     "branch_not_taken": branch(False),
     "branch_taken": branch(True),
     "control_edges": after(small, positive),
+    "swish": tf.nn.silu(rows),
+    "conv_grouped": tf.nn.conv2d(x, weights(3, 2, 2, 6), 1, "SAME"),
+    "einsum": raw.Einsum(inputs=[x, weights(4, 2, 3)], equation="...ac,cde->...ead"),
+    "fake_quant": raw.FakeQuantWithMinMaxVars(inputs=x, min=-0.7, max=1.9, num_bits=4),
+    "fake_quant_args": raw.FakeQuantWithMinMaxArgs(inputs=x, min=0.1, max=2, narrow_range=True),
+    "fake_quant_channels": raw.FakeQuantWithMinMaxVarsPerChannel(
+        inputs=x, min=[-1, -2, 0, -3], max=[1.1, 0.5, 3, -1], num_bits=3
+    ),
+    "stft": tf.abs(tf.signal.stft(tf.transpose(sound), 100, 40, 128)),
+    "mel_weights": tf.signal.linear_to_mel_weight_matrix(6, 17, 16000, 125, 7500),
+    "band": tf.linalg.band_part(x, 1, 2),
+    "lower_triangle": tf.linalg.band_part(rows > 0, -1, 0),
+    "second_identity": tf.identity_n([rows, small])[1],
+    "patches": tf.image.extract_patches(x, [1, 2, 3, 1], [1, 3, 2, 1], [1, 2, 1, 1], "SAME"),
+    "rfft_cut": tf.abs(raw.RFFT(input=x, fft_length=[3])),
     "spectrogram": tf.sqrt(spectrogram),
     "mfcc": raw.Mfcc(spectrogram=spectrogram, sample_rate=16000, filterbank_channel_count=20),
 }

@@ -96,6 +96,8 @@ class Operator:
 
     @property
     def output_count(self) -> int:
+        if self.type == "IdentityN":
+            return len(self.inputs.get("x", ()))
         parts = self.attributes.get("num_split", self.attributes.get("num"))
         return parts if isinstance(parts, int) else len(self.node_type.outputs)
 

@@ -28,7 +28,7 @@ def read(source: ModelSource) -> GraphImport:
     for name, count in Counter(node.name for node in definition.nodes).most_common(1):
         if count > 1:
             raise FileError(f"{source.name} has {count} nodes named {name!r:.80}.")
-    nodes = settle_branches({node.name: node for node in definition.nodes})
+    nodes = _without_complex_numbers(settle_branches({n.name: n for n in definition.nodes}))
     graph = GraphImport(Path(source.name).stem, source.name)
     constants = _constants(nodes)
     read = [tensor for node in nodes.values() if node.op != "NoOp" for tensor in node.inputs]
@@ -54,6 +54,7 @@ def read(source: ModelSource) -> GraphImport:
             graph.input(name, shape, str(node.attributes["dtype"]), f"{name}:0")
         elif node.op != "NoOp":
             parts = node.attributes.get("num_split", node.attributes.get("num"))
+            parts = len(node.inputs) if node.op == "IdentityN" else parts
             parts = parts if isinstance(parts, int) and 0 < parts <= MAX_OUTPUTS else 1
             outputs = [f"{name}:{index}" for index in range(max(counts[name], parts))]
             _add_operator(graph, node, outputs, nodes)
@@ -63,6 +64,18 @@ def read(source: ModelSource) -> GraphImport:
         if name in constants:
             graph.alias(f"{name}:0", constants[name])
     return graph
+
+
+def _without_complex_numbers(nodes: dict[str, NodeDef]) -> dict[str, NodeDef]:
+    """`abs(rfft(x))`, the heart of a spectrogram, becomes one operator on real numbers."""
+    joined, transforms = dict(nodes), set()
+    for node in nodes.values():
+        source = nodes.get(producer(node.inputs[0])) if len(node.inputs) == 1 else None
+        if node.op == "ComplexAbs" and source and source.op == "RFFT":
+            joined[node.name] = node._replace(op="RfftMagnitude", inputs=source.inputs)
+            transforms.add(source.name)
+    transforms -= {producer(tensor) for node in joined.values() for tensor in node.inputs}
+    return {name: node for name, node in joined.items() if name not in transforms}
 
 
 def _is_input(node: NodeDef) -> bool:

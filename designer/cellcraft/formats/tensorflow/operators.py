@@ -34,14 +34,16 @@ def _lower_case_mode(values: dict[str, Any]) -> None:
 
 _SAME_NAME = """
     Abs Acos Acosh Add AddN Asin Asinh Atan Atanh AudioSpectrogram AvgPool AvgPool3D BatchMatMul
-    BatchToSpaceND BiasAdd BroadcastTo Ceil ClipByValue Concat ConcatV2 Cos Cosh Cumsum DepthToSpace
-    Div DivNoNan Elu Equal Erf Erfc Exp ExpandDims Expm1 Fill Floor FloorDiv FloorMod Gather
-    GatherNd GatherV2 Greater GreaterEqual Identity IsInf IsNan LRN Less LessEqual Log Log1p
-    LogicalAnd LogicalNot LogicalOr MaxPool MaxPool3D Maximum Mfcc Minimum Mod Mul Neg NotEqual
-    OneHot OnesLike Pack Pad Pow Range Rank RealDiv Reciprocal Relu Relu6 ReverseV2 Round Rsqrt
-    Select SelectV2 Selu Sigmoid Sign Sin Sinh Slice SoftmaxCrossEntropyWithLogits Softplus Softsign
-    SpaceToBatchND SpaceToDepth Split SplitV Sqrt Square SquaredDifference StopGradient StridedSlice
-    Sub Tan Tanh Tile Transpose Unpack ZerosLike
+    BatchToSpaceND BiasAdd BroadcastArgs BroadcastTo Ceil ClipByValue Concat ConcatV2 Cos Cosh
+    Cumsum DepthToSpace Div DivNoNan Einsum Elu Equal Erf Erfc Exp ExpandDims Expm1
+    ExtractImagePatches FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars Fill Floor FloorDiv FloorMod
+    Gather GatherNd GatherV2 Greater GreaterEqual Identity IdentityN IsInf IsNan LRN Less LessEqual
+    Log Log1p LogicalAnd LogicalNot LogicalOr MatrixBandPart MaxPool MaxPool3D Maximum Mfcc Minimum
+    Mod Mul Neg NotEqual OneHot OnesLike Pack Pad Pow Range Rank RealDiv Reciprocal Relu Relu6
+    ResizeBicubic ReverseV2 RfftMagnitude Round Rsqrt Select SelectV2 Selu Sigmoid Sign Sin Sinh
+    Slice SoftmaxCrossEntropyWithLogits Softplus Softsign SpaceToBatchND SpaceToDepth Split SplitV
+    Sqrt Square SquaredDifference StopGradient StridedSlice Sub Tan Tanh Tile Transpose Unpack
+    ZerosLike
 """
 _OTHER_NAME = {
     "AddV2": "Add", "All": "ReduceAll", "Any": "ReduceAny", "BatchMatMulV2": "BatchMatMul",
@@ -52,6 +54,7 @@ _OTHER_NAME = {
     "Sum": "ReduceSum", "TopKV2": "TopK", "TruncateDiv": "Div", "TruncateMod": "Mod",
     "Snapshot": "Identity", "PlaceholderWithDefault": "Identity", "CheckNumerics": "Identity",
     "EnsureShape": "Identity", "ReadVariableOp": "Identity",
+    "FakeQuantWithMinMaxVarsPerChannel": "FakeQuantWithMinMaxVars",
 }  # fmt: skip
 _UNPADDED = {"pads": (0, 0, 0, 0)}
 _HWCN = {**_UNPADDED, "filter_format": "HWCN"}
@@ -63,7 +66,7 @@ RULES = {
     "ArgMax": Rule("ArgMaxV2", {"output_type": "dtype"}),
     "ArgMin": Rule("ArgMin", {"output_type": "dtype"}),
     "Cast": Rule("Cast", {"DstT": "dst_type"}),
-    "Conv2D": Rule("Conv2D", {}, _HWCN, _explicit_pads),
+    "Conv2D": Rule("Conv2D", {}, {**_HWCN, "groups": None}, _explicit_pads),
     "Conv2DBackpropInput": Rule("Conv2DTranspose", {}, _HWCN, _explicit_pads),
     "Conv3D": Rule("Conv3D", {}, {"pads": (0,) * 6, "filter_format": "DHWCN"}),
     "DepthwiseConv2dNative": Rule("DepthwiseConv2D", {}, _UNPADDED, _explicit_pads),
@@ -111,7 +114,8 @@ def translate(node: NodeDef) -> tuple[str, list[str], dict[str, Any]]:
     for name, value in node.attributes.items() if rule.type != "Identity" else ():
         is_inert = name in _INERT and type(value) is type(_INERT[name]) and value == _INERT[name]
         # The dtypes of inputs are stated again as attributes. That of a result is renamed.
-        is_echo = isinstance(value, DataType) and name not in rule.renames
+        first = value[0] if isinstance(value, tuple) and value else value
+        is_echo = isinstance(first, DataType) and name not in rule.renames
         if not (is_inert or is_echo or name in _HINTS):
             values[rule.renames.get(name, name)] = str(value) if isinstance(value, str) else value
     if rule.adjust:

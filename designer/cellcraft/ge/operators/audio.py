@@ -6,6 +6,7 @@ from cellcraft.catalogue.kinds import Integer
 from cellcraft.design.operators import operator
 from cellcraft.ge.operators.conventions import one_integer, relayout, reshape, whole
 from cellcraft.ge.operators.elementwise import square
+from cellcraft.ge.operators.indexing import window
 from cellcraft.nn.layer import attribute
 from cellcraft_kernel.errors import InvalidValueError, LimitError
 from cellcraft_kernel.graph import Array, Value, constant
@@ -39,6 +40,21 @@ def spectrogram(
     )
     power = relayout(square(real) + square(imaginary), "CFT", "CTF")
     return power if magnitude_squared else Sqrt()(power)
+
+
+@operator("ge.RfftMagnitude", static=("fft_length",))
+def rfft_magnitude(x: Value, fft_length: Value) -> Value:
+    """The magnitudes of the Fourier transform of the last axis, which is cut or padded with 0."""
+    length = one_integer(fft_length, "fft_length")
+    if x.desc.rank < 2 or not isinstance(length, int) or not 0 < length <= MAX_WINDOW:
+        raise LimitError(f"takes a batch of frames, and an fft_length of 1 to {MAX_WINDOW:,}.")
+    times = np.arange(min(int(x.shape[-1]), length))
+    frames = window(x, (0,) * x.desc.rank, (*x.shape[:-1], len(times)))
+    angles = 2 * np.pi / length * np.outer(times, np.arange(length // 2 + 1))
+    real, imaginary = (
+        MatMul()(frames, constant(wave(angles), x.dtype)) for wave in (np.cos, np.sin)
+    )
+    return Sqrt()(square(real) + square(imaginary))
 
 
 def _mel_filters(bins: int, rate: int, lowest: float, highest: float, bands: int) -> Array:

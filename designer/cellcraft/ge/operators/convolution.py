@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cellcraft.catalogue import Attribute
-from cellcraft.catalogue.kinds import Choice
+from cellcraft.catalogue.kinds import Choice, Integer, optional
 from cellcraft.design.known import integers
 from cellcraft.design.operators import operator
 from cellcraft.ge.operators.conventions import (
@@ -72,11 +72,14 @@ def _convolve(
     bias: Value | None,
     data_format: str,
     geometry: tuple[Ints, Ints, Ints, str],
-    groups: int,
+    groups: int | None,
 ) -> Value:
     strides, pads, dilations, padding = geometry
     inner = channels_first(data_format)
     x = relayout(x, data_format, inner)
+    if groups is None:
+        share = x.shape[1] // max(weight.sizes[1], 1)
+        groups = max(share, 1) if isinstance(share, int) else 1
     if x.shape[1] != weight.shape[1] * groups:
         raise ShapeError(
             f"has a filter for {weight.shape[1] * groups} input channel(s), but read as "
@@ -104,7 +107,9 @@ def conv2d(
     strides: Ints = STRIDES,
     pads: Ints = PADS,
     dilations: Ints = DILATIONS,
-    groups: int = GROUPS,
+    groups: int | None = Attribute(  # type: ignore[assignment]
+        optional(Integer(1)), f"{GROUPS.help} None: as many as the filter implies.", 1
+    ),
     data_format: str = layout("NHWC"),
     filter_format: str | None = FILTER_FORMAT,
     padding: str = PADDING,

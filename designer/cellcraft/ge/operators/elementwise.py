@@ -174,6 +174,12 @@ def add_n(*x: Value, N: int | None = count_attribute()) -> Value:
     return reduce(_kernel("Add"), x)
 
 
+@operator("ge.IdentityN")
+def identity_n(*x: Value) -> tuple[Value, ...]:
+    """Passes each of its inputs on."""
+    return x
+
+
 @operator("ge.Eltwise")
 def eltwise(
     *x: Value,

@@ -2,23 +2,28 @@
 
 from typing import Any
 
+import numpy as np
+
 from cellcraft.design.known import integers
 from cellcraft.design.operators import operator
 from cellcraft.ge.operators.conventions import (
     choice,
     dtype_attribute,
+    kernel_pads,
     layout,
     relayout,
     reshape,
+    spatial,
     transpose,
     whole,
     wholes,
 )
 from cellcraft.ge.operators.indexing import window
 from cellcraft_kernel.errors import InvalidValueError, LimitError, ShapeError
-from cellcraft_kernel.graph import Dim, Value, format_shape, product
+from cellcraft_kernel.graph import Array, Dim, TensorDesc, Value, constant, format_shape, product
 from cellcraft_kernel.operators.indexing import Pad, Slice
 from cellcraft_kernel.operators.logic import cast
+from cellcraft_kernel.operators.matrix import MatMul
 from cellcraft_kernel.operators.resize import Resize
 from cellcraft_kernel.operators.shape import Concat
 from cellcraft_kernel.operators.windows import Window
@@ -28,14 +33,19 @@ BLOCK_SIZE: Any = whole("The side of a block of pixels.", palette=2, least=1)
 MAX_TAPS = 4096
 
 
-def _resize(
-    x: Value, size: Value, data_format: str, mode: str, corners: bool, centres: bool
-) -> Value:
+def _new_sizes(size: Value, corners: bool, centres: bool) -> tuple[Dim, ...]:
     sizes = integers(size, "size")
     if len(sizes) != 2 or any(isinstance(n, int) and n < 1 for n in sizes):
         raise ShapeError(f"expects a height and a width as its size, not {sizes}.")
     if corners and centres:
         raise InvalidValueError("cannot have both align_corners and half_pixel_centers.")
+    return sizes
+
+
+def _resize(
+    x: Value, size: Value, data_format: str, mode: str, corners: bool, centres: bool
+) -> Value:
+    sizes = _new_sizes(size, corners, centres)
     placing = "align_corners" if corners else "half_pixel" if centres else "asymmetric"
     rounding = "round_prefer_ceil" if corners or centres else "floor"
     y = Resize(sizes, (2, 3), mode, placing, rounding)(relayout(x, data_format, "NCHW"))
@@ -68,6 +78,42 @@ def resize_nearest(
 ) -> Value:
     """Resizes images by taking the nearest pixel."""
     return _resize(x, size, data_format, "nearest", align_corners, half_pixel_centers)
+
+
+def _cubic_weights(old: int, new: int, corners: bool, centres: bool) -> Array:
+    """old × new. TensorFlow looks its weights up in a table, at steps of 1/1024 of a pixel."""
+    TensorDesc((old, new)).check_size()
+    scale = np.float32((old - 1) / (new - 1) if corners and new > 1 else old / new)
+    places = (np.arange(new, dtype="f4") + 0.5 * centres) * scale - 0.5 * centres
+    steps = np.arange(-1, 3)[:, None]
+    taps, gaps = (
+        np.floor(places).astype(int) + steps,
+        abs(np.rint(places % 1 * 1024) / 1024 - steps),
+    )
+    a = -0.5 if centres else -0.75
+    near, far = ((a + 2) * gaps - (a + 3)) * gaps**2 + 1, a * (gaps - 1) * (gaps - 2) ** 2
+    weights = np.where(gaps <= 1, near, far) * (((taps >= 0) & (taps < old)) | (not centres))
+    matrix = np.zeros((old, new), np.float32)
+    np.add.at(matrix, (taps.clip(0, old - 1), np.arange(new)), weights / weights.sum(0))
+    return matrix
+
+
+@operator("ge.ResizeBicubic", static=("size",))
+def resize_bicubic(
+    x: Value,
+    size: Value,
+    *,
+    align_corners: bool = False,
+    half_pixel_centers: bool = False,
+    data_format: str = layout("NHWC"),
+) -> Value:
+    """Resizes images of a fixed size by cubic interpolation."""
+    placing = align_corners, half_pixel_centers
+    x = relayout(cast(x, "float32"), data_format, "NCHW")
+    for new in reversed(_new_sizes(size, *placing)):
+        weights = constant(_cubic_weights(int(x.shape[3]), int(new), *placing))
+        x = transpose(MatMul()(x, weights), (0, 1, 3, 2))
+    return relayout(x, "NCHW", data_format)
 
 
 def _share(total: Dim, parts: Dim, what: str) -> Dim:
@@ -178,3 +224,23 @@ def image_to_columns(
             tap = Slice(starts, ends, (2, 3), strides)(padded)
             taps.append(reshape(tap, (*x.shape[:2], 1, rows, columns)))
     return reshape(Concat(2)(*taps), (x.shape[0], x.shape[1] * len(taps), rows, columns))
+
+
+@operator("ge.ExtractImagePatches")
+def image_patches(
+    x: Value,
+    *,
+    ksizes: Ints = wholes("The window along each axis of x.", 4, palette=(1, 2, 2, 1), least=1),
+    strides: Ints = wholes("The step along each axis of x.", 4, palette=(1, 2, 2, 1), least=1),
+    rates: Ints = wholes("The gap between taps along each axis of x.", 4, (1, 1, 1, 1), least=1),
+    padding: str = choice("How to pad.", "VALID", "SAME"),
+) -> Value:
+    """TensorFlow's Im2col, on NHWC: a position's channels are the pixels under its window."""
+    x = relayout(x, "NHWC", "NCHW")
+    ksizes, strides = spatial("ksizes", ksizes, "NHWC"), spatial("strides", strides, "NHWC")
+    rates = spatial("rates", rates, "NHWC")
+    top, left, bottom, right = kernel_pads(padding, (), x.shape[2:], ksizes, strides, rates)
+    pads = top, bottom, left, right
+    y = image_to_columns(x, ksizes=ksizes, strides=strides, dilations=rates, pads=pads)
+    by_tap = reshape(y, (*x.shape[:2], product(ksizes), *y.shape[2:]))
+    return reshape(relayout(by_tap, "NCTHW", "NHWTC"), (y.shape[0], *y.shape[2:], y.shape[1]))

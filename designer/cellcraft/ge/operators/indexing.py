@@ -16,7 +16,7 @@ from cellcraft.ge.operators.conventions import (
     wholes,
 )
 from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError, ShapeError
-from cellcraft_kernel.graph import Dim, Value, format_shape
+from cellcraft_kernel.graph import Dim, Value, constant, format_shape
 from cellcraft_kernel.operators.indexing import (
     END,
     Gather,
@@ -26,7 +26,7 @@ from cellcraft_kernel.operators.indexing import (
     Range,
     Slice,
 )
-from cellcraft_kernel.operators.logic import Equal, Where, cast
+from cellcraft_kernel.operators.logic import And, Equal, LessOrEqual, Where, cast, keep_where
 from cellcraft_kernel.operators.shape import Concat, resolve_axis, splice
 
 
@@ -168,6 +168,20 @@ def one_hot(x: Value, depth: Value, on_value: Value, off_value: Value, *, axis: 
     places = reshape(Range(0, count)(), (count, *[1] * (x.desc.rank - axis)))
     indices = reshape(cast(x, np.dtype(np.int64)), (*x.shape[:axis], 1, *x.shape[axis:]))
     return Where()(Equal()(indices, places), on_value, off_value)
+
+
+@operator("ge.MatrixBandPart", static=("num_lower", "num_upper"))
+def band_part(x: Value, num_lower: Value, num_upper: Value) -> Value:
+    """Zeroes all but so many diagonals below and above the main one. -1 keeps them all."""
+    if x.desc.rank < 2:
+        raise ShapeError(f"expects matrices, but got {format_shape(x.shape)}.")
+    rows, columns = x.shape[-2:]
+    above = Range(0, columns)() - reshape(Range(0, rows)(), (rows, 1))
+    for distance, limit in ((-above, num_lower), (above, num_upper)):
+        if (most := one_integer(limit, "count of diagonals")) >= 0:
+            kept = LessOrEqual()(distance, constant(most, distance.dtype))
+            x = And()(kept, x) if x.dtype == bool else keep_where(kept, x)
+    return x
 
 
 def _pairs(x: Value, paddings: Value, contiguous: bool = True) -> tuple[int, ...]:

@@ -1,9 +1,12 @@
 """Matrix products."""
 
-from cellcraft.design.operators import operator
+from cellcraft.design.operators import Text, operator
 from cellcraft.ge.operators.conventions import is_float, reshape, transpose, whole
-from cellcraft.ge.operators.elementwise import bias_add
+from cellcraft.ge.operators.elementwise import bias_add, check_count, count_attribute
 from cellcraft.ge.operators.quantisation import MOST_EXACT_TERMS, integer_product, refuse_offsets
+from cellcraft.nn.layer import attribute
+from cellcraft.ops.contraction import einsum
+from cellcraft.ops.tensor import Tensor
 from cellcraft_kernel.errors import InvalidTypeError, ShapeError
 from cellcraft_kernel.graph import Value, format_shape, product
 from cellcraft_kernel.operators.indexing import Gather
@@ -69,6 +72,17 @@ def batch_matmul(x1: Value, x2: Value, *, adj_x1: bool = False, adj_x2: bool = F
     if x1.dtype.itemsize < 4 and not is_float(x1):
         raise InvalidTypeError(f"does not take {x1.dtype}.")
     return MatMul()(_flipped(x1, adj_x1), _flipped(x2, adj_x2))
+
+
+@operator("ge.Einsum")
+def sum_of_products(
+    *x: Value,
+    equation: str = attribute(Text(), "Such as bij,bjk->bik.", palette="ij->ji", common=True),
+    N: int | None = count_attribute(),
+) -> Value:
+    """Sums products over the letters that the equation's result lacks."""
+    check_count(x, N)
+    return einsum(equation, *map(Tensor.wrap, x)).value
 
 
 @operator("ge.FullyConnection")

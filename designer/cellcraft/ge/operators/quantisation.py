@@ -1,10 +1,11 @@
 """Into int8 and out of int32, and the exact integer products between the two."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from cellcraft.catalogue.kinds import Number
+from cellcraft.catalogue.kinds import Integer, Number
 from cellcraft.design.known import known
 from cellcraft.design.operators import operator
 from cellcraft.ge.operators.conventions import (
@@ -24,6 +25,7 @@ from cellcraft_kernel.operators.arithmetic import Mod
 from cellcraft_kernel.operators.assumptions import Require
 from cellcraft_kernel.operators.elementary import Abs, Ceil, Floor, Max, Min, Pow, Round, Sign
 from cellcraft_kernel.operators.logic import Equal, cast
+from cellcraft_kernel.operators.shape import StopGradient
 
 _ROUNDINGS: dict[str, Callable[[Value], Value]] = {
     "Round": Round(),
@@ -32,6 +34,7 @@ _ROUNDINGS: dict[str, Callable[[Value], Value]] = {
     "Trunc": lambda x: Sign()(x) * Floor()(Abs()(x)),
 }
 _HIGH_BITS = "has a shift or an offset in the high 32 bits of deq_scale, which is not implemented."
+_BITS: Any = attribute(Integer(2, 16), "The width of the integers.", default=8)
 MOST_EXACT_TERMS = 2**24 // 128**2
 """So many products of int8 add up without rounding in float32."""
 
@@ -107,3 +110,34 @@ def dequantise(
     y = cast(x, "float32") * factors
     y = y * factors if sqrt_mode else y
     return cast(Relu()(y) if relu_flag else y, dtype)
+
+
+@operator("ge.FakeQuantWithMinMaxVars", statistics=("min", "max"))
+def fake_quantise(
+    x: Value, min: Value, max: Value, *, num_bits: int = _BITS, narrow_range: bool = False
+) -> Value:
+    """Rounds to the levels that integers would have between min and max, which may be by channel.
+
+    The range is first moved so that 0 is a level. The gradient passes straight through inside it.
+    """
+    steps = 2**num_bits - 1 - narrow_range
+    min, max = StopGradient()(min), StopGradient()(max)
+    step = (max - min) / steps
+    low = -Floor()(Clip(0, steps)(-min / step) + 0.5) * step
+    inside = Min()(Max()(x, low), low + steps * step)
+    rounded = Floor()((inside - low) / step + 0.5) * step + low
+    return StopGradient()(rounded) + (inside - StopGradient()(inside))
+
+
+@operator("ge.FakeQuantWithMinMaxArgs")
+def fake_quantise_between(
+    x: Value,
+    *,
+    min: float = -6.0,
+    max: float = 6.0,
+    num_bits: int = _BITS,
+    narrow_range: bool = False,
+) -> Value:
+    """FakeQuantWithMinMaxVars, with its range as attributes."""
+    bounds = constant(min, x.dtype), constant(max, x.dtype)
+    return fake_quantise(x, *bounds, num_bits=num_bits, narrow_range=narrow_range)

@@ -20,7 +20,7 @@ from cellcraft.ge.operators.conventions import (
 from cellcraft.ge.operators.elementwise import check_count, count_attribute
 from cellcraft_kernel.errors import InvalidValueError, LimitError, ShapeError
 from cellcraft_kernel.graph import Dim, Shape, Value, constant, format_shape, product
-from cellcraft_kernel.operators.broadcasting import Expand
+from cellcraft_kernel.operators.broadcasting import Expand, broadcast_shapes
 from cellcraft_kernel.operators.indexing import Range
 from cellcraft_kernel.operators.logic import cast
 from cellcraft_kernel.operators.shape import Concat, Split, resolve_axis, splice
@@ -253,6 +253,12 @@ def broadcast_to(x: Value, shape: Value) -> Value:
     if (y := Expand(sizes)(x)).shape != sizes:
         raise ShapeError(f"cannot broadcast {format_shape(x.shape)} to {format_shape(sizes)}.")
     return y
+
+
+@operator("ge.BroadcastArgs", static=("x1", "x2"))
+def broadcast_args(x1: Value, x2: Value) -> Value:
+    """The shape to which two shapes broadcast."""
+    return from_items(broadcast_shapes(integers(x1, "x1"), integers(x2, "x2")), x1.dtype)
 
 
 @operator("ge.Fill", static=("dims",))
