@@ -231,3 +231,10 @@ def test_several_inputs_can_be_taken_as_a_tuple(watch):
     view.ask("assign", node="", name=choice["name"], text="tuple")
     ones = cc.ops.ones((1, 1, 28, 28))
     assert view.design.cell((ones, ones)).asnumpy().min() == 2
+
+
+def test_cutting_a_network_short_selects_its_new_end(watch):
+    view = watch(cc.templates.lenet5())
+    outcome = view.ask("cut_before", node=view.design.node("fc1").id)
+    assert outcome["select"] == [view.design.node("flatten").id]
+    assert [str(desc) for desc in view.design.outputs.values()] == ["N×400 float32"]

@@ -157,6 +157,13 @@ def test_a_downloaded_design_opens_again_from_its_parts(watch):
         np.testing.assert_array_equal(second.design.parameters[name].asnumpy(), parameter.asnumpy())
 
 
+def test_a_design_that_is_opened_without_its_weights_says_so(watch):
+    first, second = watch(cc.templates.lenet5()), watch()
+    names = first.ask("download", label="Design with its weights", name="net")["names"]
+    second.ask("receive", first.replies[-1]["buffers"][:1], name=names[0], offset=0)
+    assert "start untrained" in second.ask("open", names=names[:1])["message"]
+
+
 def test_a_cell_that_needs_shapes_is_wired_once_its_input_has_one(opened):
     class Net(nn.Cell):
         def __init__(self):

@@ -86,12 +86,8 @@ class Edits:
 
     @action
     def remove(self, nodes: list[str], wires: list[str]) -> Outcome:
-        design, drawn = self._design, self._scene.picture.wires.values()
-        doomed = set(nodes)
-        # Selecting what fed the node lets the keyboard go on from there.
-        feeders = [
-            w["source"] for w in drawn if w["target"] in doomed and w["source"] not in doomed
-        ]
+        design, doomed = self._design, set(nodes)
+        feeder = self._feeder(doomed)
         cut = [drawn_wire(self._scene, id) for id in set(wires)]
         with design.editing():
             for wire in sorted(cut, key=lambda wire: -wire.position):
@@ -100,7 +96,18 @@ class Edits:
             design.remove(*self._without_notes(nodes))
             for note in doomed & design.notes.keys():
                 design.remove_note(note)
-        return Outcome(select=feeders[:1]) if nodes else Outcome()
+        return Outcome(select=feeder) if nodes else Outcome()
+
+    @action
+    def cut_before(self, node: str) -> Outcome:
+        feeder = self._feeder({node})
+        self._design.cut_before(node)
+        return Outcome(select=feeder)
+
+    def _feeder(self, doomed: set[str]) -> list[str]:
+        """Selecting what fed the deleted nodes lets the keyboard go on from there."""
+        sources = [w["source"] for w in self._scene.picture.wires.values() if w["target"] in doomed]
+        return [source for source in sources if source not in doomed][:1]
 
     @action
     def connect(self, source: str, output: Index, target: str, port: Index | None) -> None:

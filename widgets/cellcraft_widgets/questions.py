@@ -10,6 +10,7 @@ from cellcraft.design.listing import Listing
 from cellcraft.design.probe import per_sample
 from cellcraft.design.wires import is_innermost
 from cellcraft.front import Design
+from cellcraft.render.summary import cost_unit
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.graph import TensorDesc, format_shape, product
 from cellcraft_widgets import fields, settings
@@ -44,7 +45,7 @@ class Questions:
             "id": node,
             "help": help.replace("`", ""),
             "fields": described,
-            "facts": _facts(info),
+            "facts": _facts(info, cost_unit(self._design.root)),
         }
 
     @action
@@ -139,7 +140,7 @@ def _size(descs: list[TensorDesc]) -> str:
     return f"{size / 1000**power:.3g} {('B', 'kB', 'MB', 'GB')[power]}"
 
 
-def _facts(info: NodeInfo) -> list[tuple[str, str]]:
+def _facts(info: NodeInfo, unit: str) -> list[tuple[str, str]]:
     inside = info.walk()
     outputs = (
         info.outputs if info.id else [o.outputs[0] for o in info.children if o.kind == "output"]
@@ -155,9 +156,9 @@ def _facts(info: NodeInfo) -> list[tuple[str, str]]:
         **{name: format_shape(desc.shape) for name, desc in info.parameters.items()},
         "Shares the weights of": info.shares.address if info.shares else "",
         "Calls again": info.reuses.address if info.reuses else "",
-        "Multiply-adds a sample": f"{info.multiply_adds:,}" if info.multiply_adds else "",
+        f"Multiply-adds a {unit}": f"{info.multiply_adds:,}" if info.multiply_adds else "",
         "Memory, weights": _size(weights) if weights else "",
-        "Memory a sample": _size(computed) if computed else "",
+        f"Memory a {unit}": _size(computed) if computed else "",
         "Receptive field": f"{field:,} px" if field else "",
     }
     return [(name, value) for name, value in facts.items() if value]

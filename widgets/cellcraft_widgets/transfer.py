@@ -1,6 +1,7 @@
 """Exports, to the notebook's folder or to the browser, and files that the browser sends."""
 
 import tempfile
+import warnings
 from functools import cached_property
 from pathlib import Path
 
@@ -92,7 +93,15 @@ class Transfer:
             files.sort(key=lambda file: (file.suffix in WEIGHTS, file.stat().st_size))
             network, *others = files
             weights = next((file for file in others if file.suffix in WEIGHTS), None)
-            opened = Design.open(network, weights)
+            with warnings.catch_warnings(record=True) as warned:
+                warnings.simplefilter("always", UserWarning)
+                opened = Design.open(network, weights)
             settings.replace_network(self._design, opened)
         self._scene.restart()
-        return Outcome([], f"Opened {network.name}. Undo brings the former network back.")
+        notes = [str(each.message) for each in warned if each.category is UserWarning]
+        if network.suffix == ".prototxt" and weights is None:
+            notes.append(
+                "It is untrained: for its weights, choose its .caffemodel together with it."
+            )
+        notes.append("Undo brings the former network back.")
+        return Outcome([], " ".join([f"Opened {network.name}.", *notes]))

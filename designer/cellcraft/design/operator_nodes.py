@@ -22,7 +22,9 @@ def sources_of(info: NodeInfo) -> Mapping[str, tuple[Source, ...]]:
     if info.node.type == CONST:
         content = const_content(info.node.name, info.resolved) if info.resolved else None
         return {SLOT: (Fixed(content),)} if content else {}
-    return {port: sources for port, sources in info.node.inputs.items() if port != CONTROL}
+    inputs = info.node.inputs
+    ports = dict.fromkeys([*(port.name for port in info.ports), *inputs])
+    return {port: inputs[port] for port in ports if port in inputs and port != CONTROL}
 
 
 def describe_operator(info: NodeInfo, inputs: Inputs) -> None:

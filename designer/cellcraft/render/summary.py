@@ -14,7 +14,7 @@ _HEADINGS = ("node", "type", "output", "parameters", "multiply-adds")
 
 
 class Row(NamedTuple):
-    """The figures of a container or a block cover what is inside it. Costs are for one sample."""
+    """The figures of a container or a block cover what is inside it."""
 
     node_id: str
     address: str
@@ -32,6 +32,8 @@ class Summary:
     """Elements of all Parameters, with moving statistics, and with shared ones counted once."""
     trainable: int
     multiply_adds: int
+    unit: str
+    """What costs are counted for."""
 
     def _cells(self) -> list[tuple[str, ...]]:
         return [
@@ -42,7 +44,7 @@ class Summary:
     def _total(self) -> str:
         return (
             f"{self.parameters:,} parameters ({self.trainable:,} trainable), "
-            f"{self.multiply_adds:,} multiply-adds a sample"
+            f"{self.multiply_adds:,} multiply-adds a {self.unit}"
         )
 
     def __repr__(self) -> str:
@@ -91,7 +93,14 @@ def summarise(design: DesignView) -> Summary:
         figures = counts[info.id], info.multiply_adds
         rows.append(Row(info.id, info.address, info.type, depths[info.id], shapes, *figures))
     trainable = sum(sizes[name] for name, each in parameters.items() if each.requires_grad)
-    return Summary(rows, sum(sizes.values()), trainable, root.multiply_adds)
+    return Summary(rows, sum(sizes.values()), trainable, root.multiply_adds, cost_unit(root))
+
+
+def cost_unit(root: NodeInfo) -> str:
+    """A symbolic batch counts as one sample, and a batch of a fixed size as it is."""
+    starts = [info.outputs[0] for info in root.children if info.kind == "input" and info.outputs]
+    batch = starts[0].shape[0] if starts and starts[0] and starts[0].rank > 1 else 1
+    return "batch" if isinstance(batch, int) and batch > 1 else "sample"
 
 
 def _in_running_order(holder: NodeInfo) -> list[NodeInfo]:

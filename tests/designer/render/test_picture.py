@@ -42,3 +42,10 @@ def test_a_notebook_shows_the_picture_and_closes_the_boxes_of_a_large_design():
         cc.nn.SequentialCell([cc.nn.ReLU() for _ in range(600)]), cc.TensorDesc(("N", 2))
     )
     assert large._repr_mimebundle_()["image/svg+xml"].count('class="node"') == 3
+
+
+def test_the_summary_counts_a_fixed_batch_whole_and_says_so():
+    design = cc.templates.lenet5()
+    assert repr(design.summary()).endswith(" 416,520 multiply-adds a sample")
+    design.set("x", shape=(2, 1, 28, 28))
+    assert repr(design.summary()).endswith(" 833,040 multiply-adds a batch")

@@ -172,6 +172,7 @@ export type Edits = {
   nudge: { node: string; by: number };
   place: { points: Record<string, Point> };
   remove: { nodes: string[]; wires: string[] };
+  cut_before: { node: string };
   connect: { source: string; output: number; target: string; port: number | null };
   assign: { node: string; name: string; text: string | null };
   expose: { node: string; name: string };

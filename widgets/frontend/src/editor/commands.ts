@@ -95,6 +95,13 @@ const BUILD = {
     obstacle: (editor) => editor.view.selectedWires.length === 0 && needsSome(editor),
     run: remove,
   },
+  removeOnward: {
+    label: "Delete from here on",
+    icon: icons.ScissorsLineDashed,
+    keys: ["Shift+Delete"],
+    obstacle: needsNode,
+    run: (editor) => editor.edit("cut_before", { node: first(editor).id }),
+  },
   note: {
     label: "Add a sticky note",
     icon: icons.StickyNote,

@@ -6,6 +6,7 @@ import { Data } from "../training/Data";
 import { Inside } from "../training/Inside";
 import { Runs } from "../training/Runs";
 import { Training } from "../training/Training";
+import { Contained } from "./Contained";
 import { Code, Summary, Tree } from "./Listings";
 import { Problems } from "./Problems";
 
@@ -85,7 +86,9 @@ export function Drawer() {
       </div>
       {Panel && (
         <div className="cc-tab" role="tabpanel" aria-label={tab ?? ""} style={{ height }}>
-          <Panel />
+          <Contained key={tab}>
+            <Panel />
+          </Contained>
         </div>
       )}
     </footer>
