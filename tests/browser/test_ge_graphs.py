@@ -1,10 +1,15 @@
-"""GE's manual on the canvas: its sample graph from the palette, and its edit of a parsed one."""
+"""GE's manual on the canvas: its sample graph from the palette, and edits of parsed ones."""
 
 import numpy as np
+import onnxruntime
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
+import cellcraft as cc
 from tests import reference
+from tests.browser.test_teaching import choose, fit_to_data, shoot
+from tests.browser.test_whole_journey import export
 from tests.designer.ge import sample
 
 
@@ -85,3 +90,76 @@ def test_cells_are_seen_as_operators_and_undo_brings_them_back(show):
     expect(canvas.node("conv1")).to_contain_text("conv1.weight")
     canvas.press("Control+z")
     expect(canvas.node("conv1")).to_contain_text("Conv2d")
+
+
+def test_a_custom_operator_joins_the_palette_of_an_open_designer(show, notebook):
+    canvas = show()
+    notebook.execute("cc.ge.register_operator('Cubed', lambda x: x**3)")
+    canvas.drop_from_palette("custom.Cubed", canvas.on_wire("x", "output"))
+    expect(canvas.wire("cubed", "output")).to_have_text("N×1×28×28")
+    run = "designer.design.run(np.full((1, 1, 28, 28), 2))['output']"
+    assert notebook.ask(f"np.unique({run}).tolist()", "import numpy as np") == [8]
+
+
+def write_pictures(folder):
+    clothes = cc.data.fashion_mnist()[0]
+    for name in ("Bag", "Sneaker", "Trouser"):
+        (folder / name).mkdir(parents=True)
+        own = clothes.inputs[clothes.labels == clothes.classes.index(name)]
+        for index, image in enumerate(own[:100]):
+            picture = Image.fromarray((255 * image[0]).astype(np.uint8)).resize((48, 48))
+            picture.convert("RGB").save(folder / name / f"{index}.png")
+
+
+@pytest.mark.slow
+def test_a_caffe_model_is_cut_given_a_new_head_trained_and_exported(show, notebook, tmp_path):
+    write_pictures(tmp_path / "clothes")
+    stem = reference.path("models", "caffe") / "cifar10_quick_v1"
+    files = [stem.with_suffix(suffix) for suffix in (".prototxt", ".caffemodel")]
+    notebook.execute("cc.set_seed(1)")
+    canvas = show("path='net.design.json'")
+    for count, news in ((1, "untrained"), (2, ".prototxt. Undo")):
+        with canvas.page.expect_file_chooser() as chooser:
+            canvas.button("Open a file").click()
+        chooser.value.set_files(files[:count])
+        expect(canvas.toast).to_contain_text(news)
+        shoot(canvas, tmp_path, f"opened_{count}")
+
+    canvas.focus()
+    canvas.press("0")
+    canvas.title("ip1").click(button="right")
+    canvas.root.get_by_role("button", name="Delete this and all after it").click()
+    canvas.expect_selected("pool3")
+    canvas.type("flatten", "dense 3")
+    canvas.expect_selected("dense")
+    canvas.press("0")
+    canvas.select("conv1", "conv2")
+    canvas.press("Alt+z")
+    shoot(canvas, tmp_path, "head")
+
+    canvas.tab("Data")
+    choose(canvas, "Data", "file")
+    canvas.fill("Data path", "clothes")
+    status = canvas.root.get_by_label("Data status")
+    expect(status).to_contain_text("3×48×48, in 3 classes")
+    canvas.fill("Picture size", "32")
+    expect(status).to_contain_text("3×32×32, in 3 classes")
+    fit_to_data(canvas)
+    canvas.tab("Training")
+    canvas.fill("Epochs", "5")
+    assert canvas.train() > 0.9
+    export(canvas, "ONNX")
+    expect(canvas.toast).to_contain_text("Sneaker")
+    shoot(canvas, tmp_path, "exported")
+
+    before, after = cc.Design.open(*files), cc.Design.open(tmp_path / "net.design.json")
+    same = [
+        name
+        for name, parameter in before.parameters.items()
+        if name in after.parameters and np.array_equal(parameter, after.parameters[name])
+    ]
+    assert same == ["conv1/weight", "conv1/bias", "conv2/weight", "conv2/bias"]
+    test = cc.data.load(tmp_path / "clothes", size=32).split(0.2, seed=0, normalize=True)[1]
+    session = onnxruntime.InferenceSession(tmp_path / "net.onnx")
+    (scores,) = session.run(None, {"data": test.inputs})
+    assert np.mean(scores.argmax(1) == test.labels) > 0.9

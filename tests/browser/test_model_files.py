@@ -29,6 +29,7 @@ def test_mnist_8_gets_a_new_head_and_is_fine_tuned(show, notebook, tmp_path):
         canvas.select(address)
         canvas.press("Delete")
         expect(canvas.node(address)).to_have_count(0)
+    canvas.press("0")
     canvas.select(*BODY)
     canvas.press("Alt+z")
     canvas.press("0")

@@ -48,7 +48,7 @@ def _starts_of_layers(design: DesignEditor) -> dict[str, Any]:
         info.parameter_name(attribute.initializes): info.resolved[key]
         for info in design.nodes
         for key, attribute in info.node_type.attributes.items()
-        if info.resolved and attribute.initializes in info.slots
+        if info.resolved and attribute.initializes and attribute.initializes in info.slots
     }
 
 

@@ -63,7 +63,7 @@ def _integer_convolution(conv: Conv, x: Value, weight: Value) -> Value:
         return integer_product(conv, x, weight, channels <= most)
     sizes = tuple(min(most, channels - start) for start in range(0, channels, most))
     parts = zip(*(Split(1, sizes).all_outputs(each) for each in (x, weight)), strict=True)
-    return reduce(Add(), (integer_product(conv, *part, True) for part in parts))
+    return reduce(Add(), (integer_product(conv, part, filters, True) for part, filters in parts))
 
 
 def _convolve(
