@@ -116,7 +116,10 @@ def _onnxruntime(path: Path, key: bytes | None) -> Runner:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     # Its fused operators for quantized models only come near what the file says.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.add_session_config_entry("session.disable_quant_qdq", "1")
+    # Its 8-bit products otherwise saturate on x86 without VNNI. The entry needs this level.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
 
     def everything(trial: Trial) -> Iterable[Array]:

@@ -38,6 +38,7 @@ def in_onnxruntime(model, inputs):
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
+    options.add_session_config_entry("session.x64quantprecision", "1")  # or 8-bit sums saturate
     return onnxruntime.InferenceSession(source, options).run(None, inputs)
 
 

@@ -97,3 +97,14 @@ def test_what_onnxruntimes_quantizer_writes_runs_and_is_written_back(tmp_path):
     for got, want in zip(design.run(inputs).values(), in_onnxruntime(path, inputs), strict=True):
         np.testing.assert_allclose(got, want, atol=0.01)
     assert design.export(tmp_path / "net.onnx").checked_with == "Cellcraft and onnxruntime"
+
+
+def test_the_largest_8_bit_products_pass_the_check_on_any_processor(tmp_path):
+    model = parse(
+        """g (uint8[1, 4] x) => (int32[1, 1] y) <int8[4, 1] w = {127, 127, 127, 127}> {
+        y = MatMulInteger(x, w) }"""
+    )
+    design, x = cc.Design.open(model.SerializeToString()), np.full((1, 4), 255, np.uint8)
+    assert design.run(x)["y"].item() == 4 * 255 * 127
+    report = design.export(tmp_path / "net.onnx", inputs={"x": x})
+    assert (report.checked_with, report.largest_difference) == ("Cellcraft and onnxruntime", 0)
