@@ -97,7 +97,7 @@ def test_a_custom_operator_joins_the_palette_of_an_open_designer(show, notebook)
     notebook.execute("cc.ge.register_operator('Cubed', lambda x: x**3)")
     canvas.drop_from_palette("custom.Cubed", canvas.on_wire("x", "output"))
     expect(canvas.wire("cubed", "output")).to_have_text("N×1×28×28")
-    run = "designer.design.run(np.full((1, 1, 28, 28), 2))['output']"
+    run = "designer.design.run(np.full((1, 1, 28, 28), 2.0))['output']"
     assert notebook.ask(f"np.unique({run}).tolist()", "import numpy as np") == [8]
 
 

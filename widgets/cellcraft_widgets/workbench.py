@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
+from cellcraft.design import operators
 from cellcraft.design.document import Document
 from cellcraft.front import Design
 from cellcraft.templates import TEMPLATES
@@ -81,6 +82,7 @@ class Workbench:
         )
         self._draw()
         self._unsubscribe = design.subscribe(self._follow_edit)
+        operators.registration_listeners.append(self._draw_soon)
 
     def compile_kernels(self) -> None:
         """Start the compilation that a machine needs once, so that Train seldom has to wait."""
@@ -98,6 +100,7 @@ class Workbench:
 
     def close(self) -> None:
         self._unsubscribe()
+        operators.registration_listeners.remove(self._draw_soon)
         self._trainer.close()
         self._sweeping.stop_sweep()
         self.autosave.close()
@@ -108,6 +111,9 @@ class Workbench:
         if self._answering == threading.get_ident():
             return
         self.autosave.save()
+        self._draw_soon()
+
+    def _draw_soon(self) -> None:
         if not self._redraw_is_due:
             self._redraw_is_due = True
             self._redraws.submit(self._draw).add_done_callback(lambda done: done.result())
@@ -117,9 +123,10 @@ class Workbench:
         with design.lock, _collector_paused():
             self._redraw_is_due = False
             picture = self._scene.picture
-            if self._drawn == (picture, design.revision):
+            subject = picture, design.revision, len(operators.registered)
+            if self._drawn == subject:
                 return
-            self._drawn = picture, design.revision
+            self._drawn = subject
             with_fixes = settings.offers_fixes(design)
             self.state.update(
                 cards=picture.cards,

@@ -257,7 +257,7 @@ class Inference:
             info.resolved, info.slots = known.resolved, known.result.slots or {}
             return self._succeed(info, inputs, shown, known.result, known.outputs)
         unknown = tuple(Signal(info, index) for index in range(len(info.node_type.outputs)))
-        lead = inputs.get(info.ports[0].name, (None,))[0] if info.ports else None
+        lead = next(iter(inputs.get(info.ports[0].name, ())), None) if info.ports else None
         first = lead if isinstance(lead, Signal) else None
         only_numbers = all(isinstance(s, Fixed) for sources in inputs.values() for s in sources)
         if isinstance(lead, Fixed) and (info.is_cell or (only_numbers and info.node_type.operator)):
@@ -342,7 +342,8 @@ class Inference:
                     f"{info} expects {info.resolved[name]} {attribute.follows.noun}, but "
                     f"{first.source.address} gives {fitting}. Set {info.address or info.type}'s "
                     f"{name} to {fitting}.",
-                    *("size", name, fitting),
+                    # A further call of a block or a container has no such attribute to mend.
+                    *(("size", name, fitting) if (shown.reuses or shown) is info else ()),
                 )
         self._fault(shown, _explain(info, error), "shape")
 

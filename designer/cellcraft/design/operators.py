@@ -34,6 +34,7 @@ NAMESPACES = {
 OPERATOR_TYPES: dict[str, OperatorType] = {}
 registered: list[str] = []
 """Every registration, in order. A design looks at its nodes again when this has grown."""
+registration_listeners: list[Callable[[], None]] = []
 
 training: ContextVar[bool] = ContextVar("training", default=False)
 is_training = training.get

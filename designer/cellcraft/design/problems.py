@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
-from cellcraft.design.cells import is_buildable
+from cellcraft.design.cells import is_buildable, is_member
 from cellcraft.design.document import Document
 from cellcraft.design.inference import Fault, Inference
 from cellcraft.design.instances import NodeInfo, Signal
@@ -53,8 +54,17 @@ def about(info: NodeInfo, message: str, *fixes: Fix, error: bool = False) -> Pro
 
 
 def first_signal(info: NodeInfo) -> Signal | None:
-    lead = info.inputs.get(info.ports[0].name, (None,))[0] if info.ports else None
+    lead = next(iter(info.inputs.get(info.ports[0].name, ())), None) if info.ports else None
     return lead if isinstance(lead, Signal) else None
+
+
+def _is_held_without_sizes(info: NodeInfo) -> bool:
+    """Such as a layer in an unconnected block, which stays because its neighbour is shared."""
+    if info.kind != "layer" or not info.is_cell or info.resolved is not None:
+        return False
+    while info.parent and (info.parent.kind != "block" or is_member(info)):
+        info = info.parent
+    return info.parent is None and is_member(info)
 
 
 class Review:
@@ -78,6 +88,10 @@ class Review:
         for info in self.inference.nodes:
             if info.id not in self.inference.faults:
                 found += self._advice(info)
+        if not any(problem.severity == "error" for problem in found):
+            for info in itertools.islice(filter(_is_held_without_sizes, self.inference.nodes), 1):
+                message = f"{info} is in the network, but no input reaches it to give it its sizes."
+                found.append(about(info, f"{message} Connect it, or set them.", error=True))
         return sorted(found, key=lambda problem: problem.severity)
 
     def _fix(self, label: str, edit: Callable[[], object]) -> Fix:

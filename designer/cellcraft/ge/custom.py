@@ -90,6 +90,8 @@ def register_operator(
         )
     )
     operators.registered.append(name)
+    for listener in list(operators.registration_listeners):
+        listener()
     return getattr(op, name)
 
 

@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import HealthCheck, Phase, example, given, settings
 from hypothesis import strategies as st
 
 import cellcraft as cc
@@ -81,6 +81,8 @@ def random_design(chooser):
     suppress_health_check=list(HealthCheck),
 )
 @given(seed=st.integers(0, 10**6))
+@example(seed=8)  # A loose node with an empty list of inputs.
+@example(seed=124)  # A layer without sizes, in a block that is kept for a shared neighbour.
 def test_random_designs_come_back(seed, tmp_path):
     design = random_design(random.Random(seed))
     plain = all(node.node.name != "class" for node in design.nodes)

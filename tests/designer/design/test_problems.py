@@ -135,3 +135,23 @@ def test_an_add_with_one_input_offers_the_shortcuts_that_fit():
     assert labels == ["Add a shortcut from n4", "Add a shortcut from n1"]
     problem.fixes[1].apply()
     assert design.problems == []
+
+
+def test_a_second_call_of_a_container_is_not_offered_the_size_of_a_layer_inside():
+    design = chain("BatchNorm2d", shape=("N", 3, 4, 4))
+    layers = design.group(["batch_norm2d"], "layers", kind="SequentialCell")
+    design.add("Conv2d", out_channels=5)
+    design.call_again(layers)
+    problem = only(design)
+    assert "expects 3" in problem.message and problem.fixes == ()
+
+
+def test_a_layer_that_is_kept_without_sizes_is_an_error():
+    design = chain("ReLU", shape=("N", 3, 4, 4))
+    design.add("Conv2d", "first", loose=True, in_channels=3, out_channels=3)
+    design.add("Conv2d", "second", after="first")
+    design.group(["first", "second"], "layers", kind="SequentialCell")
+    design.call_again("layers.0", after="relu")
+    assert design.problems[0].node == "layers.1"
+    with pytest.raises(cc.CellcraftError, match="no input reaches it"):
+        design.to_code()

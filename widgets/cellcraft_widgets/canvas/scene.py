@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from cellcraft.design import operators
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.instances import NodeInfo
 from cellcraft.design.problems import Problem
@@ -93,11 +94,12 @@ class Scene:
 
     @property
     def picture(self) -> Picture:
-        if self._drawn[0] != (self.design.document, self._scope, self._open):
+        subject = self.design.document, len(operators.registered)
+        if self._drawn[0] != (subject, self._scope, self._open):
             self._drawings += 1
             self._decide_folds()
             picture = _Drawing(self.design, self.scope, self._open, self._deck).picture
-            self._drawn = (self.design.document, self._scope, self._open), picture
+            self._drawn = (subject, self._scope, self._open), picture
         return self._drawn[1]
 
     def _decide_folds(self) -> None:

@@ -1,0 +1,16 @@
+"""Property tests draw the same examples in every run."""
+
+import pytest
+from hypothesis import settings
+from hypothesis.internal.conjecture import providers
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_constants_from_the_source():
+    """Hypothesis mixes in the literals of imported modules, so examples would follow test order."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(providers, "_get_local_constants", providers.Constants)
+        yield
