@@ -16,23 +16,25 @@ export function Help() {
   };
   return (
     <Popover label="Keys" className="cc-help">
-      <section>
-        <h4>Basics</h4>
-        {Object.entries(basics).map(([label, keys]) => (
-          <div className="cc-command" key={label}>
-            <span>{label}</span>
-            <kbd>{keyLabel(keys)}</kbd>
-          </div>
-        ))}
-      </section>
-      {Object.entries(SECTIONS).map(([title, commands]) => (
-        <section key={title}>
-          <h4>{title}</h4>
-          {Object.entries(commands).map(([id, command]) => (
-            <CommandRow key={id} command={command} />
+      <div>
+        <section>
+          <h4>Basics</h4>
+          {Object.entries(basics).map(([label, keys]) => (
+            <div className="cc-command" key={label}>
+              <span>{label}</span>
+              <kbd>{keyLabel(keys)}</kbd>
+            </div>
           ))}
         </section>
-      ))}
+        {Object.entries(SECTIONS).map(([title, commands]) => (
+          <section key={title}>
+            <h4>{title}</h4>
+            {Object.entries(commands).map(([id, command]) => (
+              <CommandRow key={id} command={command} />
+            ))}
+          </section>
+        ))}
+      </div>
     </Popover>
   );
 }

@@ -37,12 +37,15 @@ const FOR_NOTHING = [
   "template",
   "saveAs",
 ];
-const NOT_FOR_A_SELECTION = ["undo", "redo", "leave", "train", "stop", "resetWeights"];
+const NOT_FOR_A_SELECTION = ["undo", "redo", "leave"];
 
 /** The context menu: what can be done to the selection, or to the canvas. */
 export function Menu({ near }: { near: Anchor }) {
   const editor = useEditor();
   const hasSelection = editor.selected.length + editor.view.selectedWires.length > 0;
+  const sections = Object.entries(SECTIONS).filter(
+    ([title]) => !hasSelection || title !== "Network",
+  );
   const belongs = ([id, { obstacle }]: [string, Command]) =>
     !obstacle?.(editor) &&
     (hasSelection
@@ -50,7 +53,7 @@ export function Menu({ near }: { near: Anchor }) {
       : FOR_NOTHING.includes(id));
   return (
     <Popover label="Actions" near={near} className="cc-menu">
-      {Object.entries(SECTIONS).map(([title, commands]) => (
+      {sections.map(([title, commands]) => (
         <div key={title}>
           {Object.entries(commands)
             .filter(belongs)

@@ -65,13 +65,15 @@ function NodeInspector({ card }: { card: Card }) {
   const structure: CommandId[] = isContainer(card)
     ? ["enter", "ungroup"]
     : ["duplicate", "makeCell"];
+  const isTerminal = card.kind === "input" || card.kind === "output";
+  const actions: CommandId[] = isTerminal ? [] : [...structure, "repeat", "freeze", "share"];
   return (
     <>
       <h3 style={tinted(palette, card.family)}>
         <i className="cc-swatch" />
         <b>{card.address}</b> <span>{card.type}</span>
       </h3>
-      <Actions ids={["rename", ...structure, "repeat", "freeze", "share", "remove"]} />
+      <Actions ids={["rename", ...actions, "remove"]} />
       {problems.map((problem) => (
         <ProblemRow key={problem.message} problem={problem} />
       ))}
