@@ -95,9 +95,14 @@ export function Canvas() {
   useEffect(() => {
     if (isReady) editor.camera.fitReadably();
   }, [editor, isReady, picture]);
+  // First, or a change of both width and height would move the selection into sight twice over.
+  useEffect(() => editor.camera.keepCentred(width), [editor, width]);
   // biome-ignore lint/correctness/useExhaustiveDependencies: an opening tab must not hide the selection
   useEffect(() => editor.camera.reveal(editor.view.selection[0] ?? ""), [editor, height]);
-  useEffect(() => editor.camera.keepCentred(width), [editor, width]);
+  // biome-ignore lint/correctness/useExhaustiveDependencies: only new boxes can leave the view empty
+  useEffect(() => {
+    if (isReady) editor.camera.keepInSight();
+  }, [editor, settled]);
 
   return (
     <div

@@ -1,7 +1,7 @@
 import type { ReactFlowInstance } from "@xyflow/react";
 import type { Editor } from "../editor/editor";
 import type { Box, Point } from "../protocol";
-import { bounds } from "./geometry";
+import { bounds, overlaps } from "./geometry";
 
 export const MIN_ZOOM = 0.1;
 const READABLE_ZOOM = 0.9;
@@ -66,10 +66,28 @@ export class Camera {
     this.width = width || this.width;
   }
 
-  centre([x, y]: Point) {
+  centre([x, y]: Point, zoom = this.flow?.getViewport().zoom ?? 1) {
     const { width, height } = this.frame;
-    const zoom = this.flow?.getViewport().zoom ?? 1;
     this.flow?.setViewport({ x: width / 2 - x * zoom, y: height / 2 - y * zoom, zoom });
+  }
+
+  /** Undoing, collapsing or an edit from Python can take away all that was in sight. */
+  keepInSight() {
+    if (!this.flow) return;
+    const { x, y, zoom } = this.flow.getViewport();
+    const { width, height } = this.frame;
+    const sight: Box = [-x / zoom, -y / zoom, width / zoom, height / zoom];
+    const boxes = Object.values(this.editor.shared.boxes);
+    if (width > 0 && !boxes.some((box) => overlaps(box, sight))) this.fitReadably();
+  }
+
+  /** Come close enough to read the nodes, about the middle of the view. */
+  approach() {
+    if (!this.flow) return;
+    const { x, y, zoom } = this.flow.getViewport();
+    if (zoom >= READABLE_ZOOM) return;
+    const { width, height } = this.frame;
+    this.centre([(width / 2 - x) / zoom, (height / 2 - y) / zoom], READABLE_ZOOM);
   }
 
   /** Pan by as little as brings the node into sight. */
@@ -80,8 +98,11 @@ export class Camera {
     const shift = (start: number, length: number, room: number, margin: number) =>
       Math.max(MARGIN - start, Math.min(0, room - margin - start - length));
     const { width, height } = this.frame;
+    // A node with no room for its margins gets equal ones.
+    const [left, across] = [x + box[0] * zoom, box[2] * zoom];
+    const fits = across + 2 * MARGIN <= width;
     this.flow.setViewport({
-      x: x + shift(x + box[0] * zoom, box[2] * zoom, width, MARGIN),
+      x: x + (fits ? shift(left, across, width, MARGIN) : (width - across) / 2 - left),
       y: y + shift(y + box[1] * zoom, box[3] * zoom, height, 3 * MARGIN),
       zoom,
     });

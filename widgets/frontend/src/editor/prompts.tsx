@@ -63,7 +63,10 @@ function matchOptions(matches: Match[], choose: (id: string) => void): Option[] 
 
 export function find(editor: Editor) {
   const search = async (query: string) =>
-    matchOptions(await editor.ask("find", { query, like: null }), (id) => goTo(editor, id));
+    matchOptions(await editor.ask("find", { query, like: null }), (id) => {
+      editor.camera.approach();
+      goTo(editor, id);
+    });
   editor.show(<Picker title="Find by name, type or parameter" options={search} />);
 }
 
