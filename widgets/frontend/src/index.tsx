@@ -4,7 +4,7 @@ import { Designer } from "./Designer";
 import { Connection, GONE } from "./editor/connection";
 import { Editor, EditorContext } from "./editor/editor";
 import { shieldFromNotebook } from "./editor/host";
-import { makeStore } from "./editor/store";
+import { followWidth, makeStore } from "./editor/store";
 import "./styles/index.css";
 
 const render: Render = ({ model, el, signal }) => {
@@ -22,6 +22,7 @@ const render: Render = ({ model, el, signal }) => {
   };
   connection.onState = (first) => {
     const editor = new Editor(model, el, connection, makeStore(first, el.clientWidth));
+    followWidth(editor.store, el, signal);
     connection.onState = (shared) => editor.set({ shared });
     connection.onKernel = (kernel) => editor.set({ kernel });
     root.render(

@@ -24,6 +24,30 @@ export type View = {
   editing: boolean;
 };
 
+/** The designer's least width at which each side panel leaves the canvas enough. */
+const ROOM_NEEDED = { paletteOpen: 760, inspectorOpen: 520 };
+type SidePanel = keyof typeof ROOM_NEEDED;
+
+function hasRoom(panel: SidePanel, width: number) {
+  return width === 0 || width >= ROOM_NEEDED[panel];
+}
+
+/** A side panel closes when it loses its room, and opens when it gains it. */
+export function followWidth(store: Store, element: HTMLElement, signal: AbortSignal) {
+  let before = element.clientWidth;
+  const observer = new ResizeObserver(() => {
+    const width = element.clientWidth;
+    if (width === 0) return; // The notebook is hidden.
+    for (const panel of Object.keys(ROOM_NEEDED) as SidePanel[]) {
+      const open = hasRoom(panel, width);
+      if (open !== hasRoom(panel, before)) store.setState({ [panel]: open });
+    }
+    before = width;
+  });
+  observer.observe(element);
+  signal.addEventListener("abort", () => observer.disconnect());
+}
+
 export function makeStore(shared: Shared, width: number) {
   return createStore<View>(() => ({
     shared,
@@ -34,8 +58,8 @@ export function makeStore(shared: Shared, width: number) {
     overlay: null,
     toast: null,
     kernel: "ready",
-    paletteOpen: width === 0 || width >= 760,
-    inspectorOpen: true,
+    paletteOpen: hasRoom("paletteOpen", width),
+    inspectorOpen: hasRoom("inspectorOpen", width),
     tab: null,
     fullScreen: false,
     colours: null,

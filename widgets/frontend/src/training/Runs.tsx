@@ -130,77 +130,78 @@ export function Runs() {
   return (
     <div className="cc-training">
       {showsSweep && <SweepForm />}
-      <div className="cc-runs cc-scroll">
-        {answer.unreadable.map((reason) => (
-          <p className="cc-refusal" key={reason}>
-            {reason}
-          </p>
-        ))}
-        {rows.length === 0 ? (
-          <p className="cc-quiet">No runs yet. Each one is kept in {answer.folder}.</p>
-        ) : (
-          <table className="cc-table">
-            <thead>
-              <tr>
-                {heading("id", "Run")}
-                {COLUMNS.map(([key, title]) => heading(key, title))}
-              </tr>
-            </thead>
-            <tbody>
-              {rows.map((row) => (
-                <tr key={row.id} title={row.remarks}>
-                  <td>
-                    <label>
-                      <input
-                        type="checkbox"
-                        aria-label={`Overlay run ${row.id}`}
-                        checked={ids.includes(row.id)}
-                        style={{ accentColor: colourOf(ids.indexOf(row.id)) }}
-                        onChange={({ target }) =>
-                          setPicked(
-                            target.checked ? [...ids, row.id] : ids.filter((id) => id !== row.id),
-                          )
-                        }
-                      />
-                      {row.id}
-                    </label>
-                    <button
-                      type="button"
-                      className="cc-icon"
-                      aria-label={`Restore run ${row.id}`}
-                      title="Put this network, trained, on the canvas"
-                      onClick={() => editor.send("restore_run", { id: row.id })}
-                    >
-                      <History />
-                    </button>
-                    <button
-                      type="button"
-                      className={doomed === row.id ? "cc-button" : "cc-icon"}
-                      aria-label={`Delete run ${row.id}`}
-                      title="Delete it from the disk"
-                      onBlur={() => setDoomed(null)}
-                      onClick={() => (doomed === row.id ? remove(row.id) : setDoomed(row.id))}
-                    >
-                      {doomed === row.id ? "Delete for good" : <Trash />}
-                    </button>
-                  </td>
-                  {COLUMNS.map(([key, , format]) => {
-                    const value = row[key];
-                    return (
-                      <td key={key}>
-                        {typeof value === "number" ? format?.(value) : (value ?? "–")}
-                      </td>
-                    );
-                  })}
-                </tr>
-              ))}
-            </tbody>
-          </table>
-        )}
-      </div>
       <div className="cc-strip">
+        <div className="cc-runs cc-scroll">
+          {answer.unreadable.map((reason) => (
+            <p className="cc-refusal" key={reason}>
+              {reason}
+            </p>
+          ))}
+          {rows.length === 0 ? (
+            <p className="cc-quiet">No runs yet. Each one is kept in {answer.folder}.</p>
+          ) : (
+            <table className="cc-table">
+              <thead>
+                <tr>
+                  {heading("id", "Run")}
+                  {COLUMNS.map(([key, title]) => heading(key, title))}
+                </tr>
+              </thead>
+              <tbody>
+                {rows.map((row) => (
+                  <tr key={row.id} title={row.remarks}>
+                    <td>
+                      <label>
+                        <input
+                          type="checkbox"
+                          aria-label={`Overlay run ${row.id}`}
+                          checked={ids.includes(row.id)}
+                          style={{ accentColor: colourOf(ids.indexOf(row.id)) }}
+                          onChange={({ target }) =>
+                            setPicked(
+                              target.checked ? [...ids, row.id] : ids.filter((id) => id !== row.id),
+                            )
+                          }
+                        />
+                        {row.id}
+                      </label>
+                      <button
+                        type="button"
+                        className="cc-icon"
+                        aria-label={`Restore run ${row.id}`}
+                        title="Put this network, trained, on the canvas"
+                        onClick={() => editor.send("restore_run", { id: row.id })}
+                      >
+                        <History />
+                      </button>
+                      <button
+                        type="button"
+                        className={doomed === row.id ? "cc-button" : "cc-icon"}
+                        aria-label={`Delete run ${row.id}`}
+                        title="Delete it from the disk"
+                        onBlur={() => setDoomed(null)}
+                        onClick={() => (doomed === row.id ? remove(row.id) : setDoomed(row.id))}
+                      >
+                        {doomed === row.id ? "Delete for good" : <Trash />}
+                      </button>
+                    </td>
+                    {COLUMNS.map(([key, , format]) => {
+                      const value = row[key];
+                      return (
+                        <td key={key} data-column={key}>
+                          {typeof value === "number" ? format?.(value) : (value ?? "–")}
+                        </td>
+                      );
+                    })}
+                  </tr>
+                ))}
+              </tbody>
+            </table>
+          )}
+        </div>
+        {showsSweep && <Costs rows={answer.rows} />}
         <Overlay ids={ids} occasion={occasion} />
-        <Costs rows={answer.rows} />
+        {!showsSweep && <Costs rows={answer.rows} />}
       </div>
       <div className="cc-corner">
         <button
