@@ -156,6 +156,14 @@ def test_a_teacher_can_turn_fixes_off(watch):
     assert view.design.settings["fixes"] is False
 
 
+def test_the_inspector_names_parameters_briefly_and_gives_a_cell_list_no_output(watch):
+    view = watch()
+    (blocks,) = view.ask("repeat", node=view.add("BatchNorm2d"), count="2")["select"]
+    assert "Output" not in dict(view.ask("inspect", node=blocks)["facts"])
+    member = view.design.node(blocks).children[0].id
+    assert dict(view.ask("inspect", node=member)["facts"])["moving_variance"] == "1"
+
+
 def test_the_inspector_gives_what_arithmetic_does(watch):
     view = watch()
     view.add("Conv2d 4 3 stride=2")

@@ -151,9 +151,10 @@ def _facts(info: NodeInfo, unit: str) -> list[tuple[str, str]]:
     has_images = any(desc and desc.rank == 4 for desc in outputs)
     field = info.receptive_field if has_images or info.receptive_field != 1 else None
     facts = {
-        "Output": shapes,
+        # A CellList is never called, so only its members have outputs.
+        "Output": "" if info.kind == "list" else shapes,
         "Parameters": f"{parameter_count(info):,}" if weights or info.kind in CONTAINERS else "",
-        **{name: format_shape(desc.shape) for name, desc in info.parameters.items()},
+        **{name: format_shape(slot.desc.shape) for name, slot in info.slots.items()},
         "Shares the weights of": info.shares.address if info.shares else "",
         "Calls again": info.reuses.address if info.reuses else "",
         f"Multiply-adds a {unit}": f"{info.multiply_adds:,}" if info.multiply_adds else "",

@@ -50,7 +50,7 @@ function Sheet({ node }: { node: string }) {
       <dl className="cc-facts">
         {answer.facts.map(([name, value]) => (
           <div key={name}>
-            <dt title={name}>{name}</dt>
+            <dt>{name}</dt>
             <dd>{value}</dd>
           </div>
         ))}
