@@ -210,9 +210,12 @@ def test_pictures_and_refusals_arrive_while_it_trains(linear):
     linear.ask("train")
     wait_until(lambda: linear.ask("results"))
     assert [each["title"] for each in linear.ask("results")] == ["Confusion", "Worst mistakes"]
+    assert all(each["when"].startswith("at epoch ") for each in linear.ask("results"))
     with pytest.raises(Refusal, match="No picture"):
         wait_until(lambda: linear.ask("try_sample", sample=None))
     linear.ask("stop")
+    wait_until(lambda: linear.state["training"]["phase"] == "stopped")
+    assert not any("when" in each for each in linear.ask("results"))
 
 
 def test_other_data_puts_the_last_run_away(linear):

@@ -59,6 +59,11 @@ class Controls(Callback):
             device=self._device,
         )
 
+    @property
+    def epochs_done(self) -> float:
+        readings = self._trainer.record.training if self._trainer else []
+        return readings[-1][0] if readings else 0.0
+
     def _show(
         self,
         phase: str,

@@ -43,7 +43,15 @@ class Insight:
 
     @action
     def results(self) -> list[Json] | None:
-        return self._paced("results", _results)
+        if not self._controls.is_running:
+            return self._paced("results", _results)
+
+        def dated(stage: Stage) -> list[Json]:
+            """These are renewed far less often than the curves beside them."""
+            when = f"at epoch {self._controls.epochs_done:.1f}"
+            return [each | {"when": when} for each in _results(stage)]
+
+        return self._paced("results", dated)
 
     @action
     def colours(self, measure: Measure) -> Json | None:

@@ -80,7 +80,8 @@ export type Training = {
   events: [epoch: number, text: string][];
 };
 
-export type Figure = { title: string } & (
+/** `when` dates a figure that the training has since left behind. */
+export type Figure = { title: string; when?: string } & (
   | { kind: "picture"; source: string; caption: string }
   | { kind: "gallery"; items: [source: string, caption: string, sample: number | null][] }
   | { kind: "table"; columns: string[]; rows: string[][] }

@@ -134,7 +134,8 @@ function Content({ figure }: { figure: Figure }) {
 
 function Framed({ figure }: { figure: Figure }) {
   const caption =
-    figure.kind === "matrix" ? "true ↓ predicted →" : "caption" in figure ? figure.caption : "";
+    figure.when ??
+    (figure.kind === "matrix" ? "true ↓ predicted →" : "caption" in figure ? figure.caption : "");
   return (
     <figure className="cc-figure" aria-label={figure.title} data-kind={figure.kind}>
       <figcaption title={`${figure.title} ${caption}`}>
