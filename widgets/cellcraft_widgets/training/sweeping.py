@@ -5,16 +5,20 @@ import logging
 import threading
 from typing import Any
 
+from cellcraft.catalogue import Attribute
 from cellcraft.design.instances import NodeInfo
+from cellcraft.experiments.settings import SETTINGS
 from cellcraft.front import Design
 from cellcraft.runs import Run
 from cellcraft.sweeps import Sweep
 from cellcraft.sweeps.space import REPEAT, Space
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
+from cellcraft_widgets import fields
 from cellcraft_widgets.protocol import Index, Json, SharedState, action
 from cellcraft_widgets.training.data_tab import DataTab
 
 ALWAYS_OFFERED = ("learning_rate", "batch_size")
+EXAMPLES = {"learning_rate": "0.0001 to 0.1", "batch_size": "16, 32, 64", REPEAT: "1 to 4"}
 
 
 def parse_values(text: str) -> Any:
@@ -64,14 +68,45 @@ class Sweeping:
             f"{info.id}.{name}" for info in chosen for name in _variable(info.reuses or info)
         ]
         marks = self._marks()
-        texts = marks | {key: "" for key in (*offered, *ALWAYS_OFFERED) if key not in marks}
-        keys = sorted(texts, key=lambda key: (key not in offered, key in ALWAYS_OFFERED, key))
-        return {"fields": [{"key": k, "label": self._label(k), "text": texts[k]} for k in keys]}
+        others = sorted(marks.keys() - {*offered, *ALWAYS_OFFERED})
+        return {
+            "fields": [
+                {
+                    "key": key,
+                    "label": self._label(key),
+                    "text": marks.get(key, ""),
+                    "example": self._example(key),
+                }
+                for key in (*offered, *others, *ALWAYS_OFFERED)
+            ]
+        }
+
+    def _attribute(self, key: str) -> Attribute | None:
+        id, _, name = key.rpartition(".")
+        return (self._design.node(id).node_type.attributes if id else SETTINGS).get(name)
+
+    def _example(self, key: str) -> str:
+        """Values near the present one, or the choices that there are."""
+        id, _, name = key.rpartition(".")
+        attribute = self._attribute(key)
+        if name in EXAMPLES or not id or attribute is None:
+            return EXAMPLES.get(name, "")
+        control = attribute.kind.control()
+        present = self._design.node(id).attributes.get(name, attribute.default)
+        values = [True, False] if control["type"] == "flag" else control.get("options", [present])
+        if type(present) is int:
+            values = [present // 2, present, 2 * present] if present >= 8 else [present, present + 1]
+        return ", ".join(map(fields.as_text, values))
 
     @action
     def vary(self, key: str, text: str) -> None:
         if text.strip():
-            Space(self._design, {key: parse_values(text)})
+            space = Space(self._design, {key: parse_values(text)})
+            # A value that no variant could have is a slip. One that only misfits is a trial's news.
+            if attribute := self._attribute(key):
+                owner = self._label(key).rpartition(".")[0] or self._design.name
+                for value in space.choices.get(key) or space.intervals[key]:
+                    attribute.parse(value, owner)
         marks = {k: v for k, v in (self._marks() | {key: text.strip()}).items() if v}
         self._design.configure(sweep=marks or None)
 
@@ -112,5 +147,5 @@ class Sweeping:
 
 def _variable(info: NodeInfo) -> list[str]:
     declared = info.node_type.attributes if info.kind != "input" else {}
-    names = [name for name, attribute in declared.items() if attribute.common]
+    names = [name for name, each in declared.items() if each.common and not each.is_inferred]
     return names + [REPEAT] * (info.kind in ("block", "list", "sequential"))

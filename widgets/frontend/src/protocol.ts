@@ -90,6 +90,7 @@ export type Figure = { title: string; when?: string } & (
   | { kind: "histogram"; counts: number[]; ends: [string, string] }
   | { kind: "matrix"; classes: string[]; counts: number[][] }
 );
+export type SweepField = { key: string; label: string; text: string; example: string };
 export type Measure = "activations" | "gradients" | "time" | "memory" | "parameters";
 export type Colours = {
   nodes: Record<string, [share: number, text: string]>;
@@ -240,7 +241,7 @@ export type Questions = {
   look_at: [{ node: string; sample: number | null }, Figure[]];
   pass_step: [{ position: number; sample: number | null }, PassStep];
   runs: [Nothing, { rows: RunRow[]; folder: string; unreadable: string[] }];
-  sweep_fields: [{ node: string }, { fields: { key: string; label: string; text: string }[] }];
+  sweep_fields: [{ node: string }, { fields: SweepField[] }];
   compare_runs: [{ ids: number[] }, Comparison];
   download: [{ label: string; name: string }, { names: string[]; message: string }];
 };

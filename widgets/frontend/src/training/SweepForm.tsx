@@ -1,18 +1,66 @@
-import { useState } from "react";
+import { Fragment, useRef, useState } from "react";
 import { useAnswer, useEditor, useView } from "../editor/editor";
+import type { SweepField } from "../protocol";
+
+const ownerOf = ({ label }: SweepField) => label.slice(0, Math.max(0, label.lastIndexOf(".")));
+
+function Values({ field: { key, label, text, example } }: { field: SweepField }) {
+  const editor = useEditor();
+  const [refusal, setRefusal] = useState("");
+  const commit = (input: HTMLInputElement) =>
+    editor.inTurn(async () => {
+      let reason = "";
+      if (input.value !== text) {
+        await editor.edit("vary", { key, text: input.value }).catch((error: Error) => {
+          reason = error.message;
+        });
+      }
+      input.setCustomValidity(reason);
+      setRefusal(reason);
+    });
+  return (
+    <>
+      <label title={label}>
+        <span>{label.split(".").at(-1)}</span>
+        <input
+          aria-label={`Vary ${label}`}
+          aria-invalid={refusal !== ""}
+          defaultValue={text}
+          placeholder={example}
+          spellCheck={false}
+          onKeyDown={(event) => {
+            if (event.key !== "Enter" || event.shiftKey) return;
+            event.preventDefault();
+            editor.focus();
+          }}
+          onBlur={({ target }) => commit(target)}
+        />
+      </label>
+      {refusal && <p className="cc-refusal">{refusal}</p>}
+    </>
+  );
+}
 
 /** What to vary: the selected node's main attributes, and whatever is marked already. */
 export function SweepForm() {
   const editor = useEditor();
   const node = useView(() => editor.selected[0]?.id ?? "");
   const { running, message } = useView((view) => view.shared.sweep);
-  const { answer } = useAnswer("sweep_fields", { node });
+  const fields = useAnswer("sweep_fields", { node }).answer?.fields ?? [];
   const [trials, setTrials] = useState("12");
-  const start = () => editor.send("start_sweep", { trials: Math.trunc(Number(trials)) || 0 });
+  const form = useRef<HTMLElement>(null);
+  // In its turn, so that the field that has just been left is judged first.
+  const start = () =>
+    editor.inTurn(() => {
+      const refused = form.current?.querySelector<HTMLInputElement>("input:invalid");
+      if (refused) throw new Error(refused.validationMessage);
+      return editor.edit("start_sweep", { trials: Math.trunc(Number(trials)) || 0 });
+    });
+  const owners = [...new Set(fields.map(ownerOf))];
   return (
-    <section className="cc-sweep cc-scroll" aria-label="Sweep">
+    <section ref={form} className="cc-sweep cc-scroll" aria-label="Sweep">
       <p className="cc-quiet" role="status" aria-label="Sweep status">
-        {message || "Select a node, and list the values to try."}
+        {message || "Select a node, and list values to try."}
       </p>
       <div className="cc-actions">
         {running ? (
@@ -20,34 +68,32 @@ export function SweepForm() {
             <i className="cc-spinner" /> Stop the sweep
           </button>
         ) : (
-          <button type="button" className="cc-button" onClick={start}>
-            Sweep
-          </button>
+          <>
+            <button type="button" className="cc-button" onClick={start}>
+              Sweep
+            </button>
+            <label>
+              up to
+              <input
+                type="number"
+                min={1}
+                value={trials}
+                onChange={({ target }) => setTrials(target.value)}
+              />
+              trials
+            </label>
+          </>
         )}
-        <label>
-          up to
-          <input
-            type="number"
-            min={1}
-            value={trials}
-            onChange={({ target }) => setTrials(target.value)}
-          />
-          trials
-        </label>
       </div>
-      {answer?.fields.map(({ key, label, text }) => (
-        <label key={`${key} ${text}`} title={label}>
-          <span>{label}</span>
-          <input
-            aria-label={`Vary ${label}`}
-            defaultValue={text}
-            placeholder={key === "learning_rate" ? "0.0001 to 0.1" : "a, b, c"}
-            onKeyDown={(event) => event.key === "Enter" && event.currentTarget.blur()}
-            onBlur={({ target }) =>
-              target.value !== text && editor.send("vary", { key, text: target.value })
-            }
-          />
-        </label>
+      {owners.map((owner) => (
+        <Fragment key={owner}>
+          <h4>{owner || "Training"}</h4>
+          {fields
+            .filter((field) => ownerOf(field) === owner)
+            .map((field) => (
+              <Values key={`${field.key} ${field.text}`} field={field} />
+            ))}
+        </Fragment>
       ))}
     </section>
   );
