@@ -95,7 +95,9 @@ class Sweeping:
         present = self._design.node(id).attributes.get(name, attribute.default)
         values = [True, False] if control["type"] == "flag" else control.get("options", [present])
         if type(present) is int:
-            values = [present // 2, present, 2 * present] if present >= 8 else [present, present + 1]
+            values = (
+                [present // 2, present, 2 * present] if present >= 8 else [present, present + 1]
+            )
         return ", ".join(map(fields.as_text, values))
 
     @action

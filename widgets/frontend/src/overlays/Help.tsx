@@ -16,7 +16,7 @@ export function Help() {
   };
   return (
     <Popover label="Keys" className="cc-help">
-      <div>
+      <div className="cc-columns">
         <section>
           <h4>Basics</h4>
           {Object.entries(basics).map(([label, keys]) => (

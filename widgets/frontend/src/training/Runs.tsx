@@ -17,6 +17,7 @@ const COLUMNS: [key: keyof RunRow, title: string, format?: (value: number) => st
   ["data", "Data"],
   ["state", "State"],
 ];
+const column = (key: keyof RunRow) => COLUMNS.find(([each]) => each === key);
 
 function Overlay({ ids, occasion }: { ids: number[]; occasion: string }) {
   const { answer } = useAnswer("compare_runs", { ids }, occasion);
@@ -57,7 +58,7 @@ function Costs({ rows }: { rows: RunRow[] }) {
     <figure className="cc-figure" aria-label="Costs">
       <figcaption>
         <b>
-          {merit} ({format(up.low)} to {format(up.high)}) by{" "}
+          {column(merit)?.[1]} ({format(up.low)} to {format(up.high)}) by{" "}
         </b>
         <button
           type="button"
@@ -80,8 +81,8 @@ function Costs({ rows }: { rows: RunRow[] }) {
         ))}
       </section>
       <p className="cc-ends">
-        <span>{decimal(across.low)}</span>
-        <span>{decimal(across.high)}</span>
+        <span>{column(cost)?.[2]?.(across.low)}</span>
+        <span>{column(cost)?.[2]?.(across.high)}</span>
       </p>
     </figure>
   );
