@@ -3,7 +3,7 @@ import { createRoot } from "react-dom/client";
 import { Designer } from "./Designer";
 import { Connection, GONE } from "./editor/connection";
 import { Editor, EditorContext } from "./editor/editor";
-import { shieldFromNotebook } from "./editor/host";
+import { keepFocus, shieldFromNotebook } from "./editor/host";
 import { followWidth, makeStore } from "./editor/store";
 import "./styles/index.css";
 
@@ -22,6 +22,7 @@ const render: Render = ({ model, el, signal }) => {
   };
   connection.onState = (first) => {
     const editor = new Editor(model, el, connection, makeStore(first, el.clientWidth));
+    keepFocus(el, signal, () => editor.focus());
     followWidth(editor.store, el, signal);
     connection.onState = (shared) => editor.set({ shared });
     connection.onKernel = (kernel) => editor.set({ kernel });

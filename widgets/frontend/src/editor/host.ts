@@ -67,6 +67,30 @@ export function shieldFromNotebook(element: HTMLElement, signal: AbortSignal) {
   element.addEventListener("contextmenu", keepMenu, { signal });
 }
 
+/** When the focused control goes away, the notebook would take the keys: `add` deletes a cell. */
+export function keepFocus(element: HTMLElement, signal: AbortSignal, refocus: () => void) {
+  let focused: Element | null = null;
+  // Not every browser says that a removed element has lost the focus.
+  const observer = new MutationObserver(() => check());
+  const check = () => {
+    if (!focused || focused === document.activeElement) return;
+    const isLost = !focused.isConnected && !element.contains(document.activeElement);
+    focused = null;
+    observer.disconnect();
+    if (isLost) refocus();
+  };
+  const watch = ({ target }: Event) => {
+    focused = target as Element;
+    observer.disconnect();
+    // The canvas never goes away, and its nodes change too often to be watched for nothing.
+    if (!focused.matches(".cc-canvas"))
+      observer.observe(element, { childList: true, subtree: true });
+  };
+  element.addEventListener("focusin", watch, { signal });
+  element.addEventListener("focusout", () => queueMicrotask(check), { signal });
+  signal.addEventListener("abort", () => observer.disconnect());
+}
+
 /** JupyterLab names its theme on the page's body. */
 export function watchTheme(changed: () => void) {
   const observer = new MutationObserver(changed);
