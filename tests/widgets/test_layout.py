@@ -135,3 +135,12 @@ def test_branches_lie_in_the_order_of_the_ports_that_they_enter(watch, names):
     boxes = watch(design).state["boxes"]
     left, right = (boxes[design.node(name).id][0] for name in names)
     assert left < right
+
+
+def test_a_growing_branch_stays_beside_the_place_where_it_left_the_trunk(watch):
+    view = watch(cc.templates.lenet5())
+    last = view.add("Tanh", **{"from": {"node": view.id("relu1"), "output": 0}})
+    for entry in ("Sigmoid", "GELU"):
+        last = view.add(entry, after=last)
+        assert view.state["boxes"][last][1] < view.box("relu2")[1]
+        assert_orderly(view)

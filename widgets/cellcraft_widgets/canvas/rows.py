@@ -7,7 +7,7 @@ alone. So an edit can rearrange only its own piece, and pieces that look alike a
 import heapq
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple, TypeAlias
 
 from cellcraft.render.graphviz_engine import run_dot
@@ -68,10 +68,29 @@ def arrange_rows(items: Sequence[Item], links: Sequence[Link]) -> Rows:
 def _flow_order(count: int, links: Sequence[Link]) -> list[int]:
     """Sources before their readers, dead ends at once, and otherwise the order given."""
     readers: list[list[int]] = [[] for _ in range(count)]
-    waiting = [0] * count
     for source, target in links:
         readers[source].append(target)
-        waiting[target] += 1
+    leads_on = [bool(each) for each in readers]
+    order = _sorted(readers, leads_on)
+    if leads_on.count(False) < 2:
+        return order
+    # A branch of any length is a dead end unless it leads to the end of the longest path.
+    depth = [0] * count
+    for source in order:
+        for reader in readers[source]:
+            depth[reader] = max(depth[reader], depth[source] + 1)
+    end = max(reversed(order), key=depth.__getitem__)
+    on_trunk = [False] * count
+    for index in reversed(order):
+        on_trunk[index] = index == end or any(on_trunk[reader] for reader in readers[index])
+    return _sorted(readers, on_trunk)
+
+
+def _sorted(readers: list[list[int]], can_wait: list[bool]) -> list[int]:
+    count = len(readers)
+    waiting = [0] * count
+    for reader in chain.from_iterable(readers):
+        waiting[reader] += 1
     ready = [(True, index) for index in range(count) if not waiting[index]]
     placed: dict[int, None] = {}
     unplaced = (index for index in range(count) if index not in placed)
@@ -82,7 +101,7 @@ def _flow_order(count: int, links: Sequence[Link]) -> list[int]:
         for reader in readers[index]:
             waiting[reader] -= 1
             if not waiting[reader] and reader not in placed:
-                heapq.heappush(ready, (bool(readers[reader]), reader))
+                heapq.heappush(ready, (can_wait[reader], reader))
     return list(placed)
 
 
