@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import cellcraft as cc
-from cellcraft_widgets import fields
+from cellcraft_widgets import fields, palette
 from tests.widgets.view import Refusal
 
 
@@ -246,3 +246,7 @@ def test_cutting_a_network_short_selects_its_new_end(watch):
     outcome = view.ask("cut_before", node=view.design.node("fc1").id)
     assert outcome["select"] == [view.design.node("flatten").id]
     assert [str(desc) for desc in view.design.outputs.values()] == ["N×400 float32"]
+
+
+def test_every_alias_belongs_to_an_entry_of_the_palette(watch):
+    assert palette.ALIASES.keys() <= {entry["key"] for entry in watch().state["palette"]}

@@ -25,6 +25,21 @@ FAMILIES: dict[str, tuple[str, int | None]] = {
 }
 """In the palette's order: title, and colour in `canvas/families.ts`. Any others follow, in grey."""
 
+ALIASES = {
+    "Dense": ["linear", "fully connected", "fc"],
+    "Conv2d": ["convolution"],
+    "Conv2dTranspose": ["convtranspose2d", "deconvolution", "transposed convolution"],
+    "BatchNorm2d": ["batchnormalization", "bn"],
+    "LayerNorm": ["layernormalization"],
+    "MaxPool2d": ["maxpooling2d"],
+    "AvgPool2d": ["averagepooling2d"],
+    "AdaptiveAvgPool2d": ["globalaveragepooling2d", "globalavgpool"],
+    "Concat": ["concatenate", "cat"],
+    "Add": ["residual", "skip connection", "shortcut"],
+    "Mul": ["multiply"],
+}
+"""What PyTorch, Keras and textbooks call these. The search finds an entry by them too."""
+
 
 def typed_attributes(node_type: NodeType) -> list[str]:
     """The attributes that values typed after a name go to, as in `dense 10`."""
@@ -44,6 +59,7 @@ def entries(node_types: Iterable[NodeType]) -> list[Json]:
         {
             "key": node_type.name,
             "name": node_type.name,
+            "aliases": ALIASES.get(node_type.name, []),
             "family": family_title(node_type.family),
             "colour": FAMILIES.get(node_type.family, ("", None))[1],
             "help": node_type.help.replace("`", ""),
@@ -58,6 +74,6 @@ def templates(makers: Mapping[str, Callable[[], object]]) -> list[Json]:
     found = []
     for key, maker in makers.items():
         name, _, help = (inspect.getdoc(maker) or key).split("\n\n")[0].partition(": ")
-        blank = {"family": "Templates", "colour": None, "hint": ""}
+        blank: Json = {"family": "Templates", "colour": None, "hint": "", "aliases": []}
         found.append({"key": key, "name": name, "help": help[:1].upper() + help[1:], **blank})
     return found

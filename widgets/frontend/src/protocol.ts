@@ -39,6 +39,8 @@ export type Problem = { node: string | null; severity: Severity; message: string
 export type Entry = {
   key: string;
   name: string;
+  /** What it is called elsewhere. */
+  aliases: string[];
   family: string;
   /** Which of the family colours it has. Null is the neutral one. */
   colour: number | null;

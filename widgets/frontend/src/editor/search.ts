@@ -1,16 +1,19 @@
 import type { Entry } from "../protocol";
 
-/** The entries that match, best first: by name, then by initials, then by family or help. */
+const plain = (name: string) => name.toLowerCase().replace(/[\s_-]/g, "");
+
+/** The entries that match, best first: by name or alias, by initials, then by family or help. */
 export function searchEntries(entries: Entry[], query: string) {
-  const wanted = query.trim().toLowerCase();
+  const wanted = plain(query);
   if (!wanted) return entries;
-  const rank = ({ name, family, help }: Entry) =>
+  const rank = ({ name, aliases, family, help }: Entry) =>
     [
-      name.toLowerCase() === wanted,
-      name.toLowerCase().startsWith(wanted),
-      name.toLowerCase().includes(wanted),
+      plain(name) === wanted,
+      plain(name).startsWith(wanted),
+      aliases.some((alias) => plain(alias).startsWith(wanted)),
+      plain(name).includes(wanted),
       name.replace(/[a-z]/g, "").toLowerCase().startsWith(wanted),
-      `${family} ${help}`.toLowerCase().includes(wanted),
+      `${family} ${help}`.toLowerCase().includes(query.trim().toLowerCase()),
     ].indexOf(true);
   return entries
     .map((entry) => ({ entry, rank: rank(entry) }))
