@@ -6,6 +6,9 @@ import { bounds, overlaps } from "./geometry";
 export const MIN_ZOOM = 0.1;
 const READABLE_ZOOM = 0.9;
 const MARGIN = 24;
+const NOTE_ROOM = [204, 90] as const;
+/** The minimap's width and margins, at the right. */
+const MINIMAP_ROOM = 92;
 
 type Flow = Pick<
   ReactFlowInstance,
@@ -30,10 +33,19 @@ export class Camera {
     return [point?.x ?? 0, point?.y ?? 0];
   }
 
-  /** A point that is in sight and usually free: near the top left corner. */
+  /** Where a new note's top centre goes: near the top left corner, and left of any node there. */
   get corner(): Point {
-    const { x, y } = this.frame;
-    return this.pointAt({ clientX: x + 120, clientY: y + 2 * MARGIN });
+    const frame = this.frame;
+    let [x, y] = this.pointAt({ clientX: frame.x + 120, clientY: frame.y + 2 * MARGIN });
+    const { boxes, cards } = this.editor.shared;
+    const [width, height] = NOTE_ROOM;
+    const inTheWay = ([, box]: [string, Box]) => overlaps(box, [x - width / 2, y, width, height]);
+    for (;;) {
+      const [id, box] = Object.entries(boxes).find(inTheWay) ?? [];
+      if (!id || !box) return [x, y];
+      if (cards[id]?.kind === "note") y = box[1] + box[3] + MARGIN / 2;
+      else x = box[0] - width / 2 - 1;
+    }
   }
 
   /** Show everything, or as much from the top as can be shown at `smallest` zoom. */
@@ -100,9 +112,9 @@ export class Camera {
     const { width, height } = this.frame;
     // A node with no room for its margins gets equal ones.
     const [left, across] = [x + box[0] * zoom, box[2] * zoom];
-    const fits = across + 2 * MARGIN <= width;
+    const fits = MARGIN + across + MINIMAP_ROOM <= width;
     this.flow.setViewport({
-      x: x + (fits ? shift(left, across, width, MARGIN) : (width - across) / 2 - left),
+      x: x + (fits ? shift(left, across, width, MINIMAP_ROOM) : (width - across) / 2 - left),
       y: y + shift(y + box[1] * zoom, box[3] * zoom, height, 3 * MARGIN),
       zoom,
     });
