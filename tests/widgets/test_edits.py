@@ -250,3 +250,11 @@ def test_cutting_a_network_short_selects_its_new_end(watch):
 
 def test_every_alias_belongs_to_an_entry_of_the_palette(watch):
     assert palette.ALIASES.keys() <= {entry["key"] for entry in watch().state["palette"]}
+
+
+def test_a_second_call_of_another_size_is_not_mended_by_breaking_the_first(watch):
+    view = watch()
+    view.ask("call_again", node=view.add("Conv2d 6"))
+    (problem,) = view.state["problems"]
+    assert problem["message"].startswith("conv2d#2 calls conv2d (Conv2d) again, but needs")
+    assert problem["fixes"] == []

@@ -106,7 +106,15 @@ class Review:
         info, design = fault.node, self.design
         member = info.reuses or info
         fixes: list[Fix] = []
-        if fault.cause == "size":
+        if fault.cause == "size" and info.reuses and member.id not in self.inference.faults:
+            # Another size would only move the mismatch to the first call.
+            fixes += self._flatten(info)
+            message = (
+                f"{info.address} calls {member} again, but needs {fault.subject} to be "
+                f"{fault.fitting}, which does not suit the first call. Use a separate layer here."
+            )
+            fault = replace(fault, message=_unflattened(info) if fixes else message)
+        elif fault.cause == "size":
             values = {fault.subject: fault.fitting}
             label = f"Set {fault.subject} to {fault.fitting}"
             fixes += [self._fix(label, lambda: design.set(member.id, **values))]
