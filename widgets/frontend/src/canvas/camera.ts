@@ -112,9 +112,10 @@ export class Camera {
     const { width, height } = this.frame;
     // A node with no room for its margins gets equal ones.
     const [left, across] = [x + box[0] * zoom, box[2] * zoom];
-    const fits = MARGIN + across + MINIMAP_ROOM <= width;
+    const fits = across + 2 * MARGIN <= width;
+    const right = left + across + MARGIN > width ? MINIMAP_ROOM : MARGIN;
     this.flow.setViewport({
-      x: x + (fits ? shift(left, across, width, MINIMAP_ROOM) : (width - across) / 2 - left),
+      x: x + (fits ? shift(left, across, width, right) : (width - across) / 2 - left),
       y: y + shift(y + box[1] * zoom, box[3] * zoom, height, 3 * MARGIN),
       zoom,
     });
