@@ -94,10 +94,11 @@ class Sweeping:
         control = attribute.kind.control()
         present = self._design.node(id).attributes.get(name, attribute.default)
         values = [True, False] if control["type"] == "flag" else control.get("options", [present])
-        if type(present) is int:
-            values = (
-                [present // 2, present, 2 * present] if present >= 8 else [present, present + 1]
-            )
+        if type(present) is int and present < 2:
+            values = [present, present + 1]
+        elif type(present) is int:
+            odd = present % 2  # As kernels are, and should stay.
+            values = [present - 2, present, present + 2] if odd else [present, 2 * present]
         return ", ".join(map(fields.as_text, values))
 
     @action
