@@ -61,8 +61,8 @@ class Controls(Callback):
 
     @property
     def epochs_done(self) -> float:
-        readings = self._trainer.record.training if self._trainer else []
-        return readings[-1][0] if readings else 0.0
+        record = self._trainer.record if self._trainer else None
+        return record.training[-1][0] if record and record.training else 0.0
 
     def _show(
         self,
