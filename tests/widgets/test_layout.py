@@ -143,4 +143,5 @@ def test_a_growing_branch_stays_beside_the_place_where_it_left_the_trunk(watch):
     for entry in ("Sigmoid", "GELU"):
         last = view.add(entry, after=last)
         assert view.state["boxes"][last][1] < view.box("relu2")[1]
+        assert view.box("pool1")[0] == view.box("relu1")[0]
         assert_orderly(view)

@@ -5,6 +5,7 @@ alone. So an edit can rearrange only its own piece, and pieces that look alike a
 """
 
 import heapq
+import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, pairwise
@@ -146,7 +147,8 @@ def _lay_out(items: tuple[Item, ...], links: tuple[Link, ...]) -> Rows:
     links = tuple(
         sorted({*links, *((0, index) for index in range(1, last + 1) if index not in fed)})
     )
-    depth, height = [0] * (last + 1), [0] * (last + 1)
+    # Heights are measured from the last item, where the flow goes on, so no dead end is the trunk.
+    depth, height = [0] * (last + 1), [-math.inf] * last + [0]
     for source, target in links:
         depth[target] = max(depth[target], depth[source] + 1)
     for source, target in reversed(links):

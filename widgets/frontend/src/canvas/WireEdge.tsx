@@ -18,8 +18,11 @@ function labelTransform({ points, crowded }: Route) {
     };
   }
   const onRight = crowded && from === points[0];
+  // The wires of a fork share their first piece, so their labels must fall exactly together.
+  const turnsLater = from === points[0] && points.length > 2;
+  const y = turnsLater ? from[1] + 15 : Math.min(middle - 1, from[1] + 15);
   return {
-    transform: `translate(${from[0] + (onRight ? 9 : -9)} ${Math.min(middle - 1, from[1] + 15)})`,
+    transform: `translate(${from[0] + (onRight ? 9 : -9)} ${y})`,
     textAnchor: onRight ? ("start" as const) : ("end" as const),
   };
 }
