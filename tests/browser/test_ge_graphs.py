@@ -128,7 +128,7 @@ def test_a_caffe_model_is_cut_given_a_new_head_trained_and_exported(show, notebo
     canvas.focus()
     canvas.press("0")
     canvas.title("ip1").click(button="right")
-    canvas.root.get_by_role("button", name="Delete this and all after it").click()
+    canvas.root.get_by_role("button", name="Delete from here on").click()
     canvas.expect_selected("pool3")
     canvas.type("flatten", "dense 3")
     canvas.expect_selected("dense")

@@ -207,7 +207,7 @@ def is_buildable(info: NodeInfo) -> bool:
         block = next(iter(info.members.values())).block if info.members else None
         needed = block.upstream(*(node.id for node in block.of_type(OUTPUT))) if block else ()
         steps = [info.members[id] for id in needed]
-        return all(_is_wired(step) and is_buildable(step) for step in steps)
+        return all(_is_wired(step, info) and is_buildable(step) for step in steps)
     if info.kind in ("input", "output"):
         return True
     if info.reuses:
@@ -215,8 +215,11 @@ def is_buildable(info: NodeInfo) -> bool:
     return info.resolved is not None
 
 
-def _is_wired(info: NodeInfo) -> bool:
-    return all(port.optional or port.name in info.node.inputs for port in info.ports)
+def _is_wired(step: NodeInfo, instance: NodeInfo) -> bool:
+    """Whether each input that it needs has a wire, from an output that exists."""
+    return all(port.optional or port.name in step.node.inputs for port in step.ports) and all(
+        link.output < len(instance.members[link.node].signals) for link in step.node.links()
+    )
 
 
 def _holder(layer: Cell, slot: str) -> tuple[Cell, str]:

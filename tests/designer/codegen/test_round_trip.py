@@ -83,6 +83,7 @@ def random_design(chooser):
 @given(seed=st.integers(0, 10**6))
 @example(seed=8)  # A loose node with an empty list of inputs.
 @example(seed=124)  # A layer without sizes, in a block that is kept for a shared neighbour.
+@example(seed=1120)  # A loose block that reads an output which an inner block no longer has.
 def test_random_designs_come_back(seed, tmp_path):
     design = random_design(random.Random(seed))
     plain = all(node.node.name != "class" for node in design.nodes)

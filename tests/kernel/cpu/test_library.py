@@ -136,4 +136,4 @@ def test_the_portable_kernels_compile_for_arm():
     assembly = run_python("-c", FOR_ARM, NUMBA_OPT="0", **NARROWER[4])
     assert "fmla\tv" in assembly
     assert "product_6x2:" in assembly
-    assert "lead:" in assembly
+    assert "work:" in assembly
