@@ -21,8 +21,9 @@ X = np.random.default_rng(0).normal(size=(5, 3)).astype("f4")
 
 @pytest.fixture(autouse=True)
 def forget_operators():
+    built_in = set(CUSTOM)
     yield
-    for name in list(CUSTOM):
+    for name in CUSTOM.keys() - built_in:
         del CUSTOM[name]
         OPERATOR_TYPES.pop(f"custom.{name}", None)
 
