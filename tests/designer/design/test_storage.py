@@ -124,7 +124,9 @@ def test_a_file_saved_by_an_editor_reads_the_same(saved, resave):
     design, path = saved
     content = resave(path.read_text())
     path.write_bytes(content)
-    assert cc.Design.open(path).to_json() == cc.Design.open(content).to_json() == design.to_json()
+    with pytest.warns(UserWarning, match="starts untrained"):
+        from_bytes = cc.Design.open(content)
+    assert cc.Design.open(path).to_json() == from_bytes.to_json() == design.to_json()
 
 
 @pytest.mark.parametrize(
