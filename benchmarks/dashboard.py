@@ -4,7 +4,7 @@
 
 Each network trains by turns in a plain `Model.fit` and from the Train button, on as many threads.
 The designer shows the Training tab and colours the graph by gradient size. Times are the best of
-three. Then a long run shows whether memory grows with the steps.
+eight. Then a long run shows whether memory grows with the steps.
 """
 
 import tempfile
@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 from tests.browser import jupyter
 from tests.browser.canvas import Canvas
 
-ROUNDS, LONG_RUN_SECONDS = 3, 40
+ROUNDS, LONG_RUN_SECONDS = 8, 40
 WORKLOADS = {"lenet5": ("fashion_mnist", 12), "mlp": ("spirals", 600)}
 
 SETUP = """

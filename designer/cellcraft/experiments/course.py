@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cellcraft.design.carrying import DESCENTS, WeightChanges
+from cellcraft.experiments.blas import one_blas_thread
 from cellcraft.experiments.curves import Curve
 from cellcraft.experiments.memory import OptimizerMemory
 from cellcraft.experiments.recovery import Guard
@@ -172,6 +173,7 @@ class Course(Callback):
         now = time.monotonic()
         self.seconds, self._clock = self.seconds + now - self._clock, now
 
+    @one_blas_thread()
     def _examine(self) -> None:
         """Pause, Stop and edits do not wait for it: the former diagnoses then stand."""
         started, stage = time.monotonic(), self.stage

@@ -23,7 +23,8 @@ from cellcraft_widgets.protocol import Json, Outcome, SharedState, action, descr
 from cellcraft_widgets.training.data_tab import DataTab
 from cellcraft_widgets.training.sources import Parts
 
-PUBLISH_SECONDS = 0.25
+FIRST_PAUSE, LONGEST_PAUSE, PAUSE_GROWTH = 0.25, 1.0, 1.2
+"""The seconds between updates grow, since late ones show little and cost as much as early ones."""
 INVITATION = "Press Train to learn from what the Data tab has chosen."
 PREAMBLE = "import cellcraft as cc\nfrom cellcraft import nn\n\ndesign = designer.design"
 
@@ -43,7 +44,7 @@ class Controls(Callback):
         self._thread: threading.Thread | None = None
         self._wish: Callable[[], None] | None = None
         self._ticks, self._published = itertools.count(), 0.0
-        self._pace, self._speed = (0.0, 0), 0.0
+        self._pace, self._speed, self._pause = (0.0, 0), 0.0, FIRST_PAUSE
         state.update(device=self._device)
         self._show("idle", INVITATION)
 
@@ -182,12 +183,13 @@ class Controls(Callback):
             self._wish()
 
     def on_train_begin(self, run: RunContext) -> None:
-        self._pace = time.monotonic(), run.step
+        self._pace, self._pause = (time.monotonic(), run.step), FIRST_PAUSE
 
     def on_train_steps_end(self, run: RunContext) -> None:
         now, (then, step) = time.monotonic(), self._pace
-        if now - self._published < PUBLISH_SECONDS or not self._trainer:
+        if now - self._published < self._pause or not self._trainer:
             return
+        self._pause = min(self._pause * PAUSE_GROWTH, LONGEST_PAUSE)
         speed = (run.step - step) / max(now - then, 1e-9)
         self._pace, self._speed = (now, run.step), 0.7 * (self._speed or speed) + 0.3 * speed
         record, each = self._trainer.record, run.steps_per_epoch or 1

@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from cellcraft.experiments.blas import one_blas_thread
 from cellcraft.experiments.course import Stage
 
 LIVE_SHARE = 0.012
@@ -37,6 +38,7 @@ class Pacer:
         self._keep(list(self._questions)[-MOST_REMEMBERED:])
         self._questions[key] = question
 
+        @one_blas_thread()
         def answer() -> None:
             started, used = time.monotonic(), time.thread_time()
             try:
