@@ -16,7 +16,7 @@ from tests.browser import jupyter
 from tests.browser.canvas import Canvas
 
 ROUNDS, LONG_RUN_SECONDS = 8, 40
-WORKLOADS = {"lenet5": ("fashion_mnist", 12), "mlp": ("spirals", 600)}
+WORKLOADS = ("lenet5", "fashion_mnist", 12), ("mlp", "spirals", 600), ("mlp", "spirals", 3000)
 
 SETUP = """
 import gc, time, psutil
@@ -91,8 +91,8 @@ def main():
     ):
         notebook = jupyter.Notebook(browser, server)
         notebook.execute(SETUP)
-        for template, (source, epochs) in WORKLOADS.items():
-            compare(notebook, (template, source, epochs))
+        for workload in WORKLOADS:
+            compare(notebook, workload)
         watch_memory(notebook)
 
 
