@@ -1,4 +1,6 @@
-"""Property tests draw the same examples in every run."""
+"""Tests behave alike in every run, however it was started."""
+
+import signal
 
 import pytest
 from hypothesis import settings
@@ -14,3 +16,9 @@ def _no_constants_from_the_source():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(providers, "_get_local_constants", providers.Constants)
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _interruptible():
+    """A shell starts background jobs with SIGINT ignored, and Python then keeps ignoring it."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
