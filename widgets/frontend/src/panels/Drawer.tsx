@@ -22,8 +22,9 @@ function ProblemCount() {
   );
 }
 
+/** It stands still, since a browser that animates takes processor time from the training. */
 function Activity() {
-  return useView(isTraining) && <i className="cc-spinner" />;
+  return useView(isTraining) && <i className="cc-activity" />;
 }
 
 /** A new tab is one more line here. */
