@@ -130,7 +130,12 @@ def allowance(want: Array, rounds: bool) -> float:
 
 
 def first_without_equal(trial: Trial, tensors: Iterable[Array], rounds: bool) -> Origin | None:
-    """The first node whose result is nowhere among another run's tensors, whatever their names."""
+    """The first node whose result is nowhere among another run's tensors, whatever their names.
+
+    A tensor answers for one result only. Otherwise a node that changes little, as Tanh does near
+    zero, would find its own input.
+    """
+    found: dict[tuple[int, ...], list[Array]] = {}
     by_shape: dict[tuple[int, ...], list[Array]] = {}
     for tensor in tensors:
         by_shape.setdefault(tensor.shape, []).append(tensor)
@@ -138,6 +143,12 @@ def first_without_equal(trial: Trial, tensors: Iterable[Array], rounds: bool) ->
         allowed, candidates = allowance(want, rounds), by_shape.get(want.shape, [])
         # Wider integers are mostly shapes, which each format works out in its own way.
         is_data = want.dtype.kind == "f" or want.dtype in (np.int8, np.uint8)
-        if is_data and not any(difference(c, want) <= allowed for c in candidates):
+        earlier = found.setdefault(want.shape, [])
+        if not is_data or any(difference(each, want) == 0 for each in earlier):
+            continue
+        near = (i for i, each in enumerate(candidates) if difference(each, want) <= allowed)
+        if (index := next(near, None)) is None:
             return origin
+        del candidates[index]
+        earlier.append(want)
     return None

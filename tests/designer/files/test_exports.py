@@ -31,15 +31,18 @@ def chain():
     return designs.chain(dense[0], ("Tanh", {"name": "curve"}), dense[1], shape=("N", 3))
 
 
+@pytest.mark.parametrize("scale", [1, 0.01])
 @pytest.mark.parametrize("suffix", ["onnx", "mindir"])
-def test_a_mismatch_names_the_first_node_and_leaves_the_earlier_file(suffix, tmp_path, monkeypatch):
+def test_a_mismatch_names_the_first_node_and_leaves_the_earlier_file(
+    suffix, scale, tmp_path, monkeypatch
+):
     monkeypatch.setitem(primitives.PRIMITIVES, "Tanh", primitives.PRIMITIVES["Cos"])
     monkeypatch.setattr(
         spelling, "Call", lambda kind, *rest: Call(kind.replace("Tanh", "Cos"), *rest)
     )
     (path := tmp_path / f"net.{suffix}").write_bytes(b"earlier")
     with pytest.raises(cc.CellcraftError, match=r"first node that differs is curve \(Tanh\)"):
-        chain().export(path)
+        chain().export(path, inputs={"x": np.full((2, 3), scale)})
     assert [(file, file.read_bytes()) for file in tmp_path.iterdir()] == [(path, b"earlier")]
 
 
