@@ -31,10 +31,10 @@ def chain():
     return designs.chain(dense[0], ("Tanh", {"name": "curve"}), dense[1], shape=("N", 3))
 
 
-@pytest.mark.parametrize("scale", [1, 0.01])
+@pytest.mark.parametrize("inputs", [None, {"x": np.full((2, 3), 0.01)}], ids=["seeded", "small"])
 @pytest.mark.parametrize("suffix", ["onnx", "mindir"])
 def test_a_mismatch_names_the_first_node_and_leaves_the_earlier_file(
-    suffix, scale, tmp_path, monkeypatch
+    suffix, inputs, tmp_path, monkeypatch
 ):
     monkeypatch.setitem(primitives.PRIMITIVES, "Tanh", primitives.PRIMITIVES["Cos"])
     monkeypatch.setattr(
@@ -42,7 +42,7 @@ def test_a_mismatch_names_the_first_node_and_leaves_the_earlier_file(
     )
     (path := tmp_path / f"net.{suffix}").write_bytes(b"earlier")
     with pytest.raises(cc.CellcraftError, match=r"first node that differs is curve \(Tanh\)"):
-        chain().export(path, inputs={"x": np.full((2, 3), scale)})
+        chain().export(path, inputs=inputs)
     assert [(file, file.read_bytes()) for file in tmp_path.iterdir()] == [(path, b"earlier")]
 
 
