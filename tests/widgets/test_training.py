@@ -14,7 +14,6 @@ from tests.widgets.view import Refusal, wait_until
 
 @pytest.fixture
 def linear(watch):
-    cc.set_seed(0)
     view = watch()
     view.add("Flatten")
     view.add("Dense 10")

@@ -116,7 +116,6 @@ def clothes(name):
     [pytest.param(n, marks=[pytest.mark.slow] * (n == "resnet18")) for n in cc.templates.TEMPLATES],
 )
 def test_a_healthy_template_gets_no_diagnosis(name):
-    cc.set_seed(0)
     shape = [(1, 28, 28)] * (name in ("resnet18", "conv_bn_relu"))
     run = trainer(getattr(cc.templates, name)(*shape), clothes(name), epochs=2)
     run.fit_network()

@@ -59,7 +59,6 @@ def test_a_drawn_loss_equals_the_built_in_one():
 
 @pytest.mark.parametrize("name", ["moons", "circles", "xor", "sequences", "wave"])
 def test_the_defaults_learn_each_toy_set(name):
-    cc.set_seed(0)
     run = trainer(cc.templates.mlp(), getattr(cc.data, name)().split())
     run.fit_network()
     record = run.train()

@@ -193,7 +193,6 @@ def test_the_phase_chooses_the_layers():
     ],
 )
 def test_weights_start_from_their_fillers(filler, mean, deviation):
-    cc.set_seed(0)
     fields = f"inner_product_param {{ num_output: 500 weight_filler {{ {filler} }} }}"
     weight = parse(layer("y", "InnerProduct", "x", fields=fields)).parameters["y/weight"].asnumpy()
     assert weight.mean() == pytest.approx(mean, abs=0.01)

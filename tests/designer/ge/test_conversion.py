@@ -41,7 +41,6 @@ def test_a_template_keeps_its_results_its_weights_and_its_free_batch(name):
 
 
 def test_without_its_weights_file_the_code_starts_as_the_design_does():
-    cc.set_seed(0)
     design, module = cc.templates.resnet8(), {}
     exec(design.to_code("ge"), module)
     assert module["build"]().problems == []

@@ -141,7 +141,6 @@ def test_an_architecture_opens_with_every_shape_and_is_drawn(name):
 
 
 def test_a_train_test_file_trains_from_its_fillers():
-    cc.set_seed(0)
     graph = ge.parse_caffe(*files("lenet_train_test"), phase="TRAIN")
     assert [problem.node for problem in graph.problems] == ["data"]
     graph.set("data", shape=("N", 1, 28, 28))

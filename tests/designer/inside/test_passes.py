@@ -12,7 +12,6 @@ LABELS = np.int32([2, 0, 1])
 
 @pytest.fixture
 def design():
-    cc.set_seed(0)
     design = cc.Design()
     design.set("x", shape=("N", 2, 6, 6))
     design.add("Conv2d", name="conv", out_channels=4, kernel_size=3, pad_mode="valid")

@@ -14,11 +14,6 @@ from cellcraft_kernel.graph import set_seed
 from tests import reference
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    set_seed(0)
-
-
 @pytest.mark.parametrize(
     ("start", "sigma", "bound"),
     [

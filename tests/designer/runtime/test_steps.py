@@ -133,7 +133,6 @@ def test_the_loss_name_chooses_among_the_outputs():
 
 @pytest.mark.parametrize("from_files", [False, True])
 def test_transfer_learning_leaves_the_backbone_alone(from_files):
-    cc.set_seed(0)
     backbone, head = small.Net(norm=True), nn.Dense(3, 3)
     fixed, loss = cc.Model(backbone, inputs=[("N", 6)]), nn.CrossEntropyLoss()
     optimizer = nn.Adam(head.trainable_params(), 0.1)
