@@ -14,8 +14,8 @@ from unittest import mock
 import numpy as np
 
 from cellcraft_kernel.devices.cpu.calls import Call, Linear
-from cellcraft_kernel.devices.cpu.crew import Entry
 from cellcraft_kernel.devices.cpu.linker import Linker
+from cellcraft_kernel.devices.cpu.thread_pool import Entry
 from in_cellcraft import build
 from workloads import WORKLOADS
 

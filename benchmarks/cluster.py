@@ -12,7 +12,7 @@ import cellcraft as cc
 from cellcraft import nn
 from cellcraft.cluster.connection import local_cluster
 from cellcraft.cluster.data_parallel import sharded
-from cellcraft_kernel.runtime.batches import Batches
+from cellcraft_kernel.data.batches import Batches
 
 CASES = [
     ("lenet5", 64), ("lenet5", 2048), ("resnet8", 64), ("resnet8", 128), ("resnet8", 512),

@@ -14,6 +14,8 @@ from cellcraft.formats.safetensors import read_safetensors, write_safetensors
 from cellcraft.nn.cell import Cell
 from cellcraft.ops.parameter import Parameter
 from cellcraft.ops.tensor import Tensor, to_array
+from cellcraft_kernel.arguments import look_up
+from cellcraft_kernel.encryption import MAGIC, decrypt, encrypt
 from cellcraft_kernel.errors import (
     InvalidTypeError,
     InvalidValueError,
@@ -22,8 +24,6 @@ from cellcraft_kernel.errors import (
 )
 from cellcraft_kernel.files import read_bytes, write_atomically
 from cellcraft_kernel.graph import Array, format_shape
-from cellcraft_kernel.runtime.arguments import look_up
-from cellcraft_kernel.runtime.encryption import MAGIC, decrypt, encrypt
 
 __all__ = ["load_checkpoint", "load_param_into_net", "save_checkpoint"]
 

@@ -19,8 +19,8 @@ from cellcraft.formats.model_bytes import read_model_file
 from cellcraft.front import Design
 from cellcraft.opening import holds_only_weights
 from cellcraft.ops.parameter import Parameter
+from cellcraft_kernel.encryption import is_encrypted
 from cellcraft_kernel.errors import CellcraftError, InvalidTypeError
-from cellcraft_kernel.runtime.encryption import is_encrypted
 
 MAX_LINES = 60
 Source = Design | str | os.PathLike[str]

@@ -22,11 +22,11 @@ from cellcraft.design.problems import Problem
 from cellcraft.model import ENCODINGS, Model
 from cellcraft.nn.recording import record
 from cellcraft.render import picture
+from cellcraft_kernel.data.encoding import Encoding
+from cellcraft_kernel.encryption import encrypt
 from cellcraft_kernel.errors import CellcraftError, FileError, InvalidValueError
 from cellcraft_kernel.files import write_atomically
 from cellcraft_kernel.graph import Graph, Origin
-from cellcraft_kernel.runtime.decoding import Encoding
-from cellcraft_kernel.runtime.encryption import encrypt
 
 MODEL_FILES = ("onnx", "mindir", "cellcraft")
 WEIGHT_FILES = ("ckpt", "safetensors")

@@ -21,28 +21,28 @@ from cellcraft.nn.optimizers import Optimizer, updater_of
 from cellcraft.nn.training import TrainOneStepCell, WithLossCell
 from cellcraft.ops.parameter import Parameter
 from cellcraft.ops.tensor import Tensor
+from cellcraft_kernel.arguments import check_count, check_flags, check_functions, look_up
+from cellcraft_kernel.data.batches import Batches
+from cellcraft_kernel.data.dataset import Dataset
+from cellcraft_kernel.data.encoding import Encoding
+from cellcraft_kernel.data.preprocessing import Transform
 from cellcraft_kernel.devices.availability import device_status
+from cellcraft_kernel.encryption import MAGIC, encrypt
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, UnsupportedError
 from cellcraft_kernel.files import as_path, read_bytes, write_atomically
 from cellcraft_kernel.graph import TensorDesc, Value, Weight, constant
-from cellcraft_kernel.runtime import run_context
-from cellcraft_kernel.runtime.arguments import check_count, check_flags, check_functions, look_up
-from cellcraft_kernel.runtime.batches import Batches
-from cellcraft_kernel.runtime.callbacks import History, Progress
 from cellcraft_kernel.runtime.context import Context, TrainCfg
-from cellcraft_kernel.runtime.dataset import Dataset
-from cellcraft_kernel.runtime.decoding import Encoding
-from cellcraft_kernel.runtime.encryption import MAGIC, encrypt
-from cellcraft_kernel.runtime.evaluator import Evaluator
-from cellcraft_kernel.runtime.loop import TrainLoop, as_callbacks
-from cellcraft_kernel.runtime.metrics import Metric, as_metrics
 from cellcraft_kernel.runtime.network import Network, TransferNetwork, check_input_count
 from cellcraft_kernel.runtime.ports import is_example
-from cellcraft_kernel.runtime.preprocessing import Transform
 from cellcraft_kernel.runtime.session import Session
 from cellcraft_kernel.runtime.stepwise import NodeCallback
-from cellcraft_kernel.runtime.train_session import TrainSession
-from cellcraft_kernel.runtime.training_steps import TRAIN
+from cellcraft_kernel.training import run_context
+from cellcraft_kernel.training.callbacks import History, Progress
+from cellcraft_kernel.training.evaluator import Evaluator
+from cellcraft_kernel.training.loop import TrainLoop, as_callbacks
+from cellcraft_kernel.training.metrics import Metric, as_metrics
+from cellcraft_kernel.training.steps import TRAIN
+from cellcraft_kernel.training.train_session import TrainSession
 
 __all__ = ["Context", "Model", "TrainCfg"]
 
@@ -116,7 +116,7 @@ class Model(TrainSession):
         context = Context(get_context("device_target")) if context is None else context
 
         if isinstance(network, str | os.PathLike | bytes | bytearray | memoryview):
-            from cellcraft_kernel.runtime.model_file import read_model
+            from cellcraft_kernel.model_file import read_model
 
             if isinstance(network, str | os.PathLike):
                 saved = read_model(read_bytes(network), key, os.fspath(network))
@@ -371,7 +371,7 @@ class Model(TrainSession):
 
         It holds all that training needs to go on, unless `training` is False. A `key` encrypts it.
         """
-        from cellcraft_kernel.runtime.model_file import write_model
+        from cellcraft_kernel.model_file import write_model
 
         check_flags(training=training)
         look_up(MAGIC, mode, "encryption mode")

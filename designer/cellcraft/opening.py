@@ -22,8 +22,8 @@ from cellcraft.design.instances import NodeInfo
 from cellcraft.design.storage import DesignFile, read_weights
 from cellcraft.design.weights import WeightPool
 from cellcraft.formats.model_bytes import LFS_POINTER, read_model_file
+from cellcraft_kernel.encryption import decrypt, is_encrypted
 from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError
-from cellcraft_kernel.runtime.encryption import decrypt, is_encrypted
 
 D = TypeVar("D", bound=DesignEditor)
 PathLike = str | os.PathLike[str]

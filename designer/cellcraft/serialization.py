@@ -7,8 +7,8 @@ from typing import Any
 from cellcraft.exporting import ExportReport
 from cellcraft.front import Design
 from cellcraft.nn.cell import Cell
-from cellcraft_kernel.runtime.arguments import look_up
-from cellcraft_kernel.runtime.encryption import MAGIC
+from cellcraft_kernel.arguments import look_up
+from cellcraft_kernel.encryption import MAGIC
 
 SUFFIXES = {"MINDIR": ".mindir", "ONNX": ".onnx"}
 

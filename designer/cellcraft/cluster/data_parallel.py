@@ -16,12 +16,12 @@ import numpy as np
 
 from cellcraft.cluster.connection import connected, count_workers
 from cellcraft.cluster.shipment import Shipment, worker_context
+from cellcraft_kernel.arguments import check_count
+from cellcraft_kernel.data.batches import Batches
 from cellcraft_kernel.devices.plan import StopFlag
 from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import Array, constant
-from cellcraft_kernel.runtime.arguments import check_count
-from cellcraft_kernel.runtime.batches import Batches
-from cellcraft_kernel.runtime.train_session import TrainSession
+from cellcraft_kernel.training.train_session import TrainSession
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from cellcraft.data.fashion import fashion_mnist
 from cellcraft.data.loading import load
 from cellcraft.data.toys import circles, moons, sequences, spirals, wave, xor
-from cellcraft_kernel.runtime.dataset import Dataset
+from cellcraft_kernel.data.dataset import Dataset
 
 __all__ = [
     "Dataset", "circles", "fashion_mnist", "load", "moons", "sequences", "spirals", "wave", "xor",

@@ -3,11 +3,11 @@
 import numpy as np
 
 from cellcraft.data.labels import find_name
+from cellcraft_kernel.data.columns import Column, mapped
+from cellcraft_kernel.data.dataset import Dataset
+from cellcraft_kernel.data.encoding import EncodeRow, Encoding
 from cellcraft_kernel.errors import InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array, format_shape
-from cellcraft_kernel.runtime.columns import Column, mapped
-from cellcraft_kernel.runtime.dataset import Dataset
-from cellcraft_kernel.runtime.decoding import EncodeRow, Encoding
 
 
 def aligned(data: Dataset, like: Dataset) -> Dataset:

@@ -15,12 +15,12 @@ import numpy as np
 
 from cellcraft.data.labels import encode_labels, find_name, usual_label
 from cellcraft.data.memory import settled, spool, spooled_array
+from cellcraft_kernel.arguments import as_array
+from cellcraft_kernel.data.columns import Streamed, parts
+from cellcraft_kernel.data.dataset import Dataset
+from cellcraft_kernel.data.encoding import FitPicture
 from cellcraft_kernel.errors import CellcraftError, FileError, InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array, format_shape
-from cellcraft_kernel.runtime.arguments import as_array
-from cellcraft_kernel.runtime.columns import Streamed, parts
-from cellcraft_kernel.runtime.dataset import Dataset
-from cellcraft_kernel.runtime.decoding import FitPicture
 
 IDX_DTYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 

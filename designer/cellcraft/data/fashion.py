@@ -5,9 +5,9 @@ from importlib import resources
 
 import numpy as np
 
+from cellcraft_kernel.data.dataset import Dataset
+from cellcraft_kernel.data.encoding import Encoding, FitPicture
 from cellcraft_kernel.graph import Array
-from cellcraft_kernel.runtime.dataset import Dataset
-from cellcraft_kernel.runtime.decoding import Encoding, FitPicture
 
 CLASSES = (
     "T-shirt/top", "Trouser", "Pullover", "Dress", "Coat",

@@ -8,11 +8,11 @@ import numpy as np
 
 from cellcraft.data.labels import natural_order
 from cellcraft.data.memory import settled
+from cellcraft_kernel.data.columns import Streamed
+from cellcraft_kernel.data.dataset import Dataset
+from cellcraft_kernel.data.encoding import Encoding, FitPicture, opened_picture
 from cellcraft_kernel.errors import FileError
 from cellcraft_kernel.graph import Array
-from cellcraft_kernel.runtime.columns import Streamed
-from cellcraft_kernel.runtime.dataset import Dataset
-from cellcraft_kernel.runtime.decoding import Encoding, FitPicture, opened_picture
 
 SUFFIXES = {
     ".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm",

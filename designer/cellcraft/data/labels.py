@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from cellcraft_kernel.data.encoding import cell_text, column_key
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.graph import Array
-from cellcraft_kernel.runtime.decoding import cell_text, column_key
 
 USUAL_NAMES = ("label", "labels", "target", "targets", "class", "y")
 MOST_NUMBERED_CLASSES = 20

@@ -13,10 +13,10 @@ from cellcraft.data.aligning import aligned
 from cellcraft.data.folders import read_folder
 from cellcraft.data.sheets import sheet_of_file, sheet_of_frame, with_labels
 from cellcraft.data.tables import TableOptions, read_table
+from cellcraft_kernel.data.dataset import Dataset
+from cellcraft_kernel.data.encoding import EncodeRow, FitPicture
 from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph import Array
-from cellcraft_kernel.runtime.dataset import Dataset
-from cellcraft_kernel.runtime.decoding import EncodeRow, FitPicture
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".data")
 _KINDS = {

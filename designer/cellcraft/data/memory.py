@@ -5,8 +5,8 @@ from typing import IO, Any
 
 import numpy as np
 
+from cellcraft_kernel.data.columns import Column, Streamed, parts, row_bytes
 from cellcraft_kernel.graph import Array
-from cellcraft_kernel.runtime.columns import Column, Streamed, parts, row_bytes
 
 SPOOL_BYTES = 2**26
 

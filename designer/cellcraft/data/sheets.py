@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cellcraft.data.numbers import is_number
+from cellcraft_kernel.data.encoding import cell_text, column_key
 from cellcraft_kernel.errors import FileError, InvalidValueError, ShapeError
 from cellcraft_kernel.graph import format_shape
-from cellcraft_kernel.runtime.decoding import cell_text, column_key
 
 SNIFFED_CHARACTERS = 20_000
 OPENING_ROWS = 100

@@ -13,11 +13,11 @@ from cellcraft.data.labels import encode_labels, find_name, natural_order, usual
 from cellcraft.data.memory import settled, spool, spooled_array
 from cellcraft.data.numbers import GAPS, decimal_marks, is_number, read_number, read_plain_numbers
 from cellcraft.data.sheets import Row, Sheet
+from cellcraft_kernel.data.columns import Streamed
+from cellcraft_kernel.data.dataset import Dataset
+from cellcraft_kernel.data.encoding import EncodeRow, Encoding, column_key
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.graph import Array
-from cellcraft_kernel.runtime.columns import Streamed
-from cellcraft_kernel.runtime.dataset import Dataset
-from cellcraft_kernel.runtime.decoding import EncodeRow, Encoding, column_key
 
 CELLS_AT_A_TIME = 200_000
 MOST_CATEGORIES = 1000

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cellcraft_kernel.arguments import check_count, check_number
+from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.graph import Array
-from cellcraft_kernel.runtime.arguments import check_count, check_number
-from cellcraft_kernel.runtime.dataset import Dataset
 
 MOST_SAMPLES = 10**7
 

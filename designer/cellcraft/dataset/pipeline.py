@@ -10,10 +10,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cellcraft.ops.tensor import Tensor
+from cellcraft_kernel.arguments import check_count, look_up
+from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array, format_shape, next_key
-from cellcraft_kernel.runtime.arguments import check_count, look_up
-from cellcraft_kernel.runtime.dataset import Dataset
 
 Row: TypeAlias = tuple[Array, ...]
 Rows: TypeAlias = Callable[[np.random.Generator], Iterator[Row]]

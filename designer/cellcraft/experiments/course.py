@@ -18,12 +18,12 @@ from cellcraft.inside import diagnoses
 from cellcraft.inside.passes import run_pass
 from cellcraft.model import ENCODINGS, Context, Model
 from cellcraft.runs import RunRecord
+from cellcraft_kernel.data.batches import Batches
+from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.errors import LimitError, UnsupportedError
-from cellcraft_kernel.runtime.batches import Batches
-from cellcraft_kernel.runtime.dataset import Dataset
-from cellcraft_kernel.runtime.run_context import Callback, RunContext
 from cellcraft_kernel.runtime.stepwise import RunStopped
-from cellcraft_kernel.runtime.training_steps import Position
+from cellcraft_kernel.training.run_context import Callback, RunContext
+from cellcraft_kernel.training.steps import Position
 
 EXAMINATION_SHARE, EXAMINATION_SECONDS = 0.02, 0.3
 """Examinations take at most this share of the time, and come at most this often."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from cellcraft.design.carrying import DESCENTS
 from cellcraft_kernel.graph import Weight
-from cellcraft_kernel.runtime.updater import Updater
+from cellcraft_kernel.training.updater import Updater
 
 
 class OptimizerMemory:

@@ -8,8 +8,8 @@ from cellcraft.design.editor import DesignEditor
 from cellcraft.design.fitting import misfits, terminals
 from cellcraft.design.problems import Fix, Problem
 from cellcraft.experiments.settings import DRAWN, LOSS_OUTPUT, Settings, has_classes
+from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.graph import TensorDesc, format_shape
-from cellcraft_kernel.runtime.dataset import Dataset
 
 
 def obstacles(design: DesignEditor, data: Dataset, settings: Settings) -> list[Problem]:

@@ -8,9 +8,9 @@ import numpy as np
 from cellcraft.inside.diagnoses import Diagnosis, first_not_finite
 from cellcraft.inside.passes import run_pass
 from cellcraft.model import Model
-from cellcraft_kernel.runtime.batches import Batches
-from cellcraft_kernel.runtime.dataset import Dataset
-from cellcraft_kernel.runtime.run_context import Callback, RunContext
+from cellcraft_kernel.data.batches import Batches
+from cellcraft_kernel.data.dataset import Dataset
+from cellcraft_kernel.training.run_context import Callback, RunContext
 
 COST_SHARE = 0.01
 """Snapshots are spaced so that they take at most this share of the time."""

@@ -13,10 +13,10 @@ from cellcraft.codegen import recipe
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.fitting import terminals
 from cellcraft.train import OneHot
+from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.runtime.context import DEVICES
-from cellcraft_kernel.runtime.dataset import Dataset
-from cellcraft_kernel.runtime.schedules import ConstantLR, Schedule
+from cellcraft_kernel.training.schedules import ConstantLR, Schedule
 
 DRAWN = "drawn"
 LOSS_OUTPUT = "loss"

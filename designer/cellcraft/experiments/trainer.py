@@ -16,12 +16,12 @@ from cellcraft.front import Design
 from cellcraft.inside.diagnoses import Diagnosis
 from cellcraft.model import Model
 from cellcraft.runs import Run, RunRecord, Runs
+from cellcraft_kernel.arguments import check_count
+from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph.randomness import seeded
-from cellcraft_kernel.runtime.arguments import check_count
-from cellcraft_kernel.runtime.dataset import Dataset
-from cellcraft_kernel.runtime.loop import as_callbacks
-from cellcraft_kernel.runtime.run_context import Callback
+from cellcraft_kernel.training.loop import as_callbacks
+from cellcraft_kernel.training.run_context import Callback
 
 MOST_FIXES = 8
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from cellcraft.inside.passes import NodeValues, Pass, as_model, run_pass
 from cellcraft.model import Model
+from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array
-from cellcraft_kernel.runtime.dataset import Dataset
 
 SAMPLES = 64
 GRADIENT_RATIO = 1000

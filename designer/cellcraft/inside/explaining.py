@@ -6,9 +6,9 @@ import numpy as np
 
 from cellcraft.inside.passes import Pass, as_model, run_pass
 from cellcraft.inside.pictures import HEAT, Picture, coloured, largest, photo, planes
+from cellcraft_kernel.arguments import as_array, check_count, look_up
 from cellcraft_kernel.errors import InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array, format_shape
-from cellcraft_kernel.runtime.arguments import as_array, check_count, look_up
 
 
 def _score_pass(network: Any, sample: Any, target: int | str | None) -> Pass:

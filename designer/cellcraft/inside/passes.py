@@ -21,6 +21,7 @@ from cellcraft.inside.pictures import (
 )
 from cellcraft.inside.tables import Table
 from cellcraft.model import Model
+from cellcraft_kernel.arguments import look_up
 from cellcraft_kernel.compiler.gradients import gradients
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError, LimitError, UnsupportedError
 from cellcraft_kernel.graph import (
@@ -34,10 +35,9 @@ from cellcraft_kernel.graph import (
     format_shape,
 )
 from cellcraft_kernel.operators.broadcasting import full_like
-from cellcraft_kernel.runtime.arguments import look_up
 from cellcraft_kernel.runtime.session import PREDICT
 from cellcraft_kernel.runtime.stepwise import RunStopped
-from cellcraft_kernel.runtime.training_steps import EVALUATE, LOSS
+from cellcraft_kernel.training.steps import EVALUATE, LOSS
 
 Seed: TypeAlias = Callable[[Array], Array]
 """From the first output, the gradient that the backward pass starts with."""

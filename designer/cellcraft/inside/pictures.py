@@ -13,7 +13,7 @@ import numpy as np
 
 from cellcraft_kernel.files import write_atomically
 from cellcraft_kernel.graph import Array
-from cellcraft_kernel.runtime.chart import INK, TRAINING
+from cellcraft_kernel.training.chart import INK, TRAINING
 
 CLASS_COLOURS = (
     "#2f7ed8", "#e8890c", "#12a076", "#cc6aa3", "#56b4e9",

@@ -10,11 +10,11 @@ from cellcraft.inside.passes import as_model
 from cellcraft.inside.pictures import CLASS_COLOURS, Gallery, Picture, photo, planes, rgb, signed
 from cellcraft.inside.tables import Table
 from cellcraft.model import Model
+from cellcraft_kernel.arguments import check_count
+from cellcraft_kernel.data.dataset import Dataset
+from cellcraft_kernel.data.encoding import EncodeRow
 from cellcraft_kernel.errors import InvalidValueError, LimitError, ShapeError
 from cellcraft_kernel.graph import Array, format_shape
-from cellcraft_kernel.runtime.arguments import check_count
-from cellcraft_kernel.runtime.dataset import Dataset
-from cellcraft_kernel.runtime.decoding import EncodeRow
 from cellcraft_kernel.runtime.session import PREDICT
 
 PLOT, GRID = 288, 72

@@ -11,6 +11,7 @@ from cellcraft.nn.cell import Cell
 from cellcraft.ops.function import require_eager
 from cellcraft.ops.parameter import Parameter, ParameterTuple
 from cellcraft.ops.tensor import Operand, Tensor, as_tensor
+from cellcraft_kernel.arguments import as_array, check_flags, check_number, check_positive, look_up
 from cellcraft_kernel.errors import (
     InvalidTypeError,
     InvalidValueError,
@@ -20,15 +21,8 @@ from cellcraft_kernel.errors import (
 from cellcraft_kernel.graph import Builder, constant, format_shape
 from cellcraft_kernel.operators import optimizer_steps as rules
 from cellcraft_kernel.operators.logic import cast
-from cellcraft_kernel.runtime.arguments import (
-    as_array,
-    check_flags,
-    check_number,
-    check_positive,
-    look_up,
-)
-from cellcraft_kernel.runtime.schedules import ConstantLR, ListedLR, Rate, Schedule
-from cellcraft_kernel.runtime.updater import Group, Updater
+from cellcraft_kernel.training.schedules import ConstantLR, ListedLR, Rate, Schedule
+from cellcraft_kernel.training.updater import Group, Updater
 
 __all__ = ["SGD", "Adagrad", "Adam", "AdamWeightDecay", "Momentum", "Optimizer", "RMSProp"]
 

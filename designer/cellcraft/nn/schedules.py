@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from cellcraft.nn.cell import Cell
+from cellcraft_kernel.arguments import check_count, check_number
 from cellcraft_kernel.errors import InvalidValueError
-from cellcraft_kernel.runtime.arguments import check_count, check_number
-from cellcraft_kernel.runtime.schedules import (
+from cellcraft_kernel.training.schedules import (
     CosineDecayLR,
     ExponentialDecayLR,
     InverseDecayLR,

@@ -10,7 +10,7 @@ from cellcraft.ops.function import require_eager
 from cellcraft.ops.tensor import Tensor
 from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import constant
-from cellcraft_kernel.runtime.train_session import TrainSession
+from cellcraft_kernel.training.train_session import TrainSession
 
 __all__ = ["TrainOneStepCell", "WithEvalCell", "WithLossCell"]
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from cellcraft.inside.pictures import CLASS_COLOURS
-from cellcraft_kernel.runtime.chart import INK
+from cellcraft_kernel.training.chart import INK
 
 PANEL, LEFT, WIDTH, TOP, HEIGHT = 330, 48, 264, 24, 150
 

@@ -18,10 +18,10 @@ from cellcraft.runs import Run, Runs, folder_for
 from cellcraft.sweeps.space import Space
 from cellcraft.sweeps.study import Study, final_score, point_of
 from cellcraft.sweeps.trial import Data, Trial, frozen_weights, train_epoch
+from cellcraft_kernel.arguments import check_count
+from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.devices import cpu
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError, UnsupportedError
-from cellcraft_kernel.runtime.arguments import check_count
-from cellcraft_kernel.runtime.dataset import Dataset
 
 POLL_SECONDS = 0.2
 

@@ -15,10 +15,10 @@ from cellcraft.front import Design
 from cellcraft.model import Model
 from cellcraft.runs import RunRecord
 from cellcraft.sweeps.space import Space
+from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.errors import CellcraftError
 from cellcraft_kernel.graph import Array
 from cellcraft_kernel.graph.randomness import seeded
-from cellcraft_kernel.runtime.dataset import Dataset
 
 Data = tuple[Dataset, Dataset]
 

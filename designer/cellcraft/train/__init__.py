@@ -4,7 +4,9 @@ from cellcraft.checkpoints import load_checkpoint, load_param_into_net, save_che
 from cellcraft.model import Model, RunContext
 from cellcraft.train.model_checkpoint import CheckpointConfig, ModelCheckpoint
 from cellcraft.train.one_hot import OneHot
-from cellcraft_kernel.runtime.callbacks import (
+from cellcraft_kernel.runtime.session import EagerWarning
+from cellcraft_kernel.runtime.stepwise import RunStopped
+from cellcraft_kernel.training.callbacks import (
     Checkpoint,
     EarlyStopping,
     History,
@@ -15,7 +17,7 @@ from cellcraft_kernel.runtime.callbacks import (
     ReduceLROnPlateau,
     TimeMonitor,
 )
-from cellcraft_kernel.runtime.metrics import (
+from cellcraft_kernel.training.metrics import (
     F1,
     MAE,
     MSE,
@@ -30,9 +32,7 @@ from cellcraft_kernel.runtime.metrics import (
     Top5CategoricalAccuracy,
     TopKCategoricalAccuracy,
 )
-from cellcraft_kernel.runtime.run_context import Callback
-from cellcraft_kernel.runtime.session import EagerWarning
-from cellcraft_kernel.runtime.stepwise import RunStopped
+from cellcraft_kernel.training.run_context import Callback
 
 __all__ = [
     "F1", "MAE", "MSE", "Accuracy", "Callback", "Checkpoint", "CheckpointConfig", "ConfusionMatrix",

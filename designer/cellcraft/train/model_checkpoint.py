@@ -7,10 +7,10 @@ from pathlib import Path
 
 from cellcraft.checkpoints import SUFFIXES, save_checkpoint
 from cellcraft.nn.cell import Cell
+from cellcraft_kernel.arguments import check_count, look_up
 from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError
 from cellcraft_kernel.files import as_path
-from cellcraft_kernel.runtime.arguments import check_count, look_up
-from cellcraft_kernel.runtime.run_context import Callback, RunContext
+from cellcraft_kernel.training.run_context import Callback, RunContext
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Sessions, the training loop, callbacks and metrics."""
+"""Sessions: a network, the plans compiled for it, and its inputs and outputs by name."""

@@ -5,13 +5,13 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from cellcraft_kernel.arguments import check_count
 from cellcraft_kernel.devices.availability import device_status
 from cellcraft_kernel.devices.plan import Plan
 from cellcraft_kernel.devices.reference import ReferencePlan
 from cellcraft_kernel.errors import FileError, InvalidTypeError, UnsupportedError
 from cellcraft_kernel.files import read_bytes
 from cellcraft_kernel.graph import Graph
-from cellcraft_kernel.runtime.arguments import check_count
 
 MAX_THREADS = 256
 

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from cellcraft_kernel.arguments import as_array, converted, look_up
 from cellcraft_kernel.devices.cuda.borrowed import BorrowedArray, is_on_card
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, ShapeError
 from cellcraft_kernel.graph import (
@@ -18,7 +19,6 @@ from cellcraft_kernel.graph import (
     bind_sizes,
     format_shape,
 )
-from cellcraft_kernel.runtime.arguments import as_array, converted, look_up
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from cellcraft_kernel.arguments import as_array, converted, look_up
+from cellcraft_kernel.data.encoding import Encoding
+from cellcraft_kernel.data.preprocessing import Transform, make_batch
 from cellcraft_kernel.devices.cuda.borrowed import BorrowedArray
 from cellcraft_kernel.errors import (
     InvalidTypeError,
@@ -19,9 +22,8 @@ from cellcraft_kernel.errors import (
     UnsupportedError,
 )
 from cellcraft_kernel.graph import Array, Builder, Graph, TensorDesc, Weight, format_shape, next_key
-from cellcraft_kernel.runtime.arguments import as_array, converted, look_up
+from cellcraft_kernel.runtime.compiled_steps import Program, ProgramCache
 from cellcraft_kernel.runtime.context import Context, parse_flag, read_config
-from cellcraft_kernel.runtime.decoding import Encoding
 from cellcraft_kernel.runtime.network import Network, check_input_count
 from cellcraft_kernel.runtime.ports import (
     InputPort,
@@ -32,8 +34,6 @@ from cellcraft_kernel.runtime.ports import (
     shared_view,
     target_dtype,
 )
-from cellcraft_kernel.runtime.preprocessing import Transform, make_batch
-from cellcraft_kernel.runtime.programs import Program, ProgramCache
 from cellcraft_kernel.runtime.reshaping import resized_array, with_weights
 from cellcraft_kernel.runtime.stepwise import EagerPlan, NodeCallback, Step, users_line
 

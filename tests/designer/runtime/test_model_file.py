@@ -11,7 +11,7 @@ import safetensors.numpy
 
 import cellcraft as cc
 from cellcraft import nn
-from cellcraft_kernel.runtime.model_file import schema
+from cellcraft_kernel.model_file import schema
 from tests import reference
 from tests.designer.runtime import small
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from cellcraft_kernel.compiler.gradients import gradients
-from cellcraft_kernel.devices.cpu import CpuPlan, crew, placement
+from cellcraft_kernel.devices.cpu import CpuPlan, placement, thread_pool
 from cellcraft_kernel.devices.plan import Feed, StopFlag
 from cellcraft_kernel.devices.reference import ReferencePlan
 from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError, LimitError
@@ -163,8 +163,8 @@ def test_the_same_seed_and_thread_count_give_the_same_bits(threads):
 
 def test_workers_that_never_get_a_core_hold_nothing_up_and_change_no_bit(monkeypatch):
     with_workers = trained_arrays(10, 3)
-    monkeypatch.setattr(crew.Crew, "_serve", lambda *_: None)
-    monkeypatch.setitem(crew.IDLE, (3, False), [])
+    monkeypatch.setattr(thread_pool.Crew, "_serve", lambda *_: None)
+    monkeypatch.setitem(thread_pool.IDLE, (3, False), [])
     assert_same_bits(trained_arrays(10, 3), with_workers)
 
 

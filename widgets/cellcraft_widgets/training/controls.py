@@ -17,7 +17,7 @@ from cellcraft.runs import RunRecord, Runs, folder_for
 from cellcraft_kernel.devices import cpu
 from cellcraft_kernel.devices.availability import device_status, list_devices
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
-from cellcraft_kernel.runtime.run_context import Callback, RunContext
+from cellcraft_kernel.training.run_context import Callback, RunContext
 from cellcraft_widgets import settings
 from cellcraft_widgets.protocol import Json, Outcome, SharedState, action, describe_problem
 from cellcraft_widgets.training.data_tab import DataTab

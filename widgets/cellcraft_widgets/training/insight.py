@@ -14,10 +14,10 @@ from cellcraft.inside import results
 from cellcraft.inside.passes import Pass, run_pass
 from cellcraft.inside.pictures import Picture, largest
 from cellcraft.inside.tables import Table
+from cellcraft_kernel.data.encoding import FitPicture
+from cellcraft_kernel.data.preprocessing import make_batch
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_kernel.graph import Array
-from cellcraft_kernel.runtime.decoding import FitPicture
-from cellcraft_kernel.runtime.preprocessing import make_batch
 from cellcraft_widgets.protocol import Index, Json, Outcome, action
 from cellcraft_widgets.training import colouring
 from cellcraft_widgets.training.controls import Controls

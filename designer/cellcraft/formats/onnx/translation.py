@@ -9,9 +9,9 @@ import numpy as np
 
 from cellcraft.design.importing import GraphImport, ModelSource
 from cellcraft.formats.onnx.operators import PREFIX
+from cellcraft_kernel.encryption import decrypt
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.graph import Array
-from cellcraft_kernel.runtime.encryption import decrypt
 
 Operand = str | Array | Sequence[int] | None
 """A tensor's name, a constant, or None for an input that is left out."""

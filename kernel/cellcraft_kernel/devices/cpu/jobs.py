@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cellcraft_kernel.devices.cpu import records
-from cellcraft_kernel.devices.cpu.crew import IDLE, Crew
+from cellcraft_kernel.devices.cpu.thread_pool import IDLE, Crew
 from cellcraft_kernel.devices.plan import Feed, StopFlag
 from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError
 from cellcraft_kernel.graph import Array

@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from cellcraft_kernel.arguments import as_array, check_count, check_number
+from cellcraft_kernel.data.augmentation import Augmentation
+from cellcraft_kernel.data.columns import Column, Streamed, mapped, parts, subset
+from cellcraft_kernel.data.encoding import Encoding, Standardize
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array, format_shape, next_key
-from cellcraft_kernel.runtime.arguments import as_array, check_count, check_number
-from cellcraft_kernel.runtime.augmentation import Augmentation
-from cellcraft_kernel.runtime.columns import Column, Streamed, mapped, parts, subset
-from cellcraft_kernel.runtime.decoding import Encoding, Standardize
 
 
 class Dataset:

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from cellcraft_kernel.arguments import check_count, check_flags, check_number
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, UnsupportedError
 from cellcraft_kernel.graph import (
     Array,
     constant,
 )
-from cellcraft_kernel.runtime.arguments import check_count, check_flags, check_number
 from cellcraft_kernel.runtime.context import TrainCfg
 from cellcraft_kernel.runtime.session import fitted
 from cellcraft_kernel.runtime.stepwise import rollback
-from cellcraft_kernel.runtime.training_steps import GRADIENTS, TrainingSteps, VirtualBatch
-from cellcraft_kernel.runtime.updater import filled
+from cellcraft_kernel.training.steps import GRADIENTS, TrainingSteps, VirtualBatch
+from cellcraft_kernel.training.updater import filled
 
 
 class TrainSession(TrainingSteps):

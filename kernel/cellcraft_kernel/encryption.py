@@ -8,8 +8,8 @@ import secrets
 import struct
 from typing import Any
 
+from cellcraft_kernel.arguments import look_up
 from cellcraft_kernel.errors import FileError, InvalidValueError
-from cellcraft_kernel.runtime.arguments import look_up
 
 MAGIC = {"AES-GCM": struct.pack("<I", 0x7F3A5ED8), "AES-CBC": struct.pack("<I", 0x7F3A5ED9)}
 BLOCK_BYTES = 64 * 2**20 - 16

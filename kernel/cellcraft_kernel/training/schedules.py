@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, SupportsInt, TypeAlias, dataclass_transform
 
+from cellcraft_kernel.arguments import check_count, check_number
 from cellcraft_kernel.errors import InvalidValueError
-from cellcraft_kernel.runtime.arguments import check_count, check_number
 
 Rate: TypeAlias = Callable[[int], float]
 

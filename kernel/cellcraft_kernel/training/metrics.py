@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cellcraft_kernel.arguments import as_array, check_count, look_up
 from cellcraft_kernel.errors import (
     InvalidIndexError,
     InvalidTypeError,
@@ -14,7 +15,6 @@ from cellcraft_kernel.errors import (
     UnsupportedError,
 )
 from cellcraft_kernel.graph import Array, TensorDesc, format_shape
-from cellcraft_kernel.runtime.arguments import as_array, check_count, look_up
 
 
 class Metric(ABC):

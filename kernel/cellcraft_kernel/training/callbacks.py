@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from cellcraft_kernel.arguments import check_count, check_functions, check_number, look_up
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 from cellcraft_kernel.files import as_path
 from cellcraft_kernel.graph import Array
-from cellcraft_kernel.runtime.arguments import check_count, check_functions, check_number, look_up
-from cellcraft_kernel.runtime.chart import LossChart
-from cellcraft_kernel.runtime.loop import HOOKS
-from cellcraft_kernel.runtime.run_context import Callback, RunContext
+from cellcraft_kernel.training.chart import LossChart
+from cellcraft_kernel.training.loop import HOOKS
+from cellcraft_kernel.training.run_context import Callback, RunContext
 
 
 class Progress(Callback):

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 
 import numpy as np
 
+from cellcraft_kernel.arguments import as_array, check_count, check_number, check_positive
 from cellcraft_kernel.errors import InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array, TensorDesc, format_shape
-from cellcraft_kernel.runtime.arguments import as_array, check_count, check_number, check_positive
 
 TRANSFORMS: dict[str, type["Transform"]] = {}
 

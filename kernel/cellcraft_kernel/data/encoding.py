@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cellcraft_kernel.arguments import as_array, check_count, check_number, check_positive
+from cellcraft_kernel.data.preprocessing import Transform
 from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array, TensorDesc, format_shape
-from cellcraft_kernel.runtime.arguments import as_array, check_count, check_number, check_positive
-from cellcraft_kernel.runtime.preprocessing import Transform
 
 PICTURE_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 """Pillow reads these by itself. For some others it would start another program."""

@@ -4,12 +4,12 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
+from cellcraft_kernel.arguments import check_count
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.graph import Array, Value
-from cellcraft_kernel.runtime.arguments import check_count
-from cellcraft_kernel.runtime.metrics import Metric
 from cellcraft_kernel.runtime.network import Network
-from cellcraft_kernel.runtime.train_session import TrainSession
+from cellcraft_kernel.training.metrics import Metric
+from cellcraft_kernel.training.train_session import TrainSession
 
 
 class Evaluator(TrainSession):

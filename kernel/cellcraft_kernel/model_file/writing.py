@@ -10,12 +10,12 @@ import safetensors.numpy
 
 from cellcraft_kernel.errors import CellcraftError, TraceError, UnsupportedError
 from cellcraft_kernel.graph import Array, Graph, Symbolic, TensorDesc, Value, Weight
-from cellcraft_kernel.runtime.model_file import schema
-from cellcraft_kernel.runtime.model_file.records import to_record
+from cellcraft_kernel.model_file import schema
+from cellcraft_kernel.model_file.records import to_record
 from cellcraft_kernel.runtime.network import GraphNetwork, Network
-from cellcraft_kernel.runtime.schedules import Schedule
-from cellcraft_kernel.runtime.train_session import TrainSession
-from cellcraft_kernel.runtime.updater import Updater
+from cellcraft_kernel.training.schedules import Schedule
+from cellcraft_kernel.training.train_session import TrainSession
+from cellcraft_kernel.training.updater import Updater
 
 
 def write_model(session: TrainSession, training: bool, design: str | None) -> bytes:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cellcraft_kernel.arguments import look_up
 from cellcraft_kernel.compiler.gradients import gradients
 from cellcraft_kernel.devices.plan import Feed, StopFlag
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
@@ -24,13 +25,12 @@ from cellcraft_kernel.operators.broadcasting import full_like
 from cellcraft_kernel.operators.dropout import stream_key
 from cellcraft_kernel.operators.normalization import BatchNormTraining
 from cellcraft_kernel.operators.reductions import ReduceMean
-from cellcraft_kernel.runtime.arguments import look_up
+from cellcraft_kernel.runtime.compiled_steps import Program
 from cellcraft_kernel.runtime.context import Context
 from cellcraft_kernel.runtime.network import Network
-from cellcraft_kernel.runtime.programs import Program
 from cellcraft_kernel.runtime.session import PREDICT, Session
 from cellcraft_kernel.runtime.stepwise import NodeCallback, Step
-from cellcraft_kernel.runtime.updater import Updater, filled
+from cellcraft_kernel.training.updater import Updater, filled
 
 # The other kinds of program. Each gives the loss, if there is one, and then the predictions;
 # GRADIENTS gives gradients in place of those.

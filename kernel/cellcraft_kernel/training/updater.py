@@ -16,7 +16,7 @@ from cellcraft_kernel.operators.elementary import Max, Sqrt
 from cellcraft_kernel.operators.logic import cast
 from cellcraft_kernel.operators.optimizer_steps import AdamStep, AmsgradStep, OptimizerStep
 from cellcraft_kernel.operators.reductions import ReduceMean
-from cellcraft_kernel.runtime.schedules import ConstantLR, Rate
+from cellcraft_kernel.training.schedules import ConstantLR, Rate
 
 
 @dataclass(eq=False)

@@ -12,18 +12,18 @@ from typing import Any
 
 import numpy as np
 
+from cellcraft_kernel.arguments import check_count, converted
+from cellcraft_kernel.data.batches import Batches, Chunk
 from cellcraft_kernel.devices.plan import StopFlag
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph import Array
-from cellcraft_kernel.runtime.arguments import check_count, converted
-from cellcraft_kernel.runtime.batches import Batches, Chunk
-from cellcraft_kernel.runtime.evaluator import Evaluator
-from cellcraft_kernel.runtime.interpreter import interrupts_deferred, quick_switching
-from cellcraft_kernel.runtime.metrics import Loss, Metric, as_metrics
-from cellcraft_kernel.runtime.run_context import Callback, RunContext
 from cellcraft_kernel.runtime.stepwise import NodeCallback, RunStopped, is_false
-from cellcraft_kernel.runtime.train_session import TrainSession
-from cellcraft_kernel.runtime.training_steps import Position
+from cellcraft_kernel.training.evaluator import Evaluator
+from cellcraft_kernel.training.interpreter import interrupts_deferred, quick_switching
+from cellcraft_kernel.training.metrics import Loss, Metric, as_metrics
+from cellcraft_kernel.training.run_context import Callback, RunContext
+from cellcraft_kernel.training.steps import Position
+from cellcraft_kernel.training.train_session import TrainSession
 
 CHUNK_SECONDS = 0.05
 LONGEST_CHUNK_SECONDS = 0.25

@@ -11,7 +11,7 @@ import numpy as np
 
 from cellcraft_kernel.graph import Dim, Symbolic, product, symbol
 from cellcraft_kernel.graph.dims import Quotient
-from cellcraft_kernel.runtime.model_file.schema import Record
+from cellcraft_kernel.model_file.schema import Record
 
 Built = TypeVar("Built")
 

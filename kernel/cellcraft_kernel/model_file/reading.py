@@ -10,6 +10,9 @@ import numpy as np
 import pydantic
 import safetensors.numpy
 
+from cellcraft_kernel.data.encoding import Encoding, Standardize
+from cellcraft_kernel.data.preprocessing import TRANSFORMS, Transform
+from cellcraft_kernel.encryption import decrypt
 from cellcraft_kernel.errors import CellcraftError, FileError
 from cellcraft_kernel.graph import (
     OPERATORS,
@@ -22,17 +25,14 @@ from cellcraft_kernel.graph import (
     Weight,
     constant,
 )
+from cellcraft_kernel.model_file import schema
+from cellcraft_kernel.model_file.records import from_record
 from cellcraft_kernel.operators.optimizer_steps import OptimizerStep
-from cellcraft_kernel.runtime.decoding import Encoding, Standardize
-from cellcraft_kernel.runtime.encryption import decrypt
-from cellcraft_kernel.runtime.model_file import schema
-from cellcraft_kernel.runtime.model_file.records import from_record
 from cellcraft_kernel.runtime.network import GraphNetwork
-from cellcraft_kernel.runtime.preprocessing import TRANSFORMS, Transform
-from cellcraft_kernel.runtime.schedules import SCHEDULES
-from cellcraft_kernel.runtime.train_session import TrainSession
-from cellcraft_kernel.runtime.training_steps import Position, VirtualBatch
-from cellcraft_kernel.runtime.updater import Group, Updater
+from cellcraft_kernel.training.schedules import SCHEDULES
+from cellcraft_kernel.training.steps import Position, VirtualBatch
+from cellcraft_kernel.training.train_session import TrainSession
+from cellcraft_kernel.training.updater import Group, Updater
 
 DTYPES = {np.dtype(code).name for code in "?bBhHiIqQefd"}
 _NONSENSE = (ValueError, TypeError, LookupError, ArithmeticError, RecursionError, CellcraftError)

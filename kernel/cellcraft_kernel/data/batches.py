@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
+from cellcraft_kernel.arguments import as_array, check_functions
+from cellcraft_kernel.data.columns import PART_BYTES, row_bytes
+from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.errors import InvalidTypeError
 from cellcraft_kernel.graph import Array
-from cellcraft_kernel.runtime.arguments import as_array, check_functions
-from cellcraft_kernel.runtime.columns import PART_BYTES, row_bytes
-from cellcraft_kernel.runtime.dataset import Dataset
 
 
 @runtime_checkable

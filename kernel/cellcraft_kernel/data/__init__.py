@@ -1,0 +1,1 @@
+"""Samples and batches, and the steps that turn raw inputs into numbers."""

@@ -1,0 +1,1 @@
+"""The training step and its loop, with callbacks, metrics and schedules."""
