@@ -15,12 +15,12 @@ from typing import Any
 import cellcraft as cc
 import cellcraft_kernel.operators  # noqa: F401
 from cellcraft.catalogue import kinds
-from cellcraft.design.instances import NodeInfo
-from cellcraft.design.problems import Fix, Problem
-from cellcraft.differences import Change, Difference
-from cellcraft.exporting import ExportReport
+from cellcraft.design.analysis.problems import Fix, Problem
+from cellcraft.design.document.instances import NodeInfo
+from cellcraft.files.diff import Change, Difference
+from cellcraft.files.exporting import ExportReport
 from cellcraft.nn.layer import Layer
-from cellcraft.runs import Run, RunRecord
+from cellcraft.training.runs import Run, RunRecord
 from cellcraft_kernel.graph import OPERATORS
 
 RECORD = Path(__file__).parents[1] / "tests" / "public_interface.txt"

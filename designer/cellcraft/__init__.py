@@ -28,39 +28,39 @@ from cellcraft_kernel.graph import TensorDesc, set_seed
 
 if TYPE_CHECKING:
     from cellcraft import data, dataset, ge, inside, lessons, onnx_backend, templates, train
-    from cellcraft.checkpoints import load_checkpoint, load_param_into_net, save_checkpoint
-    from cellcraft.differences import diff
-    from cellcraft.experiments import Trainer
-    from cellcraft.front import Design
+    from cellcraft.api.design import Design
+    from cellcraft.api.export_and_load import export, load
+    from cellcraft.files.checkpoints import load_checkpoint, load_param_into_net, save_checkpoint
+    from cellcraft.files.diff import diff
     from cellcraft.model import Context, Model, TrainCfg
-    from cellcraft.runs import Runs
-    from cellcraft.serialization import export, load
-    from cellcraft.sweeps import Sweep, sweep
+    from cellcraft.training.runs import Runs
+    from cellcraft.training.sweeps import Sweep, sweep
+    from cellcraft.training.trainer import Trainer
     from cellcraft_widgets import Designer
 
 # Loaded on first use, to keep `import cellcraft` quick. A module stands for itself.
 _LAZY = {
     "Context": "cellcraft.model",
-    "Design": "cellcraft.front",
+    "Design": "cellcraft.api.design",
     "Designer": "cellcraft_widgets",
     "Model": "cellcraft.model",
-    "Runs": "cellcraft.runs",
+    "Runs": "cellcraft.training.runs",
     "TrainCfg": "cellcraft.model",
-    "Trainer": "cellcraft.experiments",
+    "Trainer": "cellcraft.training.trainer",
     "inside": "cellcraft.inside",
     "data": "cellcraft.data",
     "dataset": "cellcraft.dataset",
     "ge": "cellcraft.ge",
     "lessons": "cellcraft.lessons",
-    "diff": "cellcraft.differences",
-    "export": "cellcraft.serialization",
-    "load": "cellcraft.serialization",
-    "load_checkpoint": "cellcraft.checkpoints",
-    "load_param_into_net": "cellcraft.checkpoints",
+    "diff": "cellcraft.files.diff",
+    "export": "cellcraft.api.export_and_load",
+    "load": "cellcraft.api.export_and_load",
+    "load_checkpoint": "cellcraft.files.checkpoints",
+    "load_param_into_net": "cellcraft.files.checkpoints",
     "onnx_backend": "cellcraft.onnx_backend",
-    "save_checkpoint": "cellcraft.checkpoints",
-    "Sweep": "cellcraft.sweeps",
-    "sweep": "cellcraft.sweeps",
+    "save_checkpoint": "cellcraft.files.checkpoints",
+    "Sweep": "cellcraft.training.sweeps",
+    "sweep": "cellcraft.training.sweeps",
     "templates": "cellcraft.templates",
     "train": "cellcraft.train",
 }

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
-from cellcraft.design.held import MAX_KNOWN
+from cellcraft.design.operators.held import MAX_KNOWN
 from cellcraft.formats.onnx import borrowing, messages
 from cellcraft.formats.onnx.loading import prepared
 from cellcraft.formats.onnx.operators import apply_graph, as_node

@@ -6,8 +6,8 @@ import threading
 from pathlib import Path
 from typing import Literal
 
+from cellcraft.api.design import Design
 from cellcraft.design.storage import DesignFile, FileChangedError
-from cellcraft.front import Design
 from cellcraft_kernel.errors import CellcraftError, FileError, InvalidValueError
 from cellcraft_widgets.protocol import Outcome, SharedState, action
 

@@ -7,7 +7,7 @@ from typing import Any
 import anywidget
 from IPython.display import display
 
-from cellcraft.front import Design
+from cellcraft.api.design import Design
 from cellcraft.lessons.exercise import Exercise
 from cellcraft_widgets.exercise_panel import ExercisePanel
 from cellcraft_widgets.opening import open_design

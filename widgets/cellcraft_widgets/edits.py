@@ -2,8 +2,8 @@
 
 from typing import Any, Literal
 
+from cellcraft.convert.to_ge import as_operators
 from cellcraft.design.editor import DesignEditor
-from cellcraft.formats.ge_conversion import as_operators
 from cellcraft.templates import TEMPLATES
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_widgets import fields, settings

@@ -5,7 +5,7 @@ import threading
 
 import ipywidgets
 
-from cellcraft.front import Design
+from cellcraft.api.design import Design
 from cellcraft.lessons.exercise import Exercise
 
 CHECK_AFTER_SECONDS = 0.3

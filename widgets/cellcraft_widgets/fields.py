@@ -6,7 +6,7 @@ from typing import Any
 
 from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Choice
-from cellcraft.design.document import PACKINGS
+from cellcraft.design.document.structure import PACKINGS
 from cellcraft_kernel.errors import CellcraftError, LimitError
 from cellcraft_widgets.protocol import Json
 

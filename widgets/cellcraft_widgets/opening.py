@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cellcraft.api.design import Design
 from cellcraft.design.storage import DesignFile
-from cellcraft.front import Design
 from cellcraft.nn.cell import Cell
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph import TensorDesc

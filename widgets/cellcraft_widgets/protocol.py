@@ -14,7 +14,7 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
-from cellcraft.design.problems import Problem
+from cellcraft.design.analysis.problems import Problem
 from cellcraft_kernel.errors import InvalidValueError
 
 Json: TypeAlias = dict[str, Any]

@@ -3,13 +3,13 @@
 import math
 from collections import Counter
 
-from cellcraft.design.document import ROOT, Argument
-from cellcraft.design.draft import check_name
-from cellcraft.design.instances import NodeInfo
-from cellcraft.design.listing import Listing
+from cellcraft.api.design import Design
+from cellcraft.design.analysis.listing import Listing
+from cellcraft.design.analysis.wires import is_innermost
+from cellcraft.design.document.instances import NodeInfo
+from cellcraft.design.document.structure import ROOT, Argument
+from cellcraft.design.edits.draft import check_name
 from cellcraft.design.probe import per_sample
-from cellcraft.design.wires import is_innermost
-from cellcraft.front import Design
 from cellcraft.render.summary import cost_unit
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.graph import TensorDesc, format_shape, product

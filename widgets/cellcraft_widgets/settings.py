@@ -7,8 +7,8 @@ from typing import Any
 from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Choice, Flag, Integer, Number, optional
 from cellcraft.design.editor import DesignEditor
-from cellcraft.design.operators import Text
-from cellcraft.experiments.settings import SETTINGS
+from cellcraft.design.operators.registry import Text
+from cellcraft.training.settings import SETTINGS
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_widgets import fields
 from cellcraft_widgets.protocol import Json

@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import Field
 
-from cellcraft.design.instances import NodeInfo
-from cellcraft.design.wires import Wire
+from cellcraft.design.analysis.wires import Wire
+from cellcraft.design.document.instances import NodeInfo
 from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError
 from cellcraft_widgets.canvas.cards import Socket, sockets
 from cellcraft_widgets.canvas.layout import GAP_DOWN, HEADER

@@ -6,7 +6,7 @@ from typing import Any
 
 from IPython.display import DisplayHandle
 
-from cellcraft.front import Design
+from cellcraft.api.design import Design
 
 REDRAW_AFTER_SECONDS = 3.0
 

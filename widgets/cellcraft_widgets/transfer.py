@@ -5,8 +5,8 @@ import warnings
 from functools import cached_property
 from pathlib import Path
 
+from cellcraft.api.design import Design
 from cellcraft.design.storage import DesignFile
-from cellcraft.front import Design
 from cellcraft_kernel.errors import FileError, InvalidValueError
 from cellcraft_kernel.files import write_atomically
 from cellcraft_widgets import settings

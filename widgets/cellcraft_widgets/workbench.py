@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
-from cellcraft.design import operators
-from cellcraft.design.document import Document
-from cellcraft.front import Design
+from cellcraft.api.design import Design
+from cellcraft.design.document.structure import Document
+from cellcraft.design.operators import registry
 from cellcraft.templates import TEMPLATES
 from cellcraft_kernel.devices import cpu
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
@@ -82,7 +82,7 @@ class Workbench:
         )
         self._draw()
         self._unsubscribe = design.subscribe(self._follow_edit)
-        operators.registration_listeners.append(self._draw_soon)
+        registry.registration_listeners.append(self._draw_soon)
 
     def compile_kernels(self) -> None:
         """Start the compilation that a machine needs once, so that Train seldom has to wait."""
@@ -100,7 +100,7 @@ class Workbench:
 
     def close(self) -> None:
         self._unsubscribe()
-        operators.registration_listeners.remove(self._draw_soon)
+        registry.registration_listeners.remove(self._draw_soon)
         self._trainer.close()
         self._sweeping.stop_sweep()
         self.autosave.close()
@@ -123,7 +123,7 @@ class Workbench:
         with design.lock, _collector_paused():
             self._redraw_is_due = False
             picture = self._scene.picture
-            subject = picture, design.revision, len(operators.registered)
+            subject = picture, design.revision, len(registry.registered)
             if self._drawn == subject:
                 return
             self._drawn = subject

@@ -2,10 +2,10 @@
 
 from cellcraft.codegen.cells_target import CellcraftTarget, MindSporeTarget
 from cellcraft.codegen.ge_program import GeProgram
-from cellcraft.codegen.lifting import as_cells
 from cellcraft.codegen.program import Program
 from cellcraft.codegen.target import Target
 from cellcraft.codegen.torch_target import TorchTarget
+from cellcraft.convert.raising import as_cells
 from cellcraft.design.editor import DesignEditor
 from cellcraft_kernel.errors import InvalidValueError
 

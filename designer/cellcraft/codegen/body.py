@@ -8,7 +8,6 @@ from itertools import count
 from typing import Any
 
 from cellcraft.codegen.flow import Flow, Loop, is_alias, packing, reads, structure
-from cellcraft.codegen.identifiers import GLOBALS, Namespace
 from cellcraft.codegen.members import Members
 from cellcraft.codegen.syntax import (
     Expr,
@@ -22,8 +21,9 @@ from cellcraft.codegen.syntax import (
     text_of,
 )
 from cellcraft.codegen.target import Values
-from cellcraft.design.document import Fixed, Link, Source
-from cellcraft.design.instances import NodeInfo
+from cellcraft.convert.identifiers import GLOBALS, Namespace
+from cellcraft.design.document.instances import NodeInfo
+from cellcraft.design.document.structure import Fixed, Link, Source
 
 _OPERAND_NAMES = {"*": "factor", "/": "divisor", "+": "offset", "-": "offset", "**": "power"}
 

@@ -19,8 +19,8 @@ from cellcraft.codegen.target import (
     positional_first,
 )
 from cellcraft.common import initializer
-from cellcraft.design.cells import RESERVED
-from cellcraft.design.instances import NodeInfo
+from cellcraft.design.analysis.cells import RESERVED
+from cellcraft.design.document.instances import NodeInfo
 from cellcraft.ops.initializers import Between
 from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import Array

@@ -13,7 +13,6 @@ from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Any
 
-from cellcraft.codegen.identifiers import GLOBALS, Namespace
 from cellcraft.codegen.syntax import (
     Either,
     Expr,
@@ -31,7 +30,8 @@ from cellcraft.codegen.syntax import (
     with_keyword,
 )
 from cellcraft.codegen.target import as_given
-from cellcraft.design.instances import NodeInfo
+from cellcraft.convert.identifiers import GLOBALS, Namespace
+from cellcraft.design.document.instances import NodeInfo
 
 _SIZE = re.compile("channels|features")
 

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
-from cellcraft.design.document import Link
-from cellcraft.design.instances import NodeInfo
+from cellcraft.design.document.instances import NodeInfo
+from cellcraft.design.document.structure import Link
 
 CALL, OPERATOR = 2, 1
 """What each adds to the size of an expression."""

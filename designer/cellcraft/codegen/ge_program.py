@@ -5,7 +5,6 @@ from typing import Any
 
 import safetensors.numpy
 
-from cellcraft.codegen.identifiers import Namespace
 from cellcraft.codegen.syntax import (
     Expr,
     Group,
@@ -17,15 +16,16 @@ from cellcraft.codegen.syntax import (
     literal,
     text_of,
 )
-from cellcraft.design.constants import CONST, SLOT
-from cellcraft.design.document import CONTROL, Fixed, Link, Source
+from cellcraft.convert.identifiers import Namespace
+from cellcraft.convert.to_ge import as_operators
+from cellcraft.design.analysis.listing import Listing
+from cellcraft.design.document.instances import NodeInfo, Signal
+from cellcraft.design.document.literals import INITIALIZERS
+from cellcraft.design.document.structure import CONTROL, Fixed, Link, Source
 from cellcraft.design.editor import DesignEditor
-from cellcraft.design.held import Elements, Stored, slot_name
-from cellcraft.design.instances import NodeInfo, Signal
-from cellcraft.design.listing import Listing
-from cellcraft.design.literals import INITIALIZERS
-from cellcraft.design.operators import find_operator
-from cellcraft.formats.ge_conversion import as_operators
+from cellcraft.design.operators.constants import CONST, SLOT
+from cellcraft.design.operators.held import Elements, Stored, slot_name
+from cellcraft.design.operators.registry import find_operator
 from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import Array
 

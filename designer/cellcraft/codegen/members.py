@@ -6,12 +6,12 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from cellcraft.codegen.flow import packing, structure
-from cellcraft.codegen.identifiers import Namespace
 from cellcraft.codegen.syntax import Expr, Group, Mark, Passed, Statement, call, literal, outline
 from cellcraft.codegen.target import Target, Values
-from cellcraft.design.cells import is_member
-from cellcraft.design.document import Link
-from cellcraft.design.instances import NodeInfo
+from cellcraft.convert.identifiers import Namespace
+from cellcraft.design.analysis.cells import is_member
+from cellcraft.design.document.instances import NodeInfo
+from cellcraft.design.document.structure import Link
 
 
 class Members:

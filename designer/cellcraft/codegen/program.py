@@ -10,16 +10,16 @@ from typing import Any
 from cellcraft.codegen.body import Body
 from cellcraft.codegen.classes import ClassWriter
 from cellcraft.codegen.flow import packing
-from cellcraft.codegen.identifiers import GLOBALS, Namespace
 from cellcraft.codegen.members import Members
 from cellcraft.codegen.recipe import Recipe
 from cellcraft.codegen.syntax import Expr, Page, call, literal, text_of
 from cellcraft.codegen.target import Target
 from cellcraft.common import initializer
-from cellcraft.design.cells import only_member_of
+from cellcraft.convert.identifiers import GLOBALS, Namespace
+from cellcraft.design.analysis.cells import only_member_of
+from cellcraft.design.analysis.listing import Listing
+from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.editor import DesignEditor
-from cellcraft.design.instances import NodeInfo
-from cellcraft.design.listing import Listing
 from cellcraft.ops.parameter import Parameter
 
 

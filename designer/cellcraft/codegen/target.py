@@ -20,8 +20,8 @@ from cellcraft.codegen.syntax import (
     literal,
     with_keyword,
 )
-from cellcraft.design.document import Argument, Mode
-from cellcraft.design.instances import NodeInfo
+from cellcraft.design.document.instances import NodeInfo
+from cellcraft.design.document.structure import Argument, Mode
 from cellcraft.ops.dtypes import DType
 from cellcraft_kernel.graph import Array, Symbolic
 from cellcraft_kernel.graph.dims import Quotient, symbols_in

@@ -5,8 +5,8 @@ from typing import Any
 
 from cellcraft.codegen.syntax import Expr, Hole, as_tuple, binary, call, template, with_keyword
 from cellcraft.codegen.target import Values
-from cellcraft.design.document import Fixed
-from cellcraft.design.instances import Signal
+from cellcraft.design.document.instances import Signal
+from cellcraft.design.document.structure import Fixed
 from cellcraft.ops.windows import explicit_pads, pair
 from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import TensorDesc

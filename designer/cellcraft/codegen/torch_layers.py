@@ -6,7 +6,7 @@ from typing import Any
 
 from cellcraft.codegen.syntax import Either, Expr, Hole, call
 from cellcraft.codegen.target import Values
-from cellcraft.design.document import Node
+from cellcraft.design.document.structure import Node
 from cellcraft.design.probe import construct_blank
 from cellcraft.nn.activations import get_activation
 from cellcraft.ops.windows import explicit_pads, pair

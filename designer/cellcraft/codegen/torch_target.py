@@ -20,8 +20,8 @@ from cellcraft.codegen.target import (
 from cellcraft.codegen.torch_definitions import DEFINITIONS
 from cellcraft.codegen.torch_functions import FUNCTIONS
 from cellcraft.codegen.torch_layers import LAYERS, SLOT_NAMES
-from cellcraft.design.document import Fixed
-from cellcraft.design.instances import NodeInfo
+from cellcraft.design.document.instances import NodeInfo
+from cellcraft.design.document.structure import Fixed
 from cellcraft.ops import initializers
 from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import Array

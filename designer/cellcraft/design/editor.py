@@ -13,9 +13,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from cellcraft.design import serialisation
-from cellcraft.design.document import PACKINGS, ROOT, Note, empty_document, follow
-from cellcraft.design.draft import Draft, check_name
+from cellcraft.design.analysis.problems import Problem, Review
+from cellcraft.design.document import json_format
+from cellcraft.design.document.structure import PACKINGS, ROOT, Note, empty_document, follow
 from cellcraft.design.edits import (
     attributes,
     copying,
@@ -26,12 +26,12 @@ from cellcraft.design.edits import (
     sharing,
     wiring,
 )
+from cellcraft.design.edits.draft import Draft, check_name
 from cellcraft.design.edits.placing import Where
 from cellcraft.design.history import State
-from cellcraft.design.problems import Problem, Review
 from cellcraft.design.storage import DesignFile
 from cellcraft.design.view import DesignView
-from cellcraft.design.weights import WeightPool, parameter_of
+from cellcraft.design.weights.pool import WeightPool, parameter_of
 from cellcraft.nn.cell import Cell
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph import Array
@@ -72,7 +72,7 @@ class DesignEditor(DesignView):
     @classmethod
     def from_json(cls, text: str, weights: Mapping[str, Array] | None = None) -> Self:
         """The design that `to_json` wrote, with weights under their printed names."""
-        design = cls._of(State(serialisation.from_text(text, "The design")[0], WeightPool()))
+        design = cls._of(State(json_format.from_text(text, "The design")[0], WeightPool()))
         for info in design.nodes if weights else ():
             for slot in info.slots:
                 if weights and (name := info.parameter_name(slot)) in weights:

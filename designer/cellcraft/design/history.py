@@ -3,8 +3,8 @@
 from collections import deque
 from typing import NamedTuple
 
-from cellcraft.design.document import Document
-from cellcraft.design.weights import WeightPool
+from cellcraft.design.document.structure import Document
+from cellcraft.design.weights.pool import WeightPool
 
 MAX_STEPS = 1000
 MAX_REMEMBERED_NODES = 2_000_000

@@ -18,8 +18,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cellcraft.catalogue import suggestion
-from cellcraft.design.constants import CONST, SLOT
-from cellcraft.design.document import (
+from cellcraft.design.analysis.inference import Inference
+from cellcraft.design.document.limits import check_count, check_limits
+from cellcraft.design.document.literals import check_literal
+from cellcraft.design.document.structure import (
     CONTROL,
     INPUT,
     OUTPUT,
@@ -32,14 +34,19 @@ from cellcraft.design.document import (
     Node,
     Source,
 )
-from cellcraft.design.draft import MAX_NAME, check_imported_name, free_name
-from cellcraft.design.held import MAX_KNOWN, Elements, InputSize, Stored, is_small, slot_name
+from cellcraft.design.edits.draft import MAX_NAME, check_imported_name, free_name
 from cellcraft.design.history import State
-from cellcraft.design.inference import Inference
-from cellcraft.design.limits import check_count, check_limits
-from cellcraft.design.literals import check_literal
-from cellcraft.design.operators import find_operator
-from cellcraft.design.weights import WeightPool, parameter_of
+from cellcraft.design.operators.constants import CONST, SLOT
+from cellcraft.design.operators.held import (
+    MAX_KNOWN,
+    Elements,
+    InputSize,
+    Stored,
+    is_small,
+    slot_name,
+)
+from cellcraft.design.operators.registry import find_operator
+from cellcraft.design.weights.pool import WeightPool, parameter_of
 from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph import Array, TensorDesc
 

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cellcraft.catalogue import NodeType, observer
-from cellcraft.design.document import CONSTANT, PARAMETER, Fixed, Mode
-from cellcraft.design.held import Elements
-from cellcraft.design.known import assume, elements_of
-from cellcraft.design.operators import OperatorType
+from cellcraft.design.document.structure import CONSTANT, PARAMETER, Fixed, Mode
+from cellcraft.design.operators.held import Elements
+from cellcraft.design.operators.known import assume, elements_of
+from cellcraft.design.operators.registry import OperatorType
 from cellcraft.ops.parameter import Parameter
 from cellcraft.ops.tensor import Tensor
 from cellcraft_kernel.errors import CellcraftError, InvalidTypeError, InvalidValueError

@@ -18,9 +18,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import safetensors.numpy
 
-from cellcraft.design import serialisation
-from cellcraft.design.document import Document
-from cellcraft.design.weights import WeightPool, parameter_of
+from cellcraft.design.document import json_format
+from cellcraft.design.document.structure import Document
+from cellcraft.design.weights.pool import WeightPool, parameter_of
 from cellcraft.ops.parameter import Parameter
 from cellcraft_kernel.errors import FileError
 from cellcraft_kernel.files import read_bytes, write_atomically
@@ -55,7 +55,7 @@ class DesignFile:
     def read(self, weights: str | os.PathLike[str] | None = None) -> tuple[Document, WeightPool]:
         with self._structure_lock:
             content = read_bytes(self.path)
-            document, named = serialisation.from_text(content, self.path.name)
+            document, named = json_format.from_text(content, self.path.name)
             if weights is None and named is not None:
                 weights = self._beside(named)
             pool = WeightPool() if weights is None else read_weights(Path(weights))
@@ -91,7 +91,7 @@ class DesignFile:
     def save_structure(self, design: DesignView, overwrite: bool = False) -> None:
         with self._structure_lock:
             self._check(overwrite)
-            content = serialisation.to_text(design.document, self.weights_path.name).encode()
+            content = json_format.to_text(design.document, self.weights_path.name).encode()
             if overwrite or content != self._known or not self.path.exists():
                 write_atomically(self.path, content)
             self._known = content

@@ -11,18 +11,19 @@ from typing import Any
 import numpy as np
 
 from cellcraft.catalogue import NODE_TYPES, NodeType, suggestion
-from cellcraft.design import operators, serialisation
-from cellcraft.design.carrying import WeightChanges
-from cellcraft.design.cells import Assembly
-from cellcraft.design.document import ROOT, Document, Fixed, Link, Note
-from cellcraft.design.held import Elements, slot_name
+from cellcraft.design.analysis.cells import Assembly
+from cellcraft.design.analysis.inference import Inference
+from cellcraft.design.analysis.listing import Listing, printed_tree
+from cellcraft.design.analysis.operator_nodes import sources_of
+from cellcraft.design.analysis.wires import Wire, block_wires, innermost_wires
+from cellcraft.design.document import json_format
+from cellcraft.design.document.instances import NodeInfo, Signal
+from cellcraft.design.document.node_types import STRUCTURAL, block_type
+from cellcraft.design.document.structure import ROOT, Document, Fixed, Link, Note
 from cellcraft.design.history import History, State
-from cellcraft.design.inference import Inference
-from cellcraft.design.instances import NodeInfo, Signal
-from cellcraft.design.listing import Listing, printed_tree
-from cellcraft.design.operator_nodes import sources_of
-from cellcraft.design.types import STRUCTURAL, block_type
-from cellcraft.design.wires import Wire, block_wires, innermost_wires
+from cellcraft.design.operators import registry
+from cellcraft.design.operators.held import Elements, slot_name
+from cellcraft.design.weights.resizing import WeightChanges
 from cellcraft.ops.parameter import Parameter
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph import MAX_NODES, Array, TensorDesc
@@ -35,12 +36,12 @@ class Revision:
         self.document, self.pool = state.document, state.pool
         self._horizon, self._serial = history.oldest.born, serial
         self._born = state.born
-        self._registrations = len(operators.registered)
+        self._registrations = len(registry.registered)
 
     def describes(self, state: State) -> bool:
         mine, other = self.document, state.document
         same = (mine.blocks, mine.frozen, mine.ties) == (other.blocks, other.frozen, other.ties)
-        is_current = self._registrations == len(operators.registered)
+        is_current = self._registrations == len(registry.registered)
         return same and is_current and self.pool is state.pool
 
     @cached_property
@@ -235,8 +236,8 @@ class DesignView:
             *(n.type.partition(".")[0] for b in blocks.values() for n in b.nodes.values()),
         }
         for namespace in used:
-            operators.load_namespace(namespace)
-        listed = sorted(operators.OPERATOR_TYPES.items())
+            registry.load_namespace(namespace)
+        listed = sorted(registry.OPERATOR_TYPES.items())
         offered = [each for name, each in listed if name.partition(".")[0] in used]
         return [*NODE_TYPES.values(), *STRUCTURAL.values(), *offered, *types]
 
@@ -264,4 +265,4 @@ class DesignView:
 
     def to_json(self) -> str:
         """The structure, without weights."""
-        return serialisation.to_text(self.document)
+        return json_format.to_text(self.document)

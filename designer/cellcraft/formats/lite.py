@@ -12,8 +12,8 @@ import numpy as np
 from flatbuffers import number_types
 from flatbuffers.table import Table
 
+from cellcraft.design.document.limits import check_count
 from cellcraft.design.importing import GraphImport, ModelSource
-from cellcraft.design.limits import check_count
 from cellcraft.formats.mindir.messages import TYPE_IDS
 from cellcraft.formats.onnx.translation import Translation, plain_content
 from cellcraft_kernel.errors import CellcraftError, FileError, UnsupportedError

@@ -6,13 +6,13 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from cellcraft.design.constants import SLOT, as_dtype
-from cellcraft.design.document import CONTROL, INPUT, ROOT, Fixed, Link, Node, Source
-from cellcraft.design.draft import Draft, default_name, free_name
+from cellcraft.design.document.structure import CONTROL, INPUT, ROOT, Fixed, Link, Node, Source
 from cellcraft.design.edits import holding
-from cellcraft.design.held import Elements, Stored, is_small, slot_name
+from cellcraft.design.edits.draft import Draft, default_name, free_name
 from cellcraft.design.importing import input_sizes
-from cellcraft.design.weights import parameter_of
+from cellcraft.design.operators.constants import SLOT, as_dtype
+from cellcraft.design.operators.held import Elements, Stored, is_small, slot_name
+from cellcraft.design.weights.pool import parameter_of
 from cellcraft.ge.layouts import layout_attributes, output_format
 from cellcraft.ge.operator import ConstOperator, DataOperator, Operator, Outlet
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError, ShapeError

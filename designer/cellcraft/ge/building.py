@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from cellcraft.design.analysis.problems import Problem
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.importing import input_sizes
-from cellcraft.design.problems import Problem
 from cellcraft.ge import ir_option
 from cellcraft.ge.graph import Graph
 from cellcraft.ge.nodes import GNode

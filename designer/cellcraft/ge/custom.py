@@ -8,8 +8,14 @@ from typing import Any
 
 from cellcraft.catalogue import Attribute, Port
 from cellcraft.catalogue.kinds import Choice, Either, Flag, Integer, one_or
-from cellcraft.design import operators
-from cellcraft.design.operators import KINDS_BY_DEFAULT, OPERATOR_TYPES, OperatorType, Real, Text
+from cellcraft.design.operators import registry
+from cellcraft.design.operators.registry import (
+    KINDS_BY_DEFAULT,
+    OPERATOR_TYPES,
+    OperatorType,
+    Real,
+    Text,
+)
 from cellcraft.ge import descriptors, op
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph import TensorDesc, Value
@@ -74,10 +80,10 @@ def register_operator(
         return described
 
     CUSTOM[name] = Definition(infer, compute, gradient)
-    operators.register_operator_type(
+    registry.register_operator_type(
         OperatorType(
             name=f"custom.{name}",
-            family=operators.NAMESPACES["custom"][1],
+            family=registry.NAMESPACES["custom"][1],
             help=(inspect.getdoc(compute) or "Your own operator.").partition("\n")[0],
             python_name=f"ge.op.{name}",
             target=lower,
@@ -89,8 +95,8 @@ def register_operator(
             gathers_last=ports[-1].many,
         )
     )
-    operators.registered.append(name)
-    for listener in list(operators.registration_listeners):
+    registry.registered.append(name)
+    for listener in list(registry.registration_listeners):
         listener()
     return getattr(op, name)
 
@@ -129,7 +135,7 @@ def _check_prototype(
             or each[0] == "_"
         ):
             raise InvalidValueError(f"{each!r:.80} cannot be a name: use one that Python allows.")
-    operators.load_namespace("ge")
+    registry.load_namespace("ge")
     if f"ge.{name}" in OPERATOR_TYPES or name in vars(op):
         raise InvalidValueError(f"There is already a {name} in ge.op. Choose another name.")
     if len({*keywords, "name"}) <= len(keywords) or len(set(outputs)) < len(outputs):

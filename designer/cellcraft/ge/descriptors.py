@@ -8,8 +8,8 @@ import numpy as np
 
 from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Choice
-from cellcraft.design.constants import as_dtype
 from cellcraft.design.edits.holding import as_array
+from cellcraft.design.operators.constants import as_dtype
 from cellcraft.ge.operators.conventions import NumberedDType
 from cellcraft.ops import dtypes
 from cellcraft_kernel.errors import CellcraftError, InvalidTypeError, ShapeError

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
+from cellcraft.api.design import Design
 from cellcraft.catalogue import suggestion
-from cellcraft.design.document import (
+from cellcraft.design.document.structure import (
     CONTROL,
     INPUT,
     OUTPUT,
@@ -18,12 +19,11 @@ from cellcraft.design.document import (
     Link,
     Node,
 )
-from cellcraft.design.draft import check_imported_name, check_name
 from cellcraft.design.edits import wiring
+from cellcraft.design.edits.draft import check_imported_name, check_name
 from cellcraft.design.history import State
 from cellcraft.design.view import DesignView
-from cellcraft.design.weights import WeightPool
-from cellcraft.front import Design
+from cellcraft.design.weights.pool import WeightPool
 from cellcraft.ge.admission import Members
 from cellcraft.ge.nodes import GNode, Inlet, find_inlet, held_const, inlets
 from cellcraft.ge.operator import DataOperator, Operator

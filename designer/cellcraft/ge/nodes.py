@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import MISSING, dataclass
 from typing import Any, NamedTuple
 
-from cellcraft.design.document import CONTROL, Fixed, Link, Source
+from cellcraft.design.document.instances import NodeInfo
+from cellcraft.design.document.structure import CONTROL, Fixed, Link, Source
 from cellcraft.design.editor import DesignEditor
-from cellcraft.design.held import slot_name
-from cellcraft.design.instances import NodeInfo
+from cellcraft.design.operators.held import slot_name
 from cellcraft.ge.descriptors import FORMAT_ND, TensorDesc
 from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError
 

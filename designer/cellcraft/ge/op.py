@@ -5,10 +5,10 @@ from typing import Any
 
 from cellcraft.catalogue import Attribute, Port, suggestion
 from cellcraft.catalogue.kinds import Integer
-from cellcraft.design.constants import CONST
-from cellcraft.design.document import INPUT
-from cellcraft.design.operators import OPERATOR_TYPES, find_operator, load_namespace
-from cellcraft.design.types import STRUCTURAL
+from cellcraft.design.document.node_types import STRUCTURAL
+from cellcraft.design.document.structure import INPUT
+from cellcraft.design.operators.constants import CONST
+from cellcraft.design.operators.registry import OPERATOR_TYPES, find_operator, load_namespace
 from cellcraft.ge.operator import (
     ConstOperator,
     DataOperator,

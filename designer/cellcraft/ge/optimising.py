@@ -3,17 +3,17 @@
 import math
 from dataclasses import replace
 
-from cellcraft.design.constants import CONST, SLOT
-from cellcraft.design.document import CONTROL, OUTPUT, ROOT, Fixed, Link, Node
-from cellcraft.design.draft import Draft, free_name
+from cellcraft.design.analysis.operator_nodes import sources_of
+from cellcraft.design.document.instances import NodeInfo
+from cellcraft.design.document.structure import CONTROL, OUTPUT, ROOT, Fixed, Link, Node
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.edits import holding, wiring
-from cellcraft.design.held import slot_name
-from cellcraft.design.instances import NodeInfo
-from cellcraft.design.operator_nodes import sources_of
-from cellcraft.design.operators import OperatorType
+from cellcraft.design.edits.draft import Draft, free_name
+from cellcraft.design.operators.constants import CONST, SLOT
+from cellcraft.design.operators.held import slot_name
+from cellcraft.design.operators.registry import OperatorType
 from cellcraft.design.probe import lower_operator
-from cellcraft.design.weights import parameter_of
+from cellcraft.design.weights.pool import parameter_of
 from cellcraft_kernel.graph import Value, constant, located
 
 PASSING_ON = ("ge.Identity", "ge.Dropout", "ge.StopGradient", "onnx.Identity")

@@ -8,10 +8,10 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cellcraft.files.opening import READERS, open_design
 from cellcraft.ge.graph import Graph
 from cellcraft.ge.ir_option import INPUT_SHAPE, OUT_NODES
 from cellcraft.ge.options import checked, input_shapes, output_names
-from cellcraft.opening import READERS, open_design
 
 File = str | os.PathLike[str] | bytes
 Options = Mapping[str, Any] | None

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from cellcraft.design.instances import NodeInfo
-from cellcraft.front import Design
+from cellcraft.api.design import Design
+from cellcraft.design.document.instances import NodeInfo
 from cellcraft.lessons.exercise import Check
 from cellcraft_kernel.graph import Array, format_shape, substitute
 from cellcraft_kernel.graph.dims import symbols_in

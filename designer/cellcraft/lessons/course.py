@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from cellcraft import data, templates
+from cellcraft.api.design import Design
 from cellcraft.bundled import MODELS
-from cellcraft.design.instances import NodeInfo
-from cellcraft.front import Design
+from cellcraft.design.document.instances import NodeInfo
 from cellcraft.lessons import checks
 from cellcraft.lessons.exercise import Check, Exercise
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cellcraft.front import Design
+from cellcraft.api.design import Design
 from cellcraft.nn.cell import Cell
 from cellcraft_kernel.errors import CellcraftError, InvalidTypeError, InvalidValueError
 

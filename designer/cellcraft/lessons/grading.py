@@ -8,8 +8,8 @@ import warnings
 from pathlib import Path
 from typing import NamedTuple
 
+from cellcraft.api.design import Design
 from cellcraft.catalogue import suggestion
-from cellcraft.front import Design
 from cellcraft.lessons.course import EXERCISES
 from cellcraft.lessons.exercise import Exercise, Feedback
 from cellcraft_kernel.errors import FileError, InvalidValueError

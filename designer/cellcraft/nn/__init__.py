@@ -32,7 +32,10 @@ from cellcraft.nn.schedules import (
 from cellcraft.nn.training import (
     TrainOneStepCell, WithEvalCell, WithLossCell,
 )
-from cellcraft_kernel.training.metrics import F1, MAE, MSE, Accuracy, Loss, Metric, Precision, Recall, Top1CategoricalAccuracy, Top5CategoricalAccuracy
+from cellcraft_kernel.training.metrics import (
+    F1, MAE, MSE, Accuracy, Loss, Metric, Precision, Recall,
+    Top1CategoricalAccuracy, Top5CategoricalAccuracy,
+)
 
 __all__ = [
     "ELU", "F1", "GELU", "GRU", "LSTM", "MAE", "MSE", "SGD", "Accuracy", "Adagrad", "Adam",

@@ -5,10 +5,10 @@ from typing import Any
 
 import graphviz
 
-from cellcraft.design.constants import CONST
+from cellcraft.design.analysis.wires import is_innermost
+from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.editor import DesignEditor
-from cellcraft.design.instances import NodeInfo
-from cellcraft.design.wires import is_innermost
+from cellcraft.design.operators.constants import CONST
 from cellcraft.render.graphviz_engine import run_dot
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.graph import format_shape

@@ -5,9 +5,9 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cellcraft.design.instances import NodeInfo
+from cellcraft.design.analysis.wires import is_innermost
+from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.view import DesignView
-from cellcraft.design.wires import is_innermost
 from cellcraft_kernel.graph import format_shape
 
 _HEADINGS = ("node", "type", "output", "parameters", "multiply-adds")

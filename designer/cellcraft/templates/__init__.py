@@ -7,12 +7,12 @@ edited without mending every later layer.
 import math
 from collections.abc import Callable, Sequence
 
+from cellcraft.api.design import Design
 from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Integer, TupleOf
-from cellcraft.design.draft import Draft, Place
 from cellcraft.design.edits.attributes import let_sizes_follow, prune_arguments
-from cellcraft.design.tracing import trace
-from cellcraft.front import Design
+from cellcraft.design.edits.draft import Draft, Place
+from cellcraft.design.tracing.from_cell import trace
 from cellcraft.nn.cell import Cell
 from cellcraft.templates import networks
 from cellcraft_kernel.graph import TensorDesc

@@ -1,6 +1,6 @@
 """What `mindspore.train` has: Model, callbacks and metrics."""
 
-from cellcraft.checkpoints import load_checkpoint, load_param_into_net, save_checkpoint
+from cellcraft.files.checkpoints import load_checkpoint, load_param_into_net, save_checkpoint
 from cellcraft.model import Model, RunContext
 from cellcraft.train.model_checkpoint import CheckpointConfig, ModelCheckpoint
 from cellcraft.train.one_hot import OneHot

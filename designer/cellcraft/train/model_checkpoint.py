@@ -5,7 +5,7 @@ import os
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
-from cellcraft.checkpoints import SUFFIXES, save_checkpoint
+from cellcraft.files.checkpoints import SUFFIXES, save_checkpoint
 from cellcraft.nn.cell import Cell
 from cellcraft_kernel.arguments import check_count, look_up
 from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError

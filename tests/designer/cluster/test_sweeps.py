@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 import cellcraft as cc
-from cellcraft.sweeps.space import Space
+from cellcraft.training.sweeps.space import Space
 from tests.designer.designs import chain
 
 DATA = cc.data.xor().split()

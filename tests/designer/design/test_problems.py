@@ -1,7 +1,7 @@
 import pytest
 
 import cellcraft as cc
-from cellcraft.design.fitting import misfits
+from cellcraft.training.fitting import misfits
 from cellcraft_kernel.graph import TensorDesc
 from tests.designer import designs
 from tests.designer.designs import chain

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cellcraft as cc
-from cellcraft import comparing
+from cellcraft.files import reference_run
 from tests import reference
 from tests.designer.files import models
 
@@ -44,7 +44,7 @@ def test_changed_bytes(kind, tmp_path):
         design.summary()
         design.export_problems()
         with contextlib.suppress(cc.CellcraftError):
-            comparing.trials(design)
+            reference_run.trials(design)
     assert 0 < refused < 150
 
 

@@ -8,7 +8,8 @@ import onnx
 import pytest
 
 import cellcraft as cc
-from cellcraft import exporting, nn
+from cellcraft import nn
+from cellcraft.files import exporting
 from tests import reference
 from tests.designer.files import models
 from tests.designer.files.models import in_onnxruntime, normal, parse

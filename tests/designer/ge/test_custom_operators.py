@@ -9,7 +9,7 @@ import pytest
 
 import cellcraft as cc
 from cellcraft import ge
-from cellcraft.design.operators import OPERATOR_TYPES
+from cellcraft.design.operators.registry import OPERATOR_TYPES
 from cellcraft.ge import op
 from cellcraft_kernel.operators.custom import CUSTOM
 from tests import reference

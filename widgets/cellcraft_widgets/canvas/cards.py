@@ -4,9 +4,9 @@ import math
 import textwrap
 from typing import NamedTuple, TypeAlias
 
-from cellcraft.design.document import Note
-from cellcraft.design.instances import NodeInfo
-from cellcraft.design.problems import Problem
+from cellcraft.design.analysis.problems import Problem
+from cellcraft.design.document.instances import NodeInfo
+from cellcraft.design.document.structure import Note
 from cellcraft_kernel.graph import format_shape
 from cellcraft_widgets.canvas.layout import HEADER
 from cellcraft_widgets.palette import family_title

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from cellcraft.design import operators
+from cellcraft.design.analysis.problems import Problem
+from cellcraft.design.analysis.wires import Wire
+from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.editor import DesignEditor
-from cellcraft.design.instances import NodeInfo
-from cellcraft.design.problems import Problem
-from cellcraft.design.wires import Wire
+from cellcraft.design.operators import registry
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.graph import format_shape
 from cellcraft_widgets.canvas import cards
@@ -94,7 +94,7 @@ class Scene:
 
     @property
     def picture(self) -> Picture:
-        subject = self.design.document, len(operators.registered)
+        subject = self.design.document, len(registry.registered)
         if self._drawn[0] != (subject, self._scope, self._open):
             self._drawings += 1
             self._decide_folds()

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 
+from cellcraft.api.design import Design
+from cellcraft.design.analysis.wires import is_innermost
 from cellcraft.design.probe import per_sample
-from cellcraft.design.wires import is_innermost
-from cellcraft.experiments.course import Stage
-from cellcraft.front import Design
 from cellcraft.inside import timings
 from cellcraft.inside.passes import rms, run_pass
+from cellcraft.training.active_run import Stage
 from cellcraft_kernel.graph import product
 from cellcraft_widgets.protocol import Json
 

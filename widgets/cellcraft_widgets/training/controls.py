@@ -8,12 +8,12 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from cellcraft.design.instances import NodeInfo
-from cellcraft.design.problems import Problem
-from cellcraft.experiments import Trainer
-from cellcraft.front import Design
+from cellcraft.api.design import Design
+from cellcraft.design.analysis.problems import Problem
+from cellcraft.design.document.instances import NodeInfo
 from cellcraft.inside import Diagnosis
-from cellcraft.runs import RunRecord, Runs, folder_for
+from cellcraft.training.runs import RunRecord, Runs, folder_for
+from cellcraft.training.trainer import Trainer
 from cellcraft_kernel.devices import cpu
 from cellcraft_kernel.devices.availability import device_status, list_devices
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError

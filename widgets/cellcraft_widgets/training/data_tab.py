@@ -6,11 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from cellcraft.api.design import Design
 from cellcraft.data.loading import TABLE_SUFFIXES
-from cellcraft.experiments import Trainer
-from cellcraft.front import Design
 from cellcraft.inside import samples
 from cellcraft.inside.results import is_planar
+from cellcraft.training.trainer import Trainer
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_kernel.graph import format_shape
 from cellcraft_widgets import settings

@@ -7,13 +7,13 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from cellcraft import inside
+from cellcraft.api.design import Design
 from cellcraft.data import Dataset
-from cellcraft.experiments.course import Stage
-from cellcraft.front import Design
 from cellcraft.inside import results
 from cellcraft.inside.passes import Pass, run_pass
 from cellcraft.inside.pictures import Picture, largest
 from cellcraft.inside.tables import Table
+from cellcraft.training.active_run import Stage
 from cellcraft_kernel.data.encoding import FitPicture
 from cellcraft_kernel.data.preprocessing import make_batch
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError

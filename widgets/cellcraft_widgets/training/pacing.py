@@ -6,8 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from cellcraft.experiments.blas import one_blas_thread
-from cellcraft.experiments.course import Stage
+from cellcraft.training.active_run import Stage
+from cellcraft.training.blas import one_blas_thread
 
 LIVE_SHARE = 0.012
 """Each question's answers take at most this share of the time."""

@@ -1,7 +1,7 @@
 """The Runs tab: the history that lies beside the design."""
 
-from cellcraft.front import Design
-from cellcraft.runs import Run, Runs, folder_for
+from cellcraft.api.design import Design
+from cellcraft.training.runs import Run, Runs, folder_for
 from cellcraft_widgets.protocol import Index, Json, Outcome, action
 from cellcraft_widgets.training.controls import Controls
 from cellcraft_widgets.training.figures import figure

@@ -5,13 +5,13 @@ import logging
 import threading
 from typing import Any
 
+from cellcraft.api.design import Design
 from cellcraft.catalogue import Attribute
-from cellcraft.design.instances import NodeInfo
-from cellcraft.experiments.settings import SETTINGS
-from cellcraft.front import Design
-from cellcraft.runs import Run
-from cellcraft.sweeps import Sweep
-from cellcraft.sweeps.space import REPEAT, Space
+from cellcraft.design.document.instances import NodeInfo
+from cellcraft.training.runs import Run
+from cellcraft.training.settings import SETTINGS
+from cellcraft.training.sweeps import Sweep
+from cellcraft.training.sweeps.space import REPEAT, Space
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_widgets import fields
 from cellcraft_widgets.protocol import Index, Json, SharedState, action

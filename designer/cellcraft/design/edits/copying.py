@@ -5,12 +5,12 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-from cellcraft.design import serialisation
-from cellcraft.design.document import INPUT, ROOT, Block, Document, Fixed, Link, Node
-from cellcraft.design.draft import Draft, Place, default_name, free_name
+from cellcraft.design.document import json_format
+from cellcraft.design.document.node_types import starting_attributes
+from cellcraft.design.document.structure import INPUT, ROOT, Block, Document, Fixed, Link, Node
 from cellcraft.design.edits import attributes, placing
-from cellcraft.design.operators import is_operator
-from cellcraft.design.types import starting_attributes
+from cellcraft.design.edits.draft import Draft, Place, default_name, free_name
+from cellcraft.design.operators.registry import is_operator
 from cellcraft_kernel.errors import FileError, InvalidValueError
 
 
@@ -87,13 +87,13 @@ def copy(draft: Draft, places: list[Place]) -> str:
             if node.block and node.block not in blocks:
                 blocks[node.block] = draft.blocks[node.block]
                 pending.append(blocks[node.block])
-    return serialisation.to_text(Document(blocks))
+    return json_format.to_text(Document(blocks))
 
 
 def paste(draft: Draft, text: str, where: placing.Where) -> list[Place]:
     """Add the copied nodes: as they were wired, or in a chain if `where` names a node."""
     try:
-        copied = serialisation.from_text(text, "The pasted text")[0].blocks
+        copied = json_format.from_text(text, "The pasted text")[0].blocks
     except FileError as error:
         raise InvalidValueError(f"Only nodes copied from a design can be pasted. {error}") from None
     chain, block, anchor = where.locate(draft)

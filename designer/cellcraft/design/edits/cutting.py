@@ -1,8 +1,8 @@
 """Ending a graph before one of its nodes."""
 
-from cellcraft.design.document import CONTROL, OUTPUT, Link, Node
-from cellcraft.design.draft import Draft, Place, free_name
+from cellcraft.design.document.structure import CONTROL, OUTPUT, Link, Node
 from cellcraft.design.edits import placing
+from cellcraft.design.edits.draft import Draft, Place, free_name
 from cellcraft_kernel.errors import InvalidValueError
 
 

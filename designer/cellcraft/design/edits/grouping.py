@@ -6,7 +6,9 @@ from itertools import pairwise
 from typing import Any
 
 from cellcraft.catalogue import NODE_TYPES
-from cellcraft.design.document import (
+from cellcraft.design.document.limits import check_count
+from cellcraft.design.document.node_types import STRUCTURAL
+from cellcraft.design.document.structure import (
     BLOCK,
     INPUT,
     LIST,
@@ -18,11 +20,9 @@ from cellcraft.design.document import (
     Link,
     Node,
 )
-from cellcraft.design.draft import Draft, Place, check_name, free_name
 from cellcraft.design.edits import attributes, placing, wiring
 from cellcraft.design.edits.copying import clone
-from cellcraft.design.limits import check_count
-from cellcraft.design.types import STRUCTURAL
+from cellcraft.design.edits.draft import Draft, Place, check_name, free_name
 from cellcraft_kernel.errors import InvalidValueError
 
 

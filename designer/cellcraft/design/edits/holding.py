@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from cellcraft.catalogue import suggestion
-from cellcraft.design.constants import CONST, SLOT, as_dtype
-from cellcraft.design.document import Fixed, Link, Node
-from cellcraft.design.draft import Draft, Place, free_name
-from cellcraft.design.held import Elements, Stored, is_small, slot_name
-from cellcraft.design.weights import parameter_of
+from cellcraft.design.document.structure import Fixed, Link, Node
+from cellcraft.design.edits.draft import Draft, Place, free_name
+from cellcraft.design.operators.constants import CONST, SLOT, as_dtype
+from cellcraft.design.operators.held import Elements, Stored, is_small, slot_name
+from cellcraft.design.weights.pool import parameter_of
 from cellcraft.ops.tensor import Tensor
 from cellcraft_kernel.errors import (
     CellcraftError,

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from cellcraft.design.document import INPUT, OUTPUT, Block, Link, Node, follow
-from cellcraft.design.draft import Draft, Place
+from cellcraft.design.document.structure import INPUT, OUTPUT, Block, Link, Node, follow
 from cellcraft.design.edits import wiring
+from cellcraft.design.edits.draft import Draft, Place
 
 
 def _callers(draft: Draft, called: Block) -> list[tuple[Block, Node]]:

@@ -6,7 +6,8 @@ from itertools import pairwise
 from typing import Any
 
 from cellcraft.catalogue import NODE_TYPES, suggestion
-from cellcraft.design.document import (
+from cellcraft.design.document.node_types import STRUCTURAL, starting_attributes
+from cellcraft.design.document.structure import (
     BLOCK,
     INPUT,
     LIST,
@@ -19,11 +20,10 @@ from cellcraft.design.document import (
     Link,
     Node,
 )
-from cellcraft.design.draft import Draft, Place, default_name, free_name
 from cellcraft.design.edits import attributes, wiring
+from cellcraft.design.edits.draft import Draft, Place, default_name, free_name
 from cellcraft.design.edits.interface import drop_from_interface
-from cellcraft.design.operators import OPERATOR_TYPES, find_operator, is_operator
-from cellcraft.design.types import STRUCTURAL, starting_attributes
+from cellcraft.design.operators.registry import OPERATOR_TYPES, find_operator, is_operator
 from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError
 
 

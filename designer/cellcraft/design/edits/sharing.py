@@ -1,7 +1,7 @@
 """Freezing weights, and sharing them between nodes."""
 
-from cellcraft.design.draft import Draft
-from cellcraft.design.instances import NodeInfo
+from cellcraft.design.document.instances import NodeInfo
+from cellcraft.design.edits.draft import Draft
 from cellcraft_kernel.errors import InvalidValueError
 
 

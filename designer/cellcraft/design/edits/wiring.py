@@ -4,7 +4,8 @@ from dataclasses import replace
 from numbers import Real
 
 from cellcraft.catalogue import Port, suggestion
-from cellcraft.design.document import (
+from cellcraft.design.document.node_types import CONTROL_PORT
+from cellcraft.design.document.structure import (
     BLOCK,
     CONTROL,
     LIST,
@@ -18,10 +19,9 @@ from cellcraft.design.document import (
     Source,
     follow,
 )
-from cellcraft.design.draft import Draft, Place
 from cellcraft.design.edits import holding
-from cellcraft.design.operators import is_operator
-from cellcraft.design.types import CONTROL_PORT
+from cellcraft.design.edits.draft import Draft, Place
+from cellcraft.design.operators.registry import is_operator
 from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError
 
 

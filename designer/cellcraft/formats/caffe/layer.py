@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from cellcraft.design.held import Elements, InputSize
 from cellcraft.design.importing import GraphImport
+from cellcraft.design.operators.held import Elements, InputSize
 from cellcraft.formats.caffe.schema import ENUMS, V1_TYPES
 from cellcraft.formats.messages import Message
 from cellcraft.ops import initializers

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cellcraft.design.held import InputSize
+from cellcraft.design.operators.held import InputSize
 from cellcraft.formats.caffe.layer import XAVIER, Layer, NotImplementedHere, Weights, option
 from cellcraft.formats.messages import Message
 

@@ -7,8 +7,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from cellcraft.design.document.limits import check_count
 from cellcraft.design.importing import GraphImport, ModelSource
-from cellcraft.design.limits import check_count
 from cellcraft.formats.caffe.layer import Layer, NotImplementedHere, Weights
 from cellcraft.formats.caffe.layers import RULES
 from cellcraft.formats.caffe.schema import NET

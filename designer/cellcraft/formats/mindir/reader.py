@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from cellcraft.design.document.limits import check_count
 from cellcraft.design.importing import GraphImport, ModelSource
-from cellcraft.design.limits import check_count
 from cellcraft.formats.mindir import messages
 from cellcraft.formats.mindir.context import Context, Tensor
 from cellcraft.formats.mindir.layers import TAKE_A_BIAS

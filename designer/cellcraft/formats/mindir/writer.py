@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cellcraft.formats.decomposition import simplified
+from cellcraft.convert.decomposition import simplified
 from cellcraft.formats.mindir import messages
 from cellcraft.formats.mindir.messages import BINARY, TYPE_IDS, UNARY, WITH_ATTRIBUTES
 from cellcraft_kernel.errors import LimitError, UnsupportedError

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from cellcraft.design.known import known
+from cellcraft.design.operators.known import known
 from cellcraft.formats.onnx.messages import NEWEST, Call, declare, to_node
 from cellcraft.formats.onnx.registration import REFERENCE, RESULT
 from cellcraft.formats.onnx.rules.operands import dtype_of

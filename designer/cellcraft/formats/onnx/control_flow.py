@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cellcraft.design.known import known
+from cellcraft.design.operators.known import known
 from cellcraft.formats.onnx.borrowing import is_sketching, unknown_size
 from cellcraft.formats.onnx.rules.operands import fixed_integers, numbers, reshaped
 from cellcraft_kernel.errors import LimitError, ShapeError, TraceError, UnsupportedError

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
-from cellcraft.design.held import MAX_KNOWN, Elements
+from cellcraft.design.operators.held import MAX_KNOWN, Elements
 from cellcraft.formats.onnx.rules.operands import PLAIN_TYPES, dtype_of
 from cellcraft_kernel.errors import FileError, InvalidValueError
 from cellcraft_kernel.graph import Array, TensorDesc

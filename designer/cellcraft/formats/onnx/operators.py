@@ -12,7 +12,7 @@ import onnx
 from onnx import AttributeProto, FunctionProto, NodeProto
 
 from cellcraft.catalogue import Attribute, Port
-from cellcraft.design.operators import (
+from cellcraft.design.operators.registry import (
     NAMESPACES,
     OPERATOR_TYPES,
     OperatorType,

@@ -11,10 +11,10 @@ import onnx
 from google.protobuf.message import Message
 from onnx import helper
 
-from cellcraft.design.held import MAX_KNOWN
+from cellcraft.design.document.limits import check_count
 from cellcraft.design.importing import GraphImport, ModelSource
-from cellcraft.design.limits import check_count
-from cellcraft.design.operators import OPERATOR_TYPES
+from cellcraft.design.operators.held import MAX_KNOWN
+from cellcraft.design.operators.registry import OPERATOR_TYPES
 from cellcraft.formats.onnx import messages
 from cellcraft.formats.onnx.loading import load
 from cellcraft.formats.onnx.messages import Call

@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper
 
-from cellcraft.design.instances import NodeInfo
-from cellcraft.formats.decomposition import REWRITES
+from cellcraft.convert.decomposition import REWRITES
+from cellcraft.design.document.instances import NodeInfo
 from cellcraft.formats.onnx.messages import Call
 from cellcraft.formats.onnx.operators import PREFIX
 from cellcraft.formats.onnx.transcript import Kept, Undescribed

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from cellcraft.design.cells import BlockCell
-from cellcraft.design.constants import CONST
-from cellcraft.design.document import Link
+from cellcraft.design.analysis.cells import BlockCell
+from cellcraft.design.document.instances import NodeInfo
+from cellcraft.design.document.structure import Link
 from cellcraft.design.editor import DesignEditor
-from cellcraft.design.instances import NodeInfo
+from cellcraft.design.operators.constants import CONST
 from cellcraft.design.probe import leaves
 from cellcraft.formats.onnx.operators import PREFIX
 from cellcraft.nn.cell import in_mode

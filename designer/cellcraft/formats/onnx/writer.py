@@ -15,9 +15,9 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from cellcraft.design.constants import CONST
-from cellcraft.design.document import Link
+from cellcraft.design.document.structure import Link
 from cellcraft.design.editor import DesignEditor
+from cellcraft.design.operators.constants import CONST
 from cellcraft.formats.onnx import messages
 from cellcraft.formats.onnx.messages import NEWEST, Call
 from cellcraft.formats.onnx.opsets import aged, modern

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cellcraft.design.limits import check_count
+from cellcraft.design.document.limits import check_count
 from cellcraft.formats.messages import Message, Schema
 from cellcraft_kernel.errors import LimitError
 from cellcraft_kernel.graph import Array, format_shape

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cellcraft.catalogue.kinds import Integer
-from cellcraft.design.operators import operator
+from cellcraft.design.operators.registry import operator
 from cellcraft.ge.operators.conventions import one_integer, relayout, reshape, whole
 from cellcraft.ge.operators.elementwise import square
 from cellcraft.ge.operators.indexing import window

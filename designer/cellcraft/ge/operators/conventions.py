@@ -8,7 +8,7 @@ import numpy as np
 
 from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Choice, Integer, TupleOf, require
-from cellcraft.design.known import integers, numbers
+from cellcraft.design.operators.known import integers, numbers
 from cellcraft.ops.dtypes import DType
 from cellcraft_kernel.errors import ShapeError, UnsupportedError
 from cellcraft_kernel.graph import Dim, Shape, Value, format_shape

@@ -8,8 +8,8 @@ import numpy as np
 
 from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Choice, Integer, optional
-from cellcraft.design.known import integers
-from cellcraft.design.operators import operator
+from cellcraft.design.operators.known import integers
+from cellcraft.design.operators.registry import operator
 from cellcraft.ge.operators.conventions import (
     channels_first,
     choice,

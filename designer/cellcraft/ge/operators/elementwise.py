@@ -7,8 +7,8 @@ from typing import Any
 
 from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Integer, Number, TupleOf, optional
-from cellcraft.design.known import known
-from cellcraft.design.operators import is_training, operator
+from cellcraft.design.operators.known import known
+from cellcraft.design.operators.registry import is_training, operator
 from cellcraft.ge.operators.conventions import (
     along_channels,
     dtype_attribute,

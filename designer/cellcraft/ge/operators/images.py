@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from cellcraft.design.known import integers
-from cellcraft.design.operators import operator
+from cellcraft.design.operators.known import integers
+from cellcraft.design.operators.registry import operator
 from cellcraft.ge.operators.conventions import (
     choice,
     dtype_attribute,

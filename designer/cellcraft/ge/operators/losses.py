@@ -3,8 +3,8 @@
 from typing import Any
 
 from cellcraft.catalogue.kinds import Integer, optional
-from cellcraft.design.known import from_items
-from cellcraft.design.operators import operator
+from cellcraft.design.operators.known import from_items
+from cellcraft.design.operators.registry import operator
 from cellcraft.ge.operators.conventions import choice, is_float, reshape, whole
 from cellcraft.ge.operators.elementwise import square
 from cellcraft.nn.layer import attribute

@@ -1,6 +1,6 @@
 """Matrix products."""
 
-from cellcraft.design.operators import Text, operator
+from cellcraft.design.operators.registry import Text, operator
 from cellcraft.ge.operators.conventions import is_float, reshape, transpose, whole
 from cellcraft.ge.operators.elementwise import bias_add, check_count, count_attribute
 from cellcraft.ge.operators.quantisation import MOST_EXACT_TERMS, integer_product, refuse_offsets

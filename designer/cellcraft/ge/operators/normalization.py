@@ -3,7 +3,7 @@
 from typing import Any
 
 from cellcraft.catalogue.kinds import Flag, Number, optional
-from cellcraft.design.operators import is_training, operator
+from cellcraft.design.operators.registry import is_training, operator
 from cellcraft.ge.operators.conventions import (
     along_channels,
     choice,

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from cellcraft.catalogue.kinds import Choice, Flag, Integer
-from cellcraft.design.operators import operator
+from cellcraft.design.operators.registry import operator
 from cellcraft.ge.operators.conventions import (
     channels_first,
     choice,

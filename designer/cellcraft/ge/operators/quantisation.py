@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from cellcraft.catalogue.kinds import Integer, Number
-from cellcraft.design.known import known
-from cellcraft.design.operators import operator
+from cellcraft.design.operators.known import known
+from cellcraft.design.operators.registry import operator
 from cellcraft.ge.operators.conventions import (
     along_channels,
     choice,

@@ -5,7 +5,7 @@ x is steps × batch × …, and cont is steps × batch: 0 where a sequence begin
 
 from collections.abc import Iterator
 
-from cellcraft.design.operators import operator
+from cellcraft.design.operators.registry import operator
 from cellcraft.ge.operators.conventions import reshape
 from cellcraft.ge.operators.shaping import pack, split_evenly, unpack
 from cellcraft_kernel.errors import LimitError, ShapeError

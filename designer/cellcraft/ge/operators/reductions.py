@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from cellcraft.catalogue.kinds import Integer, optional
-from cellcraft.design.known import integers
-from cellcraft.design.operators import operator
+from cellcraft.design.operators.known import integers
+from cellcraft.design.operators.registry import operator
 from cellcraft.ge.operators.conventions import dtype_attribute, one_integer, reshape, whole, wholes
 from cellcraft.ge.operators.elementwise import affine, square
 from cellcraft.nn.layer import attribute

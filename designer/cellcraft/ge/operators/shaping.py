@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from cellcraft.design.known import from_items, integers, shape_of
-from cellcraft.design.operators import operator
+from cellcraft.design.operators.known import from_items, integers, shape_of
+from cellcraft.design.operators.registry import operator
 from cellcraft.ge.operators.conventions import (
     dtype_attribute,
     is_float,

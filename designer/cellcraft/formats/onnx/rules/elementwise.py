@@ -4,7 +4,7 @@ from functools import reduce
 
 import numpy as np
 
-from cellcraft.design.known import known
+from cellcraft.design.operators.known import known
 from cellcraft.formats.onnx.rules.declaring import rule
 from cellcraft.formats.onnx.rules.operands import axes_of, broadcast, dtype_of, reshaped
 from cellcraft_kernel.errors import InvalidValueError

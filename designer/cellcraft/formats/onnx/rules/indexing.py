@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cellcraft.design.known import known
+from cellcraft.design.operators.known import known
 from cellcraft.formats.onnx.rules.declaring import rule
 from cellcraft.formats.onnx.rules.operands import (
     axes_of,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cellcraft.design.operators import is_training
+from cellcraft.design.operators.registry import is_training
 from cellcraft.formats.onnx.rules.declaring import rule
 from cellcraft.formats.onnx.rules.operands import (
     agreeing,

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary, ref
 import numpy as np
 from onnx import TensorProto, helper
 
-from cellcraft.design.known import known
+from cellcraft.design.operators.known import known
 from cellcraft_kernel.errors import InvalidTypeError, ShapeError, TraceError, UnsupportedError
 from cellcraft_kernel.graph import Dim, Operator, Symbolic, Value, current_builder, product
 from cellcraft_kernel.operators.assumptions import AssumeShape

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from cellcraft.formats.decomposition import unrolled
+from cellcraft.convert.decomposition import unrolled
 from cellcraft.formats.onnx.rules.declaring import rule
 from cellcraft.formats.onnx.rules.operands import assume
 from cellcraft_kernel.errors import InvalidValueError, ShapeError, UnsupportedError

@@ -3,7 +3,7 @@
 import itertools
 import math
 
-from cellcraft.design.known import from_items
+from cellcraft.design.operators.known import from_items
 from cellcraft.formats.onnx.rules.declaring import rule
 from cellcraft.formats.onnx.rules.operands import assume, integers, narrow, reshaped
 from cellcraft_kernel.errors import ShapeError, UnsupportedError

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from cellcraft.design.known import shape_of
-from cellcraft.design.operators import MendableError
+from cellcraft.design.operators.known import shape_of
+from cellcraft.design.operators.registry import MendableError
 from cellcraft.formats.onnx.rules.declaring import rule
 from cellcraft.formats.onnx.rules.operands import (
     agreeing,

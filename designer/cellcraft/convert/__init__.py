@@ -1,0 +1,1 @@
+"""Putting a network in other terms: simpler operators, GE operators, or layers."""

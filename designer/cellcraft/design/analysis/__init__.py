@@ -1,0 +1,1 @@
+"""What follows from a document: shapes, wires, problems, and the Cells that run it."""

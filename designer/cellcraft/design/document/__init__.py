@@ -1,0 +1,1 @@
+"""What a design is made of, its limits, and its form as JSON."""

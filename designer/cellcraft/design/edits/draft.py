@@ -1,0 +1,255 @@
+"""A document in the middle of an edit."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from cellcraft.catalogue import NodeType, suggestion
+from cellcraft.design.document.instances import NodeInfo, expand
+from cellcraft.design.document.limits import check_limits
+from cellcraft.design.document.node_types import is_cell, type_of
+from cellcraft.design.document.structure import (
+    INPUT,
+    OUTPUT,
+    ROOT,
+    SCOPE,
+    Block,
+    Document,
+    Link,
+    Node,
+    follow,
+)
+from cellcraft.design.weights.pool import WeightPool
+from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
+
+MAX_NAME = 200
+MAX_IMPORTED_NAME = 10_000
+
+
+class Place(NamedTuple):
+    """A node, reached through the block instances in `chain`. `block` may be changed."""
+
+    chain: tuple[str, ...]
+    block: Block
+    node_id: str
+
+    @property
+    def node(self) -> Node:
+        return self.block.nodes[self.node_id]
+
+    @property
+    def id(self) -> str:
+        return "/".join((*self.chain, self.node_id))
+
+    def beside(self, node: Node) -> Place:
+        return Place(self.chain, self.block, node.id)
+
+
+class Draft:
+    def __init__(self, document: Document, pool: WeightPool, ids: Iterator[int]) -> None:
+        self.blocks = dict(document.blocks)
+        self.frozen, self.ties = set(document.frozen), dict(document.ties)
+        self.positions, self.notes = dict(document.positions), dict(document.notes)
+        self.settings = dict(document.settings)
+        self.metadata, self.pool = document.metadata, pool
+        self._ids = ids
+        self._original = document.blocks
+        self._had_only_member = only_member(document.root) is not None
+
+    def new_id(self) -> str:
+        return f"#{next(self._ids)}"
+
+    def block(self, block_id: str) -> Block:
+        """The block, in a copy that may be changed."""
+        if self.blocks[block_id] is self._original.get(block_id):
+            self.blocks[block_id] = self.blocks[block_id].copy()
+        return self.blocks[block_id]
+
+    def type_of(self, place: Place) -> NodeType:
+        return type_of(self.blocks, place.block, place.node)
+
+    def is_cell(self, place: Place) -> bool:
+        return is_cell(self.blocks, place.block, place.node)
+
+    def find(self, reference: object) -> Place:
+        """The node with this address or id."""
+        if isinstance(reference, NodeInfo):
+            reference = reference.id
+        if not isinstance(reference, str):
+            raise InvalidTypeError(
+                f'A node is named by its address, such as "features.0", not by {reference!r:.80}.'
+            )
+        by_id = reference.startswith("#")
+        ids = tuple(reference.split("/")) if by_id else self._ids_of(reference)
+        if follow(self.blocks, self.blocks[ROOT], ids) is None:
+            known = {info.address: info.id for info in self._expand().walk()[1:]}
+            if reference not in known:
+                hint = "" if by_id else suggestion(reference, known)
+                raise InvalidValueError(f"The design has no node {reference!r:.80}.{hint}")
+            ids = tuple(known[reference].split("/"))
+        return self.at(ids)
+
+    def at(self, ids: tuple[str, ...]) -> Place:
+        instance = follow(self.blocks, self.blocks[ROOT], ids[:-1])
+        return Place(ids[:-1], self.block(instance.block if instance else ROOT), ids[-1])
+
+    def _ids_of(self, address: str) -> tuple[str, ...]:
+        """The quick way to most addresses, which does not expand the design."""
+        block, parent = self.blocks[ROOT], None
+        if "." in address and (whole := block.named(address)):
+            return (whole.id,)
+        chain: tuple[str, ...] = ()
+        ids = chain
+        for name in address.split("."):
+            node = block.named(name, parent)
+            if node is None:
+                return ()
+            ids, parent = (*chain, node.id), node.id
+            if node.block:
+                chain, block, parent = ids, self.blocks[node.block], None
+        return ids
+
+    def _expand(self) -> NodeInfo:
+        check_limits(self.blocks)
+        return expand(self.blocks)
+
+    def label(self, place: Place) -> str:
+        """The node's address, for a message."""
+        info = self._expand()
+        for id in (*place.chain, place.node_id):
+            info = info.members[id]
+        return info.address or info.type
+
+    def instances_of(self, block: Block) -> list[str]:
+        """What the ids of the block's nodes start with, in each of its instances."""
+        infos = self._expand().walk()
+        return [f"{i.id}/" if i.id else "" for i in infos if i.node.block == block.id]
+
+    def rekey(self, moves: dict[str, str]) -> None:
+        """Carry what is kept by instance over to new ids, for these instances and all inside.
+
+        Call it while the nodes are still in their old places.
+        """
+
+        def moved(key: str) -> str:
+            id, colon, slot = key.partition(":")
+            parts = id.split("/")
+            for length in range(len(parts), 0, -1):
+                if (head := "/".join(parts[:length])) in moves:
+                    return "/".join((moves[head], *parts[length:])) + colon + slot
+            return key
+
+        self.frozen = set(map(moved, self.frozen))
+        self.ties = {moved(key): moved(owner) for key, owner in self.ties.items()}
+        self.positions = {k: at for k, at in self.positions.items() if moved(k) == k}
+        self.pool.rekey(moved, (info.id for info in self._expand().walk()[1:]))
+
+    def finish(self) -> Document:
+        if self.blocks[ROOT] is not self._original.get(ROOT):
+            self._name_only_member()
+        for id, block in self.blocks.items():
+            if block is not self._original.get(id):
+                _drop_empty_scopes(block)
+        for id, original in self._original.items():
+            if id in self.blocks and self.blocks[id].same_as(original):
+                self.blocks[id] = original
+        check_limits(self.blocks)
+
+        def exists(key: str) -> bool:
+            ids = tuple(key.partition(":")[0].split("/"))
+            return follow(self.blocks, self.blocks[ROOT], ids) is not None
+
+        return Document(
+            self.blocks,
+            frozenset(filter(exists, self.frozen)),
+            {key: owner for key, owner in self.ties.items() if exists(key) and exists(owner)},
+            {id: position for id, position in self.positions.items() if exists(id)},
+            {id: note for id, note in self.notes.items() if not note.inside or exists(note.inside)},
+            self.settings,
+            self.metadata,
+        )
+
+    def _name_only_member(self) -> None:
+        """A network that was one container or layer needs a name for it once it is more."""
+        root = self.blocks[ROOT]
+        for node in root.children() if self._had_only_member else ():
+            if not node.name and is_cell(self.blocks, root, node) and not is_whole(root, node):
+                root.put(replace(node, name=free_name(root, default_name(node.type))))
+
+
+def _drop_empty_scopes(block: Block) -> None:
+    for id in [id for id, node in block.composites.items() if node.type == SCOPE]:
+        scope: str | None = id
+        while scope in block.nodes and block.is_scope(scope) and not block.child_ids(scope):
+            parent = block.nodes[scope].parent
+            block.drop(scope)
+            scope = parent
+
+
+def only_member(root: Block) -> Node | None:
+    """The nameless container or layer that is the whole network, if the network is one."""
+    for id in root.child_ids():
+        node = root.nodes[id]
+        if node.type not in (INPUT, OUTPUT):
+            return None if node.name or node.reuses else node
+    return None
+
+
+def is_whole(root: Block, node: Node) -> bool:
+    """Whether the network is this node and no more, so that the node can stand for it."""
+    inputs, outputs = root.of_type(INPUT), root.of_type(OUTPUT)
+    return (
+        len(inputs) + len(outputs) + 1 == len(root.child_ids())
+        and not any(root.named(end.name, node.id) for end in (*inputs, *outputs))
+        and [link.node for link in node.links()] == [given.id for given in inputs]
+        and [list(o.links()) for o in outputs] == [[Link(node.id, i)] for i in range(len(outputs))]
+    )
+
+
+def default_name(type_name: str) -> str:
+    """`BatchNorm2d` gives `batch_norm2d`, and `ReLU` gives `relu`."""
+    type_name = type_name.rpartition(".")[2] or "operator"
+    short = {"SequentialCell": "layers", "CellList": "blocks", "Input": "x"}
+    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z]{3})(?=[A-Z])", "_", type_name)
+    return short.get(type_name) or re.sub(r"[.#]", "_", words.lower())
+
+
+def free_name(block: Block, wanted: str, parent: str | None = None) -> str:
+    """`wanted`, or else `wanted_2`, `wanted_3`, …"""
+    if block.named(wanted, parent) is None:
+        return wanted
+    stem, step = re.sub(r"_\d+$", "", wanted), 1
+    # Doubling, then halving, finds a free number in log time when thousands are taken.
+    while block.named(f"{stem}_{step + 1}", parent):
+        step *= 2
+    low, high = step // 2, step
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if block.named(f"{stem}_{middle + 1}", parent) else (low, middle)
+    return f"{stem}_{high + 1}"
+
+
+def check_imported_name(name: Any) -> str:
+    """The name of an operator, a scope, an input or an output, which may hold any character."""
+    if not isinstance(name, str):
+        raise InvalidTypeError(f"A name is text, not {name!r:.80}.")
+    if not 0 < len(name) <= MAX_IMPORTED_NAME or re.search(r"[\0\ud800-\udfff]", name):
+        raise InvalidValueError(
+            f"{name!r:.80} cannot be a name. A name has 1 to {MAX_IMPORTED_NAME:,} characters, "
+            "none of them null."
+        )
+    return name
+
+
+def check_name(name: Any) -> str:
+    if not isinstance(name, str):
+        raise InvalidTypeError(f"A name is text, not {name!r:.80}.")
+    if not name.strip() or len(name) > MAX_NAME or not name.isprintable() or {*name} & {".", "#"}:
+        raise InvalidValueError(
+            f"{name!r:.80} cannot be a name. A name has 1 to {MAX_NAME} printable characters, and "
+            'no "." or "#", which addresses use.'
+        )
+    return name

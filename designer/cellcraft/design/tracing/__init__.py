@@ -1,0 +1,1 @@
+"""From code to a design, by watching it run on tensors that have only shapes."""

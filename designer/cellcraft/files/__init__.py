@@ -1,0 +1,1 @@
+"""Opening, exporting, verifying and comparing files of any kind. `formats` has each kind."""

@@ -1,6 +1,0 @@
-"""The history of training runs, on disk."""
-
-from cellcraft.runs.folder import Run, Runs, folder_for
-from cellcraft.runs.record import RunRecord
-
-__all__ = ["Run", "RunRecord", "Runs", "folder_for"]

@@ -1,0 +1,1 @@
+"""Training a design: the Trainer with its pauses, edits and diagnoses; its runs; and sweeps."""

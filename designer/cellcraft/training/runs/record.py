@@ -1,0 +1,85 @@
+"""A run's `run.json`. Files live for ever: add fields with defaults, and change nothing."""
+
+import json
+from datetime import datetime
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import BaseModel, Field, JsonValue, ValidationError
+
+from cellcraft.training.runs.overlay import Overlay
+from cellcraft_kernel.errors import FileError
+
+FORMAT = "cellcraft-run"
+VERSION = 1
+
+Finite: TypeAlias = Annotated[float, Field(allow_inf_nan=False)]
+Reading: TypeAlias = tuple[Finite, Finite | None, Finite | None]
+"""After so many epochs, the loss and the accuracy."""
+
+
+class RunRecord(BaseModel):
+    """What happened in one run. In a notebook it shows as its curves."""
+
+    name: str = ""
+    state: Literal["running", "paused", "finished", "stopped", "failed", "pruned"] = "finished"
+    message: str = ""
+    started: str = Field(
+        default_factory=lambda: datetime.now().astimezone().isoformat("T", "seconds")
+    )
+    data: str = ""
+    settings: dict[str, JsonValue] = {}
+    parameters: int = 0
+    seconds: Finite = 0.0
+    steps: int = 0
+    training: list[Reading] = []
+    validation: list[Reading] = []
+    events: list[tuple[Finite, str]] = []
+    """Edits and changes of settings, each with the epoch at which it took effect."""
+    diagnoses: list[str] = []
+    tags: dict[str, JsonValue] = {}
+
+    @property
+    def loss(self) -> float | None:
+        """The last one on the validation data, or without such data, on the training data."""
+        return (self.validation or self.training or [(0, None, None)])[-1][1]
+
+    @property
+    def accuracy(self) -> float | None:
+        return (self.validation or self.training or [(0, None, None)])[-1][2]
+
+    def _repr_svg_(self) -> str:
+        return Overlay({"training": self.training, "validation": self.validation}).svg()
+
+    def __repr__(self) -> str:
+        figures = {"loss": self.loss, "accuracy": self.accuracy}
+        known = "".join(f", {name} {v:.4g}" for name, v in figures.items() if v is not None)
+        return f"<Run of {self.name}: {self.state} after {self.steps:,} steps{known}>"
+
+    __str__ = __repr__
+
+
+def to_bytes(record: RunRecord) -> bytes:
+    content = {"format": FORMAT, "version": VERSION, **record.model_dump(mode="json")}
+    lines = (f"  {json.dumps(name)}: {json.dumps(value)}" for name, value in content.items())
+    return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+
+
+def from_bytes(text: bytes, name: str) -> RunRecord:
+    try:
+        content = json.loads(text, parse_constant=lambda _: None)
+        is_ours, version = content["format"] == FORMAT, int(content["version"])
+    except (ValueError, LookupError, TypeError, RecursionError, OverflowError):
+        is_ours = False
+    if not is_ours:
+        raise FileError(f"{name} is damaged, or is not the record of a run.")
+    if version > VERSION:
+        raise FileError(
+            f"{name} is a run of version {version}, and this Cellcraft reads up to version "
+            f"{VERSION}. Upgrade Cellcraft."
+        )
+    try:
+        return RunRecord.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise FileError(f"{name} is damaged at {place:.200}: {first['msg']}.") from None

@@ -1,0 +1,82 @@
+"""Optuna's part: which variant comes next, and which is not worth another epoch."""
+
+import random
+from typing import Any
+
+from cellcraft.cluster.connection import require
+from cellcraft.training.runs import RunRecord
+from cellcraft.training.sweeps.space import Point, Space
+
+TRIALS_BEFORE_PRUNING = 3
+
+
+def score(loss: float | None, accuracy: float | None) -> float:
+    """Higher is better: the accuracy, or where there are no classes, minus the loss."""
+    return accuracy if accuracy is not None else -(float("inf") if loss is None else loss)
+
+
+def final_score(record: RunRecord) -> float:
+    return score(record.loss, record.accuracy)
+
+
+def point_of(record: RunRecord) -> Point:
+    point = record.tags.get("point")
+    return dict(point) if isinstance(point, dict) else {}
+
+
+class Study:
+    def __init__(self, space: Space, seed: int, prune: bool, earlier: list[RunRecord]) -> None:
+        optuna = require("optuna")
+        self._states, self._space = optuna.trial.TrialState, space
+        self._distributions = space.distributions()
+        self._random = random.Random(seed)
+        self._tried = {repr(sorted(point_of(record).items())) for record in earlier}
+        self.count = len(earlier)
+        level = optuna.logging.get_verbosity()
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        self._study = optuna.create_study(
+            direction="maximize",
+            sampler=optuna.samplers.TPESampler(seed=(seed + len(earlier)) % 2**32),
+            pruner=optuna.pruners.MedianPruner(TRIALS_BEFORE_PRUNING)
+            if prune
+            else optuna.pruners.NopPruner(),
+        )
+        optuna.logging.set_verbosity(level)
+        for record in (record for record in earlier if record.state != "failed"):
+            remembered = optuna.trial.create_trial(
+                state=self._states.PRUNED if record.state == "pruned" else self._states.COMPLETE,
+                value=final_score(record),
+                params=point_of(record),
+                distributions=self._distributions,
+                intermediate_values={
+                    int(epoch): score(*rest) for epoch, *rest in record.validation
+                },
+            )
+            self._study.add_trial(remembered)
+
+    def ask(self) -> Any:
+        """A trial of a variant that has not been tried."""
+        ticket = self._study.ask(self._distributions)
+        point = ticket.params
+        if repr(sorted(point.items())) in self._tried:
+            self._study.tell(ticket, state=self._states.FAIL)
+            while repr(sorted(point.items())) in self._tried:
+                point = {k: self._random.randrange(len(v)) for k, v in self._space.choices.items()}
+            self._study.enqueue_trial(point)
+            ticket = self._study.ask(self._distributions)
+        self._tried.add(repr(sorted(ticket.params.items())))
+        self.count += 1
+        return ticket
+
+    def judge(self, ticket: Any, record: RunRecord) -> None:
+        if record.state != "failed":
+            ticket.report(final_score(record), len(record.validation))
+        if record.state == "running" and ticket.should_prune():
+            record.state = "pruned"
+
+    def conclude(self, ticket: Any, record: RunRecord) -> None:
+        if record.state == "finished":
+            self._study.tell(ticket, final_score(record))
+        else:
+            pruned = record.state == "pruned"
+            self._study.tell(ticket, state=self._states.PRUNED if pruned else self._states.FAIL)
