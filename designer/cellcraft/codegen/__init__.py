@@ -2,7 +2,7 @@
 
 from cellcraft.codegen.cells_target import CellcraftTarget, MindSporeTarget
 from cellcraft.codegen.ge_program import GeProgram
-from cellcraft.codegen.program import Program
+from cellcraft.codegen.program import SourceFile
 from cellcraft.codegen.target import Target
 from cellcraft.codegen.torch_target import TorchTarget
 from cellcraft.convert.raising import as_cells
@@ -20,7 +20,7 @@ TARGETS: dict[str, Target | None] = {
 
 def generate(
     design: DesignEditor, target: str, training: bool, stem: str = "net"
-) -> Program | GeProgram:
+) -> SourceFile | GeProgram:
     """`stem` is the name of the module, after which its weights file is called."""
     if not isinstance(target, str) or target not in TARGETS:
         known = ", ".join(map(repr, TARGETS))
@@ -29,10 +29,10 @@ def generate(
         if (spelling := TARGETS[target]) is None:
             return GeProgram(design, training, stem)
         if not any(info.is_operator or info.is_scope for info in design.nodes):
-            return Program(design, spelling, training, stem)
+            return SourceFile(design, spelling, training, stem)
         lifted, origins = as_cells(design)
         lifted.configure(**design.settings)
-        program = Program(lifted, spelling, training, stem)
+        program = SourceFile(lifted, spelling, training, stem)
         ids = {info.address: info.id for info in design.nodes}
         program.listing.lines = {
             ids[address]: program.listing.lines.get(lifted.node(member).id, [])

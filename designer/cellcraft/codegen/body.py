@@ -10,8 +10,8 @@ from typing import Any
 from cellcraft.codegen.flow import Flow, Loop, is_alias, packing, reads, structure
 from cellcraft.codegen.members import Members
 from cellcraft.codegen.syntax import (
+    Bracketed,
     Expr,
-    Group,
     Mark,
     Statement,
     as_tuple,
@@ -68,7 +68,7 @@ class Body:
                 found.append(((self._assign(info), " = ", value),))
         results = [bare(self._read(link)) for info in flow.outputs for link in info.node.links()]
         marks = Mark(tuple(info.id for info in flow.outputs))
-        listed = Group("(", tuple(results), ")", is_optional=bool(results))
+        listed = Bracketed("(", tuple(results), ")", is_optional=bool(results))
         return [*found, ((marks, "return ", results[0] if len(results) == 1 else listed),)]
 
     # Expressions
@@ -81,7 +81,7 @@ class Body:
         given: dict[str, Expr] = {}
         if loop := self._flow.fans.get(info.id):
             name, head = self._head(loop)
-            given["tensors"] = Group("[", (bare(self._round(loop, name)),), "]", clause=head)
+            given["tensors"] = Bracketed("[", (bare(self._round(loop, name)),), "]", clause=head)
         return marked([info.id], self._call(info, {}, given))
 
     def _call(

@@ -14,9 +14,9 @@ from itertools import groupby
 from typing import Any
 
 from cellcraft.codegen.syntax import (
+    Bracketed,
     Either,
     Expr,
-    Group,
     Hole,
     Mark,
     Page,
@@ -169,7 +169,7 @@ class ClassWriter:
             case Either():
                 agree = len({outline(each.simple) for each in versions.values()}) == 1
                 return self.fill({k: v.simple if agree else v.general for k, v in versions.items()})
-            case Group():
+            case Bracketed():
                 items = self._fill_each({id: group.items for id, group in versions.items()})
                 clause = self.fill({id: group.clause for id, group in versions.items()}) or ""
                 if first.may_repeat and len(items) > 1 and len(set(map(text_of, items))) == 1:
@@ -289,5 +289,5 @@ class ClassWriter:
 def _marks(expr: Expr) -> tuple[Expr, ...]:
     if isinstance(expr, Mark):
         return (expr,)
-    parts = expr.items if isinstance(expr, Group) else expr if isinstance(expr, tuple) else ()
+    parts = expr.items if isinstance(expr, Bracketed) else expr if isinstance(expr, tuple) else ()
     return tuple(mark for part in parts for mark in _marks(part))

@@ -6,8 +6,8 @@ from typing import Any
 import safetensors.numpy
 
 from cellcraft.codegen.syntax import (
+    Bracketed,
     Expr,
-    Group,
     Mark,
     Page,
     Verbatim,
@@ -82,8 +82,8 @@ class GeProgram:
             (literal(n.name), ": ", self._link(next(n.links()))) for n in root.of_type("Output")
         ]
         self._page.write(("graph = ", call("ge.Graph", literal(design.name))), 1)
-        self._page.write(call("graph.set_inputs", Group("[", tuple(starts), "]")), 1)
-        self._page.write(call("graph.set_outputs", Group("{", tuple(ends), "}")), 1)
+        self._page.write(call("graph.set_inputs", Bracketed("[", tuple(starts), "]")), 1)
+        self._page.write(call("graph.set_outputs", Bracketed("{", tuple(ends), "}")), 1)
         self._page.write("return graph", 1)
         code = (
             "\n".join(self._page.lines) + "\n" + _LOADER.format(text_of(literal(self.weights_name)))
@@ -130,7 +130,7 @@ class GeProgram:
                 given = declared.spread([given.get(f"{n}", (None,))[0] for n in range(count)])
             for port in (port for port in declared.ports if port.name in given):
                 items = given[port.name]
-                keywords[port.name] = Group("[", items, "]") if port.many else items[0]
+                keywords[port.name] = Bracketed("[", items, "]") if port.many else items[0]
         defaults = {key: each.default for key, each in info.node_type.attributes.items()}
         for key in (key for key in defaults if key in node.attributes):
             is_stated = key == "dtype" and node.type == CONST

@@ -6,7 +6,16 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from cellcraft.codegen.flow import packing, structure
-from cellcraft.codegen.syntax import Expr, Group, Mark, Passed, Statement, call, literal, outline
+from cellcraft.codegen.syntax import (
+    Bracketed,
+    Expr,
+    Mark,
+    Passed,
+    Statement,
+    call,
+    literal,
+    outline,
+)
 from cellcraft.codegen.target import Target, Values
 from cellcraft.convert.identifiers import Namespace
 from cellcraft.design.analysis.cells import is_member
@@ -115,11 +124,11 @@ class Members:
         if info.kind == "sequential" and not any(child.node.name for child in info.children):
             return Mark((info.id,)), self._sequence(container, info.children)
         items = tuple(map(self.construct, info.children))
-        contents: Expr = Group("[", items, "]", may_repeat=True)
+        contents: Expr = Bracketed("[", items, "]", may_repeat=True)
         if any(child.node.name for child in info.children):
             keys = [literal(self.name(child)) for child in info.children]
             pairs = tuple((key, ": ", item) for key, item in zip(keys, items, strict=True))
-            contents = call("OrderedDict", Group("{", pairs, "}"))
+            contents = call("OrderedDict", Bracketed("{", pairs, "}"))
         return Mark((info.id,)), call(container, contents)
 
     def _sequence(self, function: str, members: list[NodeInfo]) -> Expr:

@@ -23,7 +23,7 @@ from cellcraft.design.editor import DesignEditor
 from cellcraft.ops.parameter import Parameter
 
 
-class Program:
+class SourceFile:
     def __init__(self, design: DesignEditor, target: Target, training: bool, stem: str) -> None:
         design.require_runnable()
         self._target, self._root = target, design.root

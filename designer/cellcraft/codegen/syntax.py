@@ -50,7 +50,7 @@ class Verbatim:
 
 
 @dataclass(frozen=True)
-class Group:
+class Bracketed:
     """Items between brackets, on one line if they fit and otherwise on one each."""
 
     opening: str
@@ -79,7 +79,7 @@ class Mark:
     ids: tuple[str, ...]
 
 
-Expr: TypeAlias = "str | Hole | Passed | Group | Either | Mark | tuple[Expr, ...]"
+Expr: TypeAlias = "str | Hole | Passed | Bracketed | Either | Mark | tuple[Expr, ...]"
 Statement = tuple[Expr, ...]
 """A simple statement, or the head and the one line of a loop."""
 
@@ -117,16 +117,16 @@ def marked(ids: Iterable[str], expr: Expr) -> Expr:
 
 def call(function: Expr, *arguments: Expr, **keywords: Expr) -> Expr:
     named = (with_keyword(name, value) for name, value in keywords.items())
-    return function, Group("(", (*map(bare, arguments), *named), ")")
+    return function, Bracketed("(", (*map(bare, arguments), *named), ")")
 
 
 def with_keyword(name: str, value: Expr) -> Expr:
     return replace(value, keyword=name) if isinstance(value, Hole) else (f"{name}=", bare(value))
 
 
-def as_tuple(items: Iterable[Expr]) -> Group:
+def as_tuple(items: Iterable[Expr]) -> Bracketed:
     items = tuple(map(bare, items))
-    return Group("(", items, ",)" if len(items) == 1 else ")")
+    return Bracketed("(", items, ",)" if len(items) == 1 else ")")
 
 
 def template(text: str, **fields: Expr) -> Expr:
@@ -146,7 +146,7 @@ def outline(expr: Expr) -> str:
             return "".join(map(outline, expr))
         case Hole():
             return f"{expr.keyword}?"
-        case Group():
+        case Bracketed():
             items = ",".join(map(outline, expr.items))
             return f"{expr.opening}{items}{outline(expr.clause)}{expr.closing}"
         case Passed():
@@ -167,7 +167,7 @@ def literal(value: Any) -> Expr:
         case tuple():
             return as_tuple(map(literal, value))
         case list():
-            return Group("[", tuple(map(literal, value)), "]")
+            return Bracketed("[", tuple(map(literal, value)), "]")
         case BuiltIn():
             own = {
                 k: literal(v) for k, v in vars(value).items() if v != getattr(type(value), k, None)
@@ -183,7 +183,7 @@ def as_lists(value: Any) -> Any:
 def _flat(expr: Expr) -> Iterator[str | Mark]:
     if isinstance(expr, str | Mark):
         yield expr
-    elif isinstance(expr, Group):
+    elif isinstance(expr, Bracketed):
         yield "" if expr.is_optional else expr.opening
         for index, item in enumerate(expr.items):
             yield ", " * bool(index)
@@ -231,15 +231,15 @@ class Page:
                     self.lines[-1] += part
                 for id in part.ids if isinstance(part, Mark) else ():
                     self.marks.setdefault(id, []).append(len(self.lines) - 1)
-        elif isinstance(expr, Group):
+        elif isinstance(expr, Bracketed):
             self._break(expr, depth)
         elif isinstance(expr, tuple):
             for index, piece in enumerate(expr, 1):
                 self._add(piece, depth, _first_word(expr[index:], reserve))
 
-    def _break(self, group: Group, depth: int) -> None:
+    def _break(self, group: Bracketed, depth: int) -> None:
         self.lines[-1] += group.opening
-        together = Group("", group.items, "")
+        together = Bracketed("", group.items, "")
         closing = group.closing
         if group.clause:
             self.write(group.items, depth + 1)

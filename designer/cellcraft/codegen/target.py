@@ -11,8 +11,8 @@ import numpy as np
 
 from cellcraft.codegen.recipe import Recipe
 from cellcraft.codegen.syntax import (
+    Bracketed,
     Expr,
-    Group,
     Hole,
     Verbatim,
     as_tuple,
@@ -156,7 +156,7 @@ class Target(ABC):
 
     def in_sequence(self, members: tuple[Expr, ...]) -> tuple[Expr, ...]:
         """The arguments of a SequentialCell without names."""
-        return (Group("[", members, "]", may_repeat=True),)
+        return (Bracketed("[", members, "]", may_repeat=True),)
 
     @abstractmethod
     def tensor_member(self, name: str, values: Values) -> Expr:

@@ -22,7 +22,7 @@ from cellcraft_kernel.graph import Builder, constant, format_shape
 from cellcraft_kernel.operators import optimizer_steps as rules
 from cellcraft_kernel.operators.logic import cast
 from cellcraft_kernel.training.schedules import ConstantLR, ListedLR, Rate, Schedule
-from cellcraft_kernel.training.updater import Group, Updater
+from cellcraft_kernel.training.updater import ParameterGroup, Updater
 
 __all__ = ["SGD", "Adagrad", "Adam", "AdamWeightDecay", "Momentum", "Optimizer", "RMSProp"]
 
@@ -64,7 +64,7 @@ class Optimizer:
         given: list[Any] = list(params)
         grouped = bool(given) and all(isinstance(each, Mapping) for each in given)
         rate, decay = as_rate(learning_rate), check_number("weight_decay", weight_decay)
-        groups: list[Group] = []
+        groups: list[ParameterGroup] = []
         members: list[Parameter] = []
         order = None
         for options in given if grouped else [{"params": given}]:
@@ -81,7 +81,7 @@ class Optimizer:
                 if weights := [p.value for p in parameters if (p in spared) == sparing]:
                     own_rule = dataclasses.replace(rule, weight_decay=amount)
                     centralize = bool(options.get("grad_centralization"))
-                    groups.append(Group(own_rule, own_rate, weights, centralize))
+                    groups.append(ParameterGroup(own_rule, own_rate, weights, centralize))
         _check_members(members, order)
         self.parameters = order or ParameterTuple(members)
         self._updater = Updater(

@@ -75,7 +75,7 @@ class Stage:
         return WeightChanges.of(outcomes)
 
 
-class Course(Callback):
+class ActiveRun(Callback):
     def __init__(self, stage: Stage, data_name: str) -> None:
         self.stage, self.state, self.message = stage, "running", ""
         self.position = Position(stage.settings.seed)

@@ -11,7 +11,7 @@ from cellcraft.design.analysis.problems import Problem
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.inside.diagnoses import Diagnosis
 from cellcraft.model import Model
-from cellcraft.training.active_run import Course, Stage
+from cellcraft.training.active_run import ActiveRun, Stage
 from cellcraft.training.fitting import terminals
 from cellcraft.training.obstacles import obstacles, size_advice
 from cellcraft.training.runs import Run, RunRecord, Runs
@@ -58,7 +58,7 @@ class Trainer:
         """Where the present or latest run is kept."""
         self._threads, self._given = threads, settings
         self._callbacks = as_callbacks(callbacks)
-        self._course: Course | None = None
+        self._active: ActiveRun | None = None
         self._stage: Stage | None = None
         self._busy, self._halt = threading.Lock(), ""
         _ = self.settings
@@ -112,8 +112,8 @@ class Trainer:
                 train = self._prepared(self.train_data, settings)
                 test = self.test_data and self._prepared(self.test_data, settings)
                 stage = self._stage = Stage(self.design, settings, train, test, self._threads)
-                if self._course and self._is_open:
-                    self._course.lend_state(stage)
+                if self._active and self._is_open:
+                    self._active.lend_state(stage)
             stage.revision = self.design.revision
             return stage
 
@@ -132,20 +132,20 @@ class Trainer:
     @property
     def record(self) -> RunRecord | None:
         """The present or latest run, with its curves."""
-        return self._course.record() if self._course else None
+        return self._active.record() if self._active else None
 
     @property
     def diagnoses(self) -> list[Diagnosis]:
-        return list(self._course.diagnoses) if self._course else []
+        return list(self._active.diagnoses) if self._active else []
 
     def _trained_node(self, address: str) -> NodeInfo | None:
         """The node at this address in the network that the run last trained."""
-        nodes = self._course.stage.design.nodes if self._course else []
+        nodes = self._active.stage.design.nodes if self._active else []
         return next((info for info in nodes if info.address == address), None)
 
     @property
     def _is_open(self) -> bool:
-        return self._course is not None and self._course.state in ("running", "paused")
+        return self._active is not None and self._active.state in ("running", "paused")
 
     def train(self, epochs: int | None = None) -> RunRecord:
         """Go on to the end of the run, or for `epochs` more. Ctrl-C pauses it."""
@@ -160,58 +160,58 @@ class Trainer:
             raise InvalidValueError("It is training already.")
         try:
             self._halt = ""
-            if self._course and not self._is_open:
+            if self._active and not self._is_open:
                 self._stage = None
             stage = self._current_stage()
-            if self._course is None or not self._is_open:
-                self._course, self.run = Course(stage, self.train_data.name), None
-            course = self._course
-            course.state, course.message = "running", ""
+            if self._active is None or not self._is_open:
+                self._active, self.run = ActiveRun(stage, self.train_data.name), None
+            active = self._active
+            active.state, active.message = "running", ""
             try:
-                self._follow(course, epochs, steps)
+                self._follow(active, epochs, steps)
             except Exception as error:
-                course.state, course.message = "failed", str(error)
+                active.state, active.message = "failed", str(error)
                 raise
             finally:
-                if course.state == "running":
-                    course.state = self._halt or "paused"
-                self._keep(course)
-            return course.record()
+                if active.state == "running":
+                    active.state = self._halt or "paused"
+                self._keep(active)
+            return active.record()
         finally:
             self._busy.release()
 
-    def _follow(self, course: Course, epochs: int | None, steps: int | None) -> None:
-        last_epoch = None if epochs is None else course.position.epoch + epochs
-        last_step = None if steps is None else course.position.step + steps
-        while course.state == "running" and not self._halt:
+    def _follow(self, active: ActiveRun, epochs: int | None, steps: int | None) -> None:
+        last_epoch = None if epochs is None else active.position.epoch + epochs
+        last_step = None if steps is None else active.position.step + steps
+        while active.state == "running" and not self._halt:
             try:
                 stage = self._current_stage()
             except InvalidValueError as error:
-                course.message = f"An edit keeps it from going on: {error}"
+                active.message = f"An edit keeps it from going on: {error}"
                 return
-            course.enter(stage)
-            position, planned = course.position, stage.settings.epochs
+            active.enter(stage)
+            position, planned = active.position, stage.settings.epochs
             if position.epoch >= planned and last_epoch is None:
-                course.state = "finished"
+                active.state = "finished"
             elif position.epoch == last_epoch or position.step == last_step:
-                course.state = "finished" if position.epoch == planned else "paused"
-            elif not course.advance(
+                active.state = "finished" if position.epoch == planned else "paused"
+            elif not active.advance(
                 (planned if last_epoch is None else last_epoch) - position.epoch,
                 None if last_step is None else last_step - position.step,
                 self._callbacks,
                 self._is_overtaken,
             ):
-                course.state = "stopped" if course.state == "running" else course.state
+                active.state = "stopped" if active.state == "running" else active.state
 
     def _is_overtaken(self) -> bool:
         """Whether the run is to halt, or the design has changed since its stage was made."""
-        stage = self._course and self._course.stage
+        stage = self._active and self._active.stage
         is_current = stage and stage is self._stage and stage.revision == self.design.revision
         return bool(self._halt) or not is_current
 
-    def _keep(self, course: Course) -> None:
-        if self.runs is not None and course.position.step:
-            record, design = course.record(), course.stage.design
+    def _keep(self, active: ActiveRun) -> None:
+        if self.runs is not None and active.position.step:
+            record, design = active.record(), active.stage.design
             if self.run is None or not self.run.folder.is_dir():
                 self.run = self.runs.add(design, record)
             else:
@@ -226,16 +226,16 @@ class Trainer:
         self._interrupt("stopped")
         if self._busy.acquire(blocking=False):
             try:
-                if self._course and self._is_open:
-                    self._course.state = "stopped"
-                    self._keep(self._course)
+                if self._active and self._is_open:
+                    self._active.state = "stopped"
+                    self._keep(self._active)
             finally:
                 self._busy.release()
 
     def _interrupt(self, state: str) -> None:
         self._halt = state
-        if self._course:
-            self._course.stage.model.stop()
+        if self._active:
+            self._active.stage.model.stop()
 
     def reset(self) -> None:
         """End the run, and draw new weights from the seed. Undo brings the trained ones back."""
@@ -248,4 +248,4 @@ class Trainer:
             with seeded(self.settings.seed):
                 self.design.reset_weights()
                 _ = self.design.parameters
-        self._course = self._stage = self.run = None
+        self._active = self._stage = self.run = None

@@ -29,7 +29,7 @@ EPILOGUES: dict[type[Operator], tuple[str, ...]] = {
 
 
 @dataclass(eq=False)
-class Group:
+class FusedGroup:
     """Either element-wise nodes, or one node and its epilogue.
 
     The epilogue is `scale × result + bias + addend`, clamped between `low` and `high`. With a
@@ -46,7 +46,7 @@ class Group:
     high: float = math.inf
 
 
-def fuse(graph: Graph, instructions: Callable[[Node], int | None], limit: int) -> list[Group]:
+def fuse(graph: Graph, instructions: Callable[[Node], int | None], limit: int) -> list[FusedGroup]:
     """The graph's nodes in groups, in an order in which they can run.
 
     `instructions` is the length of a node's element-wise program, if it has one. No group's
@@ -55,13 +55,13 @@ def fuse(graph: Graph, instructions: Callable[[Node], int | None], limit: int) -
     users = graph.users()
     results = {*graph.outputs.values(), *graph.updates.values()}
     places = {node: place for place, node in enumerate(graph.nodes)}
-    groups: dict[Node, Group] = {}
+    groups: dict[Node, FusedGroup] = {}
 
     # Of two nodes whose results are added, the later one finds its addend ready.
     for head in reversed(graph.nodes):
         if (steps := EPILOGUES.get(type(head.operator))) is None:
             continue
-        group = groups[head] = Group([head])
+        group = groups[head] = FusedGroup([head])
         readers = [places[user] for value in head.outputs[1:] for user in users.get(value, ())]
         deadline = min(readers, default=len(places))
         while steps:
@@ -78,13 +78,13 @@ def fuse(graph: Graph, instructions: Callable[[Node], int | None], limit: int) -
             group.nodes.append(node)
             groups[node] = group
 
-    lengths: dict[Group, int] = {}
+    lengths: dict[FusedGroup, int] = {}
     for node in reversed(graph.nodes):
         if node in groups:
             continue
         length = instructions(node)
         wanting = {groups[user] for value in node.outputs for user in users.get(value, ())}
-        group = wanting.pop() if len(wanting) == 1 else Group()
+        group = wanting.pop() if len(wanting) == 1 else FusedGroup()
         if not (
             length is not None
             and group.is_elementwise
@@ -93,14 +93,14 @@ def fuse(graph: Graph, instructions: Callable[[Node], int | None], limit: int) -
             and not isinstance(group.nodes[-1].operator, OptimizerStep)  # which runs last
             and lengths[group] + length <= limit
         ):
-            group = Group(is_elementwise=length is not None)
+            group = FusedGroup(is_elementwise=length is not None)
         group.nodes.insert(0, node)
         groups[node] = group
         lengths[group] = lengths.get(group, 0) + (length or 0)
     return [groups[node] for node in graph.nodes if node is groups[node].nodes[-1]]
 
 
-def _absorb(group: Group, node: Node, value: Value, steps: tuple[str, ...]) -> str | None:
+def _absorb(group: FusedGroup, node: Node, value: Value, steps: tuple[str, ...]) -> str | None:
     """Make `node`, which reads `value`, part of the epilogue if it is one of `steps`."""
     if node.output.shape != value.shape:
         return None

@@ -32,7 +32,7 @@ from cellcraft_kernel.runtime.network import GraphNetwork
 from cellcraft_kernel.training.schedules import SCHEDULES
 from cellcraft_kernel.training.steps import Position, VirtualBatch
 from cellcraft_kernel.training.train_session import TrainSession
-from cellcraft_kernel.training.updater import Group, Updater
+from cellcraft_kernel.training.updater import ParameterGroup, Updater
 
 DTYPES = {np.dtype(code).name for code in "?bBhHiIqQefd"}
 _NONSENSE = (ValueError, TypeError, LookupError, ArithmeticError, RecursionError, CellcraftError)
@@ -162,7 +162,7 @@ class _Reader:
         for group in optimizer.groups:
             rule, weights = from_record(group.rule, rules), [self.weights[k] for k in group.state]
             groups.append(
-                Group(rule, from_record(group.rate, SCHEDULES), weights, group.centralize)
+                ParameterGroup(rule, from_record(group.rate, SCHEDULES), weights, group.centralize)
             )
             for owner, keys in group.state.items():
                 tensors = [self.state(key, owner) for key in keys]

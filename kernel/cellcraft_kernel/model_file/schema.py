@@ -54,7 +54,7 @@ class Network(Part):
     train: list[Graph]
 
 
-class Group(Part):
+class StoredGroup(Part):
     rule: Record
     rate: Record
     centralize: bool
@@ -63,7 +63,7 @@ class Group(Part):
 
 
 class Optimizer(Part):
-    groups: Annotated[list[Group], Field(min_length=1)]
+    groups: Annotated[list[StoredGroup], Field(min_length=1)]
     start_values: dict[str, Amount]
     loss_scale: Positive
     dampening: Amount

@@ -124,7 +124,7 @@ class _Writer:
                 "own. Give the optimizer a list of rates, or save with training=False."
             )
         groups = [
-            schema.Group(
+            schema.StoredGroup(
                 rule=to_record(group.rule),
                 rate=to_record(group.rate),
                 centralize=group.centralize,

@@ -17,7 +17,7 @@ from cellcraft_kernel.runtime.stepwise import EagerPlan, NodeCallback, WatchedPl
 
 
 @dataclass(eq=False)
-class Program:
+class CompiledStep:
     source: Graph | EagerPlan
     context: Context
     inputs: dict[str, TensorDesc]
@@ -47,15 +47,15 @@ class Program:
         return WatchedPlan(self.source, before, after)
 
 
-class ProgramCache:
+class StepCache:
     """Keeps the programs used last. A key starts with the revision of what was recorded."""
 
     def __init__(self) -> None:
-        self.programs: dict[tuple[Hashable, ...], Program] = {}
+        self.programs: dict[tuple[Hashable, ...], CompiledStep] = {}
         self.ticks = itertools.count(1)
         self._lock = threading.RLock()
 
-    def add(self, key: tuple[Hashable, ...], build: Callable[[], Program]) -> Program:
+    def add(self, key: tuple[Hashable, ...], build: Callable[[], CompiledStep]) -> CompiledStep:
         with self._lock:
             if key not in self.programs:
                 program = build()

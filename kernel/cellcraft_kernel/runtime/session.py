@@ -22,7 +22,7 @@ from cellcraft_kernel.errors import (
     UnsupportedError,
 )
 from cellcraft_kernel.graph import Array, Builder, Graph, TensorDesc, Weight, format_shape, next_key
-from cellcraft_kernel.runtime.compiled_steps import Program, ProgramCache
+from cellcraft_kernel.runtime.compiled_steps import CompiledStep, StepCache
 from cellcraft_kernel.runtime.context import Context, parse_flag, read_config
 from cellcraft_kernel.runtime.network import Network, check_input_count
 from cellcraft_kernel.runtime.ports import (
@@ -56,7 +56,7 @@ class Session:
         """Why the network could not be traced, if it could not."""
         self._network = network
         self._context = context or Context()
-        self._cache = ProgramCache()
+        self._cache = StepCache()
         self._lock = threading.RLock()
         self._resized: dict[str, TensorDesc] | None = None
         self._preprocessing: dict[str, list[Transform]] = {}
@@ -64,7 +64,7 @@ class Session:
         self._bound_inputs: dict[str, Array] = {}
         self._bound_outputs: dict[str, Array] = {}
         self._seen: dict[str, TensorDesc] = {}
-        self._last: tuple[Program, list[Array]] | None = None
+        self._last: tuple[CompiledStep, list[Array]] | None = None
 
     # Running
 
@@ -86,7 +86,7 @@ class Session:
         self._last = program, outputs
         return outputs
 
-    def _prepare(self, kind: str, batch: Sequence[Any]) -> tuple[Program, list[Array]]:
+    def _prepare(self, kind: str, batch: Sequence[Any]) -> tuple[CompiledStep, list[Array]]:
         """The program for these arrays, and the arrays in its dtypes. Every step passes here."""
         arrays, key = [], (self._revision(), kind)
         for data in batch:
@@ -105,7 +105,7 @@ class Session:
     def _revision(self) -> Hashable:
         return self._network.revision()
 
-    def _record(self, kind: str, arrays: list[Array]) -> Program:
+    def _record(self, kind: str, arrays: list[Array]) -> CompiledStep:
         count = self._count_inputs(kind, len(arrays))
         names, declared = self._network.input_names(count), self._declared()
         floats = (w.dtype for w in self._network.weights().values() if w.dtype.kind == "f")
@@ -139,7 +139,7 @@ class Session:
                 advice = "The network runs eagerly, which is slower, because it cannot be traced"
                 warnings.warn(f"{advice}: {self.eager_reason}", EagerWarning, stacklevel=6)
         dtypes = [desc.dtype for desc in descs]
-        return Program(
+        return CompiledStep(
             source,
             self._context,
             dict(zip(names, descs, strict=False)),

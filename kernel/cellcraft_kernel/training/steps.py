@@ -25,7 +25,7 @@ from cellcraft_kernel.operators.broadcasting import full_like
 from cellcraft_kernel.operators.dropout import stream_key
 from cellcraft_kernel.operators.normalization import BatchNormTraining
 from cellcraft_kernel.operators.reductions import ReduceMean
-from cellcraft_kernel.runtime.compiled_steps import Program
+from cellcraft_kernel.runtime.compiled_steps import CompiledStep
 from cellcraft_kernel.runtime.context import Context
 from cellcraft_kernel.runtime.network import Network
 from cellcraft_kernel.runtime.session import PREDICT, Session
@@ -169,7 +169,7 @@ class TrainingSteps(Session):
                 self._last = program, [output[-1, ...].copy() for output in outputs]
             return outputs
 
-    def _prepare_rows(self, training: bool, columns: Sequence[Array], rows: Array) -> Program:
+    def _prepare_rows(self, training: bool, columns: Sequence[Array], rows: Array) -> CompiledStep:
         return self._prepare(self._next_kind(training), [c[: rows.shape[1]] for c in columns])[0]
 
     def _next_kind(self, training: bool) -> str:
@@ -206,7 +206,7 @@ class TrainingSteps(Session):
             )
         return arrays - 1
 
-    def _record(self, kind: str, arrays: list[Array]) -> Program:
+    def _record(self, kind: str, arrays: list[Array]) -> CompiledStep:
         if kind != PREDICT and not all(array.size for array in arrays):
             raise InvalidValueError("The batch is empty.")
         program = super()._record(kind, arrays)

@@ -20,7 +20,7 @@ from cellcraft_kernel.training.schedules import ConstantLR, Rate
 
 
 @dataclass(eq=False)
-class Group:
+class ParameterGroup:
     """Weights that share a rule and a rate."""
 
     rule: OptimizerStep
@@ -32,7 +32,7 @@ class Group:
 
 @dataclass(eq=False)
 class Updater:
-    groups: list[Group]
+    groups: list[ParameterGroup]
     start_values: dict[str, float] = field(default_factory=dict)
     """For the rule's state tensors that do not start at 0."""
     loss_scale: float = 1.0

@@ -10,7 +10,7 @@ import pytest
 import cellcraft as cc
 from cellcraft.formats.mindir import primitives
 from cellcraft.formats.onnx import spelling
-from cellcraft.formats.onnx.messages import Call
+from cellcraft.formats.onnx.messages import OnnxCall
 from tests import reference
 from tests.designer import designs, every_node
 from tests.designer.codegen.test_every_node import IMPORTS, RUN_ALL
@@ -38,7 +38,7 @@ def test_a_mismatch_names_the_first_node_and_leaves_the_earlier_file(
 ):
     monkeypatch.setitem(primitives.PRIMITIVES, "Tanh", primitives.PRIMITIVES["Cos"])
     monkeypatch.setattr(
-        spelling, "Call", lambda kind, *rest: Call(kind.replace("Tanh", "Cos"), *rest)
+        spelling, "OnnxCall", lambda kind, *rest: OnnxCall(kind.replace("Tanh", "Cos"), *rest)
     )
     (path := tmp_path / f"net.{suffix}").write_bytes(b"earlier")
     with pytest.raises(cc.CellcraftError, match=r"first node that differs is curve \(Tanh\)"):

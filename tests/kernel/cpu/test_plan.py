@@ -163,7 +163,7 @@ def test_the_same_seed_and_thread_count_give_the_same_bits(threads):
 
 def test_workers_that_never_get_a_core_hold_nothing_up_and_change_no_bit(monkeypatch):
     with_workers = trained_arrays(10, 3)
-    monkeypatch.setattr(thread_pool.Crew, "_serve", lambda *_: None)
+    monkeypatch.setattr(thread_pool.ThreadPool, "_serve", lambda *_: None)
     monkeypatch.setitem(thread_pool.IDLE, (3, False), [])
     assert_same_bits(trained_arrays(10, 3), with_workers)
 

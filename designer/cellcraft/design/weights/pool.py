@@ -12,7 +12,7 @@ from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.document.structure import Document
 from cellcraft.design.operators.held import Elements
 from cellcraft.design.probe import Slot, construct, parameters_of
-from cellcraft.design.weights.resizing import Runs, WeightChanges, carry, input_runs
+from cellcraft.design.weights.resizing import Runs, WeightChanges, input_runs, resize
 from cellcraft.ops.parameter import Parameter
 from cellcraft_kernel.graph import Array, TensorDesc, Weight
 
@@ -147,7 +147,7 @@ class WeightPool:
                 carried = None
                 if alike and not info.is_operator:
                     last = alike[-1]
-                    carried = carry(info, name, last.parameter, fresh[name], last.runs, runs)
+                    carried = resize(info, name, last.parameter, fresh[name], last.runs, runs)
                 held = _Held(name, fresh[name] if carried is None else carried, recipe, 0, born)
                 outcomes.add("reset" if carried is None else "resized")
                 kept.append(held)

@@ -1,4 +1,4 @@
-"""Carrying a layer's weights over to its new size.
+"""Resizing the weights of a layer whose size has changed, keeping the values that still fit.
 
 New units start from the initializer, and whatever reads them starts from zeros. So the network's
 outputs stay as they were, and the zeros get a gradient, after which the new units do.
@@ -86,7 +86,7 @@ def input_runs(info: NodeInfo) -> Runs:
     return ()
 
 
-def carry(
+def resize(
     info: NodeInfo, slot: str, before: Parameter, fresh: Parameter, old_runs: Runs, new_runs: Runs
 ) -> Parameter | None:
     """`fresh` with the part of `before` that fits, or None if there is nothing worth keeping."""

@@ -26,7 +26,7 @@ class Sizes(str):
     """The name of a vector that stands for a tuple of sizes, or for one size."""
 
 
-class Context(Translation):
+class MindirTranslation(Translation):
     def item(self, items: Any, index: int) -> Any:
         if isinstance(items, Sizes):
             return Sizes(self.emit("Gather", items, [index]))

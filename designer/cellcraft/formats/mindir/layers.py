@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from cellcraft.formats.mindir.context import Context, Tensor, require
+from cellcraft.formats.mindir.context import MindirTranslation, Tensor, require
 
 TAKE_A_BIAS = ("Conv2D", "Conv2DTranspose", "MatMul")
 """Their functions take the bias of a BiasAdd that follows as one more input."""
@@ -20,7 +20,7 @@ def _pads(mode: Any, pads: tuple[int, ...] = (0, 0, 0, 0)) -> dict[str, Any]:
     return {"pads": (top, left, bottom, right)} if any(pads) else {}
 
 
-def _conv(g: Context, x: Any, weight: Any, bias: Any = None, **options: Any) -> str:
+def _conv(g: MindirTranslation, x: Any, weight: Any, bias: Any = None, **options: Any) -> str:
     _nchw(options["format"])
     return g.emit(
         "Conv", x, weight, bias, kernel_shape=options["kernel_size"], group=options["group"],
@@ -30,7 +30,7 @@ def _conv(g: Context, x: Any, weight: Any, bias: Any = None, **options: Any) -> 
 
 
 def _conv_transpose(
-    g: Context, x: Any, weight: Any, shape: Any, bias: Any = None, **options: Any
+    g: MindirTranslation, x: Any, weight: Any, shape: Any, bias: Any = None, **options: Any
 ) -> str:
     _nchw(options["format"])
     kernel, strides, gaps = (options[key][-2:] for key in ("kernel_size", "stride", "dilation"))
@@ -47,32 +47,34 @@ def _conv_transpose(
     )  # fmt: skip
 
 
-def _bias_add(g: Context, x: Any, bias: Any, format: int, **_: Any) -> str:
+def _bias_add(g: MindirTranslation, x: Any, bias: Any, format: int, **_: Any) -> str:
     _nchw(format)
     require(isinstance(x, Tensor), "the rank of its input is not noted")
     rank = len(x.shape)
     return g.emit("Add", x, g.emit("Reshape", bias, (-1, *[1] * (rank - 2))) if rank > 2 else bias)
 
 
-def _max_pool(g: Context, x: Any, **options: Any) -> str:
+def _max_pool(g: MindirTranslation, x: Any, **options: Any) -> str:
     _nchw(options["format"])
     window = {"kernel_shape": options["kernel_size"][-2:], "strides": options["strides"][-2:]}
     return g.emit("MaxPool", x, **window, **_pads(options["pad_mode"]))
 
 
-def _max_pool_3d(g: Context, x: Any, **options: Any) -> tuple[str]:
+def _max_pool_3d(g: MindirTranslation, x: Any, **options: Any) -> tuple[str]:
     """What a padded MaxPool2d is made of."""
     window = {"kernel_shape": options["ksize"], "strides": options["strides"]}
     window |= {"pads": options["pads"] * 2, "dilations": options["dilation"]}
     return (g.emit("MaxPool", x, **window, ceil_mode=int(options["ceil_mode"])),)
 
 
-def _average_pool(g: Context, x: Any, kernel: Any, strides: Any, mode: int, format: int) -> str:
+def _average_pool(
+    g: MindirTranslation, x: Any, kernel: Any, strides: Any, mode: int, format: int
+) -> str:
     _nchw(format)
     return g.emit("AveragePool", x, kernel_shape=kernel[-2:], strides=strides[-2:], **_pads(mode))
 
 
-def _adaptive_pool(g: Context, x: Any, *, output_size: Any, **_: Any) -> str:
+def _adaptive_pool(g: MindirTranslation, x: Any, *, output_size: Any, **_: Any) -> str:
     if output_size == (1, 1):
         return g.emit("ReduceMean", x, (-2, -1))
     pairs = list(zip(getattr(x, "shape", (-1, -1))[-2:], output_size, strict=True))
@@ -87,7 +89,7 @@ def _padding_3d(options: dict[str, Any]) -> dict[str, Any]:
     return {"pads": (*options["pad_list"][::2], *options["pad_list"][1::2])}
 
 
-def _conv_3d(g: Context, x: Any, weight: Any, **options: Any) -> str:
+def _conv_3d(g: MindirTranslation, x: Any, weight: Any, **options: Any) -> str:
     return g.emit(
         "Conv", x, weight, kernel_shape=options["kernel_size"], group=options["group"],
         strides=options["strides"][-3:], dilations=options["dilations"][-3:],
@@ -95,7 +97,7 @@ def _conv_3d(g: Context, x: Any, weight: Any, **options: Any) -> str:
     )  # fmt: skip
 
 
-def _average_pool_3d(g: Context, x: Any, **options: Any) -> str:
+def _average_pool_3d(g: MindirTranslation, x: Any, **options: Any) -> str:
     """What a padded AvgPool2d is made of."""
     require(not options["divisor_override"], "it has a divisor of its own")
     counts_padding = options["count_include_pad"] and options["pad_mode"].lower() == "pad"
@@ -106,29 +108,33 @@ def _average_pool_3d(g: Context, x: Any, **options: Any) -> str:
     )  # fmt: skip
 
 
-def _response_norm(g: Context, x: Any, *, depth_radius: int, alpha: float, **options: Any) -> str:
+def _response_norm(
+    g: MindirTranslation, x: Any, *, depth_radius: int, alpha: float, **options: Any
+) -> str:
     size, others = 2 * depth_radius + 1, {name: options[name] for name in ("beta", "bias")}
     return g.emit("LRN", x, size=size, alpha=alpha * size, **others)
 
 
-def _group_norm(g: Context, x: Any, groups: int, *inputs: Any, **_: Any) -> tuple[str]:
+def _group_norm(g: MindirTranslation, x: Any, groups: int, *inputs: Any, **_: Any) -> tuple[str]:
     *affine, epsilon = inputs
     return (g.emit("GroupNormalization", x, *affine, num_groups=groups, epsilon=epsilon),)
 
 
-def _batch_norm(g: Context, *inputs: Any, **_: Any) -> tuple[str]:
+def _batch_norm(g: MindirTranslation, *inputs: Any, **_: Any) -> tuple[str]:
     *tensors, is_training, epsilon, share, format = inputs
     _nchw(format)
     require(not is_training, "it was exported in training mode")
     return (g.emit("BatchNormalization", *tensors, epsilon=epsilon, momentum=round(1 - share, 6)),)
 
 
-def _layer_norm(g: Context, *inputs: Any, **_: Any) -> tuple[str]:
+def _layer_norm(g: MindirTranslation, *inputs: Any, **_: Any) -> tuple[str]:
     *tensors, axis, _parameter_axis, epsilon = inputs
     return (g.emit("LayerNormalization", *tensors, axis=axis, epsilon=epsilon),)
 
 
-def _lstm(g: Context, x: Any, hidden: Any, cell: Any, flat: Any, **options: Any) -> tuple[str, ...]:
+def _lstm(
+    g: MindirTranslation, x: Any, hidden: Any, cell: Any, flat: Any, **options: Any
+) -> tuple[str, ...]:
     """Its weights are one vector, with the gates in the order input, forget, cell, output."""
     plain = options["num_layers"] == 1 and not (options["bidirectional"] or options["proj_size"])
     require(plain, "only one layer in one direction is read")
@@ -146,7 +152,9 @@ def _lstm(g: Context, x: Any, hidden: Any, cell: Any, flat: Any, **options: Any)
     return g.emit("Squeeze", y, (1,)), *states
 
 
-def _batch_matmul(g: Context, a: Any, b: Any, turn_a: bool, turn_b: bool, **_: Any) -> str:
+def _batch_matmul(
+    g: MindirTranslation, a: Any, b: Any, turn_a: bool, turn_b: bool, **_: Any
+) -> str:
     if turn_a or turn_b:
         equation = f"...{'ji' if turn_a else 'ij'},...{'kj' if turn_b else 'jk'}->...ik"
         return g.emit("Einsum", a, b, equation=equation)

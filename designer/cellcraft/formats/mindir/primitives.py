@@ -10,18 +10,20 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper
 
-from cellcraft.formats.mindir.context import Context, Sizes, require
+from cellcraft.formats.mindir.context import MindirTranslation, Sizes, require
 from cellcraft.formats.mindir.layers import LAYERS
 from cellcraft.formats.mindir.messages import BINARY, TYPE_IDS, UNARY
 from cellcraft_kernel.operators.indexing import END
 
 
-def _round(g: Context, x: Any, decimals: int, **_: Any) -> str:
+def _round(g: MindirTranslation, x: Any, decimals: int, **_: Any) -> str:
     require(not decimals, "it keeps decimals")
     return g.emit("Round", x)
 
 
-def _strided_slice(g: Context, x: Any, starts: Any, ends: Any, steps: Any, *masks: int) -> str:
+def _strided_slice(
+    g: MindirTranslation, x: Any, starts: Any, ends: Any, steps: Any, *masks: int
+) -> str:
     from_start, to_end, ellipsis, new_axes, dropped = masks
     require(not new_axes, "adding axes while slicing is not read")
     count, bounds = len(steps), []
@@ -43,13 +45,15 @@ def _strided_slice(g: Context, x: Any, starts: Any, ends: Any, steps: Any, *mask
     return g.emit("Squeeze", y, gone) if gone else y
 
 
-def _pad(g: Context, x: Any, pairs: Any, mode: str = "constant") -> str:
+def _pad(g: MindirTranslation, x: Any, pairs: Any, mode: str = "constant") -> str:
     before, after = np.asarray(pairs, np.int64).T.tolist()
     require(mode in ("constant", "reflect"), f"its mode {mode} is not read")
     return g.emit("Pad", x, (*before, *after), mode=mode)
 
 
-def _pad_from_the_end(g: Context, x: Any, pads: Any, fill: Any = None, **options: Any) -> str:
+def _pad_from_the_end(
+    g: MindirTranslation, x: Any, pads: Any, fill: Any = None, **options: Any
+) -> str:
     require(options.get("paddings_contiguous", True), "its paddings are not in pairs")
     mode = {"circular": "wrap"}.get(options["mode"], options["mode"])
     axes = tuple(range(-1, -len(pads) // 2 - 1, -1))
@@ -57,7 +61,9 @@ def _pad_from_the_end(g: Context, x: Any, pads: Any, fill: Any = None, **options
 
 
 def _resize(mode: str) -> Callable[..., str]:
-    def translate(g: Context, x: Any, sizes: Any, corners: bool, centres: bool, **_: Any) -> str:
+    def translate(
+        g: MindirTranslation, x: Any, sizes: Any, corners: bool, centres: bool, **_: Any
+    ) -> str:
         placing = "align_corners" if corners else "half_pixel" if centres else "asymmetric"
         return g.emit(
             "Resize", x, None, None, g.vector(sizes), axes=(2, 3), mode=mode,
@@ -68,51 +74,51 @@ def _resize(mode: str) -> Callable[..., str]:
     return translate
 
 
-def _cast(g: Context, x: Any, type_id: int, **_: Any) -> str:
+def _cast(g: MindirTranslation, x: Any, type_id: int, **_: Any) -> str:
     names = {number: name for name, number in TYPE_IDS.items()}
     require(type_id in names, "it casts to a type that the kernel does not have")
     return g.emit("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(names[type_id])))
 
 
-def _broadcast(g: Context, x: Any, shape: Any, **_: Any) -> str:
+def _broadcast(g: MindirTranslation, x: Any, shape: Any, **_: Any) -> str:
     sizes = tuple(1 if n == -1 else n for n in shape) if isinstance(shape, tuple) else shape
     return g.emit("Expand", x, g.vector(sizes))
 
 
-def _gather(g: Context, x: Any, places: Any, axis: int, batch_dims: int, **_: Any) -> str:
+def _gather(g: MindirTranslation, x: Any, places: Any, axis: int, batch_dims: int, **_: Any) -> str:
     require(not batch_dims, "batch_dims is not read")
     return g.emit("Gather", x, places, axis=axis)
 
 
-def _softmax(g: Context, x: Any, axes: Any, **_: Any) -> str:
+def _softmax(g: MindirTranslation, x: Any, axes: Any, **_: Any) -> str:
     require(len(axes) == 1, "only one axis is read")
     return g.emit("Softmax", x, axis=axes[0])
 
 
-def _split(g: Context, x: Any, axis: int, count: int, **_: Any) -> tuple[str, ...]:
+def _split(g: MindirTranslation, x: Any, axis: int, count: int, **_: Any) -> tuple[str, ...]:
     require(count <= 4096, "it has too many parts")
     return tuple(g.emit_several(count, "Split", x, axis=axis, num_outputs=count))
 
 
-def _stack(g: Context, parts: Any, *, axis: int, **_: Any) -> str:
+def _stack(g: MindirTranslation, parts: Any, *, axis: int, **_: Any) -> str:
     return g.emit("Concat", *[g.emit("Unsqueeze", x, (axis,)) for x in parts], axis=axis)
 
 
-def _unstack(g: Context, x: Any, *, axis: int, num: int, **_: Any) -> tuple[str, ...]:
+def _unstack(g: MindirTranslation, x: Any, *, axis: int, num: int, **_: Any) -> tuple[str, ...]:
     return tuple(g.emit("Squeeze", part, (axis,)) for part in _split(g, x, axis, num))
 
 
-def _flip(g: Context, x: Any, axes: tuple[int, ...], **_: Any) -> str:
+def _flip(g: MindirTranslation, x: Any, axes: tuple[int, ...], **_: Any) -> str:
     return g.emit("Slice", x, (-1,) * len(axes), (-END,) * len(axes), axes, (-1,) * len(axes))
 
 
-def _floor_divide(g: Context, a: Any, b: Any, **_: Any) -> str:
+def _floor_divide(g: MindirTranslation, a: Any, b: Any, **_: Any) -> str:
     a, b = g.alike(a, b)
     wide = [g.emit("Cast", x, to=TensorProto.DOUBLE) for x in (a, b)]
     return g.emit("CastLike", g.emit("Floor", g.emit("Div", *wide)), a)
 
 
-def _top(g: Context, x: Any, count: int, **_: Any) -> tuple[str, str]:
+def _top(g: MindirTranslation, x: Any, count: int, **_: Any) -> tuple[str, str]:
     values, places = g.emit_several(2, "TopK", x, (count,))
     return values, g.emit("Cast", places, to=TensorProto.INT32)
 
@@ -129,7 +135,9 @@ def _triangle(upper: int) -> Callable[..., str]:
 
 
 def _total(type: str) -> Callable[..., str]:
-    def translate(g: Context, x: Any, axes: Any, keep: bool, type_id: Any, **_: Any) -> str:
+    def translate(
+        g: MindirTranslation, x: Any, axes: Any, keep: bool, type_id: Any, **_: Any
+    ) -> str:
         return _reduction(type)(g, x if type_id is None else _cast(g, x, type_id), axes, keep)
 
     return translate
@@ -144,7 +152,9 @@ def _binary(type: str) -> Callable[..., str]:
 
 
 def _reduction(type: str) -> Callable[..., str]:
-    def translate(g: Context, x: Any, axes: Any, keep: bool, skip: bool = False, **_: Any) -> str:
+    def translate(
+        g: MindirTranslation, x: Any, axes: Any, keep: bool, skip: bool = False, **_: Any
+    ) -> str:
         if skip and not axes:
             return str(x)
         return g.emit(type, x, None if axes in ((), None) else g.vector(axes), keepdims=int(keep))

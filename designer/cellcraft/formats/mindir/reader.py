@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 from cellcraft.design.document.limits import check_count
 from cellcraft.design.importing import GraphImport, ModelSource
 from cellcraft.formats.mindir import messages
-from cellcraft.formats.mindir.context import Context, Tensor
+from cellcraft.formats.mindir.context import MindirTranslation, Tensor
 from cellcraft.formats.mindir.layers import TAKE_A_BIAS
 from cellcraft.formats.mindir.primitives import PRIMITIVES
 from cellcraft.formats.onnx.translation import plain_content
@@ -33,7 +33,7 @@ def read(source: ModelSource) -> GraphImport:
         )
     check_count(len(model.graph.node) // 4)
     try:
-        return _translate(model, Context(source))
+        return _translate(model, MindirTranslation(source))
     except CellcraftError:
         raise
     except _FAULTS as error:
@@ -44,7 +44,7 @@ def _plain(name: str) -> str:
     return name.partition(":")[2] or name
 
 
-def _translate(model: Any, graph: Context) -> GraphImport:
+def _translate(model: Any, graph: MindirTranslation) -> GraphImport:
     values: dict[str, Any] = {}
     primitives = {f"REF::{each.name}": each for each in model.primitives}
 
@@ -103,7 +103,7 @@ def _flat(value: Any) -> list[Any]:
     return [value]
 
 
-def _apply(graph: Context, primitive: Any, operands: list[Any], picked: list[Any]) -> Any:
+def _apply(graph: MindirTranslation, primitive: Any, operands: list[Any], picked: list[Any]) -> Any:
     """`picked` are the items that others take from its result, if that is a tuple."""
     attributes = {each.name: messages.literal(each) for each in primitive.attribute}
     translate: Callable[..., Any] | None = PRIMITIVES.get(primitive.op_type)

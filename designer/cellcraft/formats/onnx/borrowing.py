@@ -12,7 +12,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from cellcraft.design.operators.known import known
-from cellcraft.formats.onnx.messages import NEWEST, Call, declare, to_node
+from cellcraft.formats.onnx.messages import NEWEST, OnnxCall, declare, to_node
 from cellcraft.formats.onnx.registration import REFERENCE, RESULT
 from cellcraft.formats.onnx.rules.operands import dtype_of
 from cellcraft_kernel.errors import InvalidValueError, TraceError, UnsupportedError
@@ -52,7 +52,7 @@ def isolated(
     own = len(operands) - len(captured)
     names = [f"cellcraft/{i}" if value else "" for i, value in enumerate(operands[:own])]
     results = [f"cellcraft/result{index}" for index in range(count)]
-    node = to_node(Call(type, names, results, attributes), opset)
+    node = to_node(OnnxCall(type, names, results, attributes), opset)
     graph, inputs = helper.make_graph([node], type, [], []), []
     for name, value in zip([*names, *captured], operands, strict=True):
         array = known(value) if value else None

@@ -21,7 +21,7 @@ Proto = TypeVar("Proto", onnx.ModelProto, NodeProto)
 
 
 @dataclass
-class Call:
+class OnnxCall:
     """A node. `type` begins with its domain, as in "com.microsoft.QLinearAdd", if it has one.
 
     An attribute that is no plain number, text, tuple or small tensor is the bytes of its message.
@@ -78,10 +78,10 @@ def constant_of(node: NodeProto) -> Array | None:
     return None
 
 
-def to_call(node: NodeProto) -> Call:
+def to_call(node: NodeProto) -> OnnxCall:
     type = ".".join(filter(None, (domain_of(node.domain), node.op_type)))
     attributes = {each.name: _plain(each, type) for each in node.attribute}
-    return Call(type, list(node.input), list(node.output), attributes, node.name)
+    return OnnxCall(type, list(node.input), list(node.output), attributes, node.name)
 
 
 def _plain(attribute: AttributeProto, type: str) -> Any:
@@ -111,7 +111,7 @@ def _plain(attribute: AttributeProto, type: str) -> Any:
     return attribute.SerializeToString()
 
 
-def to_node(call: Call, opset: int = NEWEST) -> NodeProto:
+def to_node(call: OnnxCall, opset: int = NEWEST) -> NodeProto:
     domain, _, op_type = call.type.rpartition(".")
     inputs, schema = list(call.inputs), schema_of(call.type, opset)
     while inputs and not inputs[-1]:

@@ -22,7 +22,7 @@ from cellcraft.design.operators.registry import (
 )
 from cellcraft.formats.onnx import borrowing, messages
 from cellcraft.formats.onnx.control_flow import CONTROL_FLOW
-from cellcraft.formats.onnx.messages import NEWEST, Call, schema_of, to_node
+from cellcraft.formats.onnx.messages import NEWEST, OnnxCall, schema_of, to_node
 from cellcraft.formats.onnx.opsets import modern
 from cellcraft.formats.onnx.rules import RULES, Rule
 from cellcraft.formats.onnx.rules.operands import narrowed, widened
@@ -46,7 +46,7 @@ _FAULTS = (TypeError, ValueError, LookupError, ArithmeticError, AttributeError)
 Operands = Sequence[Value | None]
 
 
-def as_node(node: NodeProto, opsets: Mapping[str, int], hold: Callable[[Array], str]) -> Call:
+def as_node(node: NodeProto, opsets: Mapping[str, int], hold: Callable[[Array], str]) -> OnnxCall:
     """The node in the form that its type takes."""
     opset = opsets.get(messages.domain_of(node.domain), 1)
     call = modern(messages.to_call(node), opset, hold)
@@ -119,7 +119,7 @@ def _by_function(
 ) -> tuple[Value, ...]:
     count = attributes.pop("outputs", 1)
     names = [f"input{index}" if value else "" for index, value in enumerate(operands)]
-    node = to_node(Call(type, names, [f"output{i}" for i in range(count)], attributes), opset)
+    node = to_node(OnnxCall(type, names, [f"output{i}" for i in range(count)], attributes), opset)
     if schema.has_context_dependent_function:
         types = [
             messages.declare("", value.desc).type.SerializeToString() if value else b""

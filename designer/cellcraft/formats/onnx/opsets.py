@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cellcraft.formats.onnx.messages import Call, schema_of
+from cellcraft.formats.onnx.messages import OnnxCall, schema_of
 from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import Array
 
@@ -43,7 +43,7 @@ Hold = Callable[[Array], str]
 """Makes a constant, and returns its name."""
 
 
-def modern(old: Call, opset: int, hold: Hold) -> Call:
+def modern(old: OnnxCall, opset: int, hold: Hold) -> OnnxCall:
     call = replace(old, inputs=list(old.inputs), attributes=dict(old.attributes))
     attributes = call.attributes
     since, moved = BECAME_INPUTS.get(call.type, (0, ()))
@@ -73,8 +73,8 @@ def modern(old: Call, opset: int, hold: Hold) -> Call:
 
 
 def aged(
-    new: Call, opset: int, held: Callable[[str], Array | None], hold: Hold
-) -> list[Call] | None:
+    new: OnnxCall, opset: int, held: Callable[[str], Array | None], hold: Hold
+) -> list[OnnxCall] | None:
     """Nodes of that opset which do the same, or None if it has none."""
     call = replace(new, inputs=list(new.inputs), attributes=dict(new.attributes))
     attributes = call.attributes
@@ -121,7 +121,7 @@ def aged(
     return [call] if _fits(call, opset) else None
 
 
-def _fits(call: Call, opset: int) -> bool:
+def _fits(call: OnnxCall, opset: int) -> bool:
     """Whether the opset has the operator. Attributes that it lacks go, if they say nothing."""
     schema, newest = schema_of(call.type, opset), schema_of(call.type)
     if schema is None:
@@ -136,12 +136,12 @@ def _fits(call: Call, opset: int) -> bool:
     return True
 
 
-def _flattened(call: Call) -> list[Call]:
+def _flattened(call: OnnxCall) -> list[OnnxCall]:
     (x,), (y,) = call.inputs, call.outputs
     shape, rows, result = (f"{y}/{part}" for part in ("shape", "rows", "result"))
     return [
-        Call("Shape", [x], [shape]),
-        Call("Flatten", [x], [rows], {"axis": call.attributes.get("axis", -1)}),
+        OnnxCall("Shape", [x], [shape]),
+        OnnxCall("Flatten", [x], [rows], {"axis": call.attributes.get("axis", -1)}),
         replace(call, inputs=[rows], outputs=[result], attributes={"axis": 1}),
-        Call("Reshape", [result, shape], [y]),
+        OnnxCall("Reshape", [result, shape], [y]),
     ]

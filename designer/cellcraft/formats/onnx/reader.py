@@ -17,7 +17,7 @@ from cellcraft.design.operators.held import MAX_KNOWN
 from cellcraft.design.operators.registry import OPERATOR_TYPES
 from cellcraft.formats.onnx import messages
 from cellcraft.formats.onnx.loading import load
-from cellcraft.formats.onnx.messages import Call
+from cellcraft.formats.onnx.messages import OnnxCall
 from cellcraft.formats.onnx.operators import PREFIX, as_node
 from cellcraft.formats.onnx.rules.operands import PLAIN_TYPES, dtype_of
 from cellcraft.formats.onnx.translation import plain_content
@@ -125,7 +125,7 @@ def _add_nodes(graph: GraphImport, model: onnx.ModelProto) -> None:
         graph.constant(name, array, None if is_weight else False, known=is_setting)
 
 
-def settings_of(calls: list[Call]) -> set[str]:
+def settings_of(calls: list[OnnxCall]) -> set[str]:
     """The tensors whose values decide a shape or an option, and so must be known before a run."""
     wanted: set[str] = set()
     for call in reversed(calls):

@@ -18,7 +18,7 @@ from onnx import TensorProto, helper
 
 from cellcraft.convert.decomposition import REWRITES
 from cellcraft.design.document.instances import NodeInfo
-from cellcraft.formats.onnx.messages import Call
+from cellcraft.formats.onnx.messages import OnnxCall
 from cellcraft.formats.onnx.operators import PREFIX
 from cellcraft.formats.onnx.transcript import Kept, Undescribed
 from cellcraft_kernel.compiler.dead_code import remove_dead_code
@@ -50,7 +50,7 @@ class Spelling:
     """`calls` are in the newest opset's form, and read the graph's inputs and `constants`."""
 
     def __init__(self, graph: Graph, stems: Mapping[Value, str]) -> None:
-        self.calls: list[Call] = []
+        self.calls: list[OnnxCall] = []
         self.constants: dict[str, Array] = {}
         self.kept: dict[str, NodeInfo] = {}
         """The design's node, for each call that is one, by the call's first output."""
@@ -75,7 +75,7 @@ class Spelling:
                 self._write(node)
         for name, value in graph.outputs.items():
             if self._name(value) != name:
-                self.calls.append(Call("Identity", [self._name(value)], [name]))
+                self.calls.append(OnnxCall("Identity", [self._name(value)], [name]))
 
     def _unique(self, stem: str, taken: set[str] | None = None) -> str:
         name, taken = stem, self._taken if taken is None else taken
@@ -96,7 +96,7 @@ class Spelling:
 
     def _emit(self, op_type: str, *inputs: str, **attributes: Any) -> str:
         name = self._unique(f"size/{op_type}")
-        self.calls.append(Call(op_type, list(inputs), [name], attributes))
+        self.calls.append(OnnxCall(op_type, list(inputs), [name], attributes))
         return name
 
     def _outputs(self, values: Iterable[Value], stems: Iterable[str]) -> list[str]:
@@ -122,7 +122,7 @@ class Spelling:
         outputs = self._outputs(node.outputs, stems)
         attributes = {k: v for k, v in info.node.attributes.items() if k != "outputs"}
         label = notes.get("name", info.node.name) and self._unique(info.node.name, self._labels)
-        self.calls.append(Call(kind, inputs, outputs, attributes, label))
+        self.calls.append(OnnxCall(kind, inputs, outputs, attributes, label))
         self.kept[outputs[0]] = info
 
     def _write_near_one(self, node: Node) -> None:
@@ -178,7 +178,7 @@ class Spelling:
             for key, value in attributes.items()
             if value not in (None, ())
         }
-        self.calls.append(Call(kind, inputs, outputs, written, label))
+        self.calls.append(OnnxCall(kind, inputs, outputs, written, label))
 
     def _made(self) -> set[str]:
         return {*self._inputs, *(name for call in self.calls for name in call.outputs)}

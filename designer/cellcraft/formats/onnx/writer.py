@@ -19,7 +19,7 @@ from cellcraft.design.document.structure import Link
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.operators.constants import CONST
 from cellcraft.formats.onnx import messages
-from cellcraft.formats.onnx.messages import NEWEST, Call
+from cellcraft.formats.onnx.messages import NEWEST, OnnxCall
 from cellcraft.formats.onnx.opsets import aged, modern
 from cellcraft.formats.onnx.spelling import Spelling
 from cellcraft.formats.onnx.transcript import Undescribed, transcribe
@@ -138,7 +138,7 @@ class OnnxFile:
             for name, value in self._outputs.items()
         )
 
-    def _nodes(self, call: Call, opset: int) -> Iterator[NodeProto]:
+    def _nodes(self, call: OnnxCall, opset: int) -> Iterator[NodeProto]:
         info = self._spelling.kept.get(call.outputs[0])
         attributes = dict(call.attributes)
         captured, own = attributes.pop("captures", ()), attributes.get("opset", opset)
@@ -182,7 +182,7 @@ def _unread(design: DesignEditor) -> Iterator[tuple[str, Array]]:
             )
 
 
-def _aged(call: Call, opset: int, spelling: Spelling) -> list[NodeProto]:
+def _aged(call: OnnxCall, opset: int, spelling: Spelling) -> list[NodeProto]:
     calls = aged(call, opset, spelling.constants.get, spelling.hold)
     if calls is None:
         raise UnsupportedError("has no form in an opset that also has the other nodes.")

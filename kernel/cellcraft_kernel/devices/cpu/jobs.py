@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cellcraft_kernel.devices.cpu import records
-from cellcraft_kernel.devices.cpu.thread_pool import IDLE, Crew
+from cellcraft_kernel.devices.cpu.thread_pool import IDLE, ThreadPool
 from cellcraft_kernel.devices.plan import Feed, StopFlag
 from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError
 from cellcraft_kernel.graph import Array
@@ -14,7 +14,7 @@ from cellcraft_kernel.graph import Array
 
 class Job:
     def __init__(self, stages: Array, fault: Array, threads: int, bind: bool) -> None:
-        self.stages, self._crew_kind = stages, (threads, bind)
+        self.stages, self._pool_kind = stages, (threads, bind)
         self._record = record = np.zeros(1, records.JOB)
         self._address, self._counter = record.ctypes.data, ctypes.c_int64()
         record["stages"], record["stage_count"] = stages.ctypes.data, len(stages)
@@ -23,15 +23,15 @@ class Job:
 
     def __call__(self) -> int:
         """Returns the number of whole steps."""
-        idle = IDLE[self._crew_kind]
+        idle = IDLE[self._pool_kind]
         try:
-            crew = idle.pop()
+            pool = idle.pop()
         except IndexError:
-            crew = Crew(*self._crew_kind)
+            pool = ThreadPool(*self._pool_kind)
         try:
-            return crew.run(self._address)
+            return pool.run(self._address)
         finally:
-            idle.append(crew)
+            idle.append(pool)
 
     def repeat(
         self,

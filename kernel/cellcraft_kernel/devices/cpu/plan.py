@@ -13,7 +13,7 @@ from cellcraft_kernel.devices.cpu.linker import Linker
 from cellcraft_kernel.devices.cpu.lowering.graph import lower
 from cellcraft_kernel.devices.cpu.placement import Placement
 from cellcraft_kernel.devices.cpu.schedule import Schedule
-from cellcraft_kernel.devices.cpu.weights import Shelf, WeightCopies
+from cellcraft_kernel.devices.cpu.weights import WeightBlock, WeightCopies
 from cellcraft_kernel.devices.plan import Feed, Plan, StopFlag
 from cellcraft_kernel.devices.reference import explain_fault
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
@@ -45,9 +45,9 @@ class CpuPlan(Plan):
         self._dtypes = [value.dtype for value in graph.outputs.values()]
         self._clock = placement.array(lowered.clock)
         self._fault = placement.array(lowered.program.fault.view)
-        self._shelf = Shelf(placement.trained)
+        self._weight_block = WeightBlock(placement.trained)
         copies = {weight: placement.array(view) for weight, view in lowered.weights.items()}
-        self._weights = WeightCopies(self._shelf, copies, list(graph.updates))
+        self._weights = WeightCopies(self._weight_block, copies, list(graph.updates))
         LIBRARY.wait()
         self._linker = Linker(placement)
         self._new_job = partial(Job, fault=self._fault, threads=self.threads, bind=bind_threads)
@@ -100,11 +100,11 @@ class CpuPlan(Plan):
         self, task: Callable[[Any], Result], argument: Any, seed: int, step: int
     ) -> Result | None:
         """Do `task` on current weights, and publish them even if it is interrupted."""
-        weights, shelf = self._weights, self._shelf
+        weights, weight_block = self._weights, self._weight_block
         changed = weights.changed()
-        with shelf.turnstile:
+        with weight_block.turnstile:
             pass
-        with shelf.lock:
+        with weight_block.lock:
             self._clock[0], self._clock[1], self._fault[0] = seed, step, 0
             if changed:
                 weights.load(changed)

@@ -46,15 +46,15 @@ JOB = _record(
     "steps", "step_counter", "stop", "fault",
 )  # fmt: skip
 
-# The threads that run a job. `acquire` and `release` are the C functions for a seat's lock.
+# The threads that run a job. `acquire` and `release` are the C functions for a worker's lock.
 # Each shared stage gets the next `ticket`, and so does the job's end. `taken` is the latest ticket
-# for which a seat's share has been begun, and `finished` counts the shares of this one.
-CREW = _shared_record(
-    ("threads", "seats", "acquire", "release"),
+# for which a worker's share has been begun, and `finished` counts the shares of this one.
+POOL = _shared_record(
+    ("threads", "workers", "acquire", "release"),
     ("ticket", "closing_ticket", "job", "step", "stage"),
     ("finished",),
 )
-SEAT = _shared_record(("taken",), ("asleep", "lock"))
+WORKER = _shared_record(("taken",), ("asleep", "lock"))
 
 # Kernels read whole vectors, so they may read, though never write, this far past a buffer's end.
 SLACK_BYTES = 512

@@ -25,7 +25,7 @@ def _aligned(count: int, record: np.dtype[np.void]) -> Array:
     return aligned(count * record.itemsize)[: count * record.itemsize].view(record)
 
 
-class Crew:
+class ThreadPool:
     """The threads that run one job at a time. The job's caller is thread 0."""
 
     def __init__(self, threads: int, bind: bool) -> None:
@@ -34,8 +34,8 @@ class Crew:
         take_lock = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
             ("PyThread_acquire_lock", python)
         )
-        self._seats, self._record = _aligned(threads, records.SEAT), _aligned(1, records.CREW)
-        self._record["threads"], self._record["seats"] = threads, self._seats.ctypes.data
+        self._workers, self._record = _aligned(threads, records.WORKER), _aligned(1, records.POOL)
+        self._record["threads"], self._record["workers"] = threads, self._workers.ctypes.data
         # Python's own locks are the one way to sleep that every system has, and need no GIL.
         self._record["acquire"] = _address(python.PyThread_acquire_lock)
         self._record["release"] = _address(python.PyThread_release_lock)
@@ -47,7 +47,7 @@ class Crew:
             (ctypes.c_int64 * 2)(self._record.ctypes.data, n) for n in range(threads)
         ]
         for thread in range(threads):
-            self._seats["lock"][thread] = lock = new_lock()
+            self._workers["lock"][thread] = lock = new_lock()
             take_lock(lock, 1)
         for thread in range(1, threads):
             name = f"cellcraft-worker-{thread}"
@@ -69,8 +69,8 @@ class Crew:
         self._work(self._arguments[thread])
 
 
-IDLE: dict[tuple[int, bool], list[Crew]] = defaultdict(list)
-"""By size and binding. Plans share crews, and one that finds none idle starts another."""
+IDLE: dict[tuple[int, bool], list[ThreadPool]] = defaultdict(list)
+"""By size and binding. Plans share pools, and one that finds none idle starts another."""
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=IDLE.clear)

@@ -10,7 +10,7 @@ import numpy as np
 from cellcraft_kernel.graph import Array, Weight
 
 
-class Shelf:
+class WeightBlock:
     """The block of trained weights, and the lock that a step holds.
 
     A trained Weight refers to nothing else of its plan, so it keeps no arena alive.
@@ -21,7 +21,7 @@ class Shelf:
         self.snapshot: Array | None = None
         """The block after the latest run, from which readers get all weights of the same step."""
         self.renew_locks()
-        _SHELVES.add(self)
+        _WEIGHT_BLOCKS.add(self)
 
     def renew_locks(self) -> None:
         self.lock = threading.RLock()  # a user's own operator may read a weight in mid-step
@@ -37,13 +37,13 @@ class Shelf:
         return np.array(values, dtype, order="C")
 
 
-_SHELVES: weakref.WeakSet[Shelf] = weakref.WeakSet()
+_WEIGHT_BLOCKS: weakref.WeakSet[WeightBlock] = weakref.WeakSet()
 
 
 def _renew_locks() -> None:
     """The thread that held one at a fork does not exist in the child."""
-    for shelf in _SHELVES:
-        shelf.renew_locks()
+    for weight_block in _WEIGHT_BLOCKS:
+        weight_block.renew_locks()
 
 
 if hasattr(os, "register_at_fork"):
@@ -51,12 +51,16 @@ if hasattr(os, "register_at_fork"):
 
 
 class WeightCopies:
-    def __init__(self, shelf: Shelf, copies: dict[Weight, Array], trained: list[Weight]) -> None:
-        self._shelf = shelf
+    def __init__(
+        self, weight_block: WeightBlock, copies: dict[Weight, Array], trained: list[Weight]
+    ) -> None:
+        self._weight_block = weight_block
         self._weights, self._copies = list(copies), list(copies.values())
         self._versions = [-1] * len(copies)
         places = {weight: place for place, weight in enumerate(copies)}
-        self._trained = [(places[w], w, partial(shelf.read, copies[w], w.dtype)) for w in trained]
+        self._trained = [
+            (places[w], w, partial(weight_block.read, copies[w], w.dtype)) for w in trained
+        ]
         self._fixed = set(places.values()) - {places[weight] for weight in trained}
         self.needs_setup = True
 
@@ -80,7 +84,7 @@ class WeightCopies:
 
     def publish(self) -> None:
         """Tell the trained Weights where their new values are. It is harmless to do so twice."""
-        self._shelf.snapshot = None
+        self._weight_block.snapshot = None
         versions = self._versions
         for place, weight, fetch in self._trained:
             if weight.defer(fetch, versions[place]):

@@ -1,8 +1,8 @@
 """Runs a plan's table of calls, for many steps and on several threads, without Python.
 
-A stage is cut into one share for each seat of the crew. A thread does its own share, and then any
+A stage is cut into one share for each worker of the pool. A thread does its own share, and then any
 that nobody has begun; whoever finishes the last one opens the next stage. So a thread that is
-asleep, or has lost its core to another program, holds nobody up. A share works on its seat's
+asleep, or has lost its core to another program, holds nobody up. A share works on its worker's
 buffers whichever thread does it, and the results are the same bits.
 """
 
@@ -31,13 +31,13 @@ from cellcraft_kernel.devices.cpu.kernels.system import (
 from cellcraft_kernel.devices.cpu.records import (
     ARGUMENT,
     CALL,
-    CREW,
     FEED,
     JOB,
     MAX_ARGUMENTS,
+    POOL,
     RESULT,
-    SEAT,
     STAGE,
+    WORKER,
 )
 
 # A thread spins for about 0.1 ms within a job, and 0.5 ms between jobs, before it sleeps. Sleeping
@@ -58,26 +58,26 @@ def share(items: int, grain: int, thread: int, threads: int) -> tuple[int, int]:
 
 
 @inline
-def wait_for_ticket(crew: Any, thread: int, seen: int, spins: int) -> None:
-    seat, ticket = record_at(crew.seats, SEAT, thread), field(crew, "ticket")
+def wait_for_ticket(pool: Any, thread: int, seen: int, spins: int) -> None:
+    worker, ticket = record_at(pool.workers, WORKER, thread), field(pool, "ticket")
     while atomic_read(ticket) == seen:
         spins -= 1
         if spins > 0:
             pause()
             continue
-        atomic_exchange(field(seat, "asleep"), 1)
+        atomic_exchange(field(worker, "asleep"), 1)
         # Whoever clears the flag decides: if another thread did, it also releases the lock.
-        if atomic_read(ticket) == seen or not atomic_exchange(field(seat, "asleep"), 0):
-            call_address(crew.acquire, seat.lock, 1)
+        if atomic_read(ticket) == seen or not atomic_exchange(field(worker, "asleep"), 0):
+            call_address(pool.acquire, worker.lock, 1)
 
 
 @inline
-def issue_ticket(crew: Any) -> None:
-    atomic_add(field(crew, "ticket"), 1)
-    for thread in range(crew.threads):
-        seat = record_at(crew.seats, SEAT, thread)
-        if atomic_read(field(seat, "asleep")) and atomic_exchange(field(seat, "asleep"), 0):
-            call_address(crew.release, seat.lock)
+def issue_ticket(pool: Any) -> None:
+    atomic_add(field(pool, "ticket"), 1)
+    for thread in range(pool.threads):
+        worker = record_at(pool.workers, WORKER, thread)
+        if atomic_read(field(worker, "asleep")) and atomic_exchange(field(worker, "asleep"), 0):
+            call_address(pool.release, worker.lock)
 
 
 @inline
@@ -122,12 +122,12 @@ def gather_inputs(job: Any, step: int, thread: int, threads: int) -> None:
 
 
 @inline
-def run_share(crew: Any, seat: int) -> None:
-    job = record_at(crew.job, JOB, 0)
-    if crew.stage == GATHERING:
-        gather_inputs(job, crew.step, seat, crew.threads)
+def run_share(pool: Any, worker: int) -> None:
+    job = record_at(pool.job, JOB, 0)
+    if pool.stage == GATHERING:
+        gather_inputs(job, pool.step, worker, pool.threads)
     else:
-        run_stage(record_at(job.stages, STAGE, crew.stage), seat, crew.threads)
+        run_stage(record_at(job.stages, STAGE, pool.stage), worker, pool.threads)
 
 
 @inline
@@ -139,64 +139,64 @@ def finish_step(job: Any, step: int) -> None:
 
 
 @inline
-def advance(crew: Any) -> None:
-    """Go on alone from `crew.stage` to a stage worth sharing, or to the job's end, and say so."""
-    job = record_at(crew.job, JOB, 0)
+def advance(pool: Any) -> None:
+    """Go on alone from `pool.stage` to a stage worth sharing, or to the job's end, and say so."""
+    job = record_at(pool.job, JOB, 0)
     while not words_at(job.fault)[0]:
-        if crew.stage == job.stage_count:
-            finish_step(job, crew.step)
-            crew.step, crew.stage = crew.step + 1, GATHERING
-        if crew.stage != GATHERING:
-            is_shared = record_at(job.stages, STAGE, crew.stage).is_shared
-        elif crew.step == job.steps or (job.feed_count and atomic_read(words_at(job.stop))):
+        if pool.stage == job.stage_count:
+            finish_step(job, pool.step)
+            pool.step, pool.stage = pool.step + 1, GATHERING
+        if pool.stage != GATHERING:
+            is_shared = record_at(job.stages, STAGE, pool.stage).is_shared
+        elif pool.step == job.steps or (job.feed_count and atomic_read(words_at(job.stop))):
             break
         else:
             is_shared = job.feed_count
-        if is_shared and crew.threads > 1:
-            issue_ticket(crew)
+        if is_shared and pool.threads > 1:
+            issue_ticket(pool)
             return
-        run_share(crew, 0)
-        crew.stage += 1
+        run_share(pool, 0)
+        pool.stage += 1
     # This ticket comes with no work: all its shares are taken.
-    for seat in range(crew.threads):
-        record_at(crew.seats, SEAT, seat).taken = crew.ticket + 1
-    atomic_exchange(field(crew, "closing_ticket"), crew.ticket + 1)
-    issue_ticket(crew)
+    for worker in range(pool.threads):
+        record_at(pool.workers, WORKER, worker).taken = pool.ticket + 1
+    atomic_exchange(field(pool, "closing_ticket"), pool.ticket + 1)
+    issue_ticket(pool)
 
 
 @inline
-def take_shares(crew: Any, thread: int, ticket: int) -> bool:
+def take_shares(pool: Any, thread: int, ticket: int) -> bool:
     """Returns whether it finished the stage. Only one who holds a share may look at the job."""
-    for offset in range(crew.threads):
-        seat = (thread + offset) % crew.threads
-        taken = field(record_at(crew.seats, SEAT, seat), "taken")
+    for offset in range(pool.threads):
+        worker = (thread + offset) % pool.threads
+        taken = field(record_at(pool.workers, WORKER, worker), "taken")
         if atomic_read(taken) < ticket and atomic_raise(taken, ticket) < ticket:
-            run_share(crew, seat)
-            if atomic_add(field(crew, "finished"), 1) == crew.threads - 1:
+            run_share(pool, worker)
+            if atomic_add(field(pool, "finished"), 1) == pool.threads - 1:
                 return True
     return False
 
 
 @kernel
 def work(address: int, thread: int) -> None:
-    """Thread 0 starts the crew's job and returns at its end. The others serve for ever."""
-    crew = record_at(address, CREW, 0)
+    """Thread 0 starts the pool's job and returns at its end. The others serve for ever."""
+    pool = record_at(address, POOL, 0)
     mode = exchange_float_mode(FLUSH_DENORMALS)
     has_turn = thread == 0
     if has_turn:
-        crew.step, crew.stage = 0, GATHERING
+        pool.step, pool.stage = 0, GATHERING
     while True:
         if has_turn:
-            crew.finished = 0
-            advance(crew)
-        ticket = atomic_read(field(crew, "ticket"))
-        is_closed = ticket == atomic_read(field(crew, "closing_ticket"))
+            pool.finished = 0
+            advance(pool)
+        ticket = atomic_read(field(pool, "ticket"))
+        is_closed = ticket == atomic_read(field(pool, "closing_ticket"))
         if is_closed and thread == 0:
             break
-        has_turn = take_shares(crew, thread, ticket)
+        has_turn = take_shares(pool, thread, ticket)
         if has_turn:
-            crew.stage += 1
+            pool.stage += 1
         else:
             spins = SPINS_WHEN_IDLE if is_closed else SPINS_WITHIN_JOB
-            wait_for_ticket(crew, thread, ticket, spins)
+            wait_for_ticket(pool, thread, ticket, spins)
     exchange_float_mode(mode)

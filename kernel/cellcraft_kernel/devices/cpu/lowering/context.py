@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from cellcraft_kernel.compiler.fusion import Group
+from cellcraft_kernel.compiler.fusion import FusedGroup
 from cellcraft_kernel.compiler.layout import Sizes, View, preferred_orders
 from cellcraft_kernel.devices.cpu.lowering import strided
 from cellcraft_kernel.devices.cpu.lowering.contraction import Finish
@@ -22,7 +22,7 @@ def stored_dtype(value: Value) -> np.dtype[Any]:
     return FLOAT if value.dtype == bool else value.dtype
 
 
-class Context:
+class LoweringContext:
     def __init__(self, graph: Graph, program: Program, winograd: bool) -> None:
         self.graph, self.program, self.winograd = graph, program, winograd
         self.orders = preferred_orders(graph)
@@ -77,7 +77,7 @@ class Context:
         weight = self.views.get(self._weight_of.get(gradient))  # type: ignore[arg-type]
         return weight.order if weight else None
 
-    def finish(self, group: Group) -> Finish:
+    def finish(self, group: FusedGroup) -> Finish:
         """The group's epilogue, in the shape of its first node's output."""
         shape = group.nodes[0].output.sizes
         addend, gate = (
@@ -91,7 +91,7 @@ class Context:
 class Lowering(NamedTuple):
     """`emit(context, node, finish)` makes the calls, and returns a view for each output."""
 
-    emit: Callable[[Context, Node, Finish], View | list[View]]
+    emit: Callable[[LoweringContext, Node, Finish], View | list[View]]
     accepts: Callable[[Node], bool]
 
 

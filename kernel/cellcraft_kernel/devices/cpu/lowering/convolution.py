@@ -10,7 +10,7 @@ from typing import Any
 
 from cellcraft_kernel.compiler.layout import Sizes, View, channels_last
 from cellcraft_kernel.devices.cpu.lowering import strided, windows, winograd
-from cellcraft_kernel.devices.cpu.lowering.context import Context, lowers
+from cellcraft_kernel.devices.cpu.lowering.context import LoweringContext, lowers
 from cellcraft_kernel.devices.cpu.lowering.contraction import PLAIN, Finish, contract, term_cost
 from cellcraft_kernel.devices.cpu.program import Program
 from cellcraft_kernel.devices.cpu.target import host
@@ -36,7 +36,9 @@ def _grouped(view: View, groups: int) -> View:
     return view.split(len(view.shape) - 1, groups)
 
 
-def _operands(context: Context, node: Node, finish: Finish) -> tuple[View, View, Window, Finish]:
+def _operands(
+    context: LoweringContext, node: Node, finish: Finish
+) -> tuple[View, View, Window, Finish]:
     operator: Any = node.operator
     x, filters, *bias = node.inputs
     rank = x.desc.rank
@@ -47,7 +49,7 @@ def _operands(context: Context, node: Node, finish: Finish) -> tuple[View, View,
     return context.view(x), weights, operator.window(filters.sizes[2:]), finish
 
 
-def _uses_winograd(context: Context, node: Node, filters: View) -> bool:
+def _uses_winograd(context: LoweringContext, node: Node, filters: View) -> bool:
     operator: Any = node.operator
     image = node.inputs[1] if isinstance(operator, ConvWeightGradient) else node.output
     window = operator.window(filters.shape[2:])
@@ -55,7 +57,7 @@ def _uses_winograd(context: Context, node: Node, filters: View) -> bool:
 
 
 @lowers(Conv)
-def conv(context: Context, node: Node, finish: Finish) -> View:
+def conv(context: LoweringContext, node: Node, finish: Finish) -> View:
     x, filters, window, finish = _operands(context, node, finish)
     program, groups, shape = context.program, node.operator.attributes["group"], node.output.sizes
     if _uses_winograd(context, node, filters):
@@ -74,7 +76,7 @@ def conv(context: Context, node: Node, finish: Finish) -> View:
         return convolve(program, x, filters, window, groups, y, finish)
 
 
-def _border_wanted(context: Context) -> tuple[list[tuple[int, int]], float]:
+def _border_wanted(context: LoweringContext) -> tuple[list[tuple[int, int]], float]:
     """The padding, and its value, into which the result's only reader would copy it."""
     result, readers = context.result, context.users.get(context.result, [])
     if len(readers) == 1 and readers[0].inputs[0] is result:
@@ -104,7 +106,7 @@ def convolve(
 
 
 @lowers(ConvWeightGradient)
-def weight_gradient(context: Context, node: Node, _: Finish) -> View:
+def weight_gradient(context: LoweringContext, node: Node, _: Finish) -> View:
     operator: Any = node.operator
     program, groups, rank = context.program, operator.group, node.output.desc.rank
     window = operator.window(operator.kernel_shape)
@@ -133,7 +135,7 @@ def weight_gradient(context: Context, node: Node, _: Finish) -> View:
 
 
 @lowers(ConvTranspose)
-def conv_transpose(context: Context, node: Node, finish: Finish) -> View:
+def conv_transpose(context: LoweringContext, node: Node, finish: Finish) -> View:
     dy, filters, window, finish = _operands(context, node, finish)
     groups, shape = node.operator.attributes["group"], node.output.sizes
     if _uses_winograd(context, node, filters):

@@ -5,7 +5,7 @@ from functools import lru_cache
 from cellcraft_kernel.compiler.folding import is_constant
 from cellcraft_kernel.compiler.layout import View
 from cellcraft_kernel.devices.cpu.lowering import strided
-from cellcraft_kernel.devices.cpu.lowering.context import Context, stored_dtype
+from cellcraft_kernel.devices.cpu.lowering.context import LoweringContext, stored_dtype
 from cellcraft_kernel.devices.cpu.lowering.terms import Term, formula, in_order, term
 from cellcraft_kernel.devices.cpu.program import FLOAT
 from cellcraft_kernel.devices.cpu.records import Opcode
@@ -48,7 +48,7 @@ def _length(operator: Operator, numbers: tuple[float | None, ...]) -> int | None
 
 
 def lower_group(
-    context: Context, nodes: list[Node], targets: list[View] | None = None
+    context: LoweringContext, nodes: list[Node], targets: list[View] | None = None
 ) -> list[View]:
     """Compute the last node's outputs, into `targets` if they are given."""
     terms: dict[Value, Term] = {}

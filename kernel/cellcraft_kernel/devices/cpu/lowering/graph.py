@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cellcraft_kernel.compiler.dead_code import remove_dead_code
 from cellcraft_kernel.compiler.folding import fixed_values, fold_batch_norms, fold_constants
-from cellcraft_kernel.compiler.fusion import Group, fuse
+from cellcraft_kernel.compiler.fusion import FusedGroup, fuse
 from cellcraft_kernel.compiler.layout import View
 from cellcraft_kernel.devices.cpu.calls import Access, NumpyCall
 from cellcraft_kernel.devices.cpu.lowering import (  # noqa: F401  (these fill LOWERINGS)
@@ -20,7 +20,7 @@ from cellcraft_kernel.devices.cpu.lowering import (  # noqa: F401  (these fill L
     shape,
     strided,
 )
-from cellcraft_kernel.devices.cpu.lowering.context import LOWERINGS, Context, stored_dtype
+from cellcraft_kernel.devices.cpu.lowering.context import LOWERINGS, LoweringContext, stored_dtype
 from cellcraft_kernel.devices.cpu.lowering.contraction import PLAIN
 from cellcraft_kernel.devices.cpu.lowering.terms import formula, term
 from cellcraft_kernel.devices.cpu.program import Program
@@ -46,7 +46,7 @@ def lower(graph: Graph, threads: int, winograd: bool) -> Lowered:
     graph = remove_dead_code(fold_batch_norms(fold_constants(remove_dead_code(graph))))
     batch = next((value.sizes[0] for value in graph.inputs.values() if value.shape), 0)
     program = Program(max(1, min(threads, _work(graph) // WORK_PER_THREAD)), batch)
-    context = Context(graph, program, winograd)
+    context = LoweringContext(graph, program, winograd)
     for value in (*graph.inputs.values(), graph.clock):
         view = context.views[value] = program.allocate(value.sizes, dtype=stored_dtype(value))
         view.buffer.is_batched = value is not graph.clock and value.shape[:1] == (
@@ -84,7 +84,7 @@ def _work(graph: Graph) -> int:
     return moved + sum(int(node.operator.multiply_adds(node)) for node in graph.nodes)
 
 
-def _lower_group(context: Context, group: Group) -> None:
+def _lower_group(context: LoweringContext, group: FusedGroup) -> None:
     head, last = group.nodes[0], group.nodes[-1]
     lowering = LOWERINGS.get(type(head.operator))
     is_empty = any(0 in value.shape for value in head.inputs + head.outputs)
@@ -99,7 +99,7 @@ def _lower_group(context: Context, group: Group) -> None:
         context.views[last.output] = strided.reshaped(context.program, views[0], last.output.sizes)
     elif head is not last:
         for node in group.nodes:
-            _lower_group(context, Group([node], elementwise.instructions(node) is not None))
+            _lower_group(context, FusedGroup([node], elementwise.instructions(node) is not None))
     else:
         outputs = [context.program.allocate(v.sizes, dtype=stored_dtype(v)) for v in head.outputs]
         _run_in_numpy(context, head, [context.view(value) for value in head.inputs], outputs)
@@ -108,19 +108,21 @@ def _lower_group(context: Context, group: Group) -> None:
             view.buffer.is_batched = view.shape[:1] == (context.program.samples,) != (0,)
 
 
-def _run_in_numpy(context: Context, node: Node, inputs: list[View], outputs: list[View]) -> None:
+def _run_in_numpy(
+    context: LoweringContext, node: Node, inputs: list[View], outputs: list[View]
+) -> None:
     accesses = [*map(Access, inputs), *[Access(view, writes=True) for view in outputs]]
     context.program.schedule.add_numpy_call(NumpyCall(node, accesses))
 
 
-def _copy(context: Context, value: Value, target: View, source: View) -> None:
+def _copy(context: LoweringContext, value: Value, target: View, source: View) -> None:
     if target.buffer.dtype.itemsize in (4, 8):
         strided.copy(context.program, target, source)
     else:
         _run_in_numpy(context, Node(Identity(), (value,), (value,)), [source], [target])
 
 
-def _own_copy(context: Context, value: Value) -> View:
+def _own_copy(context: LoweringContext, value: Value) -> View:
     """The value in row order, in a buffer that neither an update nor the next input changes."""
     view = context.view(value)
     sources = (*context.graph.inputs.values(), context.graph.clock)
@@ -153,7 +155,7 @@ def _steps_in_place(graph: Graph) -> dict[Node, None]:
     )
 
 
-def _update_weights(context: Context, steps: dict[Node, None]) -> None:
+def _update_weights(context: LoweringContext, steps: dict[Node, None]) -> None:
     """Weights change only after everything that can fail or that reads them."""
     program, updates = context.program, dict(context.graph.updates)
     for node in steps:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from cellcraft_kernel.compiler.layout import View, axis_last
-from cellcraft_kernel.devices.cpu.lowering.context import Context, all_floats, lowers
+from cellcraft_kernel.devices.cpu.lowering.context import LoweringContext, all_floats, lowers
 from cellcraft_kernel.devices.cpu.lowering.contraction import Finish, contract
 from cellcraft_kernel.graph import Node
 from cellcraft_kernel.operators.matrix import Gemm, MatMul
@@ -18,7 +18,7 @@ def _has_plain_bias(node: Node) -> bool:
 
 
 @lowers(Gemm, accepts=_has_plain_bias)
-def gemm(context: Context, node: Node, finish: Finish) -> View:
+def gemm(context: LoweringContext, node: Node, finish: Finish) -> View:
     operator: Any = node.operator
     a = context.view(node.inputs[0])
     b = context.view(node.inputs[1], (1, 0) if operator.transB else (0, 1))
@@ -31,7 +31,7 @@ def gemm(context: Context, node: Node, finish: Finish) -> View:
 
 
 @lowers(MatMul, accepts=lambda node: all_floats(node) and node.output.desc.rank > 0)
-def matmul(context: Context, node: Node, finish: Finish) -> View:
+def matmul(context: LoweringContext, node: Node, finish: Finish) -> View:
     a, b = (context.view(value) for value in node.inputs)
     rows, columns = ["row"] * (len(a.shape) > 1), ["column"] * (len(b.shape) > 1)
     shape = node.output.sizes

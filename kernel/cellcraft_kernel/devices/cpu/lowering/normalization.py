@@ -8,7 +8,7 @@ import numpy as np
 from cellcraft_kernel.compiler.layout import Sizes, View, axis_last, channels_last
 from cellcraft_kernel.devices.cpu.calls import Access, Work, private, shared
 from cellcraft_kernel.devices.cpu.lowering import strided
-from cellcraft_kernel.devices.cpu.lowering.context import Context, all_floats, lowers
+from cellcraft_kernel.devices.cpu.lowering.context import LoweringContext, all_floats, lowers
 from cellcraft_kernel.devices.cpu.lowering.contraction import Finish
 from cellcraft_kernel.devices.cpu.lowering.strided import computed, partial_sums, total
 from cellcraft_kernel.devices.cpu.lowering.terms import term
@@ -29,7 +29,7 @@ LEAST_REMADE = 65536
 quicker than to keep the result, which would have left the cache by then."""
 
 
-def _image(context: Context, value: Value) -> View:
+def _image(context: LoweringContext, value: Value) -> View:
     return context.dense(value, channels_last(value.desc.rank))
 
 
@@ -55,7 +55,7 @@ def _normalize(
 
 
 @lowers(BatchNormalization)
-def batch_norm(context: Context, node: Node, finish: Finish) -> View:
+def batch_norm(context: LoweringContext, node: Node, finish: Finish) -> View:
     program, epsilon = context.program, node.operator.attributes["epsilon"]
     gamma, beta, mean, variance = map(context.dense, node.inputs[1:])
     with program.hoisted(gamma.buffer.is_fixed and variance.buffer.is_fixed):
@@ -64,7 +64,7 @@ def batch_norm(context: Context, node: Node, finish: Finish) -> View:
 
 
 @lowers(BatchNormTraining)
-def batch_norm_training(context: Context, node: Node, finish: Finish) -> list[View]:
+def batch_norm_training(context: LoweringContext, node: Node, finish: Finish) -> list[View]:
     operator: Any = node.operator
     program, x = context.program, _image(context, node.inputs[0])
     gamma, beta, moving_mean, moving_variance = map(context.dense, node.inputs[1:])
@@ -107,7 +107,7 @@ def _gradient_sums(program: Program, x: View, dy: View, mean: View, inverse: Any
 
 
 @lowers(BatchNormGradient)
-def batch_norm_gradient(context: Context, node: Node, _: Finish) -> list[View]:
+def batch_norm_gradient(context: LoweringContext, node: Node, _: Finish) -> list[View]:
     program, x, dy = (
         context.program,
         _image(context, node.inputs[0]),
@@ -126,7 +126,7 @@ def batch_norm_gradient(context: Context, node: Node, _: Finish) -> list[View]:
 
 
 @lowers(FixedBatchNormGradient)
-def fixed_batch_norm_gradient(context: Context, node: Node, _: Finish) -> list[View]:
+def fixed_batch_norm_gradient(context: LoweringContext, node: Node, _: Finish) -> list[View]:
     program, x, dy = (
         context.program,
         _image(context, node.inputs[0]),
@@ -148,7 +148,7 @@ def _row_order(x: View, width_axes: int) -> Sizes:
 
 
 @lowers(LayerNormalization)
-def layer_norm(context: Context, node: Node, _: Finish) -> list[View]:
+def layer_norm(context: LoweringContext, node: Node, _: Finish) -> list[View]:
     program, (gamma, beta) = context.program, map(context.dense, node.inputs[1:])
     order = _row_order(context.view(node.inputs[0]), len(gamma.shape))
     x = context.dense(node.inputs[0], order)
@@ -163,7 +163,7 @@ def layer_norm(context: Context, node: Node, _: Finish) -> list[View]:
 
 
 @lowers(LayerNormGradient)
-def layer_norm_gradient(context: Context, node: Node, _: Finish) -> list[View]:
+def layer_norm_gradient(context: LoweringContext, node: Node, _: Finish) -> list[View]:
     program, gamma = context.program, context.dense(node.inputs[1])
     order = _row_order(context.view(node.inputs[0]), len(gamma.shape))
     x, mean, inverse, dy = (context.dense(node.inputs[n], order) for n in (0, 2, 3, 4))
@@ -180,7 +180,7 @@ def layer_norm_gradient(context: Context, node: Node, _: Finish) -> list[View]:
     return [dx, *(computed(program, total(program, sums), gamma) for sums in (dgamma, dbeta))]
 
 
-def _along_axis(context: Context, node: Node) -> tuple[list[View], View, int]:
+def _along_axis(context: LoweringContext, node: Node) -> tuple[list[View], View, int]:
     """The inputs and room for the output, all with the node's axis innermost, and its size."""
     shape = node.output.sizes
     axis = node.operator.attributes["axis"] % len(shape)
@@ -190,7 +190,7 @@ def _along_axis(context: Context, node: Node) -> tuple[list[View], View, int]:
 
 
 @lowers(Softmax, LogSoftmax)
-def softmax(context: Context, node: Node, _: Finish) -> View:
+def softmax(context: LoweringContext, node: Node, _: Finish) -> View:
     (x,), y, width = _along_axis(context, node)
     work, rows = _rows(context.program, x, width)
     logarithm = isinstance(node.operator, LogSoftmax)
@@ -204,7 +204,7 @@ def softmax(context: Context, node: Node, _: Finish) -> View:
     SoftmaxGrad,
     accepts=lambda node: all_floats(node) and node.inputs[0].shape == node.inputs[1].shape,
 )
-def softmax_gradient(context: Context, node: Node, finish: Finish) -> View:
+def softmax_gradient(context: LoweringContext, node: Node, finish: Finish) -> View:
     (dy, y), dx, width = _along_axis(context, node)
     work, rows = _rows(context.program, y, width)
     context.program.call(

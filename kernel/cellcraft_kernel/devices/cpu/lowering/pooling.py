@@ -8,7 +8,7 @@ import numpy as np
 from cellcraft_kernel.compiler.layout import View, channels_last
 from cellcraft_kernel.devices.cpu.calls import Access, Work, loops_over, merged, table
 from cellcraft_kernel.devices.cpu.lowering import convolution, strided, windows
-from cellcraft_kernel.devices.cpu.lowering.context import Context, lowers
+from cellcraft_kernel.devices.cpu.lowering.context import LoweringContext, lowers
 from cellcraft_kernel.devices.cpu.lowering.contraction import PLAIN, Finish
 from cellcraft_kernel.devices.cpu.lowering.terms import term
 from cellcraft_kernel.devices.cpu.program import Program
@@ -50,7 +50,7 @@ def _windows(
 
 
 @lowers(MaxPool)
-def max_pool(context: Context, node: Node, _: Finish) -> View:
+def max_pool(context: LoweringContext, node: Node, _: Finish) -> View:
     operator: Any = node.operator
     program, shape = context.program, node.output.sizes
     x = context.view(node.inputs[0])
@@ -63,7 +63,7 @@ def max_pool(context: Context, node: Node, _: Finish) -> View:
 
 
 @lowers(MaxPoolGradient)
-def max_pool_gradient(context: Context, node: Node, finish: Finish) -> View:
+def max_pool_gradient(context: LoweringContext, node: Node, finish: Finish) -> View:
     operator: Any = node.operator
     program, window, order = context.program, operator.window, channels_last(node.output.desc.rank)
     x, y, dy = (context.dense(value, order) for value in node.inputs)
@@ -84,7 +84,7 @@ def max_pool_gradient(context: Context, node: Node, finish: Finish) -> View:
 
 
 @lowers(ReduceMax)
-def reduce_max(context: Context, node: Node, _: Finish) -> View:
+def reduce_max(context: LoweringContext, node: Node, _: Finish) -> View:
     """Pooling whose window is the reduced axes, and whose channels are the innermost other one."""
     program, axes, x = (
         context.program,
@@ -113,7 +113,7 @@ def _ones(program: Program, channels: int, window: Window) -> View:
 
 
 @lowers(AveragePool)
-def average_pool(context: Context, node: Node, _: Finish) -> View:
+def average_pool(context: LoweringContext, node: Node, _: Finish) -> View:
     operator: Any = node.operator
     program, x, shape = context.program, context.view(node.inputs[0]), node.output.sizes
     ones = _ones(program, shape[1], operator.window)
@@ -124,7 +124,7 @@ def average_pool(context: Context, node: Node, _: Finish) -> View:
 
 
 @lowers(AveragePoolGradient)
-def average_pool_gradient(context: Context, node: Node, _: Finish) -> View:
+def average_pool_gradient(context: LoweringContext, node: Node, _: Finish) -> View:
     operator: Any = node.operator
     program, shape = context.program, node.output.sizes
     dy = context.dense(node.inputs[0], channels_last(len(shape)))

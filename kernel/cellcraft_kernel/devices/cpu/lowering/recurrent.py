@@ -10,7 +10,7 @@ import numpy as np
 
 from cellcraft_kernel.compiler.layout import View
 from cellcraft_kernel.devices.cpu.lowering import strided
-from cellcraft_kernel.devices.cpu.lowering.context import Context, lowers
+from cellcraft_kernel.devices.cpu.lowering.context import LoweringContext, lowers
 from cellcraft_kernel.devices.cpu.lowering.contraction import Finish, contract
 from cellcraft_kernel.devices.cpu.lowering.terms import term
 from cellcraft_kernel.devices.cpu.program import Program
@@ -48,7 +48,7 @@ def _allocate(program: Program, model: View, steps: int, width: int) -> View:
 
 
 def _forward(
-    context: Context, inputs: tuple[Value, ...], size: int, direction: str
+    context: LoweringContext, inputs: tuple[Value, ...], size: int, direction: str
 ) -> list[History]:
     key = inputs, direction
     if key not in context.saved:
@@ -103,7 +103,7 @@ def _run(
 
 
 @lowers(LSTM, GRU)
-def recurrence(context: Context, node: Node, _: Finish) -> list[View]:
+def recurrence(context: LoweringContext, node: Node, _: Finish) -> list[View]:
     operator: Any = node.operator
     program = context.program
     histories = _forward(context, node.inputs, operator.hidden_size, operator.direction)
@@ -122,7 +122,7 @@ def recurrence(context: Context, node: Node, _: Finish) -> list[View]:
 
 
 @lowers(LSTMGradient, GRUGradient)
-def recurrence_gradient(context: Context, node: Node, _: Finish) -> list[View]:
+def recurrence_gradient(context: LoweringContext, node: Node, _: Finish) -> list[View]:
     operator: Any = node.operator
     program, count = context.program, operator.of.states
     dy, *dfinals = map(context.view, node.inputs[1 : 2 + count])

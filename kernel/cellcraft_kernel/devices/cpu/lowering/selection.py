@@ -9,7 +9,7 @@ from cellcraft_kernel.compiler.layout import View, channels_last
 from cellcraft_kernel.devices.cpu.calls import Access, Argument, Work, shared
 from cellcraft_kernel.devices.cpu.lowering import strided
 from cellcraft_kernel.devices.cpu.lowering.context import (
-    Context,
+    LoweringContext,
     floats_and_indices,
     lowers,
 )
@@ -59,7 +59,7 @@ def _index_rows(
 
 
 @lowers(Gather, accepts=floats_and_indices)
-def gather(context: Context, node: Node, _: Finish) -> View:
+def gather(context: LoweringContext, node: Node, _: Finish) -> View:
     table, indices = map(context.dense, node.inputs)
     planes = math.prod(table.shape[: node.operator.attributes["axis"]])
     picked = context.program.allocate(node.output.sizes)
@@ -68,7 +68,7 @@ def gather(context: Context, node: Node, _: Finish) -> View:
 
 
 @lowers(GatherGrad, accepts=floats_and_indices)
-def gather_gradient(context: Context, node: Node, _: Finish) -> View:
+def gather_gradient(context: LoweringContext, node: Node, _: Finish) -> View:
     picked, indices = map(context.dense, node.inputs)
     table = context.program.allocate(node.output.sizes)
     strided.fill(context.program, table, 0)
@@ -78,7 +78,7 @@ def gather_gradient(context: Context, node: Node, _: Finish) -> View:
 
 
 @lowers(Resize, ResizeGrad)
-def resize(context: Context, node: Node, _: Finish) -> View:
+def resize(context: LoweringContext, node: Node, _: Finish) -> View:
     operator: Any = node.operator
     program, order = context.program, context.view(node.inputs[0]).order
     x, scatters = context.dense(node.inputs[0], order), isinstance(operator, ResizeGrad)
@@ -99,7 +99,7 @@ def resize(context: Context, node: Node, _: Finish) -> View:
 
 
 @lowers(Dropout, accepts=lambda node: node.output.dtype == FLOAT)
-def dropout(context: Context, node: Node, _: Finish) -> View:
+def dropout(context: LoweringContext, node: Node, _: Finish) -> View:
     operator: Any = node.operator
     program, (x, clock) = context.program, map(context.dense, node.inputs)
     y, work = program.allocate(x.shape), program.divide_rows(x, x.size)
@@ -111,7 +111,7 @@ def dropout(context: Context, node: Node, _: Finish) -> View:
     return y
 
 
-def _labelled(context: Context, node: Node, scores: View) -> tuple[Work, dict[str, Any]]:
+def _labelled(context: LoweringContext, node: Node, scores: View) -> tuple[Work, dict[str, Any]]:
     labels, ignored = context.dense(node.inputs[1]), node.operator.attributes["ignore_index"]
     work = context.program.divide_rows(scores, labels.size)
     ignores = ignored is not None and abs(ignored) < 2**63
@@ -127,7 +127,7 @@ def _labelled(context: Context, node: Node, scores: View) -> tuple[Work, dict[st
 
 
 @lowers(LabelMask, accepts=floats_and_indices)
-def label_mask(context: Context, node: Node, _: Finish) -> View:
+def label_mask(context: LoweringContext, node: Node, _: Finish) -> View:
     program, scores = context.program, context.view(node.inputs[0])
     mask = strided.allocate_like(program, scores, scores.shape, channels_last(len(scores.shape)))
     strided.fill(program, mask, 0)
@@ -136,7 +136,7 @@ def label_mask(context: Context, node: Node, _: Finish) -> View:
     return mask
 
 
-def _cross_entropy(context: Context, node: Node) -> tuple[View, View, Any]:
+def _cross_entropy(context: LoweringContext, node: Node) -> tuple[View, View, Any]:
     """Each label's loss, its gradient, and the share that it has in the node's reduction."""
     operator: Any = node.operator
     program, order = context.program, channels_last(node.inputs[0].desc.rank)
@@ -168,7 +168,7 @@ def _cross_entropy(context: Context, node: Node) -> tuple[View, View, Any]:
 
 
 @lowers(SoftmaxCrossEntropyLoss, accepts=floats_and_indices)
-def cross_entropy(context: Context, node: Node, _: Finish) -> View:
+def cross_entropy(context: LoweringContext, node: Node, _: Finish) -> View:
     losses, _slopes, share = _cross_entropy(context, node)
     if node.output.shape:
         return losses
@@ -177,7 +177,7 @@ def cross_entropy(context: Context, node: Node, _: Finish) -> View:
 
 
 @lowers(SoftmaxCrossEntropyGradient, accepts=floats_and_indices)
-def cross_entropy_gradient(context: Context, node: Node, _: Finish) -> View:
+def cross_entropy_gradient(context: LoweringContext, node: Node, _: Finish) -> View:
     _losses, slopes, share = _cross_entropy(context, node)
     dy = context.view(node.inputs[2])
     if dy.shape:

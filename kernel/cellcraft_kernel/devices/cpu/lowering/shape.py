@@ -7,7 +7,12 @@ import numpy as np
 
 from cellcraft_kernel.compiler.layout import View
 from cellcraft_kernel.devices.cpu.lowering import strided
-from cellcraft_kernel.devices.cpu.lowering.context import Context, all_floats, lowers, stored_dtype
+from cellcraft_kernel.devices.cpu.lowering.context import (
+    LoweringContext,
+    all_floats,
+    lowers,
+    stored_dtype,
+)
 from cellcraft_kernel.devices.cpu.lowering.contraction import Finish
 from cellcraft_kernel.graph import Node
 from cellcraft_kernel.operators.assumptions import AssumeShape
@@ -29,23 +34,23 @@ def _any_dtype(node: Node) -> bool:
 
 
 @lowers(Identity, StopGradient, AssumeShape, Expand, accepts=_any_dtype)
-def expand(context: Context, node: Node, _: Finish) -> View:
+def expand(context: LoweringContext, node: Node, _: Finish) -> View:
     return context.view(node.inputs[0]).broadcast(node.output.sizes)
 
 
 @lowers(Transpose, accepts=_any_dtype)
-def transpose(context: Context, node: Node, _: Finish) -> View:
+def transpose(context: LoweringContext, node: Node, _: Finish) -> View:
     return context.view(node.inputs[0]).transpose(*node.operator.attributes["perm"])
 
 
 @lowers(Slice, accepts=_any_dtype)
-def slice_(context: Context, node: Node, _: Finish) -> View:
+def slice_(context: LoweringContext, node: Node, _: Finish) -> View:
     operator: Any = node.operator
     return context.view(node.inputs[0]).part(*operator.slices(node.output.desc.rank))
 
 
 @lowers(Split, accepts=_any_dtype)
-def split(context: Context, node: Node, _: Finish) -> list[View]:
+def split(context: LoweringContext, node: Node, _: Finish) -> list[View]:
     operator: Any = node.operator
     x, starts = context.view(node.inputs[0]), accumulate(operator.split, initial=0)
     axis = operator.axis % len(x.shape)
@@ -53,12 +58,12 @@ def split(context: Context, node: Node, _: Finish) -> list[View]:
 
 
 @lowers(Reshape, accepts=lambda node: stored_dtype(node.output).itemsize in (4, 8))
-def reshape(context: Context, node: Node, _: Finish) -> View:
+def reshape(context: LoweringContext, node: Node, _: Finish) -> View:
     return strided.reshaped(context.program, context.view(node.inputs[0]), node.output.sizes)
 
 
 @lowers(Concat)
-def concat(context: Context, node: Node, _: Finish) -> View:
+def concat(context: LoweringContext, node: Node, _: Finish) -> View:
     parts = [context.view(value) for value in node.inputs]
     model = max(parts, key=lambda part: (not part.is_broadcast, part.buffer.is_batched, part.size))
     y = context.program.allocate(node.output.sizes, context.orders.get(node.output, model.order))
@@ -70,7 +75,7 @@ def concat(context: Context, node: Node, _: Finish) -> View:
 
 
 @lowers(SliceGrad)
-def slice_gradient(context: Context, node: Node, _: Finish) -> View:
+def slice_gradient(context: LoweringContext, node: Node, _: Finish) -> View:
     operator: Any = node.operator
     dy = context.view(node.inputs[0])
     dx = strided.allocate_like(context.program, dy, node.output.sizes)
@@ -82,14 +87,14 @@ def slice_gradient(context: Context, node: Node, _: Finish) -> View:
 @lowers(
     Pad, accepts=lambda node: all_floats(node) and node.operator.attributes["mode"] == "constant"
 )
-def pad(context: Context, node: Node, _: Finish) -> View:
+def pad(context: LoweringContext, node: Node, _: Finish) -> View:
     operator: Any = node.operator
     x = context.view(node.inputs[0])
     return strided.padded(context.program, x, operator.pairs, operator.constant_value, x.order)
 
 
 @lowers(ReduceSum, ReduceMean)
-def reduce(context: Context, node: Node, _: Finish) -> View:
+def reduce(context: LoweringContext, node: Node, _: Finish) -> View:
     x, axes = context.view(node.inputs[0]), node.operator.attributes["axes"]
     count = (
         np.prod([x.shape[axis] for axis in axes]) if isinstance(node.operator, ReduceMean) else 1

@@ -4,21 +4,21 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from cellcraft_kernel.compiler.folding import is_constant
-from cellcraft_kernel.compiler.fusion import Group
+from cellcraft_kernel.compiler.fusion import FusedGroup
 from cellcraft_kernel.compiler.layout import View
 from cellcraft_kernel.devices.cuda.program import Geometry, Program
 from cellcraft_kernel.devices.cuda.terms import Formula, Number, Term, load, term
 from cellcraft_kernel.graph import Operator, Value, Weight
 
 
-class Context(Program):
+class LoweringContext(Program):
     """A Program that knows the graph's values: each is in memory, or is still a formula."""
 
     def __init__(self, geometry: Geometry) -> None:
         super().__init__(geometry)
         self.values: dict[Value, View | Term] = {}
         self.weights: dict[Weight, View] = {}
-        self.group = Group()
+        self.group = FusedGroup()
         """The nodes that are being lowered together."""
 
     def define(self, values: Sequence[Value], results: Sequence[Any]) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from cellcraft_kernel.compiler.layout import View
-from cellcraft_kernel.devices.cuda.lowering.context import Context
+from cellcraft_kernel.devices.cuda.lowering.context import LoweringContext
 from cellcraft_kernel.devices.cuda.program import CELL, DEPTH, Launch, Program, Tiling, with_units
 from cellcraft_kernel.devices.cuda.source import Argument
 from cellcraft_kernel.devices.cuda.terms import Formula, broadcast, load, where
@@ -29,7 +29,9 @@ class Result(NamedTuple):
     high: float = math.inf
 
     @classmethod
-    def of_group(cls, context: Context, bias: View | None = None, scale: float = 1.0) -> Self:
+    def of_group(
+        cls, context: LoweringContext, bias: View | None = None, scale: float = 1.0
+    ) -> Self:
         group = context.group
         output = group.nodes[0].output
         addend, gate = (

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cellcraft_kernel.compiler.layout import View, dense_strides
-from cellcraft_kernel.devices.cuda.lowering.context import LOWERINGS, Context, lowers
+from cellcraft_kernel.devices.cuda.lowering.context import LOWERINGS, LoweringContext, lowers
 from cellcraft_kernel.devices.cuda.terms import Formula, Number, Position, erf, load
 from cellcraft_kernel.graph import Node, Operator
 from cellcraft_kernel.operators.activations import GELU_SCALE, Gelu, GeluGrad
@@ -44,7 +44,7 @@ def is_elementwise(node: Node) -> bool:
     return True
 
 
-def _random_bits(context: Context, stream: int, x: View, clock: View) -> Formula:
+def _random_bits(context: LoweringContext, stream: int, x: View, clock: View) -> Formula:
     """`stream_key` and `random_bits` on the card, where a replayed step finds its own clock."""
     key: Formula = Number(0, np.uint64)
     for number in (load(clock.part(0)), load(clock.part(1)), Number(stream, np.int64)):
@@ -63,12 +63,12 @@ def _random_bits(context: Context, stream: int, x: View, clock: View) -> Formula
 
 
 @lowers(Dropout)
-def dropout(context: Context, operator: Dropout, x: View, clock: View) -> Formula:
+def dropout(context: LoweringContext, operator: Dropout, x: View, clock: View) -> Formula:
     is_kept = _random_bits(context, operator.stream, x, clock) >= operator.threshold
     return load(x) * is_kept * operator.scale
 
 
 @lowers(Noise)
-def noise(context: Context, operator: Noise, x: View, clock: View) -> Formula:
+def noise(context: LoweringContext, operator: Noise, x: View, clock: View) -> Formula:
     bits = _random_bits(context, operator.stream, x, clock)
     return ((bits >> 9).astype(np.float32) + 0.5) * 2.0**-23

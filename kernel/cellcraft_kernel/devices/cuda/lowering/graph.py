@@ -6,7 +6,7 @@ import numpy as np
 
 from cellcraft_kernel.compiler.dead_code import remove_dead_code
 from cellcraft_kernel.compiler.folding import fold_constants
-from cellcraft_kernel.compiler.fusion import Group, fuse
+from cellcraft_kernel.compiler.fusion import FusedGroup, fuse
 from cellcraft_kernel.compiler.layout import View
 from cellcraft_kernel.devices.cuda.lowering import (  # noqa: F401  (these fill LOWERINGS)
     normalization,
@@ -15,7 +15,7 @@ from cellcraft_kernel.devices.cuda.lowering import (  # noqa: F401  (these fill 
     reductions,
     selection,
 )
-from cellcraft_kernel.devices.cuda.lowering.context import LOWERINGS, Context
+from cellcraft_kernel.devices.cuda.lowering.context import LOWERINGS, LoweringContext
 from cellcraft_kernel.devices.cuda.lowering.elementwise import (
     LONGEST_GROUP,
     formulas,
@@ -31,7 +31,7 @@ from cellcraft_kernel.operators.optimizer_steps import OptimizerStep
 
 
 class Lowered(NamedTuple):
-    program: Context
+    program: LoweringContext
     inputs: list[View]
     outputs: list[View]
     """Each is the whole of a buffer, in row order."""
@@ -68,7 +68,7 @@ def lower(graph: Graph, geometry: Geometry) -> Lowered:
     graph = _simplified(graph)
     if lacking := _lacking(graph):
         raise UnsupportedError(f'{" ".join(lacking)} Change the network, or use device="CPU".')
-    context = Context(geometry)
+    context = LoweringContext(geometry)
     inputs = [context.allocate(value.sizes, value.dtype) for value in graph.inputs.values()]
     context.define([*graph.inputs.values(), graph.clock], [*inputs, context.clock])
     for weight in graph.used_weights():
@@ -88,7 +88,7 @@ def lower(graph: Graph, geometry: Geometry) -> Lowered:
     return Lowered(context, inputs, outputs)
 
 
-def _lower_group(context: Context, group: Group) -> None:
+def _lower_group(context: LoweringContext, group: FusedGroup) -> None:
     head, *rest = group.nodes
     if group.is_elementwise:
         rest = group.nodes
@@ -105,7 +105,7 @@ def _lower_group(context: Context, group: Group) -> None:
         context.define(node.outputs, formulas(node.operator, *map(context.formula, node.inputs)))
 
 
-def _own_buffer(context: Context, value: Value) -> View:
+def _own_buffer(context: LoweringContext, value: Value) -> View:
     view = context.view(value)
     lasting = {context.status.buffer, *[each.buffer for each in context.weights.values()]}
     if view.is_dense() and view.size == view.buffer.size and view.buffer not in lasting:
@@ -113,7 +113,7 @@ def _own_buffer(context: Context, value: Value) -> View:
     return context.computed(load(view))
 
 
-def _update_weights(context: Context, graph: Graph) -> None:
+def _update_weights(context: LoweringContext, graph: Graph) -> None:
     """Weights change last, after all that reads them, and only if nothing was out of range.
 
     An optimizer step is still a formula, so that one kernel does it in place.

@@ -10,7 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 from cellcraft_kernel.compiler.layout import Sizes, View
-from cellcraft_kernel.devices.cuda.lowering.context import Context, lowers
+from cellcraft_kernel.devices.cuda.lowering.context import LoweringContext, lowers
 from cellcraft_kernel.devices.cuda.lowering.contraction import Result, contract
 from cellcraft_kernel.devices.cuda.program import Program, with_units
 from cellcraft_kernel.devices.cuda.terms import load
@@ -28,7 +28,7 @@ def multiply(program: Program, a: View, b: View, result: Result) -> None:
 
 
 @lowers(Gemm)
-def gemm(context: Context, operator: Gemm, a: View, b: View, c: View | None = None) -> View:
+def gemm(context: LoweringContext, operator: Gemm, a: View, b: View, c: View | None = None) -> View:
     if c and operator.beta != 1:
         c = context.computed(load(c) * operator.beta)
     result = Result.of_group(context, c, operator.alpha)
@@ -38,7 +38,7 @@ def gemm(context: Context, operator: Gemm, a: View, b: View, c: View | None = No
 
 
 @lowers(MatMul)
-def matmul(context: Context, _: MatMul, a: View, b: View) -> View:
+def matmul(context: LoweringContext, _: MatMul, a: View, b: View) -> View:
     result = stacked = Result.of_group(context)
     if len(b.shape) == 1:
         b, stacked = with_units(b, 1), stacked.arranged(lambda y: with_units(y, len(y.shape)))
@@ -70,12 +70,14 @@ def _windows(program: Program, x: View, groups: int, window: Window, positions: 
     return _sliding(x, positions, window.strides, window.kernel, window.dilations)
 
 
-def _with_bias(context: Context, x: View, bias: View | None) -> Result:
+def _with_bias(context: LoweringContext, x: View, bias: View | None) -> Result:
     return Result.of_group(context, bias and with_units(bias, 1, len(x.shape) - 2))
 
 
 @lowers(Conv)
-def conv(context: Context, operator: Conv, x: View, weight: View, bias: View | None = None) -> View:
+def conv(
+    context: LoweringContext, operator: Conv, x: View, weight: View, bias: View | None = None
+) -> View:
     result, groups = _with_bias(context, x, bias), operator.group
     windows = _windows(context, x, groups, operator.window(weight.shape[2:]), result.y.shape[2:])
     grouped = result.arranged(lambda y: _grouped(y, groups, is_input=False))
@@ -84,7 +86,9 @@ def conv(context: Context, operator: Conv, x: View, weight: View, bias: View | N
 
 
 @lowers(ConvWeightGradient)
-def weight_gradient(context: Context, operator: ConvWeightGradient, x: View, dy: View) -> View:
+def weight_gradient(
+    context: LoweringContext, operator: ConvWeightGradient, x: View, dy: View
+) -> View:
     result, groups = Result.of_group(context), operator.group
     windows = _windows(context, x, groups, operator.window(operator.kernel_shape), dy.shape[2:])
     grouped = result.arranged(lambda weight: _filters(weight, groups))
@@ -116,7 +120,11 @@ def _phases(size: int, kernel: int, stride: int, pad: int, dilation: int) -> lis
 
 @lowers(ConvTranspose)
 def conv_transpose(
-    context: Context, operator: ConvTranspose, x: View, weight: View, bias: View | None = None
+    context: LoweringContext,
+    operator: ConvTranspose,
+    x: View,
+    weight: View,
+    bias: View | None = None,
 ) -> View:
     """An ordinary convolution for each phase of the strides, so that no zeros are inserted."""
     result, groups, whole = _with_bias(context, x, bias), operator.group, slice(None)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cellcraft_kernel.compiler.layout import View
-from cellcraft_kernel.devices.cuda.lowering.context import Context, lowers
+from cellcraft_kernel.devices.cuda.lowering.context import LoweringContext, lowers
 from cellcraft_kernel.devices.cuda.lowering.contraction import Result, contract
 from cellcraft_kernel.devices.cuda.lowering.products import multiply
 from cellcraft_kernel.devices.cuda.program import with_units
@@ -82,14 +82,14 @@ def _gates(projection: View, count: int) -> list[View]:
     return [projection.split(1, count).part(slice(None), gate) for gate in range(count)]
 
 
-def _project(context: Context, x: View, weight: View, bias: View) -> View:
+def _project(context: LoweringContext, x: View, weight: View, bias: View) -> View:
     y = context.allocate((*x.shape[:-1], weight.shape[0]), x.buffer.dtype)
     multiply(context, x, weight.transpose(1, 0), Result(y, bias.broadcast(y.shape)))
     return y
 
 
 def _advance(
-    context: Context, rule: Recurrence, inputs: Sequence[View], side: int, y: View | None
+    context: LoweringContext, rule: Recurrence, inputs: Sequence[View], side: int, y: View | None
 ) -> Pass:
     x, w, r, bias, *rest = inputs
     initial, lengths = rest[: rule.states], [load(with_units(v, 1)) for v in rest[rule.states :]]
@@ -121,7 +121,7 @@ def _advance(
 
 
 @lowers(LSTM, GRU)
-def recur(context: Context, rule: Recurrence, *inputs: View) -> list[View]:
+def recur(context: LoweringContext, rule: Recurrence, *inputs: View) -> list[View]:
     y, *finals = (context.allocate(v.sizes, v.dtype) for v in context.group.nodes[0].outputs)
     for side in range(y.shape[1]):
         states = _advance(context, rule, inputs, side, y).states
@@ -132,7 +132,7 @@ def recur(context: Context, rule: Recurrence, *inputs: View) -> list[View]:
 
 @lowers(LSTMGradient, GRUGradient)
 def recur_backwards(
-    context: Context, operator: RecurrenceGradient, _: View, dy: View, *others: View
+    context: LoweringContext, operator: RecurrenceGradient, _: View, dy: View, *others: View
 ) -> list[View]:
     rule = operator.of(operator.hidden_size, operator.direction)
     dfinals, inputs = others[: rule.states], others[rule.states :]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cellcraft_kernel.compiler.layout import Sizes, View, dense_strides
-from cellcraft_kernel.devices.cuda.lowering.context import Context, lowers
+from cellcraft_kernel.devices.cuda.lowering.context import LoweringContext, lowers
 from cellcraft_kernel.devices.cuda.program import with_units
 from cellcraft_kernel.devices.cuda.source import Store
 from cellcraft_kernel.devices.cuda.terms import Formula, Position, coordinate, load, where
@@ -28,14 +28,14 @@ COMBINED_BY: dict[Any, np.ufunc] = {
 }
 
 
-def _as_output(context: Context, formula: Formula) -> View:
+def _as_output(context: LoweringContext, formula: Formula) -> View:
     """The formula's values, without the axes of size 1 that the node's output lacks."""
     output = context.group.nodes[0].output
     return context.reshaped(context.computed(formula.astype(output.dtype)), output.sizes)
 
 
 @lowers(*[kind for kind in COMBINED_BY if issubclass(kind, Reduction)])
-def reduce(context: Context, operator: Reduction, x: View) -> View:
+def reduce(context: LoweringContext, operator: Reduction, x: View) -> View:
     if isinstance(operator, reductions.ReduceMean):
         total = context.total(load(x).astype(np.result_type(x.buffer.dtype, "f4")), operator.axes)
         return _as_output(context, total / math.prod(x.shape[axis] for axis in operator.axes))
@@ -43,7 +43,7 @@ def reduce(context: Context, operator: Reduction, x: View) -> View:
 
 
 @lowers(reductions.ArgMax, reductions.ArgMin)
-def find_extremum(context: Context, operator: reductions.ArgExtremum, x: View) -> View:
+def find_extremum(context: LoweringContext, operator: reductions.ArgExtremum, x: View) -> View:
     values, axis = load(x), operator.axis
     best = context.kept(context.reduce(COMBINED_BY[type(operator)], values, [axis]))
     places = where((values == best) | np.isnan(values), coordinate(x.shape, axis), x.shape[axis])
@@ -51,7 +51,7 @@ def find_extremum(context: Context, operator: reductions.ArgExtremum, x: View) -
 
 
 @lowers(reductions.TopK)
-def top(context: Context, operator: reductions.TopK, x: View) -> list[View]:
+def top(context: LoweringContext, operator: reductions.TopK, x: View) -> list[View]:
     """An element's rank is the number of its rivals, along a new first axis, that beat it."""
     results = [context.allocate(v.sizes, v.dtype) for v in context.group.nodes[0].outputs]
     axis = operator.axis % len(x.shape)
@@ -75,7 +75,7 @@ def top(context: Context, operator: reductions.TopK, x: View) -> list[View]:
 
 
 @lowers(reductions.CumSum)
-def cumulative_sum(context: Context, operator: reductions.CumSum, x: View) -> View:
+def cumulative_sum(context: LoweringContext, operator: reductions.CumSum, x: View) -> View:
     """Each pass adds what lies twice as far back as the last did."""
     axis = operator.axis % len(x.shape)
     places = np.arange(size := x.shape[axis]).reshape(-1, *[1] * (len(x.shape) - axis - 1))
@@ -86,25 +86,25 @@ def cumulative_sum(context: Context, operator: reductions.CumSum, x: View) -> Vi
     return x
 
 
-def _shifted(context: Context, x: View, axis: int) -> tuple[Formula, Formula]:
+def _shifted(context: LoweringContext, x: View, axis: int) -> tuple[Formula, Formula]:
     """`x` less its largest element along the axis, and the sum of the exponentials of that."""
     shifted = load(x) - context.kept(context.reduce(np.maximum, load(x), [axis]))
     return shifted, context.kept(context.total(np.exp(shifted), [axis]))
 
 
 @lowers(Softmax, LogSoftmax)
-def softmax(context: Context, operator: AlongAxis, x: View) -> Formula:
+def softmax(context: LoweringContext, operator: AlongAxis, x: View) -> Formula:
     shifted, total = _shifted(context, x, operator.axis)
     return np.exp(shifted) / total if isinstance(operator, Softmax) else shifted - np.log(total)
 
 
 @lowers(SoftmaxGrad)
-def softmax_gradient(context: Context, operator: SoftmaxGrad, dy: View, y: View) -> Formula:
+def softmax_gradient(context: LoweringContext, operator: SoftmaxGrad, dy: View, y: View) -> Formula:
     return load(y) * (load(dy) - context.kept(context.total(load(dy) * load(y), [operator.axis])))
 
 
 def _labels(
-    context: Context, operator: losses.Labelled, scores: View, labels: View
+    context: LoweringContext, operator: losses.Labelled, scores: View, labels: View
 ) -> tuple[Formula, Formula]:
     """Which samples count, and which of their scores is the label's."""
     label = load(with_units(labels, 1)).astype(np.int64)
@@ -116,17 +116,21 @@ def _labels(
     return counts, counts & (label == coordinate(scores.shape, 1))
 
 
-def _count(context: Context, counts: Formula) -> Formula:
+def _count(context: LoweringContext, counts: Formula) -> Formula:
     return np.maximum(context.total(counts.astype(np.int32), range(len(counts.shape))), 1)
 
 
 @lowers(losses.LabelMask)
-def label_mask(context: Context, operator: losses.LabelMask, scores: View, labels: View) -> Formula:
+def label_mask(
+    context: LoweringContext, operator: losses.LabelMask, scores: View, labels: View
+) -> Formula:
     return _labels(context, operator, scores, labels)[1]
 
 
 @lowers(losses.SoftmaxCrossEntropyLoss)
-def cross_entropy(context: Context, operator: losses.CrossEntropy, x: View, labels: View) -> View:
+def cross_entropy(
+    context: LoweringContext, operator: losses.CrossEntropy, x: View, labels: View
+) -> View:
     (counts, chosen), (shifted, total) = (
         _labels(context, operator, x, labels),
         _shifted(context, x, 1),
@@ -140,7 +144,7 @@ def cross_entropy(context: Context, operator: losses.CrossEntropy, x: View, labe
 
 @lowers(losses.SoftmaxCrossEntropyGradient)
 def cross_entropy_gradient(
-    context: Context, operator: losses.CrossEntropy, x: View, labels: View, dy: View
+    context: LoweringContext, operator: losses.CrossEntropy, x: View, labels: View, dy: View
 ) -> Formula:
     (counts, chosen), (shifted, total) = (
         _labels(context, operator, x, labels),
@@ -165,7 +169,9 @@ def _tables(window: Window, sizes: Sizes, source: Callable[..., Array]) -> dict[
     return tables
 
 
-def _under(context: Context, window: Window, x: View, positions: Sizes, fill: float) -> Formula:
+def _under(
+    context: LoweringContext, window: Window, x: View, positions: Sizes, fill: float
+) -> Formula:
     """The cell that each tap meets at each position."""
 
     def cell(axis: int, position: Array, distance: Array, stride: int) -> Array:
@@ -175,7 +181,7 @@ def _under(context: Context, window: Window, x: View, positions: Sizes, fill: fl
     return context.picked(x, _tables(window, positions, cell), fill)
 
 
-def _over(context: Context, window: Window, y: View, sizes: Sizes) -> Formula:
+def _over(context: LoweringContext, window: Window, y: View, sizes: Sizes) -> Formula:
     """The result to which each tap takes each cell, or zero."""
 
     def position(axis: int, cell: Array, distance: Array, stride: int) -> Array:
@@ -185,20 +191,22 @@ def _over(context: Context, window: Window, y: View, sizes: Sizes) -> Formula:
     return context.picked(y, _tables(window, sizes, position))
 
 
-def _across_taps(context: Context, combine: np.ufunc, window: Window, cells: Formula) -> Formula:
+def _across_taps(
+    context: LoweringContext, combine: np.ufunc, window: Window, cells: Formula
+) -> Formula:
     rank = len(window.kernel)
     return context.reduce(combine, cells, range(rank)) if cells.shape else cells
 
 
 @lowers(pooling.MaxPool)
-def max_pool(context: Context, operator: pooling.MaxPool, x: View) -> Formula:
+def max_pool(context: LoweringContext, operator: pooling.MaxPool, x: View) -> Formula:
     positions, window = context.group.nodes[0].output.sizes[2:], operator.window
     return _across_taps(context, np.maximum, window, _under(context, window, x, positions, -np.inf))
 
 
 @lowers(pooling.MaxPoolGradient)
 def max_pool_gradient(
-    context: Context, operator: pooling.MaxPoolGradient, x: View, y: View, dy: View
+    context: LoweringContext, operator: pooling.MaxPoolGradient, x: View, y: View, dy: View
 ) -> Formula:
     if not x.size:
         return 0
@@ -213,7 +221,7 @@ def max_pool_gradient(
 
 
 @lowers(pooling.AveragePool)
-def average_pool(context: Context, operator: pooling.AveragePool, x: View) -> Formula:
+def average_pool(context: LoweringContext, operator: pooling.AveragePool, x: View) -> Formula:
     positions, window = context.group.nodes[0].output.sizes[2:], operator.window
     total = _across_taps(context, np.add, window, _under(context, window, x, positions, 0))
     return total / load(context.constant(operator.counts(x.shape[2:], positions)))
@@ -221,7 +229,7 @@ def average_pool(context: Context, operator: pooling.AveragePool, x: View) -> Fo
 
 @lowers(pooling.AveragePoolGradient)
 def average_pool_gradient(
-    context: Context, operator: pooling.AveragePoolGradient, dy: View
+    context: LoweringContext, operator: pooling.AveragePoolGradient, dy: View
 ) -> Formula:
     window, sizes = operator.window, operator.input_sizes
     share = context.computed(

@@ -6,7 +6,7 @@ from itertools import accumulate
 import numpy as np
 
 from cellcraft_kernel.compiler.layout import View
-from cellcraft_kernel.devices.cuda.lowering.context import Context, lowers
+from cellcraft_kernel.devices.cuda.lowering.context import LoweringContext, lowers
 from cellcraft_kernel.devices.cuda.program import with_units
 from cellcraft_kernel.devices.cuda.source import Store
 from cellcraft_kernel.devices.cuda.terms import Formula, coordinate, load, where
@@ -16,45 +16,45 @@ from cellcraft_kernel.operators.broadcasting import Expand
 from cellcraft_kernel.operators.resize import Resize, ResizeGrad
 
 
-def _allocate_output(context: Context) -> View:
+def _allocate_output(context: LoweringContext) -> View:
     output = context.group.nodes[0].output
     return context.allocate(output.sizes, output.dtype)
 
 
-def _zeros(context: Context) -> View:
+def _zeros(context: LoweringContext) -> View:
     zeros = _allocate_output(context)
     context.store([(zeros, 0)])
     return zeros
 
 
 @lowers(shape.Identity, shape.StopGradient, AssumeShape, Expand)
-def expand(context: Context, _: object, x: View) -> View:
+def expand(context: LoweringContext, _: object, x: View) -> View:
     return x.broadcast(context.group.nodes[0].output.sizes)
 
 
 @lowers(Require)
-def require(context: Context, _: Require, x: View, condition: View) -> View:
+def require(context: LoweringContext, _: Require, x: View, condition: View) -> View:
     context.report(np.logical_not(load(condition)))
     return x
 
 
 @lowers(shape.Reshape)
-def reshape(context: Context, _: shape.Reshape, x: View) -> View:
+def reshape(context: LoweringContext, _: shape.Reshape, x: View) -> View:
     return context.reshaped(x, context.group.nodes[0].output.sizes)
 
 
 @lowers(shape.Transpose)
-def transpose(_: Context, operator: shape.Transpose, x: View) -> View:
+def transpose(_: LoweringContext, operator: shape.Transpose, x: View) -> View:
     return x.transpose(*operator.perm)
 
 
 @lowers(indexing.Slice)
-def slice_(_: Context, operator: indexing.Slice, x: View) -> View:
+def slice_(_: LoweringContext, operator: indexing.Slice, x: View) -> View:
     return x.part(*operator.slices(len(x.shape)))
 
 
 @lowers(indexing.SliceGrad)
-def slice_gradient(context: Context, operator: indexing.SliceGrad, dy: View) -> View:
+def slice_gradient(context: LoweringContext, operator: indexing.SliceGrad, dy: View) -> View:
     dx = _zeros(context)
     context.store([(dx.part(*operator.slices(len(dx.shape))), load(dy))])
     return dx
@@ -66,12 +66,12 @@ def _parts(whole: View, axis: int, sizes: Sequence[int]) -> list[View]:
 
 
 @lowers(shape.Split)
-def split(_: Context, operator: shape.Split, x: View) -> list[View]:
+def split(_: LoweringContext, operator: shape.Split, x: View) -> list[View]:
     return _parts(x, operator.axis, [int(size) for size in operator.split])
 
 
 @lowers(shape.Concat)
-def concat(context: Context, operator: shape.Concat, *parts: View) -> View:
+def concat(context: LoweringContext, operator: shape.Concat, *parts: View) -> View:
     y = _allocate_output(context)
     targets = _parts(y, operator.axis, [part.shape[operator.axis] for part in parts])
     for target, part in zip(targets, parts, strict=True):
@@ -80,17 +80,17 @@ def concat(context: Context, operator: shape.Concat, *parts: View) -> View:
 
 
 @lowers(indexing.Pad)
-def pad(context: Context, operator: indexing.Pad, x: View) -> View:
+def pad(context: LoweringContext, operator: indexing.Pad, x: View) -> View:
     return context.padded(x, operator.pairs, operator.mode, operator.constant_value)
 
 
 @lowers(indexing.Range)
-def range_(context: Context, operator: indexing.Range) -> Formula:
+def range_(context: LoweringContext, operator: indexing.Range) -> Formula:
     counter = coordinate(context.group.nodes[0].output.sizes, 0).astype(np.int64)
     return counter * operator.delta + int(operator.start)
 
 
-def _shift(context: Context, indices: View, x: View, axis: int) -> Formula:
+def _shift(context: LoweringContext, indices: View, x: View, axis: int) -> Formula:
     """How far into `x` the indices lead. One out of range is reported, and leads nowhere."""
     index, size = load(indices).astype(np.int64), x.shape[axis]
     is_wrong = (index < (-size if indices.buffer.dtype.kind == "i" else 0)) | (index >= size)
@@ -98,7 +98,7 @@ def _shift(context: Context, indices: View, x: View, axis: int) -> Formula:
     return where(is_wrong, 0, where(index < 0, index + size, index)) * x.strides[axis]
 
 
-def _chosen(context: Context, operator: object, x: View, indices: View) -> Formula:
+def _chosen(context: LoweringContext, operator: object, x: View, indices: View) -> Formula:
     """The elements of `x` that a gather reads, and to which its gradient adds."""
     rank, count = len(x.shape), len(indices.shape)
     if not x.size:  # There is nothing to read, and every index of the empty axis is wrong.
@@ -124,14 +124,14 @@ lowers(indexing.Gather, indexing.GatherElements, indexing.GatherND)(_chosen)
 
 
 @lowers(indexing.GatherGrad, indexing.GatherElementsGrad, indexing.GatherNDGrad)
-def scatter(context: Context, operator: indexing.Scatter, dy: View, indices: View) -> View:
+def scatter(context: LoweringContext, operator: indexing.Scatter, dy: View, indices: View) -> View:
     dx = _zeros(context)
     context.launch([Store(_chosen(context, operator, dx, indices), load(dy), adds=True)])
     return dx
 
 
 @lowers(Resize, ResizeGrad)
-def resize(context: Context, operator: Resize, x: View) -> View:
+def resize(context: LoweringContext, operator: Resize, x: View) -> View:
     backwards, dtype = isinstance(operator, ResizeGrad), x.buffer.dtype
     for axis, size in zip(operator.axes, map(int, operator.sizes), strict=True):
         y = context.allocate((*x.shape[:axis], size, *x.shape[axis + 1 :]), dtype)
