@@ -1,9 +1,11 @@
 """Design neural networks in a notebook."""
 
 import importlib
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from cellcraft import common, context, nn, ops
+from cellcraft.catalogue.registry import DEFERRED
 from cellcraft.context import GRAPH_MODE, PYNATIVE_MODE, get_context, jit, set_context, set_device
 from cellcraft.ops import dtypes as dtype
 from cellcraft.ops.autodiff import grad, value_and_grad
@@ -64,6 +66,9 @@ _LAZY = {
     "templates": "cellcraft.templates",
     "train": "cellcraft.train",
 }
+
+DEFERRED["ge"] = partial(importlib.import_module, "cellcraft.ge.operators")
+DEFERRED["onnx"] = partial(importlib.import_module, "cellcraft.formats.onnx.operators")
 
 __all__ = [
     "GRAPH_MODE",

@@ -7,8 +7,8 @@ from cellcraft.api.design import Design
 from cellcraft.design.analysis.listing import Listing
 from cellcraft.design.analysis.wires import is_innermost
 from cellcraft.design.document.instances import NodeInfo
+from cellcraft.design.document.names import check_name
 from cellcraft.design.document.structure import ROOT, Argument
-from cellcraft.design.edits.draft import check_name
 from cellcraft.design.probe import per_sample
 from cellcraft.render.summary import cost_unit
 from cellcraft_kernel.errors import InvalidValueError

@@ -1,13 +1,16 @@
 """Finding a node type by its name."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from cellcraft.catalogue.node_type import NodeType
 from cellcraft_kernel.errors import InvalidValueError
 
 NODE_TYPES: dict[str, NodeType] = {}
 """Filled as `cellcraft.ops` and `cellcraft.nn` are imported."""
+
+DEFERRED: dict[str, Callable[[], object]] = {}
+"""For a namespace such as "onnx", what declares its many types when one is first asked for."""
 
 
 def register(node_type: NodeType) -> NodeType:

@@ -15,6 +15,7 @@ import numpy as np
 
 from cellcraft.design.analysis.problems import Problem, Review
 from cellcraft.design.document import json_format
+from cellcraft.design.document.names import check_name
 from cellcraft.design.document.structure import PACKINGS, ROOT, Note, empty_document, follow
 from cellcraft.design.edits import (
     attributes,
@@ -26,7 +27,7 @@ from cellcraft.design.edits import (
     sharing,
     wiring,
 )
-from cellcraft.design.edits.draft import Draft, check_name
+from cellcraft.design.edits.draft import Draft
 from cellcraft.design.edits.placing import Where
 from cellcraft.design.history import State
 from cellcraft.design.storage import DesignFile

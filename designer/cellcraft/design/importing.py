@@ -21,6 +21,7 @@ from cellcraft.catalogue import suggestion
 from cellcraft.design.analysis.inference import Inference
 from cellcraft.design.document.limits import check_count, check_limits
 from cellcraft.design.document.literals import check_literal
+from cellcraft.design.document.names import MAX_NAME, check_imported_name, free_name
 from cellcraft.design.document.structure import (
     CONTROL,
     INPUT,
@@ -34,7 +35,6 @@ from cellcraft.design.document.structure import (
     Node,
     Source,
 )
-from cellcraft.design.edits.draft import MAX_NAME, check_imported_name, free_name
 from cellcraft.design.history import State
 from cellcraft.design.operators.constants import CONST, SLOT
 from cellcraft.design.operators.held import (

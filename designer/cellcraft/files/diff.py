@@ -9,21 +9,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cellcraft.api.design import Design
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.document.structure import Fixed
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.operators.held import Stored
 from cellcraft.files import reference_run
 from cellcraft.files.checkpoints import load_checkpoint
-from cellcraft.files.opening import holds_only_weights
+from cellcraft.files.opening import holds_only_weights, open_design
 from cellcraft.formats.model_bytes import read_model_file
 from cellcraft.ops.parameter import Parameter
 from cellcraft_kernel.encryption import is_encrypted
 from cellcraft_kernel.errors import CellcraftError, InvalidTypeError
 
 MAX_LINES = 60
-Source = Design | str | os.PathLike[str]
+Source = DesignEditor | str | os.PathLike[str]
 
 
 class Change(NamedTuple):
@@ -98,7 +97,7 @@ def _opened(source: Source, key: bytes | None) -> DesignEditor | Mapping[str, Pa
         raise InvalidTypeError(f"diff takes Designs or the paths of files, not {source!r:.60}.")
     key = key if key and is_encrypted(read_model_file(source)) else None
     if not holds_only_weights(source):
-        return Design.open(source, key=key)
+        return open_design(DesignEditor, source, None, None, None, key)
     found = load_checkpoint(source, dec_key=key)
     return {name: value for name, value in found.items() if isinstance(value, Parameter)}
 

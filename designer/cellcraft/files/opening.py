@@ -14,8 +14,8 @@ import safetensors
 
 from cellcraft.design.document import json_format
 from cellcraft.design.document.instances import NodeInfo
+from cellcraft.design.document.names import free_name
 from cellcraft.design.editor import DesignEditor
-from cellcraft.design.edits.draft import free_name
 from cellcraft.design.history import State
 from cellcraft.design.importing import ModelSource
 from cellcraft.design.storage import DesignFile, read_weights

@@ -6,9 +6,10 @@ import math
 from dataclasses import replace
 from typing import Any
 
+from cellcraft.design.document.names import default_name, free_name
 from cellcraft.design.document.structure import CONTROL, INPUT, ROOT, Fixed, Link, Node, Source
 from cellcraft.design.edits import holding
-from cellcraft.design.edits.draft import Draft, default_name, free_name
+from cellcraft.design.edits.draft import Draft
 from cellcraft.design.importing import input_sizes
 from cellcraft.design.operators.constants import SLOT, as_dtype
 from cellcraft.design.operators.held import Elements, Stored, is_small, slot_name

@@ -83,7 +83,7 @@ def register_operator(
     registry.register_operator_type(
         OperatorType(
             name=f"custom.{name}",
-            family=registry.NAMESPACES["custom"][1],
+            family=registry.NAMESPACES["custom"],
             help=(inspect.getdoc(compute) or "Your own operator.").partition("\n")[0],
             python_name=f"ge.op.{name}",
             target=lower,

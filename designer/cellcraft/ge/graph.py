@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from cellcraft.api.design import Design
 from cellcraft.catalogue import suggestion
+from cellcraft.design.document.names import check_imported_name, check_name
 from cellcraft.design.document.structure import (
     CONTROL,
     INPUT,
@@ -20,7 +21,6 @@ from cellcraft.design.document.structure import (
     Node,
 )
 from cellcraft.design.edits import wiring
-from cellcraft.design.edits.draft import check_imported_name, check_name
 from cellcraft.design.history import State
 from cellcraft.design.view import DesignView
 from cellcraft.design.weights.pool import WeightPool

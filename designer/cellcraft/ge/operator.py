@@ -14,7 +14,7 @@ import numpy as np
 
 from cellcraft.catalogue import NodeType, Port, suggestion
 from cellcraft.design.document.literals import check_literal
-from cellcraft.design.edits.draft import check_imported_name
+from cellcraft.design.document.names import check_imported_name
 from cellcraft.design.edits.holding import as_array
 from cellcraft.ge.descriptors import FORMAT_ND, TensorDesc, as_desc
 from cellcraft_kernel.errors import (

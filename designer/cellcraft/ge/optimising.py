@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from cellcraft.design.analysis.operator_nodes import sources_of
 from cellcraft.design.document.instances import NodeInfo
+from cellcraft.design.document.names import free_name
 from cellcraft.design.document.structure import CONTROL, OUTPUT, ROOT, Fixed, Link, Node
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.edits import holding, wiring
-from cellcraft.design.edits.draft import Draft, free_name
+from cellcraft.design.edits.draft import Draft
 from cellcraft.design.operators.constants import CONST, SLOT
 from cellcraft.design.operators.held import slot_name
 from cellcraft.design.operators.registry import OperatorType

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from cellcraft.design.document import literals
 from cellcraft.design.document.limits import check_count, check_limits
+from cellcraft.design.document.names import check_imported_name, check_name, is_whole
 from cellcraft.design.document.node_types import type_of
 from cellcraft.design.document.structure import (
     BLOCK,
@@ -34,7 +35,6 @@ from cellcraft.design.document.structure import (
     Source,
     follow,
 )
-from cellcraft.design.edits.draft import check_imported_name, check_name, is_whole
 from cellcraft.design.operators.registry import is_operator
 from cellcraft_kernel.errors import FileError, LimitError
 

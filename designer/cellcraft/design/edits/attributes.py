@@ -6,9 +6,10 @@ from typing import Any
 
 from cellcraft.catalogue import Attribute, suggestion
 from cellcraft.design.document.literals import check_literal
+from cellcraft.design.document.names import check_imported_name, check_name
 from cellcraft.design.document.structure import INPUT, LIST, OUTPUT, REUSE, SCOPE, Argument, Block
 from cellcraft.design.edits import holding, wiring
-from cellcraft.design.edits.draft import Draft, Place, check_imported_name, check_name
+from cellcraft.design.edits.draft import Draft, Place
 from cellcraft.design.edits.interface import rename_port
 from cellcraft.design.operators.constants import CONST
 from cellcraft.design.operators.registry import Numbers, is_operator

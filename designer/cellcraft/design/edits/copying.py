@@ -6,10 +6,11 @@ from itertools import pairwise
 from typing import Any
 
 from cellcraft.design.document import json_format
+from cellcraft.design.document.names import default_name, free_name
 from cellcraft.design.document.node_types import starting_attributes
 from cellcraft.design.document.structure import INPUT, ROOT, Block, Document, Fixed, Link, Node
 from cellcraft.design.edits import attributes, placing
-from cellcraft.design.edits.draft import Draft, Place, default_name, free_name
+from cellcraft.design.edits.draft import Draft, Place
 from cellcraft.design.operators.registry import is_operator
 from cellcraft_kernel.errors import FileError, InvalidValueError
 

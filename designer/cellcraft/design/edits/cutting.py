@@ -1,8 +1,9 @@
 """Ending a graph before one of its nodes."""
 
+from cellcraft.design.document.names import free_name
 from cellcraft.design.document.structure import CONTROL, OUTPUT, Link, Node
 from cellcraft.design.edits import placing
-from cellcraft.design.edits.draft import Draft, Place, free_name
+from cellcraft.design.edits.draft import Draft, Place
 from cellcraft_kernel.errors import InvalidValueError
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from cellcraft.catalogue import NODE_TYPES
 from cellcraft.design.document.limits import check_count
+from cellcraft.design.document.names import check_name, free_name
 from cellcraft.design.document.node_types import STRUCTURAL
 from cellcraft.design.document.structure import (
     BLOCK,
@@ -22,7 +23,7 @@ from cellcraft.design.document.structure import (
 )
 from cellcraft.design.edits import attributes, placing, wiring
 from cellcraft.design.edits.copying import clone
-from cellcraft.design.edits.draft import Draft, Place, check_name, free_name
+from cellcraft.design.edits.draft import Draft, Place
 from cellcraft_kernel.errors import InvalidValueError
 
 

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from cellcraft.catalogue import suggestion
+from cellcraft.design.document.names import free_name
 from cellcraft.design.document.structure import Fixed, Link, Node
-from cellcraft.design.edits.draft import Draft, Place, free_name
+from cellcraft.design.edits.draft import Draft, Place
 from cellcraft.design.operators.constants import CONST, SLOT, as_dtype
 from cellcraft.design.operators.held import Elements, Stored, is_small, slot_name
 from cellcraft.design.weights.pool import parameter_of

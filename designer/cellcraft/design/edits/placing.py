@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from cellcraft.catalogue import NODE_TYPES, suggestion
+from cellcraft.design.document.names import default_name, free_name
 from cellcraft.design.document.node_types import STRUCTURAL, starting_attributes
 from cellcraft.design.document.structure import (
     BLOCK,
@@ -21,7 +22,7 @@ from cellcraft.design.document.structure import (
     Node,
 )
 from cellcraft.design.edits import attributes, wiring
-from cellcraft.design.edits.draft import Draft, Place, default_name, free_name
+from cellcraft.design.edits.draft import Draft, Place
 from cellcraft.design.edits.interface import drop_from_interface
 from cellcraft.design.operators.registry import OPERATOR_TYPES, find_operator, is_operator
 from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError

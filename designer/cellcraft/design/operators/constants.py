@@ -46,7 +46,7 @@ def _const(value: Value, /, **_: Any) -> Value:
 register_operator_type(
     OperatorType(
         name=CONST,
-        family=NAMESPACES["ge"][1],
+        family=NAMESPACES["ge"],
         help="A constant or a weight, from numbers, a file, a variable or an initializer.",
         python_name=CONST,
         target=_const,

@@ -6,7 +6,6 @@ Each is declared by its lowering, a function on the kernel's Values. Its name ha
 
 from __future__ import annotations
 
-import importlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
@@ -17,6 +16,7 @@ import numpy as np
 
 from cellcraft.catalogue import Attribute, NodeType, Port, suggestion
 from cellcraft.catalogue.kinds import Flag, Integer, Kind, require
+from cellcraft.catalogue.registry import DEFERRED
 from cellcraft.design.operators.held import nested_tuples
 from cellcraft_kernel.errors import InvalidValueError, ShapeError, UnsupportedError
 from cellcraft_kernel.graph import Value
@@ -24,12 +24,8 @@ from cellcraft_kernel.graph import Value
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
-NAMESPACES = {
-    "ge": ("cellcraft.ge.operators", "GE operators"),
-    "custom": (__name__, "Custom operators"),
-    "onnx": ("cellcraft.formats.onnx.operators", "ONNX operators"),
-}
-"""For each, the module that declares its types, imported at first use, and their family."""
+NAMESPACES = {"ge": "GE operators", "custom": "Custom operators", "onnx": "ONNX operators"}
+"""The family of each one's types, in the palette."""
 
 OPERATOR_TYPES: dict[str, OperatorType] = {}
 registered: list[str] = []
@@ -185,7 +181,7 @@ def operator(
         register_operator_type(
             OperatorType(
                 name=name,
-                family=NAMESPACES[name.partition(".")[0]][1],
+                family=NAMESPACES[name.partition(".")[0]],
                 help=help or (inspect.getdoc(lowering) or "").partition("\n")[0],
                 python_name=name,
                 target=lowering,
@@ -215,8 +211,8 @@ def is_operator(type_name: str) -> bool:
 
 
 def load_namespace(namespace: str) -> None:
-    if namespace in NAMESPACES:
-        importlib.import_module(NAMESPACES[namespace][0])
+    if declare_types := DEFERRED.get(namespace):
+        declare_types()
 
 
 def find_operator(name: str) -> OperatorType | None:

@@ -12,6 +12,7 @@ import numpy as np
 from cellcraft.catalogue import NodeType, observer
 from cellcraft.design.analysis.cells import BlockCell
 from cellcraft.design.document.literals import check_literal
+from cellcraft.design.document.names import default_name
 from cellcraft.design.document.structure import (
     BLOCK,
     CONSTANT,
@@ -24,7 +25,6 @@ from cellcraft.design.document.structure import (
     Node,
     Source,
 )
-from cellcraft.design.edits.draft import default_name
 from cellcraft.design.probe import leaves, map_leaves
 from cellcraft.design.tracing.sketch import Sketch, container_type, layer_type, written_attributes
 from cellcraft.nn.cell import Cell

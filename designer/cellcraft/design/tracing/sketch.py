@@ -9,8 +9,8 @@ from typing import Any
 from cellcraft.catalogue import NodeType
 from cellcraft.design.document.limits import check_count, check_depth
 from cellcraft.design.document.literals import check_literal
+from cellcraft.design.document.names import check_name, free_name
 from cellcraft.design.document.structure import BLOCK, LIST, PARAMETER, SEQUENTIAL, Block, Node
-from cellcraft.design.edits.draft import check_name, free_name
 from cellcraft.nn.cell import Cell
 from cellcraft.nn.containers import CellList, SequentialCell
 from cellcraft.nn.layer import Layer

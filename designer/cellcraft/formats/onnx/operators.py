@@ -228,7 +228,7 @@ def _register(
     register_operator_type(
         OperatorType(
             name=PREFIX + type,
-            family=NAMESPACES["onnx"][1],
+            family=NAMESPACES["onnx"],
             python_name=PREFIX + type,
             target=lower,
             is_layer=False,
