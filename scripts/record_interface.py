@@ -48,7 +48,8 @@ BETWEEN_PACKAGES = {
     cc.Context: {"compile"},
     cc.Design: {
         "document", "file", "from_file", "held_weights", "innermost_wires", "operands",
-        "require_runnable",
+        "require_runnable", "derived", "detached_state", "drafting", "from_state", "input_called",
+        "state",
     },
     cc.Parameter: {"from_weight", "starting_as"},
     cc.Tensor: {"wrap"},

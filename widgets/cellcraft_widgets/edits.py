@@ -223,7 +223,7 @@ class Edits:
 
     @action
     def as_operators(self) -> Outcome:
-        settings.replace_network(self._design, DesignEditor._of(as_operators(self._design)))
+        settings.replace_network(self._design, DesignEditor.from_state(as_operators(self._design)))
         self._scene.restart()
         return Outcome([], "This is the network in eval mode. Undo brings its Cells back.")
 

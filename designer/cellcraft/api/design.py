@@ -46,7 +46,7 @@ class Design(DesignEditor):
         `inputs` are the arguments of a call, as example arrays or TensorDescs. Without them, the
         design has what can be found without shapes, and a problem that asks for them.
         """
-        return cls._of(trace(net, inputs))
+        return cls.from_state(trace(net, inputs))
 
     @classmethod
     def open(
@@ -100,7 +100,7 @@ class Design(DesignEditor):
             model = self._runner[1]
         given = inputs if isinstance(inputs, Mapping) else dict.fromkeys(names[:1], inputs)
         if set(given) != set(names):
-            given = {self._input_called(name): array for name, array in given.items()}
+            given = {self.input_called(name): array for name, array in given.items()}
         if set(given) != set(names):
             raise InvalidValueError(
                 f"{self.name} takes the inputs {names}, but got {list(given)}. Pass a dict that "
@@ -110,7 +110,7 @@ class Design(DesignEditor):
         results = result if isinstance(result, tuple | list) else (result,)
         return {name: np.asarray(item) for name, item in zip(outputs, results, strict=True)}
 
-    def _input_called(self, name: str) -> str:
+    def input_called(self, name: str) -> str:
         """An imported input also goes by the name of its tensor, such as "x:0"."""
         starts = self.document.root.of_type("Input")
         return next((s.name for s in starts if name in s.metadata.get("outputs", ())), name)
@@ -139,7 +139,7 @@ class Design(DesignEditor):
         """The network in eval mode as a new design of GE operators, on copies of its weights."""
         from cellcraft.convert.to_ge import as_operators
 
-        return self._of(as_operators(self))
+        return self.from_state(as_operators(self))
 
     def name_map(self, target: str) -> dict[str, str]:
         """For each weight's name in `target`'s code, its name here: `{"bn.weight": "bn.gamma"}`.

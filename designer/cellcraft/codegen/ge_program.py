@@ -60,7 +60,7 @@ class GeProgram:
         ids = {info.address: info.id for info in design.nodes}
         self._starts = _starts_of_layers(design)
         if is_converted := not all(map(_is_spelled_in_ge, design.nodes)):
-            design = DesignEditor._of(as_operators(design))
+            design = DesignEditor.from_state(as_operators(design))
         self.weights_name, self._design, self._page = f"{stem}.safetensors", design, Page()
         self._space = Namespace(
             ("ge", "op", "np", "init", "weights", "graph", "build", "load", "float")
@@ -165,7 +165,7 @@ class GeProgram:
 
     def _weight(self, info: NodeInfo, slot: str, own_name: str | None) -> str:
         """A Const that takes its values from the weights, and else starts as the design's would."""
-        parameter, declared = self._design._current.weights[info.id][slot], info.slots[slot]
+        parameter, declared = self._design.derived.weights[info.id][slot], info.slots[slot]
         if id(parameter) not in self._shared:
             name = own_name or info.parameter_name(slot)
             while not own_name and name in self._taken:

@@ -59,30 +59,31 @@ class DesignEditor(DesignView):
         self._reviewed: tuple[object, list[Problem]] = (None, [])
 
     @classmethod
-    def _of(cls, state: State) -> Self:
-        design = cls.__new__(cls)
+    def from_state(cls, state: State) -> Self:
+        """A design whose history starts at this state."""
+        design: Self = cls.__new__(cls)
         design._start(state)
         return design
 
     @classmethod
     def from_file(cls, file: DesignFile, weights: str | os.PathLike[str] | None = None) -> Self:
-        design = cls._of(State(*file.read(weights)))
+        design = cls.from_state(State(*file.read(weights)))
         design.file = file
         return design
 
     @classmethod
     def from_json(cls, text: str, weights: Mapping[str, Array] | None = None) -> Self:
         """The design that `to_json` wrote, with weights under their printed names."""
-        design = cls._of(State(json_format.from_text(text, "The design")[0], WeightPool()))
+        design = cls.from_state(State(json_format.from_text(text, "The design")[0], WeightPool()))
         for info in design.nodes if weights else ():
             for slot in info.slots:
                 if weights and (name := info.parameter_name(slot)) in weights:
-                    design._current.pool.adopt(info.id, slot, parameter_of(np.array(weights[name])))
+                    design.derived.pool.adopt(info.id, slot, parameter_of(np.array(weights[name])))
         return design
 
     def __copy__(self) -> Self:
         """A design with a history of its own, on the same Parameters."""
-        return self._of(self._detached())
+        return self.from_state(self.detached_state())
 
     def __reduce__(self) -> tuple[Any, ...]:
         """So `copy.deepcopy` gives one with weights of its own too, and Dask can send it."""
@@ -94,9 +95,9 @@ class DesignEditor(DesignView):
     def problems(self) -> list[Problem]:
         """Errors, then warnings. Each is a first cause, and not an echo of another."""
         with self.lock:
-            key = (self._current, self.document.settings)
+            key = (self.derived, self.document.settings)
             if self._reviewed[0] != key:
-                review = Review(self, self.document, self._current.inference)
+                review = Review(self, self.document, self.derived.inference)
                 self._reviewed = key, review.problems()
             return list(self._reviewed[1])
 
@@ -111,7 +112,7 @@ class DesignEditor(DesignView):
         """The network as it is now, on the design's own Parameters. Edits do not change it."""
         with self.lock:
             self.require_runnable()
-            return self._current.assembly.cell
+            return self.derived.assembly.cell
 
     # History.
 
@@ -149,11 +150,12 @@ class DesignEditor(DesignView):
             self._history.present = state._replace(born=self.revision)
 
     @contextmanager
-    def _drafting(self) -> Iterator[Draft]:
+    def drafting(self) -> Iterator[Draft]:
+        """Give a Draft to change, which becomes the document unless an exception is raised."""
         with self.editing():
             state = self._history.present
             if not self.revision or state.document.ties:
-                self._current.claim_weights()
+                self.derived.claim_weights()
             draft = Draft(state.document, state.pool, self._ids)
             yield draft
             if (document := draft.finish()) != state.document or draft.pool is not state.pool:
@@ -165,7 +167,7 @@ class DesignEditor(DesignView):
                 raise InvalidValueError("Undo and redo cannot be used inside `editing()`.")
             moved = step()
             self.revision += moved
-            self._current.claim_weights()  # A next edit starts from these, and not the undone ones.
+            self.derived.claim_weights()  # A next edit starts from these, and not the undone ones.
         if moved:
             self._announce()
         return moved
@@ -179,7 +181,7 @@ class DesignEditor(DesignView):
 
     def replace(self, other: DesignView) -> None:
         """Become a copy of another design, on its Parameters."""
-        state = other._detached()
+        state = other.detached_state()
         with self.editing():
             self._ids = itertools.count(max(next(self._ids), state.document.highest_id() + 1))
             self._become(state)
@@ -187,7 +189,7 @@ class DesignEditor(DesignView):
     def reset_weights(self) -> None:
         """Start every layer afresh, on new Parameters. Weights without an initializer stay."""
         with self.editing():
-            pool, weights = WeightPool(), self._current.weights
+            pool, weights = WeightPool(), self.derived.weights
             for info in self.nodes:
                 for name, slot in info.slots.items():
                     if info.is_operator and slot.init is None:
@@ -222,29 +224,29 @@ class DesignEditor(DesignView):
                 f'A type is given by name, such as "Dense", not as {type!r:.80}.'
             )
         where = Where(after, before, into, position, port, output, loose)
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             return placing.add(draft, type, name, where, values).id
 
     def call_again(self, member: str, **where: Any) -> str:
         """Add a further call of a Cell, such as `relu#2`, at a place given as for `add`."""
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             return placing.call_again(draft, member, Where(**where)).id
 
     def move(self, node: str, **where: Any) -> str:
         """Take a node out of the wiring, and put it at a place given as for `add`."""
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             return placing.move(draft, node, Where(**where)).id
 
     def remove(self, *nodes: str) -> None:
         """Remove nodes, and join what fed each to what it fed."""
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             for place in [draft.find(node) for node in nodes]:
                 if follow(draft.blocks, draft.blocks[ROOT], (*place.chain, place.node_id)):
                     placing.remove(draft, place)
 
     def cut_before(self, node: str) -> None:
         """Remove a node and all that depends on it. What fed the node becomes the outputs."""
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             cutting.cut_before(draft, draft.find(node))
 
     def connect(
@@ -260,26 +262,26 @@ class DesignEditor(DesignView):
         It replaces what was there. A port that takes many, as Concat's does, gains a wire, unless
         `position` names one to replace.
         """
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             wiring.connect(draft, source, target, port, output, position)
 
     def disconnect(self, target: str, port: str | None = None, position: int | None = None) -> None:
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             wiring.disconnect(draft, target, port, position)
 
     def set(self, node: str, /, **values: Any) -> None:
         """Set attributes. Inside a block this changes every instance, but for its arguments."""
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             attributes.set_values(draft, draft.find(node), values)
 
     def unset(self, node: str, *names: str) -> None:
         """Return attributes to their defaults, or let sizes follow the input again."""
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             attributes.unset(draft, draft.find(node), names)
 
     def expose(self, node: str, attribute: str, argument: str | None = None) -> None:
         """Make an attribute an argument of the block around it, so that instances can differ."""
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             info = self.node(node)
             info = info.reuses or info
             declared = info.node_type.attributes.get(attribute)
@@ -290,12 +292,12 @@ class DesignEditor(DesignView):
             attributes.expose(draft, draft.find(info.id), attribute, argument or attribute, current)
 
     def rename(self, node: str, name: str) -> None:
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             attributes.rename(draft, draft.find(node), name)
 
     def rename_class(self, name: str, instance: str | None = None) -> None:
         """Rename the class of a block instance, or else the network's own."""
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             block = ROOT if instance is None else draft.find(instance).node.block
             if not block:
                 raise InvalidValueError(f"{instance} is not an instance of one of your blocks.")
@@ -308,7 +310,7 @@ class DesignEditor(DesignView):
         """
         if packing not in PACKINGS:
             raise InvalidValueError(f"packing is one of {PACKINGS}, not {packing!r:.80}.")
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             block = ROOT if instance is None else draft.find(instance).node.block
             if not block:
                 raise InvalidValueError(f"{instance} is not an instance of one of your blocks.")
@@ -318,32 +320,32 @@ class DesignEditor(DesignView):
 
     def group(self, nodes: Iterable[str], name: str | None = None, kind: str = "Cell") -> str:
         """Make nodes a new "Cell" class of this name, or a "SequentialCell" or "CellList"."""
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             return grouping.group(draft, _listed(nodes), kind, name).id
 
     def ungroup(self, node: str) -> list[str]:
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             return [place.id for place in grouping.ungroup(draft, draft.find(node))]
 
     def repeat(self, node: str, count: int) -> str:
         """Make `count` of a Cell in a chain, in a CellList unless it is in a container already."""
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             return grouping.repeat(draft, draft.find(node), count).id
 
     def copy(self, nodes: Iterable[str]) -> str:
         """The nodes as text, without weights, for `paste` in any design."""
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             return copying.copy(draft, grouping.selection(draft, _listed(nodes)))
 
     def paste(self, text: str, **where: Any) -> list[str]:
         """Add copied nodes: unwired, or one after another at a place given as for `add`."""
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             return [place.id for place in copying.paste(draft, text, Where(**where))]
 
     def duplicate(self, nodes: Iterable[str]) -> list[str]:
         """Copy nodes. In a container the copies follow the originals; elsewhere they are loose."""
         with self.editing():
-            with self._drafting() as draft:
+            with self.drafting() as draft:
                 places = grouping.selection(draft, _listed(nodes))
                 text, last = copying.copy(draft, places), places[-1]
                 parents = [place.node.parent for place in places]
@@ -356,13 +358,13 @@ class DesignEditor(DesignView):
 
     def assign(self, node: str, values: Any, port: str | None = None) -> None:
         """Give a copy of an array to a Const, or to the `port` of an operator, which holds it."""
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             holding.assign(draft, draft.find(node), values, port)
 
     def release(self, node: str, port: str, position: int = 0) -> str:
         """Make the constant or the weight that an operator holds at `port` a Const node."""
-        with self._drafting() as draft:
-            self._current.claim_weights()
+        with self.drafting() as draft:
+            self.derived.claim_weights()
             place = draft.find(node)
             link = holding.release(draft, place, port, position)
             if link is None:
@@ -371,30 +373,30 @@ class DesignEditor(DesignView):
 
     def freeze(self, node: str, frozen: bool = True) -> None:
         """Keep training from changing the weights of a node, and of all inside it."""
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             sharing.freeze(draft, self.node(node), frozen)
 
     def share(self, node: str, owner: str | None) -> None:
         """Let a node use the weights of another of its type, or with None its own again."""
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             sharing.share(draft, self.node(node), None if owner is None else self.node(owner))
 
     # The canvas.
 
     def place(self, positions: Mapping[str, tuple[float, float] | None]) -> None:
         """Pin nodes at positions on the canvas. None lets the layout choose again."""
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             for node, position in positions.items():
                 id = draft.find(node).id
                 draft.positions.pop(id, None)
                 draft.positions |= {id: _point(position)} if position else {}
 
     def tidy(self) -> None:
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             draft.positions.clear()
 
     def add_note(self, text: str, position: tuple[float, float] = (0, 0), inside: str = "") -> str:
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             id, holder = draft.new_id(), draft.find(inside).id if inside else ""
             draft.notes[id] = Note(_plain(str(text)), *_point(position), holder)
             return id
@@ -402,7 +404,7 @@ class DesignEditor(DesignView):
     def edit_note(
         self, note: str, text: str | None = None, position: tuple[float, float] | None = None
     ) -> None:
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             old = _take_note(draft, note)
             x, y = _point(position or (old.x, old.y))
             draft.notes[note] = replace(
@@ -410,12 +412,12 @@ class DesignEditor(DesignView):
             )
 
     def remove_note(self, note: str) -> None:
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             _take_note(draft, note)
 
     def configure(self, **settings: Any) -> None:
         """Change `settings`. None removes one."""
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             merged = draft.settings | _plain(settings)
             draft.settings = {name: value for name, value in merged.items() if value is not None}
 

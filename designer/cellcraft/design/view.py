@@ -89,7 +89,13 @@ class DesignView:
         return self._history.present.document
 
     @property
-    def _current(self) -> Revision:
+    def state(self) -> State:
+        """The present document and weights. Another design starts from `detached_state`."""
+        return self._history.present
+
+    @property
+    def derived(self) -> Revision:
+        """What follows from the present state, worked out when it is first asked for."""
         with self.lock:
             if not self._derived.describes(self._history.present):
                 self._derived = Revision(self._history.present, self._history, self.revision)
@@ -104,19 +110,19 @@ class DesignView:
     def root(self) -> NodeInfo:
         """The network as a whole, whose children are the top-level nodes."""
         with self.lock:
-            return self._current.inference.root
+            return self.derived.inference.root
 
     @property
     def nodes(self) -> list[NodeInfo]:
         """Every node, with blocks expanded, in the order of the printed tree."""
         with self.lock:
-            return list(self._current.inference.nodes)
+            return list(self.derived.inference.nodes)
 
-    def _detached(self) -> State:
+    def detached_state(self) -> State:
         """The present state, for another design to go on from."""
         with self.lock:
-            self._current.claim_weights()
-            return State(self.document, self._current.pool.copy())
+            self.derived.claim_weights()
+            return State(self.document, self.derived.pool.copy())
 
     def node(self, reference: str) -> NodeInfo:
         """The node with this address, such as "features.0" or "relu#2", or with this id."""
@@ -125,8 +131,8 @@ class DesignView:
                 f'A node is named by its address, such as "features.0", not by {reference!r:.80}.'
             )
         with self.lock:
-            known = self._current.by_address
-            found = self._current.inference.by_id.get(reference) or known.get(reference)
+            known = self.derived.by_address
+            found = self.derived.inference.by_id.get(reference) or known.get(reference)
         if found is None:
             raise InvalidValueError(
                 f"The design has no node {reference!r:.80}.{suggestion(reference, known)}"
@@ -137,7 +143,7 @@ class DesignView:
     def wires(self) -> list[Wire]:
         """The wires within each block instance, which end at containers and at other instances."""
         with self.lock:
-            return list(self._current.wires)
+            return list(self.derived.wires)
 
     @property
     def innermost_wires(self) -> list[Wire]:
@@ -160,8 +166,8 @@ class DesignView:
         """Every Parameter once, under its name in the printed tree."""
         named: dict[int, tuple[str, Parameter]] = {}
         with self.lock:
-            weights = self._current.weights
-            for info in self._current.inference.nodes:
+            weights = self.derived.weights
+            for info in self.derived.inference.nodes:
                 for slot, parameter in weights.get(info.id, {}).items():
                     named.setdefault(id(parameter), (info.parameter_name(slot), parameter))
         return dict(named.values())
@@ -170,8 +176,8 @@ class DesignView:
     def weight_changes(self) -> WeightChanges:
         """Which layers kept their weights over the latest edits, and which did not."""
         with self.lock:
-            self._current.claim_weights()
-            return self._current.pool.changes
+            self.derived.claim_weights()
+            return self.derived.pool.changes
 
     def held_weights(self) -> dict[str, tuple[str, Parameter]]:
         """What a file keeps, as `{"id:slot": (name, Parameter)}`.
@@ -179,7 +185,7 @@ class DesignView:
         A node whose sizes are unknown for the moment keeps the weights that it had last.
         """
         with self.lock:
-            current = self._current
+            current = self.derived
             return {
                 f"{info.id}:{slot}": (info.parameter_name(slot), parameter)
                 for info in current.inference.nodes
@@ -192,7 +198,7 @@ class DesignView:
     def operands(self, info: NodeInfo) -> list[Link | tuple[str, Array] | None]:
         """An operator's inputs in order: a wire, what it holds with its name, or None for a gap."""
         with self.lock:
-            weights = self._current.weights.get(info.id, {})
+            weights = self.derived.weights.get(info.id, {})
         by_port = sources_of(info)
         ports = [port.name for port in getattr(info.node_type, "signature", ())]
         if by_port and all(map(str.isdecimal, by_port)):
@@ -220,7 +226,7 @@ class DesignView:
     def tree(self) -> Listing:
         """The printed Cell tree. A layer whose sizes are not known yet shows a question mark."""
         with self.lock:
-            return self._current.tree
+            return self.derived.tree
 
     def palette(self) -> list[NodeType]:
         """Everything that `add` accepts, the design's own blocks last.

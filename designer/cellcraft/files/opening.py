@@ -119,7 +119,7 @@ def open_design(
         reader = reader or _choose_reader(name, suffix, content[:HEAD_BYTES])
         beside = weights if isinstance(weights, bytes | None) else Path(weights)
         read = getattr(importlib.import_module(reader.module), reader.function)
-        return cls._of(
+        return cls.from_state(
             read(ModelSource(content, name, path, beside, key, phase)).finish(inputs, outputs)
         )
     if isinstance(weights, bytes):
@@ -130,7 +130,7 @@ def open_design(
     if not is_design:
         design = _from_model(cls, source, key)
         if weights is not None:
-            design = cls._of(State(design.document, read_weights(Path(weights))))
+            design = cls.from_state(State(design.document, read_weights(Path(weights))))
     elif isinstance(source, bytes):
         document, named = json_format.from_text(source, "The design")
         if named is not None and weights is None:
@@ -139,12 +139,12 @@ def open_design(
                 stacklevel=3,
             )
         pool = WeightPool() if weights is None else read_weights(Path(weights))
-        design = cls._of(State(document, pool))
+        design = cls.from_state(State(document, pool))
     else:
         design = cls.from_file(DesignFile(source), weights)
     if inputs or outputs:
         _cut(design, inputs or {}, outputs or ())
-        design = cls._of(design._history.present)
+        design = cls.from_state(design.state)
     return design
 
 

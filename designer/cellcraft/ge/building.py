@@ -92,7 +92,7 @@ def _shape_inputs(graph: Graph, options: Mapping[str, Any]) -> None:
     starts = {info.node.name: info for info in graph.root.children if info.kind == "input"}
     shapes = input_shapes(options.get(ir_option.INPUT_SHAPE))
     for number, (name, shape) in enumerate(shapes.items()):
-        if (start := starts.get(graph._input_called(name))) is None:
+        if (start := starts.get(graph.input_called(name))) is None:
             raise InvalidValueError(f"{graph.name} has no input {name!r:.80}, only {list(starts)}.")
         graph.set(start.id, shape=input_sizes(shape, number, strict=True))
     if (batches := options.get(ir_option.DYNAMIC_BATCH_SIZE)) is None:
@@ -114,7 +114,7 @@ def _outlet(graph: Graph, name: str) -> tuple[GNode, int]:
             link = next(info.node.links())
             return GNode(graph, link.node), link.output
     node, _, index = name.rpartition(":")
-    if re.fullmatch(r"[0-9]{1,9}", index) and name not in graph._current.by_address:
+    if re.fullmatch(r"[0-9]{1,9}", index) and name not in graph.derived.by_address:
         return graph.find_node_by_name(node), int(index)
     return graph.find_node_by_name(name), 0
 
@@ -154,7 +154,7 @@ def check_support(graph: DesignEditor, device: str = "CPU") -> list[Problem]:
     found = [Problem("", NEEDS_CANN)] if is_ascend else []
     found += [] if status.available else [Problem("", status.detail)]
     with graph.lock:
-        faults = graph._current.inference.faults
+        faults = graph.derived.inference.faults
         unsupported = {id for id, each in faults.items() if each.cause in ("operator", "attribute")}
         return found + [
             problem

@@ -52,8 +52,8 @@ class Graph(Design):
         if not isinstance(design, DesignView):
             raise InvalidTypeError(f"A graph is made from a Design, not from {design!r:.80}.")
         with design.lock:
-            design._current.claim_weights()
-            return cls._of(State(design.document, design._current.pool.copy()))
+            design.derived.claim_weights()
+            return cls.from_state(State(design.document, design.derived.pool.copy()))
 
     def get_name(self) -> str:
         return self.name
@@ -61,13 +61,13 @@ class Graph(Design):
     # Building.
 
     def _admit(self, operators: Iterable[Any]) -> None:
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             added = self._members.admit(draft, [op for op in operators if isinstance(op, Operator)])
         for operator in added:
             operator._graphs.add(self)
 
     def _follow(self, operator: Operator, port: str | None = None) -> None:
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             is_member = self._members.is_in(draft, operator)
             added = self._members.follow(draft, operator, port) if is_member else []
         for each in added:
@@ -86,7 +86,7 @@ class Graph(Design):
                     raise InvalidValueError(f"An input is a Data operator, and {each} is not one.")
             self._admit(given)
             ids = list(dict.fromkeys(self._node(each).id for each in given))
-            with self._drafting() as draft:
+            with self.drafting() as draft:
                 for index, place in enumerate(map(draft.find, ids)):
                     if place.node.type != INPUT or place.chain:
                         raise InvalidValueError(f"{draft.label(place)} is not an input.")
@@ -126,7 +126,7 @@ class Graph(Design):
 
     def _replace_outputs(self, ends: list[tuple[str | None, Link]]) -> None:
         counts = Counter(link.node for _, link in ends)
-        with self._drafting() as draft:
+        with self.drafting() as draft:
             block = draft.block(ROOT)
             for old in block.of_type(OUTPUT):
                 block.drop(old.id)
@@ -178,13 +178,13 @@ class Graph(Design):
         if isinstance(given, Operator) and self._members.ids.get(given) in self.document.root.nodes:
             return GNode(self, self._members.ids[given])
         if isinstance(given, str):
-            is_known = given in self._current.inference.by_id or given in self._current.by_address
+            is_known = given in self.derived.inference.by_id or given in self.derived.by_address
             return GNode(self, self.node(given).id) if is_known else self.find_node_by_name(given)
         if not isinstance(given, GNode | Operator):
             raise InvalidTypeError(f"A node is a GNode, an operator or a name, not {given!r:.80}.")
         if isinstance(given, Operator) or given.graph is not self:
             raise InvalidValueError(f"{given} is not in {self.name}. Add it with add_node_by_op.")
-        if given.held and given.name in self._current.by_address:
+        if given.held and given.name in self.derived.by_address:
             released = GNode(self, self.node(given.name).id)
             return released if released.type == "Const" else given
         return given
@@ -219,7 +219,7 @@ class Graph(Design):
         with self.editing():
             start, info = self._solid(source), self._solid(target).info
             number, inlet = self._output(start, output), self._free_inlet(info.id, input)
-            with self._drafting() as draft:
+            with self.drafting() as draft:
                 count = len(info.node.inputs.get(inlet.port, ()))
                 wiring.connect(draft, start.id, info.id, inlet.port, number, count)
                 place = draft.find(info.id)
@@ -278,7 +278,7 @@ class Graph(Design):
         """Remove a node with its edges. `remove` would join what fed it to what it fed."""
         with self.editing():
             info = self._solid(node).info
-            with self._drafting() as draft:
+            with self.drafting() as draft:
                 place = draft.find(info.id)
                 readers = place.block.consumers(place.node_id)
                 wiring.redirect(place.block, readers, {}, cut=place.node_id)

@@ -26,7 +26,7 @@ SMALL = 2**16
 def optimise(design: DesignEditor) -> None:
     """Work out what depends on constants alone, and drop what passes on or leads nowhere."""
     fixed = _fixed_values(design)
-    with design._drafting() as draft:
+    with design.drafting() as draft:
         block = draft.block(ROOT)
         for node in block.body():
             node = block.put(
@@ -46,8 +46,8 @@ def _data_inputs(node: Node) -> dict[str, tuple[Link | Fixed, ...]]:
 
 def drop_unneeded(design: DesignEditor) -> None:
     """Of the operators, those that no output depends on."""
-    weights = design._current.weights
-    with design._drafting() as draft:
+    weights = design.derived.weights
+    with design.drafting() as draft:
         block = draft.block(ROOT)
         needed = block.upstream(*(node.id for node in block.of_type(OUTPUT)))
         needed = block.upstream(*needed, *(n.id for n in block.walk() if "." not in n.type))
@@ -76,7 +76,7 @@ def _fixed_values(design: DesignEditor) -> dict[str, tuple[Value, ...]]:
 def _evaluate(
     design: DesignEditor, info: NodeInfo, found: dict[str, tuple[Value, ...]]
 ) -> tuple[Value, ...]:
-    weights = design._current.weights.get(info.id, {})
+    weights = design.derived.weights.get(info.id, {})
 
     def read(source: Link | Fixed, slot: str) -> object:
         if isinstance(source, Link):

@@ -27,7 +27,7 @@ def _chain(name: str, shape: tuple[int, ...], *nodes: tuple[str, str, dict[str, 
 
 def _as_new(design: Design) -> Design:
     """With no history, so that undo does not show how the starting state was made."""
-    return Design._of(design._history.present)
+    return Design.from_state(design.state)
 
 
 def _two_points() -> Design:

@@ -48,7 +48,7 @@ def _design(net: Cell, shape: Sequence[int]) -> Design:
         for id in list(block.nodes):
             let_sizes_follow(draft, Place((), block, id))
         prune_arguments(draft, block)
-    return Design._of(state._replace(document=draft.finish()))
+    return Design.from_state(state._replace(document=draft.finish()))
 
 
 def mlp(shape: Sequence[int] = FASHION, classes: int = 10) -> Design:

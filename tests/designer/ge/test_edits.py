@@ -35,7 +35,7 @@ def imported():
     graph.node("ge.Tanh", "y", ["5"], ["y"])
     graph.node("tf.Odd", "9", ["5", "", "shared.w"], ["6"], {"raw": b"\xff", "table": np.ones(2)})
     graph.output("y")
-    return cc.Design._of(graph.finish())
+    return cc.Design.from_state(graph.finish())
 
 
 def saved(design, folder):
@@ -126,7 +126,7 @@ def test_any_name_is_kept_shown_literally_and_compiles(tmp_path):
     for before, name in zip(["in", *names], names, strict=False):
         graph.node("ge.Neg", name, [before], [name])
     graph.output("x.y")
-    cc.Design._of(graph.finish()).save(tmp_path / "net.design.json")
+    cc.Design.from_state(graph.finish()).save(tmp_path / "net.design.json")
     design, module = cc.Design.open(tmp_path / "net.design.json"), {}
     exec(design.to_code("ge"), module)
     rebuilt = module["build"]()

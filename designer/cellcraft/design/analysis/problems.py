@@ -279,7 +279,7 @@ class Review:
 
     def _blank_weights(self, info: NodeInfo) -> Iterator[Problem]:
         for name in info.slots if info.is_operator else ():
-            if is_blank(self.design._current.weights[info.id][name]):
+            if is_blank(self.design.derived.weights[info.id][name]):
                 yield about(
                     info,
                     f"{info} has no values for {info.parameter_name(name)}, and uses zeros. Give "

@@ -56,7 +56,7 @@ def transcribe(design: DesignEditor) -> tuple[Graph, dict[Value, str]]:
     for problem in design.problems:
         if problem.severity == "error" and not _can_be_written(design, problem.node_id, kept):
             raise InvalidValueError(problem.message)
-    cell = design._current.assembly.cell
+    cell = design.derived.assembly.cell
     assert isinstance(cell, BlockCell)
     names: dict[Value, str] = {p.value: name for name, p in cell.parameters_and_names()}
     held: dict[Any, Value] = {}
@@ -95,7 +95,7 @@ def transcribe(design: DesignEditor) -> tuple[Graph, dict[Value, str]]:
 
 def _can_be_written(design: DesignEditor, node_id: str, kept: set[str]) -> bool:
     """An ONNX node needs no shapes to be written, only its wires."""
-    fault = design._current.inference.faults.get(node_id)
+    fault = design.derived.inference.faults.get(node_id)
     causes = ("input", "attribute", "operator") if node_id in kept else ("input",)
     return fault is not None and fault.cause in causes
 
