@@ -51,7 +51,9 @@ BETWEEN_PACKAGES = {
         "require_runnable", "derived", "detached_state", "drafting", "from_state", "input_called",
         "state",
     },
-    cc.Parameter: {"from_weight", "starting_as"},
+    cc.Parameter: {"from_weight", "starting_as", "starts_as"},
+    cc.ge.Graph: {"follow"},
+    cc.ge.Operator: {"join"},
     cc.Tensor: {"wrap"},
     cc.TensorDesc: {"check_size"},
 }  # fmt: skip

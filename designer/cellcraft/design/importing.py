@@ -98,9 +98,9 @@ class GraphImport:
         """JSON values that the format wants back when it writes the design."""
         self._entries: list[_Entry] = []
         self._made: dict[str, tuple[_Entry, int]] = {}
-        self._constants: dict[str, _Constant] = {}
-        self._known: set[str] = set()
-        self._aliases: dict[str, str] = {}
+        self.constants: dict[str, _Constant] = {}
+        self.known_tensors: set[str] = set()
+        self.aliases: dict[str, str] = {}
         self._outputs: dict[str, str] = {}
 
     def input(self, name: str, shape: Sizes, dtype: Any = "float32", tensor: str = "") -> None:
@@ -123,9 +123,9 @@ class GraphImport:
 
         Inference sees the values of one that is `known`, as it does at a static port.
         """
-        self._known.update([name] * known)
+        self.known_tensors.update([name] * known)
         desc = TensorDesc(array.shape, array.dtype)
-        self._constants[self._new(name)] = _Constant(
+        self.constants[self._new(name)] = _Constant(
             desc.sizes, desc.dtype, array, None, trainable, standalone
         )
 
@@ -135,12 +135,12 @@ class GraphImport:
         """A float32 weight whose values the file does not have. It starts from an initializer."""
         desc = TensorDesc(size if isinstance(size, int) else 1 for size in shape)
         desc.check_size()
-        self._constants[self._new(name)] = _Constant(
+        self.constants[self._new(name)] = _Constant(
             tuple(shape), desc.dtype, None, init, trainable, False
         )
 
     def alias(self, name: str, tensor: str) -> None:
-        self._aliases[self._new(name)] = self._aliases.get(tensor, tensor)
+        self.aliases[self._new(name)] = self.aliases.get(tensor, tensor)
 
     def output(self, name: str, tensor: str | None = None) -> None:
         self._outputs[name] = name if tensor is None else tensor
@@ -177,13 +177,13 @@ class GraphImport:
                 self._made[self._new(tensor)] = entry, index
 
     def _new(self, tensor: str) -> str:
-        if tensor in self._made or tensor in self._constants or tensor in self._aliases:
+        if tensor in self._made or tensor in self.constants or tensor in self.aliases:
             raise FileError(f"{self.file_name} defines the tensor {tensor!r:.80} twice.")
         return tensor
 
     def _tensor(self, name: str, reader: str) -> str:
-        tensor = self._aliases.get(name, name)
-        if tensor and tensor not in self._made and tensor not in self._constants:
+        tensor = self.aliases.get(name, name)
+        if tensor and tensor not in self._made and tensor not in self.constants:
             raise FileError(
                 f"In {self.file_name}, {reader!r:.80} reads {name!r:.80}, which nothing makes."
             )
@@ -193,14 +193,14 @@ class GraphImport:
         """The tensor that a user means, by its own name or its node's."""
         if not isinstance(name, str):
             raise InvalidTypeError(f"A tensor is given by its name, not as {name!r:.80}.")
-        if (tensor := self._aliases.get(name, name)) in self._made or tensor in self._constants:
+        if (tensor := self.aliases.get(name, name)) in self._made or tensor in self.constants:
             return tensor
         by_node = {e.name: e.outputs[0] for e in reversed(self._entries) if any(e.outputs[:1])}
         by_node |= {
             f"{e.name}:{at}": t for e in self._entries for at, t in enumerate(e.outputs) if t
         }
         if name not in by_node:
-            hint = suggestion(name, [*by_node, *self._aliases, *self._made])
+            hint = suggestion(name, [*by_node, *self.aliases, *self._made])
             raise InvalidValueError(f"{self.file_name} has no tensor or node {name!r:.80}.{hint}")
         return by_node[name]
 
@@ -243,7 +243,7 @@ class GraphImport:
     def _dtypes(self, tensors: Iterable[str]) -> dict[str, str]:
         """Of inner tensors, as far as the whole graph tells."""
         wanted = set(tensors)
-        found = {t: self._constants[t].dtype.name for t in wanted & self._constants.keys()}
+        found = {t: self.constants[t].dtype.name for t in wanted & self.constants.keys()}
         for info in Inference(self.finish().document).nodes if wanted else ():
             for tensor, desc in zip(
                 info.node.metadata.get("outputs", ()), info.outputs, strict=False
@@ -269,7 +269,7 @@ class _Assembly:
         self._numbers = itertools.count(1)
         read = {tensor for entry in entries for tensor in reads[entry]}
         returned = set(ends.values())
-        for tensor, constant in graph._constants.items():
+        for tensor, constant in graph.constants.items():
             is_node = constant.standalone if tensor in read else keeps_unread
             if tensor not in made and (is_node or tensor in returned):
                 entries.append(entry := _Entry(CONST, tensor, (), [tensor]))
@@ -289,7 +289,7 @@ class _Assembly:
         return f"#{next(self._numbers)}"
 
     def _after(self, entry: _Entry) -> list[str]:
-        tensors = (self.graph._aliases.get(name, name) for name in entry.after)
+        tensors = (self.graph.aliases.get(name, name) for name in entry.after)
         return [t for t in tensors if t in self.made and self.made[t][0] in self.ids]
 
     def _in_order(self, entries: list[_Entry]) -> list[_Entry]:
@@ -363,7 +363,7 @@ class _Assembly:
             node = replace(node, parent=parent, metadata=metadata, inputs=self._inputs(entry))
             if block.has_namesake(node):
                 raise FileError(f"{self.graph.file_name} has two inputs named {name!r:.80}.")
-            is_ours = entry.type == CONST and entry.outputs[0] in self.graph._constants
+            is_ours = entry.type == CONST and entry.outputs[0] in self.graph.constants
             block.put(self._as_const(node, entry.outputs[0]) if is_ours else node)
         for name, tensor in self.ends.items():
             if tensor not in self.made:
@@ -396,9 +396,9 @@ class _Assembly:
         return inputs | ({CONTROL: after} if after else {})
 
     def _content(self, tensor: str, is_static: bool) -> Elements | Stored:
-        constant = self.graph._constants[tensor]
+        constant = self.graph.constants[tensor]
         array, dtype = constant.array, constant.dtype
-        is_static |= tensor in self.graph._known
+        is_static |= tensor in self.graph.known_tensors
         if array is not None and (
             (is_static and array.size <= MAX_KNOWN) or (is_small(array) and not constant.trainable)
         ):
@@ -414,12 +414,12 @@ class _Assembly:
             id, slot = self.ids[entry], slot_name(port, position)
             if self._owners.setdefault(tensor, f"{id}:{slot}") != f"{id}:{slot}":
                 self.ties[f"{id}:{slot}"] = self._owners[tensor]
-            if (array := self.graph._constants[tensor].array) is not None:
+            if (array := self.graph.constants[tensor].array) is not None:
                 self.pool.adopt(id, slot, parameter_of(array))
         return Fixed(content)
 
     def _as_const(self, node: Node, tensor: str) -> Node:
-        content, array = self._content(tensor, False), self.graph._constants[tensor].array
+        content, array = self._content(tensor, False), self.graph.constants[tensor].array
         attributes: dict[str, Any] = {"dtype": content.dtype, "shape": content.shape}
         if isinstance(content, Elements):
             return replace(node, attributes=attributes | {"value": content.literal})

@@ -94,7 +94,7 @@ class Lite(Translation):
         return bool(self.tensors[index].vector(6, np.uint8).size)
 
     def _weight(self, index: int, array: Array) -> str:
-        is_taken = self.title(index) in (*self._constants, *self._made)
+        is_taken = self.title(index) in (*self.constants, *self._made)
         self.constant(name := self.title(index) + f":{index}:{array.ndim}" * is_taken, array)
         return name
 

@@ -64,14 +64,15 @@ class Graph(Design):
         with self.drafting() as draft:
             added = self._members.admit(draft, [op for op in operators if isinstance(op, Operator)])
         for operator in added:
-            operator._graphs.add(self)
+            operator.join(self)
 
-    def _follow(self, operator: Operator, port: str | None = None) -> None:
+    def follow(self, operator: Operator, port: str | None = None) -> None:
+        """Take over a change to an operator that is in this graph."""
         with self.drafting() as draft:
             is_member = self._members.is_in(draft, operator)
             added = self._members.follow(draft, operator, port) if is_member else []
         for each in added:
-            each._graphs.add(self)
+            each.join(self)
 
     def set_inputs(self, inputs: Iterable[NodeLike] | NodeLike) -> Self:
         """Add Data operators, and put them first in this order, or in that of their `index`."""

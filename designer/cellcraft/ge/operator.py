@@ -72,13 +72,17 @@ class Operator:
         hint = suggestion(name, [each for each in dir(type(self)) if each[0] != "_"])
         raise UnknownNameError(f"{self.type} has no {name!r:.80}.{hint}")
 
+    def join(self, graph: Any) -> None:
+        """Have a graph follow this operator's later changes."""
+        self._graphs.add(graph)
+
     def _change(self, port: str | None, **fields: Any) -> Self:
         """Give fields new values, unless a graph that has this operator refuses them."""
         before = {name: getattr(self, name) for name in fields}
         vars(self).update(fields)
         try:
             for graph in list(self._graphs):
-                graph._follow(self, port)
+                graph.follow(self, port)
         except CellcraftError:
             vars(self).update(before)
             raise

@@ -5,6 +5,7 @@ from typing import Any
 from cellcraft import ops
 from cellcraft.catalogue import NODE_TYPES, Attribute
 from cellcraft.catalogue.kinds import Choice, Flag, Integer, Number, require
+from cellcraft.nn import members
 from cellcraft.nn.cell import Cell
 from cellcraft.nn.layer import COUNT, Layer, attribute, initial
 from cellcraft.ops.tensor import Operand, Tensor
@@ -130,7 +131,7 @@ class Activation(Choice):
 
     def parse(self, value: Any) -> Any:
         name = type(value).__name__.lower()
-        if type(value) is ACTIVATIONS.get(name) and not value._params:
+        if type(value) is ACTIVATIONS.get(name) and not members.own_parameters(value):
             usual = all(value.attribute_values[n] == a.default for n, a in value.attributes.items())
             return name if usual else value
         if callable(value):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from cellcraft.catalogue import observer
+from cellcraft.nn import members
 from cellcraft.nn.cell import Cell, changes, in_mode
 from cellcraft.nn.optimizers import Optimizer
 from cellcraft.nn.recording import name_outputs
@@ -24,11 +25,15 @@ class Snapshot:
     def __init__(self, root: Cell) -> None:
         self.held = {
             (cell, name): value
-            for _, cell in root._walk()
-            for name, value in [*vars(cell).items(), *cell._cells.items(), *cell._params.items()]
+            for _, cell in members.walk(root)
+            for name, value in [
+                *vars(cell).items(),
+                *members.children(cell).items(),
+                *members.own_parameters(cell).items(),
+            ]
             if name not in _BOOKKEEPING
         }
-        self.trainable = [p.requires_grad for _, p in root._named_parameters()]
+        self.trainable = [p.requires_grad for _, p in members.named_parameters(root)]
 
     def differences(self, other: "Snapshot") -> list[tuple[Cell, str]]:
         def same(mine: Any, theirs: Any) -> bool:
@@ -117,7 +122,7 @@ class OwnModeNetwork(CellNetwork):
     """Each Cell stays in the mode that `set_train` gave it, whatever the session asks for."""
 
     def revision(self) -> Hashable:
-        return super().revision(), *[cell.training for _, cell in self.cell._walk()]
+        return super().revision(), *[cell.training for _, cell in members.walk(self.cell)]
 
     def _call(self, inputs: list[Tensor], training: bool) -> Any:
         return self.cell(*inputs)

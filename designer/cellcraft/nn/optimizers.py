@@ -335,4 +335,4 @@ def updater_of(optimizer: object) -> Updater:
         raise InvalidTypeError(
             f"Expected an optimizer such as nn.Adam(net.trainable_params()), not {optimizer!r:.60}."
         )
-    return optimizer._updater
+    return optimizer._updater  # noqa: SLF001  (a Cell leaves plain names to its members)

@@ -70,6 +70,11 @@ class Parameter(Tensor):
         return cls.from_weight(weight)
 
     @property
+    def starts_as(self) -> Start | None:
+        """The initializer that made its first values, if that is known."""
+        return self._start
+
+    @property
     def name(self) -> str:
         return self._place.path(self) or self._given_name
 

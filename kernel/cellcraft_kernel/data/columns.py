@@ -26,7 +26,7 @@ class Streamed:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def _numbers(self, rows: Any) -> Array:
+    def row_numbers(self, rows: Any) -> Array:
         if isinstance(rows, slice):
             return np.arange(*rows.indices(len(self)))
         numbers = np.asarray(rows)
@@ -37,7 +37,7 @@ class Streamed:
         return np.asarray(numbers % max(len(self), 1), np.int64)
 
     def __getitem__(self, rows: Any) -> Array:
-        numbers = self._numbers(rows)
+        numbers = self.row_numbers(rows)
         return self._read(numbers.reshape(-1)).reshape(numbers.shape + self.shape[1:])
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
@@ -63,7 +63,7 @@ def parts(column: Column) -> Iterator[tuple[int, Array]]:
 
 def subset(column: Column, rows: Any) -> Column:
     if isinstance(column, Streamed):
-        numbers = column._numbers(rows)
+        numbers = column.row_numbers(rows)
         return Streamed(len(numbers), lambda wanted: column[numbers[wanted]])
     return np.ascontiguousarray(column[rows])
 

@@ -49,6 +49,19 @@ class Builder:
         self.graph.inputs[name] = value = Value(desc)
         return value
 
+    def new_stream(self) -> int:
+        """A number for one random operator, which no other in the graph has."""
+        self._streams += 1
+        return self._streams
+
+    def visit(self, address: str) -> str:
+        """Count a visit to one of the user's nodes. The second is called `address#2`."""
+        self._visits[address] += 1
+        return address if self._visits[address] == 1 else f"{address}#{self._visits[address]}"
+
+    def forget_visits(self) -> None:
+        self._visits.clear()
+
 
 _current: ContextVar[Builder | None] = ContextVar("builder", default=None)
 current_builder = _current.get
@@ -95,8 +108,7 @@ def random_source() -> tuple[Value, int]:
     builder = _current.get()
     if builder is None or builder.execute:
         return constant(next_key(), np.int64), 0
-    builder._streams += 1
-    return builder.graph.clock, builder._streams
+    return builder.graph.clock, builder.new_stream()
 
 
 @contextmanager
@@ -111,9 +123,7 @@ def located(address: str, type_name: str) -> Iterator[None]:
         yield
         return
     if builder is not None:
-        builder._visits[address] += 1
-        visit = builder._visits[address]
-        address = address if visit == 1 else f"{address}#{visit}"
+        address = builder.visit(address)
         builder.origin = Origin(address, type_name)
     try:
         yield

@@ -39,7 +39,9 @@ class Custom(Operator):
             )
         return CUSTOM[self.function]
 
-    def _call(self, role: str, function: Callable[..., Any], *arguments: Any) -> tuple[Any, ...]:
+    def call_guarded(
+        self, role: str, function: Callable[..., Any], *arguments: Any
+    ) -> tuple[Any, ...]:
         try:
             result = function(*arguments, **dict(self.settings))
         except CellcraftError:
@@ -51,7 +53,7 @@ class Custom(Operator):
         return tuple(result) if isinstance(result, tuple | list) else (result,)
 
     def infer(self, *inputs: TensorDesc) -> tuple[TensorDesc, ...]:
-        descs = self._call("shape rule", self.definition.infer, *inputs)
+        descs = self.call_guarded("shape rule", self.definition.infer, *inputs)
         if not descs or not all(isinstance(desc, TensorDesc) for desc in descs):
             raise InvalidValueError(
                 f"has a shape rule that must return one TensorDesc an output, not {descs!r:.80}."
@@ -59,7 +61,7 @@ class Custom(Operator):
         return descs
 
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
-        results = self._call("function", self.definition.compute, *map(_read_only, inputs))
+        results = self.call_guarded("function", self.definition.compute, *map(_read_only, inputs))
         return self._checked("function", results, inputs)
 
     def _checked(
@@ -96,7 +98,7 @@ class CustomGradient(Custom):
 
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
         assert self.definition.gradient is not None
-        results = self._call("gradient", self.definition.gradient, *map(_read_only, inputs))
+        results = self.call_guarded("gradient", self.definition.gradient, *map(_read_only, inputs))
         if len(results) == self.count:
             pairs = zip(results, inputs, strict=False)
             results = tuple(np.zeros_like(x) if dx is None else dx for dx, x in pairs)

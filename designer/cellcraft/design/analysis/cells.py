@@ -14,6 +14,7 @@ from cellcraft.design.document.structure import INPUT, OUTPUT, Block, Document, 
 from cellcraft.design.operators.held import slot_name
 from cellcraft.design.operators.registry import OperatorType, training
 from cellcraft.design.probe import construct_blank, leaves, lower_operator, port_arguments
+from cellcraft.nn import members
 from cellcraft.nn.cell import Cell
 from cellcraft.nn.containers import CellList, SequentialCell
 from cellcraft.ops.operands import value_of
@@ -111,13 +112,19 @@ class BlockCell(Cell):
         if not operators:
             return super()._tree()
         lines = [f"({info.node.name}): {info.type}<{info.caption}>" for info in operators]
-        lines += [f"({key}): {child._tree()}" for key, child in self._cells.items()]
+        lines += [f"({key}): {members.printed(child)}" for key, child in self._cells.items()]
         return f"{type(self).__name__}<\n" + textwrap.indent("\n".join([*lines, ">"]), "  ")
 
 
 @lru_cache(maxsize=1024)
 def _class_named(name: str, base: type[Cell]) -> Any:
     return type(name, (base,), {})
+
+
+def definition_of(cell: BlockCell) -> Block:
+    """The block of which a Cell is an instance."""
+    block: Block = vars(cell)["_definition"]
+    return block
 
 
 class Assembly:
@@ -154,8 +161,8 @@ class Assembly:
             member = construct_blank(info.node_type, info.resolved)
             for slot, parameter in self._weights.get(info.id, {}).items():
                 holder, name = _holder(member, slot)
-                holder._params[name] = vars(holder)[name] = parameter
-                parameter._place.join(holder)
+                members.attach(holder, name, parameter)
+                vars(holder)[name] = parameter
         self.members[info.id] = member
         return member
 
@@ -167,8 +174,7 @@ class Assembly:
                 _attach(cell, info.node.name, self._make(info))
             for slot, parameter in self._weights.get(info.id, {}).items():
                 if info.is_operator:
-                    cell._params[info.slots[slot].name] = parameter
-                    cell._adopt(parameter)
+                    members.attach(cell, info.slots[slot].name, parameter)
         if block.id not in self._bodies:
             ends = [*block.of_type(OUTPUT), *block.of_type(INPUT)]
             needed = block.upstream(*(node.id for node in ends))
@@ -225,7 +231,7 @@ def _is_wired(step: NodeInfo, instance: NodeInfo) -> bool:
 def _holder(layer: Cell, slot: str) -> tuple[Cell, str]:
     *path, name = slot.split(".")
     for key in path:
-        layer = layer._cells[key]
+        layer = members.children(layer)[key]
     return layer, name
 
 
@@ -238,5 +244,4 @@ def _attach(cell: Cell, name: str, member: Any) -> None:
         setattr(cell, name, member)
     elif isinstance(member, Cell | Parameter):
         # It is in the tree under its name, and the attribute stays the Cell's own.
-        cell._adopt(member)
-        cell._register(name, None, member)
+        members.attach(cell, name, member)

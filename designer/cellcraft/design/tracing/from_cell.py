@@ -16,6 +16,7 @@ from cellcraft.design.probe import leaves
 from cellcraft.design.tracing.generalise import Generaliser
 from cellcraft.design.tracing.recorder import Frame, Shapeless, Tracer
 from cellcraft.design.tracing.sketch import Sketch, container_type, layer_type
+from cellcraft.nn import members
 from cellcraft.nn.cell import Cell, in_mode
 from cellcraft.ops.tensor import Tensor, as_tensor
 from cellcraft_kernel.errors import (
@@ -38,7 +39,7 @@ def trace(cell: Cell, examples: Sequence[Any]) -> State:
         raise InvalidTypeError(f"A design is traced from a Cell, not from {cell!r:.80}.{hint}")
     if not examples:
         return _state(_without_inputs(cell))
-    floats = [p.value.dtype for _, p in cell._named_parameters() if p.value.dtype.kind == "f"]
+    floats = [p.value.dtype for _, p in members.named_parameters(cell) if p.value.dtype.kind == "f"]
     dtype = floats[0] if floats else None
     arrays = [item for item in leaves(examples) if not isinstance(item, TensorDesc)]
     batch = next((as_tensor(item).shape[:1] for item in arrays if hasattr(item, "shape")), ())
@@ -154,7 +155,7 @@ def _run_only_member(
     tracer.finish(frame, cell(*inputs), getattr(cell, "output_names", None))
     # The keys of a SequentialCell that is the whole network share addresses with its ends.
     for node in (*sketch.block.of_type(INPUT), *sketch.block.of_type(OUTPUT)):
-        if node.name in cell._cells:
+        if node.name in members.children(cell):
             renamed = sketch.block.put(replace(node, name=f"{node.name}_tensor"))
             ports[renamed.name] = ports.get(node.name)
     return ports

@@ -11,6 +11,7 @@ from cellcraft.design.document.node_types import named_type
 from cellcraft.design.document.structure import ROOT, Argument, Block, Document, Link, Node
 from cellcraft.design.tracing.sketch import Sketch, layer_type
 from cellcraft.design.weights.pool import WeightPool
+from cellcraft.nn import members
 from cellcraft.nn.cell import Cell
 from cellcraft.ops.parameter import Parameter
 
@@ -131,7 +132,7 @@ class Generaliser:
 def _slots(member: Any) -> dict[str, Parameter]:
     if isinstance(member, Parameter):
         return {"": member}
-    return dict(member._named_parameters()) if layer_type(member) else {}
+    return dict(members.named_parameters(member)) if layer_type(member) else {}
 
 
 def _sort_by_height(sketch: Sketch, levels: dict[int, list[Sketch]]) -> int:
@@ -149,7 +150,7 @@ def _constructor_arguments(cell: Cell | None) -> dict[str, Any]:
     """What the author passed, which gives the block's arguments their names."""
     if cell is None:
         return {}
-    args, kwargs = cell._init_arguments
+    args, kwargs = members.constructor_arguments(cell)
     try:
         bound = inspect.signature(type(cell).__init__).bind(cell, *args, **kwargs)
     except TypeError:

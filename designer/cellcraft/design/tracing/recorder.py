@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cellcraft.catalogue import NodeType, observer
-from cellcraft.design.analysis.cells import BlockCell
+from cellcraft.design.analysis.cells import BlockCell, definition_of
 from cellcraft.design.document.literals import check_literal
 from cellcraft.design.document.names import default_name
 from cellcraft.design.document.structure import (
@@ -27,6 +27,7 @@ from cellcraft.design.document.structure import (
 )
 from cellcraft.design.probe import leaves, map_leaves
 from cellcraft.design.tracing.sketch import Sketch, container_type, layer_type, written_attributes
+from cellcraft.nn import members
 from cellcraft.nn.cell import Cell
 from cellcraft.ops.parameter import Parameter
 from cellcraft.ops.tensor import Tensor, as_tensor
@@ -217,8 +218,10 @@ class Tracer:
             return result, ports
         node_type = None if container_type(cell) else layer_type(cell)
         if node_type is None:
-            return cell._run(args, kwargs), {}
-        return self._run_leaf(node_type, lambda: cell._run(args, kwargs)), dict(bound)
+            return members.call_unobserved(cell, args, kwargs), {}
+        return self._run_leaf(node_type, lambda: members.call_unobserved(cell, args, kwargs)), dict(
+            bound
+        )
 
     def _call_block(
         self, sketch: Sketch, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -255,8 +258,8 @@ class Tracer:
             return frame.produce(node.id, value)
 
         if isinstance(cell, BlockCell):
-            sketch.block.packing = cell._definition.packing
-            names = [node.name for node in cell._definition.of_type(INPUT)]
+            sketch.block.packing = definition_of(cell).packing
+            names = [node.name for node in definition_of(cell).of_type(INPUT)]
             args = tuple(admit(name, item) for name, item in zip(names, leaves(args), strict=False))
         else:
             signature = inspect.signature(cell.construct)
@@ -271,7 +274,7 @@ class Tracer:
                 )
             args, kwargs = bound.args, bound.kwargs
         self.frames.append(frame)
-        result = cell._run(args, kwargs)
+        result = members.call_unobserved(cell, args, kwargs)
         self.finish(frame, result, getattr(cell, "output_names", None))
         self.frames.pop()
         return result, ports

@@ -11,6 +11,7 @@ from cellcraft.design.document.limits import check_count, check_depth
 from cellcraft.design.document.literals import check_literal
 from cellcraft.design.document.names import check_name, free_name
 from cellcraft.design.document.structure import BLOCK, LIST, PARAMETER, SEQUENTIAL, Block, Node
+from cellcraft.nn import members
 from cellcraft.nn.cell import Cell
 from cellcraft.nn.containers import CellList, SequentialCell
 from cellcraft.nn.layer import Layer
@@ -51,8 +52,8 @@ def _starts(layer: Cell, node_type: NodeType) -> dict[str, Any]:
     """What `initializer(…)` made, be it as a layer's argument or for a later `set_data`."""
     starts: dict[str, Any] = {}
     for name, attribute in node_type.attributes.items():
-        if attribute.initializes in layer._params:
-            later = layer._params[attribute.initializes]._start
+        if attribute.initializes in members.own_parameters(layer):
+            later = members.own_parameters(layer)[attribute.initializes].starts_as
             start = start_of(layer.attribute_values[name]) if later is None else later
             starts |= {} if start is None else {name: start}
     return starts
@@ -71,9 +72,9 @@ class Sketch:
         self.traced = False
         self._routes: dict[int, tuple[tuple[str, ...], str | None]] | None = None
         if cell is not None:
-            for name, parameter in cell._params.items():
+            for name, parameter in members.own_parameters(cell).items():
                 self._add_parameter(name.replace(".", "_"), parameter)
-            for name, child in cell._cells.items():
+            for name, child in members.children(cell).items():
                 self.add_member(check_name(name), child)
 
     def put(self, type_name: str, name: str = "", **fields: Any) -> Node:
@@ -84,7 +85,7 @@ class Sketch:
 
     def _add_parameter(self, name: str, parameter: Parameter) -> None:
         values: dict[str, Any] = {"shape": parameter.shape, "dtype": parameter.value.dtype.name}
-        values["init"] = parameter._start
+        values["init"] = parameter.starts_as
         written = {k: v for k, v in values.items() if v not in ("float32", "normal", None)}
         node = self.put(PARAMETER, name, attributes=written)
         self.objects[node.id] = parameter
@@ -93,7 +94,7 @@ class Sketch:
         check_depth(self.depth + depth - 1)
         if kind := container_type(cell):
             node = self.put(kind, name, parent=parent)
-            for index, (key, child) in enumerate(cell._cells.items()):
+            for index, (key, child) in enumerate(members.children(cell).items()):
                 self.add_member(
                     "" if key == str(index) else check_name(key), child, node.id, depth + 1
                 )
@@ -114,7 +115,7 @@ class Sketch:
                 self._routes.setdefault(id(found), (ids, None))
             for ids, found in self.descend():
                 if isinstance(found, Cell) and layer_type(found):
-                    for slot, parameter in found._named_parameters():
+                    for slot, parameter in members.named_parameters(found):
                         self._routes.setdefault(id(parameter), (ids, slot))
         return self._routes.get(id(member))
 

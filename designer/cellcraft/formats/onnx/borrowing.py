@@ -75,7 +75,7 @@ def borrow(
         raise UnsupportedError(f"{type} runs only in {REFERENCE}.")
     model, inputs = isolated(type, operands, attributes, opset)
     if is_executing():
-        arrays = Custom(REFERENCE, (("model", model),))._call(
+        arrays = Custom(REFERENCE, (("model", model),)).call_guarded(
             "function", compute, *[value.array for value in inputs]
         )
         for array in arrays:
