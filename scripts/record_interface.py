@@ -49,7 +49,7 @@ BETWEEN_PACKAGES = {
     cc.Design: {
         "document", "file", "from_file", "held_weights", "innermost_wires", "operands",
         "require_runnable", "derived", "detached_state", "drafting", "from_state", "input_called",
-        "state",
+        "state", "held_arrays", "meaning", "snapshot",
     },
     cc.Parameter: {"from_weight", "starting_as", "starts_as"},
     cc.ge.Graph: {"follow"},

@@ -11,8 +11,6 @@ from contextlib import contextmanager
 from dataclasses import MISSING, replace
 from typing import Any, Self
 
-import numpy as np
-
 from cellcraft.design.analysis.problems import Problem, Review
 from cellcraft.design.document import json_format
 from cellcraft.design.document.names import check_name
@@ -32,7 +30,8 @@ from cellcraft.design.edits.placing import Where
 from cellcraft.design.history import State
 from cellcraft.design.storage import DesignFile
 from cellcraft.design.view import DesignView
-from cellcraft.design.weights.pool import WeightPool, parameter_of
+from cellcraft.design.weights.meaning import Meaning
+from cellcraft.design.weights.pool import WeightPool
 from cellcraft.nn.cell import Cell
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph import Array
@@ -75,21 +74,26 @@ class DesignEditor(DesignView):
     def from_json(cls, text: str, weights: Mapping[str, Array] | None = None) -> Self:
         """The design that `to_json` wrote, with weights under their printed names."""
         design = cls.from_state(State(json_format.from_text(text, "The design")[0], WeightPool()))
-        for info in design.nodes if weights else ():
-            for slot in info.slots:
-                if weights and (name := info.parameter_name(slot)) in weights:
-                    design.derived.pool.adopt(info.id, slot, parameter_of(np.array(weights[name])))
+        if weights:
+            design.state.pool.adopt_named(design.nodes, design.document.ties, weights)
         return design
+
+    def snapshot(self) -> Self:
+        """A design with weights of its own, as these are now. No values are copied."""
+        with self.lock:
+            pool = WeightPool.of(self.held_arrays(), self.meaning)
+            return self.from_state(State(self.document, pool))
 
     def __copy__(self) -> Self:
         """A design with a history of its own, on the same Parameters."""
         return self.from_state(self.detached_state())
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self.snapshot()
+
     def __reduce__(self) -> tuple[Any, ...]:
-        """So `copy.deepcopy` gives one with weights of its own too, and Dask can send it."""
         with self.lock:
-            weights = {name: parameter.asnumpy() for name, parameter in self.parameters.items()}
-            return type(self).from_json, (self.to_json(), weights)
+            return _unpickle, (type(self), self.to_json(), self.held_arrays(), self.meaning)
 
     @property
     def problems(self) -> list[Problem]:
@@ -420,6 +424,13 @@ class DesignEditor(DesignView):
         with self.drafting() as draft:
             merged = draft.settings | _plain(settings)
             draft.settings = {name: value for name, value in merged.items() if value is not None}
+
+
+def _unpickle(
+    cls: type[DesignEditor], text: str, arrays: Mapping[str, Array], meaning: Meaning
+) -> DesignEditor:
+    document = json_format.from_text(text, "The design")[0]
+    return cls.from_state(State(document, WeightPool.of(arrays, meaning)))
 
 
 def _listed(nodes: Iterable[str]) -> list[object]:

@@ -23,8 +23,10 @@ from cellcraft.design.document.structure import ROOT, Document, Fixed, Link, Not
 from cellcraft.design.history import History, State
 from cellcraft.design.operators import registry
 from cellcraft.design.operators.held import Elements, slot_name
+from cellcraft.design.weights.meaning import Meaning, TrainedLoss
 from cellcraft.design.weights.resizing import WeightChanges
 from cellcraft.ops.parameter import Parameter
+from cellcraft_kernel.data.encoding import Encoding
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph import MAX_NODES, Array, TensorDesc
 
@@ -173,6 +175,27 @@ class DesignView:
         return dict(named.values())
 
     @property
+    def meaning(self) -> Meaning:
+        """What the weights were trained for. As with training, setting it is no step of undo."""
+        return self.state.pool.meaning
+
+    @meaning.setter
+    def meaning(self, meaning: Meaning) -> None:
+        with self.lock:
+            self.derived.claim_weights()
+            self.state.pool.meaning = meaning
+
+    @property
+    def encoding(self) -> Encoding:
+        """How raw samples become its inputs, and what its outputs stand for, as in training."""
+        return self.meaning.encoding
+
+    @property
+    def loss(self) -> TrainedLoss | None:
+        """The loss that it was last trained with."""
+        return self.meaning.loss
+
+    @property
     def weight_changes(self) -> WeightChanges:
         """Which layers kept their weights over the latest edits, and which did not."""
         with self.lock:
@@ -194,6 +217,10 @@ class DesignView:
                     or (current.pool.latest(info.id) if info.resolved is None else {})
                 ).items()
             }
+
+    def held_arrays(self) -> dict[str, Array]:
+        """The values of `held_weights` as they are now. Nobody may change these arrays."""
+        return {key: parameter.value.array for key, (_, parameter) in self.held_weights().items()}
 
     def operands(self, info: NodeInfo) -> list[Link | tuple[str, Array] | None]:
         """An operator's inputs in order: a wire, what it holds with its name, or None for a gap."""

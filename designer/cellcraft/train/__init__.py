@@ -2,8 +2,8 @@
 
 from cellcraft.files.checkpoints import load_checkpoint, load_param_into_net, save_checkpoint
 from cellcraft.model import Model, RunContext
+from cellcraft.nn.one_hot import OneHot
 from cellcraft.train.model_checkpoint import CheckpointConfig, ModelCheckpoint
-from cellcraft.train.one_hot import OneHot
 from cellcraft_kernel.runtime.session import EagerWarning
 from cellcraft_kernel.runtime.stepwise import RunStopped
 from cellcraft_kernel.training.callbacks import (

@@ -29,7 +29,7 @@ def from_record(record: Record, classes: Mapping[str, type[Built]]) -> Built:
     cls: Any = classes[record.type]
     fields = {name: _decode(value) for name, value in record.fields.items()}
     for name, value in fields.items():
-        if not _conforms(value, _annotations(cls).get(name)):
+        if not conforms(value, _annotations(cls).get(name)):
             raise ValueError(f"{record.type}'s {name:.60} cannot be {value!r:.60}")
     built: Built = cls(**fields)
     return built
@@ -73,18 +73,18 @@ def _is_term(term: Any) -> bool:
     return is_short and not any(isinstance(factor, dict) and "sum" in factor for factor in term)
 
 
-def _conforms(value: Any, annotation: Any) -> bool:
+def conforms(value: Any, annotation: Any) -> bool:
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin in (types.UnionType, typing.Union):
-        return any(_conforms(value, option) for option in arguments)
+        return any(conforms(value, option) for option in arguments)
     if origin is typing.Literal:
         return value in arguments
     if origin is tuple:
         if not isinstance(value, tuple):
             return False
         items = arguments[:1] * len(value) if arguments[-1] is ... else arguments
-        return len(items) == len(value) and all(map(_conforms, value, items))
+        return len(items) == len(value) and all(map(conforms, value, items))
     if isinstance(value, int):
         whole = annotation in (int, float) and -(2**63) <= value < 2**63
         return whole or (annotation is bool and value in (0, 1))
-    return type(value) is annotation
+    return isinstance(annotation, type) and isinstance(value, annotation)

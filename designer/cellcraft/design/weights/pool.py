@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -12,6 +12,7 @@ from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.document.structure import Document
 from cellcraft.design.operators.held import Elements
 from cellcraft.design.probe import Slot, construct, parameters_of
+from cellcraft.design.weights.meaning import Meaning
 from cellcraft.design.weights.resizing import Runs, WeightChanges, input_runs, resize
 from cellcraft.ops.parameter import Parameter
 from cellcraft_kernel.graph import Array, TensorDesc, Weight
@@ -27,6 +28,13 @@ class _Held:
     born: int = 0
     """The revision of the edit that it was made for."""
     runs: Runs = ()
+
+
+@dataclass
+class _Shared:
+    """What pools on the same Parameters have in common, since training one trains them all."""
+
+    meaning: Meaning
 
 
 _asked: WeakKeyDictionary[Weight, bool] = WeakKeyDictionary()
@@ -62,13 +70,48 @@ class WeightPool:
         self._held: dict[str, list[_Held]] = {}
         self._now = self._last_serial = 0
         self._claimed: set[Weight] = set()
+        self._shared = _Shared(Meaning())
         self.changes = WeightChanges()
         """What the latest claim did to weights that had been used."""
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, Array], meaning: Meaning) -> WeightPool:
+        """A pool on these very arrays, each keyed as "id:slot"."""
+        pool = cls()
+        for key, array in arrays.items():
+            instance_id, _, slot = key.partition(":")
+            pool.adopt(instance_id, slot, parameter_of(array))
+        pool.meaning = meaning
+        return pool
+
+    @property
+    def meaning(self) -> Meaning:
+        return self._shared.meaning
+
+    @meaning.setter
+    def meaning(self, meaning: Meaning) -> None:
+        self._shared.meaning = meaning
 
     def adopt(
         self, instance_id: str, slot: str, parameter: Parameter, recipe: str | None = None
     ) -> None:
         self._held.setdefault(instance_id, []).append(_Held(slot, parameter, recipe, self._now))
+
+    def adopt_named(
+        self, nodes: Sequence[NodeInfo], ties: Mapping[str, str], arrays: Mapping[str, Array]
+    ) -> None:
+        """Take copies of arrays by printed name. A shared weight goes by any of its names."""
+        named = {
+            (info.id, slot): np.array(arrays[name])
+            for info in nodes
+            for slot in info.slots
+            if (name := info.parameter_name(slot)) in arrays
+        }
+        for key, array in list(named.items()):
+            for owner in _owners(ties, *key):
+                named.setdefault(owner, array)
+        for (instance_id, slot), array in named.items():
+            self.adopt(instance_id, slot, parameter_of(array))
 
     def rekey(self, moved: Callable[[str], str], present: Iterable[str]) -> None:
         """Let instances that get new ids go on with their weights, under the old ids too."""
@@ -77,10 +120,10 @@ class WeightPool:
                 self._held[moved(id)] = self._held.setdefault(id, [])
 
     def copy(self) -> WeightPool:
-        """Another pool on the same Parameters."""
+        """Another pool on the same Parameters, and on one Meaning until either gets new ones."""
         twin = WeightPool()
         twin._held = {id: [replace(held, born=0) for held in all] for id, all in self._held.items()}
-        twin._now = self._now
+        twin._now, twin._shared = self._now, self._shared
         return twin
 
     def latest(self, instance_id: str) -> dict[str, Parameter]:
@@ -151,6 +194,7 @@ class WeightPool:
                 held = _Held(name, fresh[name] if carried is None else carried, recipe, 0, born)
                 outcomes.add("reset" if carried is None else "resized")
                 kept.append(held)
+                self._shared = _Shared(self.meaning)
             held.recipe, held.last_used, held.runs = recipe, self._now, runs
             trainable = slot.trainable and not is_frozen(document, info.id, name)
             if _asked.get(held.parameter.value) != trainable:
@@ -178,14 +222,21 @@ def tie_target(ties: Mapping[str, str], instance_id: str, slot: str) -> tuple[st
     return (ties[instance_id], slot) if instance_id in ties else None
 
 
+def _owners(ties: Mapping[str, str], id: str, slot: str) -> Iterator[tuple[str, str]]:
+    """The slot that this one is tied to, then the one that that is tied to, and so on."""
+    seen = set()
+    while (target := tie_target(ties, id, slot)) and target not in seen:
+        seen.add(target)
+        yield target
+        id, slot = target
+
+
 def _tied(
     ties: Mapping[str, str], owned: Mapping[str, Mapping[str, Parameter]], id: str, slot: str
 ) -> Parameter:
-    parameter, seen = owned[id][slot], set()
-    while (target := tie_target(ties, id, slot)) and target not in seen:
-        seen.add(target)
-        id, slot = target
-        other = owned.get(id, {}).get(slot)
+    parameter = owned[id][slot]
+    for owner, owner_slot in _owners(ties, id, slot):
+        other = owned.get(owner, {}).get(owner_slot)
         if other is None or other.value.desc != parameter.value.desc:
             break
         parameter = other
