@@ -55,6 +55,8 @@ BETWEEN_PACKAGES = {
     cc.ge.Graph: {"follow"},
     cc.ge.Operator: {"join"},
     cc.Tensor: {"wrap"},
+    cc.Trainer: {"current_stage", "trained_node"},
+    cc.data.Dataset: {"with_fields", "without_labels"},
     cc.TensorDesc: {"check_size"},
 }  # fmt: skip
 """These lack an underscore only because another of the project's packages calls them."""

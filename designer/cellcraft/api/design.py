@@ -93,7 +93,7 @@ class Design(DesignEditor):
             if self._runner is None or self._runner[0] is not cell:
                 self._runner = cell, Model(cell)
                 # The inputs have their declared dtypes, but any sizes that the nodes can take.
-                self._runner[1]._resized = {
+                self._runner[1].session.inputs.resized = {
                     name: TensorDesc([f"size{at}_{axis}" for axis in range(desc.rank)], desc.dtype)
                     for at, (name, desc) in enumerate(self.inputs.items())
                 }

@@ -21,7 +21,7 @@ from cellcraft_kernel.data.batches import Batches
 from cellcraft_kernel.devices.plan import StopFlag
 from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import Array, constant
-from cellcraft_kernel.training.train_session import TrainSession
+from cellcraft_kernel.training.stepper import Stepper
 
 
 @dataclass
@@ -47,21 +47,22 @@ class Shard(NamedTuple):
 def _work(job: Job, weights: dict[str, Array], rows: Array, seed: int, step: int) -> Shard:
     started = time.perf_counter()
     model = job.model = job.model or job.load(job.saved, context=worker_context(job.device))
-    named = model._weights()
+    state = model.state
+    named = state.weights()
     for name, values in weights.items():
         named[name].assign(values)
-    model._position.seed, model._position.step = seed, step
-    loss, gradients = model._loss_and_gradients([column[rows] for column in job.columns])
-    moved = model._held_statistics
+    state.position.seed, state.position.step = seed, step
+    loss, gradients = model.stepper.loss_and_gradients([column[rows] for column in job.columns])
+    moved = state.held_statistics
     statistics = {name: moved[weight] for name, weight in named.items() if weight in moved}
     return Shard(float(loss), gradients, statistics, time.perf_counter() - started)
 
 
 class ShardedSteps:
-    """Stands in for a session's own training steps."""
+    """Stands in for a Model's own training steps."""
 
-    def __init__(self, session: Any, client: Any, shards: int) -> None:
-        self._session, self._client, self._shards = session, client, shards
+    def __init__(self, model: Any, client: Any, shards: int) -> None:
+        self._model, self._client, self._shards = model, client, shards
         self._shipment: Shipment | None = None
         self._statistics: set[str] = set()
         self._is_summed = self._reports_sum = False
@@ -71,8 +72,8 @@ class ShardedSteps:
     def __call__(self, columns: Sequence[Array], rows: Array, stop: StopFlag) -> list[Array]:
         if self._shipment is None:
             sample = [column[:1] for column in columns]
-            self._is_summed, self._reports_sum = _is_summed(self._session, sample)
-            model = self._session
+            model = self._model
+            self._is_summed, self._reports_sum = _is_summed(model.stepper, sample)
             job = Job(type(model).load, model.save(), model.context.device, columns)
             self._shipment = Shipment(self._client, job)
         losses = []
@@ -83,10 +84,10 @@ class ShardedSteps:
         return [np.array(losses, np.float32)]
 
     def _step(self, shipment: Shipment, rows: Array) -> float:
-        session, started = self._session, time.perf_counter()
+        state, started = self._model.state, time.perf_counter()
         parts = [part for part in np.array_split(rows, self._shards) if len(part)]
-        named, position = session._weights(), session._position
-        weights = {name: named[name].array for name in (*session._learning(), *self._statistics)}
+        named, position = state.weights(), state.position
+        weights = {name: named[name].array for name in (*state.learning(), *self._statistics)}
         while True:
             futures = [
                 # Each shard has a seed of its own, or all would drop the same elements.
@@ -105,8 +106,8 @@ class ShardedSteps:
         factors = [1.0] * len(parts) if self._is_summed else shares
         statistics = _combine([shard.statistics for shard in shards], shares)
         self._statistics = set(statistics)
-        session._held_statistics = {named[name]: values for name, values in statistics.items()}
-        session.apply_gradients(_combine([shard.gradients for shard in shards], factors))
+        state.held_statistics = {named[name]: values for name, values in statistics.items()}
+        self._model.apply_gradients(_combine([shard.gradients for shard in shards], factors))
         self.seconds += time.perf_counter() - started
         reported = factors if self._reports_sum else shares
         return sum(shard.loss * factor for shard, factor in zip(shards, reported, strict=True))
@@ -119,7 +120,7 @@ def _combine(parts: list[dict[str, Array]], factors: list[float]) -> dict[str, A
     }
 
 
-def _is_summed(session: TrainSession, sample: list[Array]) -> tuple[bool, bool]:
+def _is_summed(stepper: Stepper, sample: list[Array]) -> tuple[bool, bool]:
     """Whether the loss that is differentiated, and the one reported, grow with the batch.
 
     A mean over a sample and its copy is that sample's loss, and a sum is twice as much.
@@ -127,7 +128,7 @@ def _is_summed(session: TrainSession, sample: list[Array]) -> tuple[bool, bool]:
 
     def losses(copies: int) -> list[float]:
         batch = [constant(np.concatenate([column] * copies)) for column in sample]
-        each, outputs = session._forward(batch, False)
+        each, outputs = stepper.evaluate.forward(batch, False)
         assert each is not None
         return [abs(float(each.array.sum())), abs(float(next(iter(outputs.values())).array))]
 
@@ -139,21 +140,21 @@ def _is_summed(session: TrainSession, sample: list[Array]) -> tuple[bool, bool]:
 
 @contextmanager
 def sharded(
-    session: Any, batches: Batches, workers: int | None, client: Any
+    model: Any, batches: Batches, workers: int | None, client: Any
 ) -> Iterator[ShardedSteps]:
-    """Inside, the session's loop trains on the workers."""
+    """Inside, the Model's loop trains on the workers."""
     shards = None if workers is None else check_count("workers", workers)
-    if not batches.is_in_memory or any(session._loop.node_callbacks):
+    if not batches.is_in_memory or any(model.loop.node_callbacks):
         raise UnsupportedError(
             "Workers are sent the data once, so it must be a Dataset or a tuple of arrays, with no "
             "load_func, augmentation or kernel callbacks."
         )
-    if session._virtual.multiplier > 1:
+    if model.state.virtual.multiplier > 1:
         raise UnsupportedError("Workers already split each batch. Turn virtual batches off.")
     with connected(client, shards or 1) as connection:
-        steps = ShardedSteps(session, connection, shards or count_workers(connection) or 1)
-        session._remote_steps = steps
+        steps = ShardedSteps(model, connection, shards or count_workers(connection) or 1)
+        model.stepper.remote = steps
         try:
             yield steps
         finally:
-            session._remote_steps = None
+            model.stepper.remote = None

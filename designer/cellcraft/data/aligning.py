@@ -21,7 +21,7 @@ def aligned(data: Dataset, like: Dataset) -> Dataset:
     if data.classes:
         numbers = _places(data.classes, like.classes, "The class")
         columns[-1] = np.array(numbers, np.int32)[data.labels]
-    data = data._with(columns=columns, encoding=Encoding(steps, like.classes))
+    data = data.with_fields(columns=columns, encoding=Encoding(steps, like.classes))
     return data.normalize(like=like) if like.encoding.input_scale else data
 
 

@@ -40,7 +40,7 @@ class Diagnosis:
 def diagnose(network: Any, data: Dataset, loss_fn: Any = None) -> list[Diagnosis]:
     """Examine a Model, or a network and its loss, on some of the training data."""
     model = as_model(network, loss_fn)
-    model._require_loss()
+    model.state.require_loss()
     if not isinstance(data, Dataset):
         raise InvalidValueError(f"Expected a Dataset, not {data!r:.60}.")
     batch = probe_batch(data)
@@ -68,7 +68,7 @@ def _last_node(model: Model, batch: list[Array]) -> NodeValues:
 
 
 def _labels_beyond_scores(model: Model, data: Dataset, batch: list[Array]) -> Diagnosis | None:
-    if not model._loss or data.labels is None or data.labels.dtype.kind not in "iu":
+    if not model.state.loss or data.labels is None or data.labels.dtype.kind not in "iu":
         return None
     last, highest = _last_node(model, batch), int(np.max(data.labels))
     if last.output.ndim != data.labels.ndim + 1 or not 1 < last.output.shape[1] <= highest:

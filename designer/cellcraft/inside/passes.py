@@ -35,9 +35,9 @@ from cellcraft_kernel.graph import (
     format_shape,
 )
 from cellcraft_kernel.operators.broadcasting import full_like
-from cellcraft_kernel.runtime.session import PREDICT
+from cellcraft_kernel.runtime.recipe import PREDICT
 from cellcraft_kernel.runtime.stepwise import RunStopped
-from cellcraft_kernel.training.steps import EVALUATE, LOSS
+from cellcraft_kernel.training.recipes import LOSS
 
 Seed: TypeAlias = Callable[[Array], Array]
 """From the first output, the gradient that the backward pass starts with."""
@@ -184,26 +184,26 @@ def look(network: Any, *batch: Any, loss_fn: Any = None, training: bool = False)
     `training` chooses the mode of Dropout and BatchNorm.
     """
     model = as_model(network, loss_fn)
-    return run_pass(model, batch, training, has_labels=model._has_loss)
+    return run_pass(model, batch, training, has_labels=model.state.has_loss)
 
 
 def record(
     model: Model, batch: Sequence[Any], training: bool, has_labels: bool
 ) -> tuple[Graph, list[Array]]:
-    program, arrays = model._prepare(EVALUATE if has_labels else PREDICT, batch)
-    if not isinstance(program.source, Graph):
+    step, arrays = model.session.prepare(model.stepper.evaluate if has_labels else PREDICT, batch)
+    if not isinstance(step.source, Graph):
         raise UnsupportedError(
             f"Only a network that can be traced shows its inside: {model.eager_reason}"
         )
-    graph = program.source
+    graph = step.source
     if training:
         with Builder() as builder:
             inputs = [builder.input(name, value.desc) for name, value in graph.inputs.items()]
             graph = builder.graph
             graph.outputs = (
-                model._forward(inputs, True)[1]
+                model.stepper.evaluate.forward(inputs, True)[1]
                 if has_labels
-                else model._network.apply(inputs, True)
+                else model.session.network.apply(inputs, True)
             )
     return graph, arrays
 
@@ -233,13 +233,13 @@ def run_pass(
     seed: Seed | None = None,
     should_stop: Callable[[], bool] = lambda: False,
 ) -> Pass:
-    seen = model._seen
+    seen = model.session.inputs.seen
     graph, arrays = record(model, batch, training, has_labels)
-    model._seen = seen or model._seen
+    model.session.inputs.seen = seen or model.session.inputs.seen
     _check_memory(graph)
-    names = {weight: name for name, weight in reversed(model._weights().items())}
+    names = {weight: name for name, weight in reversed(model.state.weights().items())}
     values = dict(zip(graph.inputs.values(), map(constant, arrays), strict=True))
-    values[graph.clock] = constant((model._position.seed, model._position.step), np.int64)
+    values[graph.clock] = constant((model.state.position.seed, model.state.position.step), np.int64)
     values |= {weight: constant(weight.array) for weight in graph.used_weights()}
     with (tape := _Tape(should_stop)).builder():
         for node in graph.nodes:

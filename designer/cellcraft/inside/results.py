@@ -15,7 +15,7 @@ from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.data.encoding import EncodeRow
 from cellcraft_kernel.errors import InvalidValueError, LimitError, ShapeError
 from cellcraft_kernel.graph import Array, format_shape
-from cellcraft_kernel.runtime.session import PREDICT
+from cellcraft_kernel.runtime.recipe import PREDICT
 
 PLOT, GRID = 288, 72
 FINER = 2
@@ -27,7 +27,7 @@ BATCH = 64
 
 def padded(model: Model, batch: list[Array]) -> list[Array]:
     """With zeros for any further inputs, which are the labels of a drawn loss."""
-    further = list((model._declared() or {}).values())[len(batch) :]
+    further = list((model.session.inputs.declared() or {}).values())[len(batch) :]
     shapes = [[n if isinstance(n, int) else len(batch[0]) for n in desc.shape] for desc in further]
     return [*batch, *(np.zeros(shape, d.dtype) for shape, d in zip(shapes, further, strict=True))]
 
@@ -38,9 +38,9 @@ def predictions(network: Any, inputs: list[Any]) -> Array:
     size = 1 if count == 1 else BATCH if inputs[0].ndim > 2 else 16 * BATCH
     for start in range(0, count, size):
         rows = np.arange(start, start + size).clip(max=count - 1)
-        program, arrays = model._prepare(PREDICT, padded(model, [c[rows] for c in inputs]))
-        outputs = program.plan.run(arrays)
-        named = zip(program.output_names, outputs, strict=True)
+        step, arrays = model.session.prepare(PREDICT, padded(model, [c[rows] for c in inputs]))
+        outputs = step.plan.run(arrays)
+        named = zip(step.output_names, outputs, strict=True)
         found.append(next((output for name, output in named if name != "loss"), outputs[0]))
     return np.concatenate(found)[:count]
 

@@ -10,7 +10,9 @@ from cellcraft.ops.function import require_eager
 from cellcraft.ops.tensor import Tensor
 from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import constant
-from cellcraft_kernel.training.train_session import TrainSession
+from cellcraft_kernel.runtime.session import Session
+from cellcraft_kernel.training.state import TrainingState
+from cellcraft_kernel.training.stepper import Stepper
 
 __all__ = ["TrainOneStepCell", "WithEvalCell", "WithLossCell"]
 
@@ -28,6 +30,10 @@ class WithLossCell(Cell):
     @property
     def backbone_network(self) -> Cell:
         return self._backbone
+
+
+def loss_of(cell: WithLossCell) -> Callable[..., Any]:
+    return cell._loss_fn  # noqa: SLF001  (a Cell leaves plain names to its members)
 
 
 class WithEvalCell(Cell):
@@ -60,7 +66,8 @@ class TrainOneStepCell(Cell):
             raise UnsupportedError("TrainOneStepCell has no sens. Multiply the loss by it instead.")
         self.network, self.optimizer = check_cell(network, self), optimizer
         self.return_grad = return_grad
-        self._session = TrainSession(OwnModeNetwork(network), None, updater_of(optimizer))
+        session = Session(OwnModeNetwork(network))
+        self._stepper = Stepper(TrainingState(session, None, updater_of(optimizer)))
 
     @property
     def weights(self) -> Any:
@@ -69,8 +76,8 @@ class TrainOneStepCell(Cell):
     def construct(self, *inputs: Tensor) -> Any:
         require_eager("A TrainOneStepCell")
         if not self.return_grad:
-            return Tensor.wrap(constant(self._session._run_batch(True, inputs)[0]))
-        loss, gradients = self._session._loss_and_gradients(inputs)
-        self._session.apply_gradients(gradients)
+            return Tensor.wrap(constant(self._stepper.run_batch(True, inputs)[0]))
+        loss, gradients = self._stepper.loss_and_gradients(inputs)
+        self._stepper.apply_gradients(gradients)
         names = {path: parameter.name for path, parameter in self.network.parameters_and_names()}
         return Tensor(loss), {names[path]: Tensor(array) for path, array in gradients.items()}

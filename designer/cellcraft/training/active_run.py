@@ -12,6 +12,7 @@ from cellcraft.design.weights.resizing import DESCENTS, WeightChanges
 from cellcraft.inside import diagnoses
 from cellcraft.inside.passes import run_pass
 from cellcraft.model import ENCODINGS, Context, Model
+from cellcraft.model.sources import adopt_encoding
 from cellcraft.training.blas import one_blas_thread
 from cellcraft.training.curves import Curve
 from cellcraft.training.optimizer_state import OptimizerMemory
@@ -23,7 +24,7 @@ from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.errors import LimitError, UnsupportedError
 from cellcraft_kernel.runtime.stepwise import RunStopped
 from cellcraft_kernel.training.run_context import Callback, RunContext
-from cellcraft_kernel.training.steps import Position
+from cellcraft_kernel.training.state import Position
 
 EXAMINATION_SHARE, EXAMINATION_SECONDS = 0.02, 0.3
 """Examinations take at most this share of the time, and come at most this often."""
@@ -59,13 +60,13 @@ class Stage:
         )
         if settings.loss == DRAWN:
             self.model.set_loss_name(LOSS_OUTPUT)
-        self.model._batches_to_learn(train)
+        adopt_encoding(self.model.stepper, train)
         ENCODINGS[design] = train.encoding
         affordable = PROBE_MULTIPLY_ADDS // (design.root.multiply_adds + 1)
         self.probe = diagnoses.probe_batch(train, min(max(affordable, 4), diagnoses.SAMPLES))
 
     def changes_since(self, earlier: "Stage") -> WeightChanges:
-        before, outcomes = set(earlier.model._weights().values()), dict[str, set[str]]()
+        before, outcomes = set(earlier.model.state.weights().values()), dict[str, set[str]]()
         for name, parameter in self.design.parameters.items():
             weight = parameter.value
             outcome = "kept" if weight in before else "restored" if weight.version else "reset"
@@ -115,18 +116,18 @@ class ActiveRun(Callback):
     def lend_state(self, stage: Stage) -> None:
         """Let a stage that the run has not entered yet show, and save, the optimizer's state."""
         if stage.settings.optimizer == self.stage.settings.optimizer and self.state == "paused":
-            self._memory.hand_to(stage.model._require_updater())
-            stage.model._require_updater().updates = self.position.step
+            self._memory.hand_to(stage.model.state.require_updater())
+            stage.model.state.require_updater().updates = self.position.step
 
     def _attach(self, stage: Stage) -> None:
-        updater, position = stage.model._require_updater(), self.position
+        updater, position = stage.model.state.require_updater(), self.position
         self._memory.hand_to(updater)
         steps = stage.train.get_dataset_size()
         position.step_in_epoch = (
             position.step_in_epoch * steps // (position.steps_per_epoch or steps)
         )
         position.seed, position.steps_per_epoch = stage.settings.seed, steps
-        updater.updates, stage.model._position, self.stage = position.step, position, stage
+        updater.updates, stage.model.state.position, self.stage = position.step, position, stage
 
     def enter(self, stage: Stage) -> None:
         """Go on with an edited design or other settings, and note what changed."""
@@ -159,7 +160,7 @@ class ActiveRun(Callback):
             self._examine()
         self._clock = time.monotonic()
         test = Batches(stage.test, None, None) if stage.test else None
-        model._loop.train(epochs, Batches(stage.train, None, None), [self, *callbacks], steps, test)
+        model.loop.train(epochs, Batches(stage.train, None, None), [self, *callbacks], steps, test)
         self._tick()
         if not (self._is_finite and self._guard.check(now=True)):
             self.diagnoses = [self._guard.recover()]

@@ -21,16 +21,16 @@ class Snapshot:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self.position = dataclasses.replace(model._position)
-        self._updates = model._require_updater().updates
-        self._arrays = {weight: weight.array for weight in model._changing_weights()}
+        self.position = dataclasses.replace(model.state.position)
+        self._updates = model.state.require_updater().updates
+        self._arrays = {weight: weight.array for weight in model.state.changing_weights()}
         self.is_finite = all(np.isfinite(array).all() for array in self._arrays.values())
 
     def restore(self) -> None:
         for weight, array in self._arrays.items():
             weight.assign(array)
-        vars(self._model._position).update(vars(self.position))
-        self._model._require_updater().updates = self._updates
+        vars(self._model.state.position).update(vars(self.position))
+        self._model.state.require_updater().updates = self._updates
 
 
 class _Watch(Callback):
@@ -62,12 +62,12 @@ class Guard:
     def _advance(self, steps: int) -> bool:
         watch = _Watch()
         if steps:
-            self._model._loop.train(2**40, Batches(self._data, None, None), [watch], steps)
+            self._model.loop.train(2**40, Batches(self._data, None, None), [watch], steps)
         return watch.is_good
 
     def recover(self) -> Diagnosis:
         """Bisect for the first bad step, examine it, and leave the model before it."""
-        model, good, bad = self._model, self._older, self._model._position.step
+        model, good, bad = self._model, self._older, self._model.state.position.step
         while (gap := bad - good.position.step) > 1:
             good.restore()
             if self._advance(gap // 2) and (snapshot := Snapshot(model)).is_finite:
@@ -90,7 +90,7 @@ class Guard:
                 (np.abs(g).max(initial=0) for g in node.weight_gradients.values()), default=0
             ),
         )
-        is_half = any(weight.dtype == np.float16 for weight in model._changing_weights())
+        is_half = any(weight.dtype == np.float16 for weight in model.state.changing_weights())
         half = " Adam's small numbers do not fit weights of float16: choose Momentum or SGD."
         found = first_not_finite(seen) or Diagnosis(
             "not_finite",
@@ -98,6 +98,6 @@ class Guard:
             f"The update of {steepest} overflows to infinity.",
             f"Lower the learning rate, and normalize the inputs.{half * is_half}",
         )
-        last = model._position.step
+        last = model.state.position.step
         kept = f"Training stopped at step {bad:,}, and kept the weights after step {last:,}."
         return dataclasses.replace(found, message=f"{found.message} {kept}")

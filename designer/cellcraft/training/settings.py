@@ -121,8 +121,8 @@ class Settings:
     def prepare(self, data: Dataset, inputs: int) -> Dataset:
         """The data in batches, with the columns that the network and the loss take."""
         if self.loss == DRAWN:
-            if inputs == len(data.columns) - 1 and data.labels is not None:
-                data = data._with(columns=data.columns[:-1], _labelled=False)
+            if inputs == len(data.columns) - 1:
+                data = data.without_labels()
         elif self.target == "inputs":
             data = data.reconstruction()
         return data.batch(self.batch_size)

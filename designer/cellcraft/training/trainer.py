@@ -103,7 +103,8 @@ class Trainer:
                 f"The network cannot be fitted to the data: {problems[0]}{advice}"
             )
 
-    def _current_stage(self) -> Stage:
+    def current_stage(self) -> Stage:
+        """The design as it is now, made ready to train."""
         with self.design.lock:
             stage, settings = self._stage, self.settings
             if problems := self.problems:
@@ -120,7 +121,7 @@ class Trainer:
     @property
     def model(self) -> Model:
         """The Model of the design as it is now, with the data's preprocessing and class names."""
-        return self._current_stage().model
+        return self.current_stage().model
 
     def code(self) -> str:
         """Python that trains `design` on `train` and `test` as this does."""
@@ -138,7 +139,7 @@ class Trainer:
     def diagnoses(self) -> list[Diagnosis]:
         return list(self._active.diagnoses) if self._active else []
 
-    def _trained_node(self, address: str) -> NodeInfo | None:
+    def trained_node(self, address: str) -> NodeInfo | None:
         """The node at this address in the network that the run last trained."""
         nodes = self._active.stage.design.nodes if self._active else []
         return next((info for info in nodes if info.address == address), None)
@@ -162,7 +163,7 @@ class Trainer:
             self._halt = ""
             if self._active and not self._is_open:
                 self._stage = None
-            stage = self._current_stage()
+            stage = self.current_stage()
             if self._active is None or not self._is_open:
                 self._active, self.run = ActiveRun(stage, self.train_data.name), None
             active = self._active
@@ -185,7 +186,7 @@ class Trainer:
         last_step = None if steps is None else active.position.step + steps
         while active.state == "running" and not self._halt:
             try:
-                stage = self._current_stage()
+                stage = self.current_stage()
             except InvalidValueError as error:
                 active.message = f"An edit keeps it from going on: {error}"
                 return

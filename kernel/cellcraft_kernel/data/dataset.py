@@ -55,7 +55,8 @@ class Dataset:
     def is_streamed(self) -> bool:
         return any(isinstance(column, Streamed) for column in self.columns)
 
-    def _with(self, **changes: Any) -> Self:
+    def with_fields(self, **changes: Any) -> Self:
+        """A copy in which these attributes have other values."""
         other = copy.copy(self)
         vars(other).update(changes)
         return other
@@ -65,7 +66,7 @@ class Dataset:
     ) -> Self:
         """The same samples in batches. Unless `shuffle` is given, only training shuffles them."""
         size = check_count("batch_size", batch_size)
-        return self._with(batch_size=size, drop_remainder=drop_remainder, shuffle=shuffle)
+        return self.with_fields(batch_size=size, drop_remainder=drop_remainder, shuffle=shuffle)
 
     def split(self, test: float = 0.2, seed: int = 0, normalize: bool = False) -> tuple[Self, Self]:
         """A training part and a test part, at random, and with each class in both where it can be.
@@ -109,7 +110,7 @@ class Dataset:
         if labels and self._labelled:
             columns[-1] = mapped(self.labels, labels.forward)
         encoding = Encoding((*self.encoding.steps, inputs), self.classes, labels)
-        return self._with(columns=columns, encoding=encoding)
+        return self.with_fields(columns=columns, encoding=encoding)
 
     def augment(self, flip: bool = False, crop: int = 0) -> Self:
         """In training, mirror half of the images, and crop each from one `crop` pixels larger."""
@@ -117,13 +118,22 @@ class Dataset:
         if len(shape) != 4:
             raise ShapeError(f"Flips and crops need N×C×H×W images, not {format_shape(shape)}.")
         margin = check_count("crop", crop, 0, min(shape[2:]))
-        return self._with(augmentation=Augmentation(bool(flip), margin) if flip or crop else None)
+        return self.with_fields(
+            augmentation=Augmentation(bool(flip), margin) if flip or crop else None
+        )
 
     def reconstruction(self) -> Self:
         """For an autoencoder: each sample is its own label."""
         encoding = Encoding(self.encoding.steps, (), self.encoding.input_scale)
         columns = [self.columns[0]] * 2
-        return self._with(columns=columns, encoding=encoding, _labelled=True, _reconstructs=True)
+        return self.with_fields(
+            columns=columns, encoding=encoding, _labelled=True, _reconstructs=True
+        )
+
+    def without_labels(self) -> Self:
+        return (
+            self.with_fields(columns=self.columns[:-1], _labelled=False) if self._labelled else self
+        )
 
     def class_counts(self) -> dict[str, int]:
         labels = np.asarray(self.labels).reshape(-1) if self.classes else np.empty(0, int)
@@ -162,7 +172,7 @@ class Dataset:
                 f"A Dataset takes a slice or a list of rows, not {rows!r}. For one sample, index "
                 "its .inputs and .labels."
             )
-        return self._with(columns=[subset(column, rows) for column in self.columns])
+        return self.with_fields(columns=[subset(column, rows) for column in self.columns])
 
     def __iter__(self) -> Iterator[tuple[Array, ...]]:
         key = next_key() if self.shuffle or self.augmentation else (0, 0)

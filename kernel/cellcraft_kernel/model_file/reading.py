@@ -30,8 +30,7 @@ from cellcraft_kernel.model_file.records import from_record
 from cellcraft_kernel.operators.optimizer_steps import OptimizerStep
 from cellcraft_kernel.runtime.network import GraphNetwork
 from cellcraft_kernel.training.schedules import SCHEDULES
-from cellcraft_kernel.training.steps import Position, VirtualBatch
-from cellcraft_kernel.training.train_session import TrainSession
+from cellcraft_kernel.training.state import Position, TrainingState, VirtualBatch
 from cellcraft_kernel.training.updater import ParameterGroup, Updater
 
 DTYPES = {np.dtype(code).name for code in "?bBhHiIqQefd"}
@@ -52,11 +51,11 @@ class SavedModel:
     virtual: VirtualBatch | None = None
     train_mode: bool = False
 
-    def resume(self, session: TrainSession) -> None:
-        """Put a session with this network, loss and updater where the saved one was."""
+    def resume(self, state: TrainingState) -> None:
+        """Put a run with this network, loss and updater where the saved one was."""
         if self.position and self.virtual:
-            session._position, session._virtual = self.position, self.virtual
-            session.set_train(self.train_mode)
+            state.position, state.virtual = self.position, self.virtual
+            state.train_mode = self.train_mode
 
 
 def read_model(content: bytes, key: bytes | None, name: str) -> SavedModel:

@@ -1,4 +1,4 @@
-"""From a session to the bytes of a model file."""
+"""From a network and its training state to the bytes of a model file."""
 
 import contextlib
 import dataclasses
@@ -14,16 +14,16 @@ from cellcraft_kernel.model_file import schema
 from cellcraft_kernel.model_file.records import to_record
 from cellcraft_kernel.runtime.network import GraphNetwork, Network
 from cellcraft_kernel.training.schedules import Schedule
-from cellcraft_kernel.training.train_session import TrainSession
+from cellcraft_kernel.training.state import TrainingState
 from cellcraft_kernel.training.updater import Updater
 
 
-def write_model(session: TrainSession, training: bool, design: str | None) -> bytes:
+def write_model(state: TrainingState, training: bool, design: str | None) -> bytes:
     """The model as it is at one step's boundary."""
-    with session._lock:
-        writer = _Writer(session._network)
+    with state.session.lock:
+        writer = _Writer(state.session.network)
         try:
-            model = writer.model(session, training, design)
+            model = writer.model(state, training, design)
         except TraceError as error:
             raise UnsupportedError(
                 f"A model file holds a graph, but the network cannot be traced: {error} "
@@ -52,16 +52,17 @@ class _Writer:
                 self.trainable[key] = value.trainable
         return self.keys[value]
 
-    def model(self, session: TrainSession, training: bool, design: str | None) -> schema.Model:
-        descs, declared = list(session._input_descs().values()), session._declared()
-        scale = session._labelling.label_scale
+    def model(self, state: TrainingState, training: bool, design: str | None) -> schema.Model:
+        inputs = state.session.inputs
+        descs, declared = list(inputs.descs().values()), inputs.declared()
+        scale = inputs.encoding.label_scale
         return schema.Model(
-            network=self.network(session._network, [descs], training),
+            network=self.network(state.session.network, [descs], training),
             inputs=[_input(name, desc) for name, desc in declared.items()] if declared else None,
-            preprocess={n: list(map(to_record, s)) for n, s in session._preprocessing.items()},
-            training=self.training(session) if training else None,
+            preprocess={n: list(map(to_record, s)) for n, s in inputs.steps().items()},
+            training=self.training(state) if training else None,
             design=design,
-            classes=list(session.classes),
+            classes=list(inputs.encoding.classes),
             label_scale=to_record(scale) if scale else None,
             trainable=self.trainable,
         )
@@ -102,19 +103,19 @@ class _Writer:
             updates={self.key(weight): refer(value) for weight, value in graph.updates.items()},
         )
 
-    def training(self, session: TrainSession) -> schema.Training:
-        loss, virtual = session._loss, session._virtual
-        if session._updater:
-            session._learning()
-        forms = _loss_forms(session, loss) if loss and not isinstance(loss, GraphNetwork) else []
+    def training(self, state: TrainingState) -> schema.Training:
+        loss, virtual = state.loss, state.virtual
+        if state.updater:
+            state.learning()
+        forms = _loss_forms(state, loss) if loss and not isinstance(loss, GraphNetwork) else []
         sums = {self.key(weight): self.key(total) for weight, total in virtual.sums.items()}
         return schema.Training(
             loss=self.network(loss, forms, True) if loss else None,
-            loss_name=session._loss_name,
-            optimizer=self.optimizer(session._updater) if session._updater else None,
-            position=schema.Position(**dataclasses.asdict(session._position)),
+            loss_name=state.loss_name,
+            optimizer=self.optimizer(state.updater) if state.updater else None,
+            position=schema.Position(**dataclasses.asdict(state.position)),
             virtual_batch=schema.VirtualBatch(**{**vars(virtual), "sums": sums}),
-            train_mode=session.is_train(),
+            train_mode=state.train_mode,
         )
 
     def optimizer(self, updater: Updater) -> schema.Optimizer:
@@ -148,10 +149,12 @@ def _input(name: str, desc: TensorDesc) -> schema.Input:
     return schema.Input(name=name, shape=shape, dtype=desc.dtype.name)
 
 
-def _loss_forms(session: TrainSession, loss: Network) -> list[list[TensorDesc]]:
+def _loss_forms(state: TrainingState, loss: Network) -> list[list[TensorDesc]]:
     """The loss's inputs: as in the last step, or else with each usual form of label that suits."""
-    batch = session._last_batch
-    graph = session._network.record(batch[:-1] or list(session._input_descs().values()), False)
+    batch = state.last_batch
+    graph = state.session.network.record(
+        batch[:-1] or list(state.session.inputs.descs().values()), False
+    )
     outputs = [
         TensorDesc([n if type(n) is int else str(n) for n in value.shape], value.dtype)
         for value in graph.outputs.values()

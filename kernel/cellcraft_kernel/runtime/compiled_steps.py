@@ -48,22 +48,22 @@ class CompiledStep:
 
 
 class StepCache:
-    """Keeps the programs used last. A key starts with the revision of what was recorded."""
+    """Keeps the steps used last. A key starts with the revision of what was recorded."""
 
     def __init__(self) -> None:
-        self.programs: dict[tuple[Hashable, ...], CompiledStep] = {}
+        self.steps: dict[tuple[Hashable, ...], CompiledStep] = {}
         self.ticks = itertools.count(1)
         self._lock = threading.RLock()
 
     def add(self, key: tuple[Hashable, ...], build: Callable[[], CompiledStep]) -> CompiledStep:
         with self._lock:
-            if key not in self.programs:
-                program = build()
-                current = [item for item in self.programs.items() if item[0][0] == key[0]]
+            if key not in self.steps:
+                step = build()
+                current = [item for item in self.steps.items() if item[0][0] == key[0]]
                 current.sort(key=lambda item: -item[1].last_used)
-                self.programs = dict([*current[: program.context.max_plans - 1], (key, program)])
-            return self.programs[key]
+                self.steps = dict([*current[: step.context.max_plans - 1], (key, step)])
+            return self.steps[key]
 
     def clear(self) -> None:
         with self._lock:
-            self.programs = {}
+            self.steps = {}

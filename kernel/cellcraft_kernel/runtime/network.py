@@ -170,7 +170,7 @@ def _apply_as(
     nodes = builder.graph.nodes if builder else []
     start = len(nodes)
     if builder:
-        builder._visits.clear()  # An address in one part is no second visit to that in the other.
+        builder.forget_visits()  # An address in one part is no second visit to that in the other.
     outputs = network.apply(inputs, training)
     for index, node in enumerate(nodes[start:], start):
         if node.origin:

@@ -8,31 +8,36 @@ from cellcraft_kernel.arguments import check_count
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.graph import Array, Value
 from cellcraft_kernel.runtime.network import Network
+from cellcraft_kernel.runtime.session import Session
 from cellcraft_kernel.training.metrics import Metric
-from cellcraft_kernel.training.train_session import TrainSession
+from cellcraft_kernel.training.recipes import Evaluate
+from cellcraft_kernel.training.state import TrainingState
+from cellcraft_kernel.training.stepper import Stepper
 
 
-class Evaluator(TrainSession):
+class Evaluator:
     """Its network takes a whole batch. `indexes` are the places of loss, predictions and labels.
 
     Without them, each metric gets all outputs.
     """
 
     def __init__(self, network: Network, indexes: Any) -> None:
-        super().__init__(network)
         if indexes is not None and not (isinstance(indexes, list | tuple) and len(indexes) == 3):
             raise InvalidValueError(
                 "eval_indexes lists where the loss, the predictions and the labels are among "
                 f"eval_network's outputs, as in [0, 1, 2], not {indexes!r:.60}."
             )
         self.indexes = [check_count("Each of eval_indexes", index, 0) for index in indexes or ()]
+        state = TrainingState(Session(network))
+        self._stepper = Stepper(state, _AllOutputs(state, self.indexes))
 
-    def following(self, trainer: TrainSession) -> "Evaluator":
-        """On the trainer's device, and never in the middle of one of its steps."""
-        self._lock = trainer._lock
-        if self.context != trainer.context:
-            self.context = trainer.context
-        return self
+    def following(self, trained: Session) -> Stepper:
+        """Its stepper: on the trained session's device, and never amid one of that one's steps."""
+        session = self._stepper.session
+        session.lock = trained.lock
+        if session.context != trained.context:
+            session.context = trained.context
+        return self._stepper
 
     def chosen(self, outputs: list[Array]) -> tuple[Array, Array, Array]:
         """From outputs that are stacked over steps: mean losses, predictions and labels."""
@@ -51,11 +56,19 @@ class Evaluator(TrainSession):
         for step in zip(*outputs, strict=True):
             metric.update(*step)
 
-    def _count_inputs(self, kind: str, arrays: int) -> int:
+
+class _AllOutputs(Evaluate):
+    """Gives the network the whole batch, and has no loss of its own."""
+
+    def __init__(self, state: TrainingState, indexes: list[int]) -> None:
+        super().__init__(state)
+        self.indexes = indexes
+
+    def count_inputs(self, arrays: int) -> int:
         return arrays
 
-    def _forward(self, batch: Sequence[Value], training: bool) -> tuple[None, dict[str, Value]]:
-        outputs = self._network.apply(batch, False)
+    def forward(self, batch: Sequence[Value], training: bool) -> tuple[None, dict[str, Value]]:
+        outputs = self.state.session.network.apply(batch, False)
         if max(self.indexes, default=0) >= len(outputs):
             raise InvalidValueError(
                 f"eval_indexes is {self.indexes}, but eval_network has {len(outputs)} output(s)."

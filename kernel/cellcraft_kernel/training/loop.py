@@ -22,8 +22,8 @@ from cellcraft_kernel.training.evaluator import Evaluator
 from cellcraft_kernel.training.interpreter import interrupts_deferred, quick_switching
 from cellcraft_kernel.training.metrics import Loss, Metric, as_metrics
 from cellcraft_kernel.training.run_context import Callback, RunContext
-from cellcraft_kernel.training.steps import Position
-from cellcraft_kernel.training.train_session import TrainSession
+from cellcraft_kernel.training.state import Position
+from cellcraft_kernel.training.stepper import Stepper
 
 CHUNK_SECONDS = 0.05
 LONGEST_CHUNK_SECONDS = 0.25
@@ -32,33 +32,33 @@ HOOKS = ("begin", "epoch_begin", "step_begin", "step_end", "steps_end", "epoch_e
 
 
 class TrainLoop:
-    """Drives a TrainSession, whose private steps are there for it."""
+    """Drives a Stepper through epochs. Callbacks get `model` as theirs."""
 
     def __init__(
-        self, session: TrainSession, metrics: Any = None, run_type: type[RunContext] = RunContext
+        self,
+        stepper: Stepper,
+        model: object,
+        metrics: Any = None,
+        run_type: type[RunContext] = RunContext,
     ) -> None:
-        # The session owns its loop. Without a cycle, dropping it frees its plans at once.
-        self._session, self.run_type = weakref.ref(session), run_type
+        self.stepper, self.state, self.run_type = stepper, stepper.state, run_type
+        # The model owns its loop. Without a cycle, dropping it frees its plans at once.
+        self.model = weakref.ref(model)
         self.metrics: dict[str, Metric] = as_metrics(metrics)
         self.evaluator: Evaluator | None = None
         self.node_callbacks: tuple[NodeCallback | None, NodeCallback | None] = (None, None)
-        self._running: set[StopFlag] = set()
+        self.running: set[StopFlag] = set()
+        """A flag for each call of `train` or `eval` that is in progress."""
         self._training = threading.Lock()
-
-    @property
-    def session(self) -> TrainSession:
-        session = self._session()
-        assert session is not None
-        return session
 
     def stop(self) -> None:
         """From any thread: end what is running after the step in progress."""
-        for flag in list(self._running):
+        for flag in list(self.running):
             flag.set()
 
     def reset(self) -> None:
-        with self.session._lock:
-            self.session._position.epoch = self.session._position.step_in_epoch = 0
+        with self.state.session.lock:
+            self.state.position.epoch = self.state.position.step_in_epoch = 0
 
     def train(
         self,
@@ -72,11 +72,11 @@ class TrainLoop:
     ) -> None:
         """Train for this many more epochs, of which the first may be one that was cut short."""
         check_count("The number of epochs", epochs, 0)
-        self.session._require_updater()
+        self.state.require_updater()
         if not self._training.acquire(blocking=False):
             raise InvalidValueError("The model is already training. Call stop() first.")
         try:
-            position = self.session._position
+            position = self.state.position
             if epochs_done not in (None, position.epoch):
                 position.epoch, position.step_in_epoch = epochs_done or 0, 0
             if position.steps_per_epoch != batches.steps:
@@ -100,7 +100,7 @@ class TrainLoop:
         self, batches: Batches, callbacks: Sequence[Callback], max_steps: int | None = None
     ) -> dict[str, Any]:
         """Each metric's value. Without metrics: the loss, and the accuracy where there is one."""
-        if not (self.metrics or self.session._has_loss):
+        if not (self.metrics or self.state.has_loss):
             raise InvalidValueError("The model has nothing to measure. Give it a loss or metrics.")
         results = self._evaluate(batches, callbacks, max_steps)
         if "eval_loss" in results and not self.metrics:
@@ -116,7 +116,7 @@ class TrainLoop:
     ) -> dict[str, Any]:
         for metric in self.metrics.values():
             metric.clear()
-        position = Position(self.session._position.seed)
+        position = Position(self.state.position.seed)
         with _Run(self, "eval", batches, callbacks, position, 1, max_steps, inside) as run:
             run.epoch()
             if position.step:
@@ -145,13 +145,15 @@ class _Run:
         self.loop, self.batches, self.position = loop, batches, position
         self.training = mode == "train"
         self.evaluator = None if self.training else loop.evaluator
-        self.session = self.evaluator.following(loop.session) if self.evaluator else loop.session
+        self.stepper = (
+            self.evaluator.following(loop.state.session) if self.evaluator else loop.stepper
+        )
         self.steps_left = 2**62 if max_steps is None else check_count("max_steps", max_steps)
         total = max_steps
         if batches.steps is not None:
             total = min(max(epochs * batches.steps - position.step_in_epoch, 0), self.steps_left)
         self.context = loop.run_type(
-            loop.session, mode, batches.steps, total, position.epoch + epochs
+            loop.model(), mode, batches.steps, total, position.epoch + epochs
         )
         self.context.epoch, self.context.step = position.epoch, position.step
         self.flag: StopFlag = inside.flag if inside else StopFlag()
@@ -164,14 +166,14 @@ class _Run:
     def __enter__(self) -> "_Run":
         with ExitStack() as on_error:
             on_error.push(self)
-            self.loop._running.add(self.flag)
+            self.loop.running.add(self.flag)
             self.call("begin")
             on_error.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         if not self.is_nested:
-            self.loop._running.discard(self.flag)
+            self.loop.running.discard(self.flag)
         with ExitStack() as endings:
             for hook in reversed(self.hooks["end"]):
                 endings.callback(hook, self.context)
@@ -218,28 +220,28 @@ class _Run:
         return min(self.chunk_steps, self.steps_left, *until)
 
     def _advance(self, chunk: Chunk, started: float) -> None:
-        session, position, (columns, rows) = self.session, self.position, chunk
+        stepper, position, (columns, rows) = self.stepper, self.position, chunk
         self.call("step_begin")
         if self.stopped:
             return
         # Compiling comes first, since an interrupt may break that off at once.
         if rows is None:
-            program = session._prepare(session._next_kind(self.training), columns)[0]
-        elif casts := (program := session._prepare_rows(self.training, columns, rows)).casts:
+            compiled = stepper.prepare(self.training, columns)
+        elif casts := (compiled := stepper.prepare_rows(self.training, columns, rows)).casts:
             columns = [converted(c, d, "The data") for c, d in zip(columns, casts, strict=True)]
             if chunk.columns is self.batches.data.columns:
                 self.batches.data.columns = columns
-            program = session._prepare_rows(self.training, columns, rows)
+            compiled = stepper.prepare_rows(self.training, columns, rows)
         if not any(self.loop.node_callbacks):
-            _ = program.plan
-        with session._lock, interrupts_deferred(self.flag):
+            _ = compiled.plan
+        with stepper.session.lock, interrupts_deferred(self.flag):
             entered = time.perf_counter()
             try:
                 if rows is None:
-                    results = session._run_batch(self.training, columns, *self.loop.node_callbacks)
+                    results = stepper.run_batch(self.training, columns, *self.loop.node_callbacks)
                     outputs = [result[None] for result in results]
                 else:
-                    outputs = session._run_rows(self.training, columns, rows, self.flag)
+                    outputs = stepper.run_rows(self.training, columns, rows, self.flag)
             except RunStopped:
                 self.flag.set()
                 return
@@ -270,7 +272,7 @@ class _Run:
         elif self.evaluator:
             losses, predictions, labels = self.evaluator.chosen(outputs)
             self._measure(losses, [predictions], labels)
-        elif self.session._has_loss:
+        elif self.stepper.state.has_loss:
             self._measure(outputs[0], outputs[1:], labels)
         else:
             self._measure(np.empty(0), outputs, labels)

@@ -49,7 +49,7 @@ def training_graph(design, batch):
     x = np.zeros((batch, *desc.shape[1:]), np.float32)
     model = cc.Model(design, lambda y, _: y.mean(), nn.Adam(design.cell.trainable_params()))
     assert model.unsupported_on_gpu(x, x) == []
-    return model._prepare("train", (x, x))[0].source
+    return model.stepper.prepare(True, (x, x)).source
 
 
 @pytest.mark.parametrize("name", cc.templates.TEMPLATES)

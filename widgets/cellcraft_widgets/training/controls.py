@@ -98,7 +98,7 @@ class Controls(Callback):
         """`nodes` is the node and the containers around it, for when those are collapsed."""
         nodes, info = (
             [],
-            None if self._trainer is None else self._trainer._trained_node(diagnosis.node),
+            None if self._trainer is None else self._trainer.trained_node(diagnosis.node),
         )
         while isinstance(info, NodeInfo):
             nodes.append(info.id)

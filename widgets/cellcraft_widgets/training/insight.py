@@ -35,7 +35,7 @@ class Insight:
         self._upload: bytes | None = None
 
     def _paced(self, key: Hashable, work: Callable[[Stage], Answer]) -> Answer | None:
-        stage = self._controls.data.trainer._current_stage()
+        stage = self._controls.data.trainer.current_stage()
         if not self._controls.is_running:
             self._pacer.forget()
             return work(stage)
@@ -80,7 +80,7 @@ class Insight:
         former, self._upload = self._upload, b"".join(buffers)
         self._pacer.forget()
         try:
-            self._sample(self._controls.data.trainer._current_stage(), None)
+            self._sample(self._controls.data.trainer.current_stage(), None)
         except CellcraftError:
             self._upload = former
             raise

@@ -102,7 +102,7 @@ def _load(chosen: Mapping[str, Any]) -> tuple[Dataset, str]:
     words = [source_code, *[f"label={label_code}"] * (label is not None)]
     words += [f"{name}={value!r}" for name, value in options.items()]
     whole = data.load(source, label, **options)
-    return whole._with(name=whole.name or source_code), f"cc.data.load({', '.join(words)})"
+    return whole.with_fields(name=whole.name or source_code), f"cc.data.load({', '.join(words)})"
 
 
 def _variable(variables: Mapping[str, Any], name: str) -> Any:

@@ -1,0 +1,46 @@
+"""A design as the kernel's sessions see it."""
+
+from collections.abc import Hashable, Sequence
+
+from cellcraft.design.editor import DesignEditor
+from cellcraft.nn.cell import Cell
+from cellcraft.nn.networks import CellNetwork
+from cellcraft_kernel.graph import TensorDesc, Value, Weight
+from cellcraft_kernel.runtime.network import Network, check_input_count
+
+
+class DesignNetwork(Network):
+    """A design's Cell, as of its latest edit."""
+
+    def __init__(self, design: DesignEditor) -> None:
+        self.design, self._edits_seen = design, -1
+        self._current = CellNetwork(design.cell)
+
+    @property
+    def cell(self) -> Cell:
+        return self._follow().cell
+
+    def _follow(self) -> CellNetwork:
+        if self.design.revision != self._edits_seen:
+            with self.design.lock:
+                if self.design.cell is not self._current.cell:
+                    self._current = CellNetwork(self.design.cell)
+                self._inputs, self._edits_seen = self.design.inputs, self.design.revision
+        return self._current
+
+    def revision(self) -> Hashable:
+        current = self._follow()
+        return current, current.revision()
+
+    def apply(self, inputs: Sequence[Value], training: bool) -> dict[str, Value]:
+        return self._follow().apply(inputs, training)
+
+    def weights(self) -> dict[str, Weight]:
+        return self._follow().weights()
+
+    def input_descs(self) -> dict[str, TensorDesc]:
+        self._follow()
+        return self._inputs
+
+    def input_names(self, count: int) -> list[str]:
+        return check_input_count(list(self.input_descs()), count)

@@ -1,0 +1,505 @@
+"""The methods of `cc.Model`. Each hands its work to one of the model's parts."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from typing import Any, Self, overload
+
+import numpy as np
+
+from cellcraft.cluster.data_parallel import sharded
+from cellcraft.context import get_context
+from cellcraft.design.editor import DesignEditor
+from cellcraft.model import configuration, epochs, saving, sources
+from cellcraft.model.design_network import DesignNetwork
+from cellcraft.model.mindspore_names import RunContext, also_named
+from cellcraft.model.sources import ENCODINGS, File
+from cellcraft.nn.cell import Cell
+from cellcraft.nn.networks import LossNetwork
+from cellcraft.nn.optimizers import Optimizer, updater_of
+from cellcraft.nn.training import TrainOneStepCell, WithLossCell, loss_of
+from cellcraft.ops.parameter import Parameter
+from cellcraft.ops.tensor import Tensor
+from cellcraft_kernel.arguments import check_count, check_flags, check_functions
+from cellcraft_kernel.data.batches import Batches
+from cellcraft_kernel.data.dataset import Dataset
+from cellcraft_kernel.data.preprocessing import Transform
+from cellcraft_kernel.devices.availability import device_status
+from cellcraft_kernel.errors import InvalidValueError, UnsupportedError
+from cellcraft_kernel.graph import Array, constant
+from cellcraft_kernel.runtime.context import Context, TrainCfg, read_config
+from cellcraft_kernel.runtime.network import Network, TransferNetwork
+from cellcraft_kernel.runtime.ports import InputPort, Port, is_example
+from cellcraft_kernel.runtime.session import Session
+from cellcraft_kernel.runtime.stepwise import NodeCallback
+from cellcraft_kernel.training.callbacks import History, Progress
+from cellcraft_kernel.training.evaluator import Evaluator
+from cellcraft_kernel.training.loop import TrainLoop, as_callbacks
+from cellcraft_kernel.training.metrics import Metric, as_metrics
+from cellcraft_kernel.training.recipes import LOSS
+from cellcraft_kernel.training.state import TrainingState
+from cellcraft_kernel.training.stepper import Stepper
+
+
+class Model:
+    """A network made ready to predict, train and save. docs/runtime.md lists all that it does.
+
+    `network` is a Cell, a Design, another Model, or a `.cellcraft` file as a path or bytes. The
+    model works on that source's own Parameters, and follows edits to it. `inputs` declares a shape
+    or a TensorDesc for each input, or gives examples. A Cell otherwise takes whatever suits it.
+    `seed` decides the shuffling and dropout of training.
+
+    An `eval_network` takes whole batches in `eval`, and the metrics get all its outputs, or with
+    `eval_indexes` those that are the loss, the predictions and the labels.
+
+    Its parts, for Cellcraft's own use: `session` compiles and predicts, `state` holds the loss and
+    the optimizer, `stepper` runs steps of training, and `loop` runs epochs.
+    """
+
+    def __init__(
+        self,
+        network: Cell | DesignEditor | Model | Network | File,
+        loss_fn: Callable[..., Any] | None = None,
+        optimizer: Optimizer | None = None,
+        metrics: Any = None,
+        eval_network: Cell | DesignEditor | None = None,
+        eval_indexes: Sequence[int] | None = None,
+        amp_level: str = "O0",
+        *,
+        context: Context | None = None,
+        train_cfg: TrainCfg | None = None,
+        inputs: Any = None,
+        preprocess: Sequence[Transform] | None = None,
+        key: bytes | None = None,
+        seed: int | None = None,
+    ) -> None:
+        if amp_level != "O0":
+            raise UnsupportedError('Cellcraft has no mixed precision. Leave amp_level at "O0".')
+        if isinstance(network, TrainOneStepCell) and optimizer is None:
+            network, optimizer = network.network, network.optimizer
+        if isinstance(network, WithLossCell) and loss_fn is None:
+            network, loss_fn = network.backbone_network, loss_of(network)
+        loss: Network | None = None if loss_fn is None else LossNetwork(loss_fn)
+        updater = None if optimizer is None else updater_of(optimizer)
+        context = Context(get_context("device_target")) if context is None else context
+        self._stored_design: str | None = None
+        if isinstance(network, str | os.PathLike | bytes | bytearray | memoryview):
+            state, self._stored_design = sources.open_file(network, key, loss, updater, context)
+        elif key is not None:
+            raise InvalidValueError("A key is for opening a model file. Give it to save instead.")
+        else:
+            state = TrainingState(Session(_as_network(network), context), loss, updater)
+        self.session, self.state, self.stepper = state.session, state, Stepper(state)
+        self.loop = TrainLoop(self.stepper, self, metrics, RunContext)
+
+        known = self.session.inputs
+        if isinstance(network, Model):
+            known.take_over(network.session.inputs)
+            self._stored_design = network.design_json
+        elif isinstance(network, DesignEditor) and network in ENCODINGS:
+            known.adopt(ENCODINGS[network], next(iter(network.inputs), ""))
+        if seed is not None:
+            state.position.seed = check_count("seed", seed, 0)
+        if eval_network is not None:
+            if not self.loop.metrics:
+                raise InvalidValueError("An eval_network needs metrics to give its outputs to.")
+            self.loop.evaluator = Evaluator(_as_network(eval_network), eval_indexes)
+        elif eval_indexes is not None:
+            raise InvalidValueError("eval_indexes needs an eval_network to choose outputs of.")
+        if inputs is not None:
+            self.resize(inputs)
+            if is_example(inputs):  # It counts as a call, and does not fix the batch size.
+                known.seen, known.resized = known.descs(), None
+        if preprocess is not None:
+            self.set_preprocess(preprocess)
+        if train_cfg is not None:
+            configuration.apply_train_cfg(state, train_cfg)
+
+    @classmethod
+    def load(
+        cls, source: File, key: bytes | None = None, context: Context | None = None, **options: Any
+    ) -> Self:
+        """Open what `save` wrote. The options are the constructor's, such as `metrics`."""
+        return cls(source, key=key, context=context, **options)
+
+    @classmethod
+    def transfer(cls, backbone: Any, head: Any, *args: Any, **options: Any) -> Self:
+        """A head that learns, on a backbone whose weights and statistics stay as they are.
+
+        Each is anything that Model takes, and the other arguments are the constructor's. A head
+        that is a Model or a file brings its loss and its optimizer, unless others are given.
+        """
+        parts = [part if isinstance(part, Model) else Model(part) for part in (backbone, head)]
+        model = cls(TransferNetwork(*[part.session.network for part in parts]), *args, **options)
+        sources.inherit(model.state, *[part.state for part in parts])
+        return model
+
+    @staticmethod
+    def check_model_support(device: str, model_type: str) -> bool:
+        """Whether Model can run this kind of file, named by its suffix, on this device."""
+        is_own = str(model_type).lower().lstrip(".") == "cellcraft"
+        return is_own and device_status(str(device)).available
+
+    # Predicting
+
+    def predict(
+        self, *inputs: Any, before: NodeCallback | None = None, after: NodeCallback | None = None
+    ) -> Any:
+        """Run the network in eval mode, and return its output, or a tuple of several.
+
+        They are Tensors if the first input is one, and otherwise arrays. Without inputs it reads
+        those that were bound or set. `before` and `after` are called at each of the user's nodes,
+        and stop the run by returning False.
+        """
+        outputs = self.session.predict(inputs, before, after)
+        results: Sequence[Any] = outputs
+        if inputs and isinstance(inputs[0], Tensor):
+            results = [Tensor.wrap(constant(array)) for array in outputs]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def set_preprocess(self, steps: Sequence[Transform], name: str | None = None) -> None:
+        """Give the input `name`, or else the first, steps that are saved with the model."""
+        self.session.inputs.set_steps(steps, name)
+
+    def has_preprocess(self) -> bool:
+        return any(self.session.inputs.steps().values())
+
+    def preprocess(self, *inputs: Any) -> Any:
+        """From a sequence of raw samples for each input, the batch for it (or a tuple of them)."""
+        batches = self.session.inputs.encode(inputs)
+        return batches[0] if len(batches) == 1 else tuple(batches)
+
+    def predict_with_preprocess(
+        self, *inputs: Any, before: NodeCallback | None = None, after: NodeCallback | None = None
+    ) -> Any:
+        return self.predict(*self.session.inputs.encode(inputs), before=before, after=after)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The name of each score, from the Dataset that the model was trained on."""
+        return self.session.inputs.encoding.classes
+
+    def predict_labels(self, *inputs: Any) -> Any:
+        """For raw samples, a list of class names, or numbers in the units of the labels."""
+        batches = self.session.inputs.encode(inputs) if self.has_preprocess() else inputs
+        return self.session.inputs.encoding.answers(self.session.predict(batches)[0])
+
+    @property
+    def eager_reason(self) -> str | None:
+        """Why the network could not be traced, if it could not."""
+        return self.session.eager_reason
+
+    # Inputs and outputs
+
+    def get_inputs(self) -> list[InputPort]:
+        return self.session.inputs.ports()
+
+    def get_input_by_tensor_name(self, name: str) -> InputPort:
+        return self.session.inputs.port(name)
+
+    def get_outputs(self) -> list[Port]:
+        return self.session.outputs.ports()
+
+    def get_output_tensor_names(self) -> list[str]:
+        return [port.name for port in self.get_outputs()]
+
+    def get_output_by_tensor_name(self, name: str) -> Port:
+        return self.session.outputs.port(name)
+
+    def get_outputs_by_node_name(self, name: str) -> list[Port]:
+        """The model's outputs that come from the node at this address."""
+        return self.session.outputs.ports_of_node(name)
+
+    def get_predictions(self) -> list[Array]:
+        """The network's outputs in the last step or `predict`, without the loss."""
+        if self.session.outputs.last is None:
+            raise InvalidValueError("There are no predictions yet. Run a step first.")
+        return [array for name, array in self.session.outputs.values().items() if name != LOSS]
+
+    def resize(self, dims: Mapping[str, Any] | Sequence[Any]) -> None:
+        """Declare the inputs' shapes: a list in order, or a dict by name. A name is a free size."""
+        self.session.resize(dims)
+
+    def bind(
+        self, inputs: Mapping[str, Any] | None = None, outputs: Mapping[str, Any] | None = None
+    ) -> None:
+        """Use the caller's own memory, in place of any bound before.
+
+        A run without inputs reads `inputs` as they then are, and `predict` fills `outputs`.
+        """
+        self.session.bind(inputs, outputs, self.state.label_names)
+
+    # Weights
+
+    def get_feature_maps(self) -> dict[str, Array]:
+        """A copy of every weight, moving statistics included, as of one step."""
+        return self.session.copy_weights()
+
+    def update_feature_maps(self, new_weights: Mapping[str, Any]) -> None:
+        """Give the named weights new values of the same shapes: all of them, or none."""
+        self.session.assign_weights(new_weights)
+
+    def update_weights(self, new_weights: Mapping[str, Any]) -> None:
+        """Like `update_feature_maps`, but shapes may change. A TensorDesc keeps what still fits.
+
+        With new shapes, the model goes on with a graph of its own, apart from its source.
+        """
+        with self.session.lock:
+            if replaced := self.session.reshape_weights(new_weights):
+                self.state.replace_weights(replaced)
+                self._stored_design = None
+
+    def trainable_params(self) -> list[Parameter]:
+        """Parameters for an optimizer, on the model's own weights. A loaded model has no others."""
+        fixed, parameters = self.session.network.fixed_weights(), []
+        for name, weight in self.session.network.weights().items():
+            if weight.trainable and weight not in fixed:
+                parameters.append(Parameter.from_weight(weight))
+                parameters[-1].name = name or "Parameter"
+        return parameters
+
+    # Steps
+
+    def train_step(
+        self, *batch: Any, before: NodeCallback | None = None, after: NodeCallback | None = None
+    ) -> float:
+        """Learn from one batch, and return the loss from before the update."""
+        return float(self.stepper.run_batch(True, batch, before, after)[0])
+
+    def run_step(
+        self, *batch: Any, before: NodeCallback | None = None, after: NodeCallback | None = None
+    ) -> float:
+        """`train_step` in train mode. In eval mode it returns the loss and changes nothing."""
+        self.state.require_loss()
+        return float(self.stepper.run_batch(self.state.train_mode, batch, before, after)[0])
+
+    def get_gradients(self, *batch: Any) -> dict[str, Array]:
+        """The loss's gradient for each weight that learns. It changes nothing by itself.
+
+        The moving statistics that the batch gave wait for `apply_gradients`.
+        """
+        return self.stepper.loss_and_gradients(batch)[1]
+
+    def apply_gradients(self, gradients: Mapping[str, Any]) -> None:
+        """Make one update of the optimizer, from a gradient for each weight that learns."""
+        self.stepper.apply_gradients(gradients)
+
+    def unsupported_on_gpu(self, *batch: Any) -> list[str]:
+        """A sentence for each node that the GPU has no kernel for. It needs no card.
+
+        With an optimizer it checks a training step on the batch, and otherwise `predict`.
+        """
+        return self.stepper.unsupported_on_gpu(batch)
+
+    # The state of training
+
+    def set_train(self, mode: bool = True) -> None:
+        """Choose what `run_step` does. A model that has an optimizer starts in train mode."""
+        check_flags(mode=mode)
+        self.state.train_mode = bool(mode)
+
+    def is_train(self) -> bool:
+        return self.state.train_mode
+
+    def is_eval(self) -> bool:
+        return not self.state.train_mode
+
+    def set_loss_name(self, loss_name: str) -> None:
+        """For a network that computes its own loss, choose the output that is the loss."""
+        self.state.set_loss_name(loss_name)
+
+    def get_learning_rate(self) -> float:
+        """The rate of the next update (the first group's), or 0.0 without an optimizer."""
+        return self.state.learning_rate
+
+    def set_learning_rate(self, learning_rate: float) -> None:
+        """Replace any schedule. Other parameter groups keep their ratio to the first."""
+        self.state.learning_rate = learning_rate
+
+    def setup_virtual_batch(
+        self, multiplier: int, lr: float | None = None, momentum: float | None = None
+    ) -> None:
+        """Update once in `multiplier` steps, by their mean gradient. Below 2 it is turned off.
+
+        `lr` and BatchNorm's `momentum` hold while it is on. None or -1 leaves each as it is.
+        """
+        self.state.set_virtual_batch(multiplier, lr, momentum)
+
+    def get_optimizer_params(self) -> dict[str, Array]:
+        """`learning_rate`, `global_step`, and the state of each weight, as `moment1.fc.weight`."""
+        return self.state.optimizer_params()
+
+    def set_optimizer_params(self, params: Mapping[str, Any]) -> None:
+        """Set any of `get_optimizer_params`. A schedule stays if it gives the rate that is set."""
+        self.state.set_optimizer_params(params)
+
+    # The loop
+
+    @also_named(epochs="epoch", dataset="train_dataset")
+    def train(
+        self,
+        epoch: int,
+        train_dataset: Any,
+        callbacks: Any = None,
+        dataset_sink_mode: bool = False,
+        sink_size: int = -1,
+        initial_epoch: int = 0,
+        **options: Any,
+    ) -> History:
+        """`fit` without evaluation between the epochs."""
+        sinking = dataset_sink_mode, False, sink_size
+        return self.fit(
+            epoch, train_dataset, None, 1, callbacks, *sinking, initial_epoch, **options
+        )
+
+    @also_named(epochs="epoch", dataset="train_dataset")
+    def fit(
+        self,
+        epoch: int,
+        train_dataset: Any,
+        valid_dataset: Any = None,
+        valid_frequency: int | Sequence[int] = 1,
+        callbacks: Any = None,
+        dataset_sink_mode: bool = False,
+        valid_dataset_sink_mode: bool = False,
+        sink_size: int = -1,
+        initial_epoch: int = 0,
+        *,
+        batch_size: int | None = None,
+        max_steps: int | None = None,
+        load_func: Callable[[Any], Any] | None = None,
+        progress: bool = True,
+        workers: int | None = None,
+        client: Any = None,
+    ) -> History:
+        """Train for `epoch` more epochs, of which the first may be one that was cut short.
+
+        The data is a Dataset, a tuple of arrays, or any iterable of batches; `load_func` may turn
+        each batch into another. `valid_frequency` is a number of epochs, or a list of them. The
+        sink modes change nothing: steps always run natively, as many at a time as callbacks allow.
+        With `workers` or a Dask `client`, each batch is split among processes: see docs/cluster.md.
+
+        With an `initial_epoch`, that many epochs count as done, and `epoch` is the last to train.
+        """
+        evaluates, history = epochs.validation_epochs(valid_frequency), History()
+        if isinstance(train_dataset, Dataset) and load_func is None:
+            sources.adopt_encoding(self.stepper, train_dataset)
+        batches = Batches(train_dataset, load_func, batch_size)
+        epochs.check_sinking(
+            batches,
+            sink_size,
+            dataset_sink_mode=dataset_sink_mode,
+            valid_dataset_sink_mode=valid_dataset_sink_mode,
+        )
+        left = epochs.epochs_left(epoch, initial_epoch)
+        is_local = workers in (None, 1) and client is None
+        with nullcontext() if is_local else sharded(self, batches, workers, client):
+            self.loop.train(
+                left,
+                batches,
+                [history, *[Progress()] * progress, *as_callbacks(callbacks)],
+                max_steps,
+                None if valid_dataset is None else Batches(valid_dataset, load_func, batch_size),
+                evaluates,
+                initial_epoch or None,
+            )
+        return history
+
+    @also_named(dataset="valid_dataset")
+    def eval(
+        self,
+        valid_dataset: Any,
+        callbacks: Any = None,
+        dataset_sink_mode: bool = False,
+        *,
+        batch_size: int | None = None,
+        max_steps: int | None = None,
+        load_func: Callable[[Any], Any] | None = None,
+    ) -> dict[str, Any]:
+        """Each metric's value. Without metrics: the loss, and the accuracy where there is one."""
+        check_flags(dataset_sink_mode=dataset_sink_mode)
+        batches = Batches(valid_dataset, load_func, batch_size)
+        return self.loop.eval(batches, as_callbacks(callbacks), max_steps)
+
+    def stop(self) -> None:
+        """From any thread: end `train` or `eval` after the step in progress."""
+        self.loop.stop()
+
+    def reset(self) -> None:
+        """Count epochs from the first again. Weights and the optimizer's state stay."""
+        self.loop.reset()
+
+    def set_metrics(self, metrics: Any) -> None:
+        self.loop.metrics = as_metrics(metrics)
+
+    def get_metrics(self) -> dict[str, Metric]:
+        return dict(self.loop.metrics)
+
+    def set_kernel_callback(
+        self, before: NodeCallback | None = None, after: NodeCallback | None = None
+    ) -> None:
+        """Have `train` and `eval` call these at each node, as `predict` can. It is slow."""
+        check_functions(before=before, after=after)
+        self.loop.node_callbacks = before, after
+
+    # Settings
+
+    @property
+    def context(self) -> Context:
+        return self.session.context
+
+    @context.setter
+    def context(self, context: Context) -> None:
+        self.session.context = context
+
+    def bind_thread(self, if_bind: bool) -> None:
+        """Pin the worker threads to cores, or set them free."""
+        self.context = dataclasses.replace(self.context, bind_threads=if_bind)
+
+    def load_config(self, path: str | os.PathLike[str]) -> None:
+        """Apply every setting of an INI file, or none if one is wrong."""
+        configuration.configure(self.state, read_config(path))
+
+    def update_config(self, section: str, config: Mapping[str, Any] | tuple[str, Any]) -> None:
+        """Apply a dict of settings, or one (name, value) pair. Values may be text, as in a file."""
+        configuration.configure_section(self.state, section, config)
+
+    # Saving
+
+    @property
+    def design_json(self) -> str | None:
+        """The structure of the design that the model came from, if any. `Design.open` reads it."""
+        network = self.session.network
+        return (
+            network.design.to_json() if isinstance(network, DesignNetwork) else self._stored_design
+        )
+
+    @overload
+    def save(self, path: None = None, **options: Any) -> bytes: ...
+    @overload
+    def save(self, path: str | os.PathLike[str], **options: Any) -> None: ...
+    def save(  # type: ignore[misc]
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        training: bool = True,
+        key: bytes | None = None,
+        mode: str = "AES-GCM",
+    ) -> bytes | None:
+        """Write a `.cellcraft` file, whole or not at all. Without a path, return its bytes.
+
+        It holds all that training needs to go on, unless `training` is False. A `key` encrypts it.
+        """
+        return saving.save(self.state, self.design_json, path, training, key, mode)
+
+    def __repr__(self) -> str:
+        weights = self.session.network.weights().values()
+        numbers = sum(int(np.prod(weight.sizes)) for weight in weights)
+        return f"<Model of {numbers:,} weights, at step {self.state.position.step:,}>"
+
+
+def _as_network(source: object) -> Network:
+    return source.session.network if isinstance(source, Model) else sources.as_network(source)

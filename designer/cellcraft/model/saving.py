@@ -1,0 +1,38 @@
+"""Saving a Model as a `.cellcraft` file, or as its bytes."""
+
+import os
+
+from cellcraft_kernel.arguments import check_flags, look_up
+from cellcraft_kernel.encryption import MAGIC, encrypt
+from cellcraft_kernel.errors import InvalidValueError
+from cellcraft_kernel.files import as_path, write_atomically
+from cellcraft_kernel.training.state import TrainingState
+
+_OTHER_FORMATS = {
+    **dict.fromkeys((".onnx", ".mindir"), "Design.export or cellcraft.export"),
+    **dict.fromkeys((".ckpt", ".safetensors"), "cellcraft.save_checkpoint"),
+}
+
+
+def save(
+    state: TrainingState,
+    design: str | None,
+    path: str | os.PathLike[str] | None,
+    training: bool,
+    key: bytes | None,
+    mode: str,
+) -> bytes | None:
+    from cellcraft_kernel.model_file import write_model
+
+    check_flags(training=training)
+    look_up(MAGIC, mode, "encryption mode")
+    if path is not None and (suffix := as_path(path).suffix.lower()) in _OTHER_FORMATS:
+        raise InvalidValueError(
+            f"save writes a .cellcraft file. For {suffix}, use {_OTHER_FORMATS[suffix]}."
+        )
+    content = write_model(state, training, design)
+    content = content if key is None else encrypt(content, key, mode)
+    if path is None:
+        return content
+    write_atomically(path, content)
+    return None
