@@ -1,4 +1,7 @@
-"""The recorded cases and data that tests compare with. They are kept outside the repository."""
+"""What tests compare with: cases recorded from MindSpore, and other people's models and data.
+
+The recordings are in `tests/recorded`. The rest is in `FOLDER`, outside the repository.
+"""
 
 import json
 import os
@@ -11,21 +14,37 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDER = Path(os.environ.get("CELLCRAFT_REFERENCE", ROOT.parent / "shared" / "reference"))
+RECORDED = ROOT / "tests" / "recorded"
 PEERS = Path(os.environ.get("CELLCRAFT_PEERS", ROOT / ".peers"))
+
+NO_FOLDER = "there is no folder of public models and data; CELLCRAFT_REFERENCE names it"
+needs_folder = pytest.mark.skipif(not FOLDER.exists(), reason=NO_FOLDER)
 
 
 def unavailable(reason):
-    """Skip the test, or the module that is being collected. In CI, fail instead."""
+    """Skip the test. In CI, which installs all that it can, fail instead."""
     if os.environ.get("CI"):
         pytest.fail(reason)
-    pytest.skip(reason, allow_module_level=True)
+    pytest.skip(reason)
 
 
 def path(*parts):
-    found = FOLDER.joinpath(*parts)
+    """A reference file. Call it inside a test, which it skips if there is no reference folder."""
+    home = RECORDED if (RECORDED / parts[0]).is_dir() and parts[0] != ".." else FOLDER
+    if not home.exists():
+        pytest.skip(NO_FOLDER)
+    found = home.joinpath(*parts)
     if not found.exists():
-        unavailable(f"{found} is missing; set CELLCRAFT_REFERENCE to the reference folder")
+        unavailable(f"{found} is missing")
     return found
+
+
+def models(*formats):
+    """The index entries of the public models in these formats, for `pytest.mark.parametrize`."""
+    if not FOLDER.exists():
+        return [pytest.param(None, marks=needs_folder)]
+    index = json.loads((FOLDER / "models" / "index.json").read_text())
+    return [pytest.param(entry, id=entry["name"]) for entry in index if entry["format"] in formats]
 
 
 @cache

@@ -1,11 +1,8 @@
 """The reference ONNX models, and small ones written out in ONNX's text syntax."""
 
-import json
-
 import numpy as np
 import onnx
 import onnxruntime
-import pytest
 
 from tests import reference
 
@@ -13,8 +10,7 @@ KEY = b"demo-key-0123456"
 
 
 def entries():
-    index = json.loads(reference.path("models", "index.json").read_text())
-    return [pytest.param(entry, id=entry["name"]) for entry in index if entry["format"] == "onnx"]
+    return reference.models("onnx")
 
 
 def path_of(name):

@@ -11,7 +11,7 @@ import cellcraft as cc
 from tests import reference
 from tests.designer.ge.graphdefs import node, placeholder
 
-MODELS = reference.path("models")
+MODELS = reference.FOLDER / "models"
 PROTOTXT, WEIGHTS = (MODELS / "caffe" / f"mtcnn_det1.{s}" for s in ("prototxt", "caffemodel"))
 GRAPH = MODELS / "tensorflow" / "ge_sample_tf_test.pb"
 TEXT = "".join(
@@ -84,6 +84,7 @@ def open_mutants(count):
     return refused
 
 
+@reference.needs_folder
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap is Linux's RLIMIT_DATA")
 def test_mutants_open_or_are_refused_under_a_memory_cap():
     script = f"""
@@ -114,10 +115,7 @@ LAYER = b'input: "x" layer { name: "a" type: "InnerProduct" bottom: "%s" top: "a
         ("a.pb", POINTER, "git-lfs pointer"),
         ("a.prototxt", POINTER, "git-lfs pointer"),
         ("a.pb", b"", "empty"),
-        ("a.pb", GRAPH.read_bytes()[:-9], "cut short"),
         ("a.pb", b"\x08\x01\x12\x02\x0a\x00", "SavedModel"),
-        ("a.caffemodel", WEIGHTS.read_bytes()[:-9], "cut short"),
-        ("a.prototxt", PROTOTXT.read_bytes().rstrip()[:-1], r'line \d+: .*"}" is missing'),
         ("a.prototxt", b"a {" * 5000, "nest"),
         ("a.prototxt", b'net: "lenet.prototxt"\nbase_lr: 0.01', "solver"),
         ("a.prototxt", b'layers { layer { name: "conv1" } }', "V0"),
@@ -138,6 +136,24 @@ def test_a_refusal_names_the_cause(name, content, cause, tmp_path):
         cc.Design.open(tmp_path / name)
 
 
+@reference.needs_folder
+@pytest.mark.parametrize(
+    ("file", "lost", "cause"),
+    [
+        (GRAPH, 9, "cut short"),
+        (WEIGHTS, 9, "cut short"),
+        (PROTOTXT, 1, r'line \d+: .*"}" is missing'),
+    ],
+    ids=["pb", "caffemodel", "prototxt"],
+)
+def test_a_file_without_its_end_is_refused(file, lost, cause, tmp_path):
+    content = file.read_bytes().rstrip() if file is PROTOTXT else file.read_bytes()
+    (tmp_path / file.name).write_bytes(content[:-lost])
+    with pytest.raises(cc.CellcraftError, match=cause):
+        cc.Design.open(tmp_path / file.name)
+
+
+@reference.needs_folder
 @pytest.mark.parametrize(
     ("weights", "cause"),
     [
@@ -153,6 +169,7 @@ def test_the_wrong_weights_are_refused(weights, cause):
         cc.Design.open(PROTOTXT, weights)
 
 
+@reference.needs_folder
 @pytest.mark.parametrize(
     "change",
     [

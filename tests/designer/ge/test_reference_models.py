@@ -2,7 +2,6 @@
 
 import graphlib
 import gzip
-import json
 import re
 
 import numpy as np
@@ -15,13 +14,18 @@ import cellcraft as cc
 from cellcraft import ge
 from tests import reference
 
-FOLDER = reference.path("models")
-INDEX = json.loads((FOLDER / "index.json").read_text())
-MODELS = {entry["name"]: entry for entry in (INDEX if isinstance(INDEX, list) else INDEX["models"])}
+pytestmark = reference.needs_folder
+
+FOLDER = reference.FOLDER / "models"
+MODELS = {
+    each.id: each.values[0]
+    for each in reference.models("caffe", "caffe-architecture", "tensorflow")
+    if each.id
+}
 
 
 def named(*formats):
-    return [name for name, entry in MODELS.items() if entry["format"] in formats]
+    return [name for name, entry in MODELS.items() if entry["format"] in formats] or [None]
 
 
 def files(name):
