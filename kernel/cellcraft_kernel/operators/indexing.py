@@ -239,6 +239,9 @@ class Range(Operator):
     delta: int = 1
 
     def infer(self) -> TensorDesc:
+        for number in (self.start, self.limit, self.delta):
+            if isinstance(number, int) and not -(2**63) <= number < 2**63:
+                raise InvalidValueError(f"counts in int64, which cannot hold {number:.3g}.")
         span = self.limit - self.start if self.delta > 0 else self.start - self.limit
         count = (span + abs(self.delta) - 1) // abs(self.delta)
         return TensorDesc((max(count, 0) if isinstance(count, int) else count,), np.int64)
