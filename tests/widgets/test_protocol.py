@@ -1,5 +1,4 @@
 import inspect
-import re
 import typing
 
 import pytest
@@ -7,7 +6,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import cellcraft as cc
-from tests import reference
+from cellcraft_widgets.protocol.state import Parts
+from scripts import make_protocol
 from tests.widgets.view import Refusal
 
 JUNK = st.recursive(
@@ -36,14 +36,16 @@ def parameters(view):
     }
 
 
-def test_python_and_typescript_name_the_same_actions_and_arguments(watch):
-    text = (reference.ROOT / "widgets/frontend/src/protocol.ts").read_text()
-    requests = text[text.index("export type Edits") : text.index("export type Patch")]
-    declared = {
-        name: set(re.findall(r"(\w+):", arguments))
-        for name, arguments in re.findall(r"\n  (\w+): \[?\s*(Nothing|\{.*?\})", requests)
-    }
-    assert declared == {name: set(names) for name, names in parameters(watch()).items()}
+def test_the_front_ends_types_are_those_that_python_declares():
+    assert make_protocol.FILE.read_text() == make_protocol.source(), (
+        "Run python -m scripts.make_protocol"
+    )
+
+
+def test_a_workbench_answers_every_declared_action_and_fills_every_part(watch):
+    view = watch()
+    assert parameters(view).keys() == make_protocol.all_actions().keys()
+    assert view.state.keys() == Parts.__annotations__.keys()
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Choice
 from cellcraft.design.document.structure import PACKINGS
 from cellcraft_kernel.errors import CellcraftError, LimitError
-from cellcraft_widgets.protocol import Json
+from cellcraft_widgets.protocol.panels import Field, Origin
 
 LONGEST_TEXT = 100_000
 CLASS_NAME = "class name"
@@ -68,7 +68,7 @@ def parse(attribute: Attribute, text: str, owner: str) -> Any:
             raise error from None
 
 
-def describe(attribute: Attribute, value: Any, origin: str, label: str | None = None) -> Json:
+def describe(attribute: Attribute, value: Any, origin: Origin, label: str | None = None) -> Field:
     control = attribute.kind.control()
     has_fallback = attribute.default is not MISSING or attribute.is_inferred
     return {
@@ -93,7 +93,16 @@ PACKING = Attribute(
 )
 
 
-def class_name(name: str) -> Json:
-    field = {"name": CLASS_NAME, "label": "Class name", "help": "What the class is called in code."}
-    field |= {"control": "text", "text": name, "origin": "set"}
-    return {**field, "options": [], "common": True, "resettable": False, "exposable": False}
+def class_name(name: str) -> Field:
+    return {
+        "name": CLASS_NAME,
+        "label": "Class name",
+        "help": "What the class is called in code.",
+        "control": "text",
+        "options": [],
+        "text": name,
+        "origin": "set",
+        "common": True,
+        "resettable": False,
+        "exposable": False,
+    }

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 
 from cellcraft.catalogue import NodeType
-from cellcraft_widgets.protocol import Json
+from cellcraft_widgets.protocol.panels import Entry
 
 FAMILIES: dict[str, tuple[str, int | None]] = {
     "My blocks": ("My blocks", None),
@@ -53,7 +53,7 @@ def family_title(family: str) -> str:
     return FAMILIES[family][0] if family in FAMILIES else family[:1].upper() + family[1:]
 
 
-def entries(node_types: Iterable[NodeType]) -> list[Json]:
+def entries(node_types: Iterable[NodeType]) -> list[Entry]:
     ranks = {family: rank for rank, family in enumerate(FAMILIES)}
     return [
         {
@@ -69,11 +69,20 @@ def entries(node_types: Iterable[NodeType]) -> list[Json]:
     ]
 
 
-def templates(makers: Mapping[str, Callable[[], object]]) -> list[Json]:
+def templates(makers: Mapping[str, Callable[[], object]]) -> list[Entry]:
     """A template's docstring begins with its title, a colon, and its line of help."""
     found = []
     for key, maker in makers.items():
         name, _, help = (inspect.getdoc(maker) or key).split("\n\n")[0].partition(": ")
-        blank: Json = {"family": "Templates", "colour": None, "hint": "", "aliases": []}
-        found.append({"key": key, "name": name, "help": help[:1].upper() + help[1:], **blank})
+        found.append(
+            Entry(
+                key=key,
+                name=name,
+                aliases=[],
+                family="Templates",
+                colour=None,
+                help=help[:1].upper() + help[1:],
+                hint="",
+            )
+        )
     return found

@@ -15,7 +15,16 @@ from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.graph import TensorDesc, format_shape, product
 from cellcraft_widgets import fields, settings
 from cellcraft_widgets.canvas.cards import CONTAINERS, parameter_count
-from cellcraft_widgets.protocol import Json, action
+from cellcraft_widgets.protocol import action
+from cellcraft_widgets.protocol.panels import (
+    Details,
+    Field,
+    ListingText,
+    Match,
+    Origin,
+    SummaryRow,
+    SummaryTable,
+)
 
 MOST_MATCHES = 50
 CODE_TARGETS = {"Cellcraft": "cellcraft", "MindSpore": "mindspore", "PyTorch": "torch", "GE": "ge"}
@@ -29,7 +38,7 @@ class Questions:
         return self._design.node(node) if node else self._design.root
 
     @action
-    def inspect(self, node: str) -> Json:
+    def inspect(self, node: str) -> Details:
         info = self._info(node)
         member = info.reuses or info
         described = _attribute_fields(member)
@@ -59,11 +68,11 @@ class Questions:
             fields.parse(info.node_type.attributes[name], text, info.address)
 
     @action
-    def find(self, query: str, like: str | None) -> list[Json]:
+    def find(self, query: str, like: str | None) -> list[Match]:
         """With `like`, only the other members of that node's type."""
         wanted = query.strip().lower()
         model = None if like is None else self._design.node(like)
-        ranked = []
+        ranked: list[tuple[int, Match]] = []
         for info in self._design.nodes:
             if model and (info is model or info.type != model.type or info.reuses):
                 continue
@@ -72,28 +81,28 @@ class Questions:
             ways = [address == wanted, wanted in address, wanted in info.type.lower(), parameter]
             rank = next((rank for rank, matches in enumerate(ways) if matches), None)
             if rank is not None:
-                detail = parameter if rank == 3 else info.type
+                detail = parameter if parameter and rank == 3 else info.type
                 ranked.append((rank, {"id": info.id, "address": info.address, "detail": detail}))
         return [match for _, match in sorted(ranked, key=lambda pair: pair[0])[:MOST_MATCHES]]
 
     @action
-    def tree(self) -> Json:
+    def tree(self) -> ListingText:
         return _listing(self._design.tree())
 
     @action
-    def code(self, target: str) -> Json:
+    def code(self, target: str) -> ListingText:
         if target not in CODE_TARGETS:
             raise InvalidValueError(f"There is no code for {target!r:.80}.")
         return _listing(self._design.to_code(CODE_TARGETS[target]))
 
     @action
-    def summary(self) -> Json:
+    def summary(self) -> SummaryTable:
         summary = self._design.summary()
 
         def counts(*figures: int) -> list[str]:
             return [f"{figure:,}" if figure else "" for figure in figures]
 
-        rows: list[Json] = [
+        rows: list[SummaryRow] = [
             {
                 "node": row.node_id,
                 "cells": [
@@ -110,17 +119,17 @@ class Questions:
         return {"columns": ["Node", "Type", "Output", "Parameters", "Multiply-adds"], "rows": rows}
 
 
-def _listing(listing: Listing) -> Json:
+def _listing(listing: Listing) -> ListingText:
     return {"text": str(listing), "lines": dict(listing.lines)}
 
 
-def _attribute_fields(info: NodeInfo) -> list[Json]:
+def _attribute_fields(info: NodeInfo) -> list[Field]:
     """The common ones first, and among them the sizes that follow the input last."""
     described = []
     for name, attribute in sorted(
         info.node_type.attributes.items(), key=lambda a: a[1].is_inferred
     ):
-        origin = "follows" if attribute.is_inferred else "default"
+        origin: Origin = "follows" if attribute.is_inferred else "default"
         value = (info.resolved or {}).get(name, attribute.default)
         if name in info.attributes:
             origin, value = "set", info.attributes[name]

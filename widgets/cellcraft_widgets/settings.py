@@ -11,7 +11,7 @@ from cellcraft.design.operators.registry import Text
 from cellcraft.training.settings import SETTINGS
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_widgets import fields
-from cellcraft_widgets.protocol import Json
+from cellcraft_widgets.protocol.panels import Field, Origin
 
 TOYS = ("spirals", "moons", "circles", "xor", "wave", "sequences")
 TRAINING = {name: attribute for name, attribute in SETTINGS.items() if name != "device"}
@@ -71,13 +71,11 @@ def offers_fixes(design: DesignEditor) -> bool:
         return False
 
 
-def describe(design: DesignEditor, defaults: Mapping[str, Any]) -> list[Json]:
+def describe(design: DesignEditor, defaults: Mapping[str, Any]) -> list[Field]:
     described = []
     for name, default in defaults.items():
-        value, origin = (
-            design.settings.get(name, default),
-            "set" if name in design.settings else "default",
-        )
+        value = design.settings.get(name, default)
+        origin: Origin = "set" if name in design.settings else "default"
         field = fields.describe(named(name), value, origin, name.replace("_", " ").capitalize())
         described.append(
             field | {"text": str(value)} if isinstance(_ALL[name].kind, Text) else field

@@ -29,6 +29,7 @@ from cellcraft_widgets.protocol import (
     action,
     describe_problem,
 )
+from cellcraft_widgets.protocol.actions import Downloaded
 from cellcraft_widgets.questions import CODE_TARGETS, Questions
 from cellcraft_widgets.training.controls import Controls
 from cellcraft_widgets.training.insight import Insight
@@ -88,7 +89,7 @@ class Workbench:
         """Start the compilation that a machine needs once, so that Train seldom has to wait."""
 
         def show(done: int, total: int) -> None:
-            self.state.update(compilation=[done, total] if done < total else None)
+            self.state.update(compilation=(done, total) if done < total else None)
 
         def work() -> None:
             try:
@@ -148,7 +149,7 @@ class Workbench:
             result = self._perform(request, buffers)
             if isinstance(result, Download):
                 files = list(result.files.values())
-                result = {"names": list(result.files), "message": result.message}
+                result = Downloaded(names=list(result.files), message=result.message)
             reply["result"] = asdict(result) if isinstance(result, Outcome) else result
         except CellcraftError as error:
             reply["error"] = str(error)

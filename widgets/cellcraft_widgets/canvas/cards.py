@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 from cellcraft.design.analysis.problems import Problem
 from cellcraft.design.document.instances import NodeInfo
@@ -10,7 +10,7 @@ from cellcraft.design.document.structure import Note
 from cellcraft_kernel.graph import format_shape
 from cellcraft_widgets.canvas.layout import HEADER
 from cellcraft_widgets.palette import family_title
-from cellcraft_widgets.protocol import Json
+from cellcraft_widgets.protocol.drawing import Card, CardKind
 
 Size: TypeAlias = tuple[float, float]
 
@@ -60,15 +60,15 @@ class Deck:
     """The cards of the last drawing. An edit changes few, so most need not be made again."""
 
     def __init__(self) -> None:
-        self._old: dict[str, tuple[object, Json, Size]] = {}
-        self._new: dict[str, tuple[object, Json, Size]] = {}
+        self._old: dict[str, tuple[object, Card, Size]] = {}
+        self._new: dict[str, tuple[object, Card, Size]] = {}
 
     def start_drawing(self) -> None:
         self._old, self._new = self._new, {}
 
     def card(
         self, info: NodeInfo, parent: str | None, is_open: bool, problem: Problem | None
-    ) -> tuple[Json, Size]:
+    ) -> tuple[Card, Size]:
         facts: object = None
         if not (info.children or info.reuses or info.shares or problem or is_open):
             facts = (
@@ -89,8 +89,8 @@ class Deck:
         return known[1], known[2]
 
 
-def _node_card(info: NodeInfo, parent: str | None, is_open: bool, problem: Problem | None) -> Json:
-    kind = info.kind
+def _node_card(info: NodeInfo, parent: str | None, is_open: bool, problem: Problem | None) -> Card:
+    kind = cast(CardKind, info.kind)
     return {
         "id": info.id,
         "kind": kind,
@@ -105,10 +105,10 @@ def _node_card(info: NodeInfo, parent: str | None, is_open: bool, problem: Probl
         if is_open and kind == "list" and info.children
         else [s.port for s in sockets(info)],
         "outputs": [] if is_open and kind == "list" and info.children else _outputs(info),
-        "problem": problem and {"severity": problem.severity, "message": problem.message},
+        "problem": {"severity": problem.severity, "message": problem.message} if problem else None,
         "open": is_open,
         "frozen": info.frozen,
-        "shares": info.shares and info.shares.address,
+        "shares": info.shares.address if info.shares else None,
     }
 
 
@@ -118,11 +118,24 @@ def _outputs(info: NodeInfo) -> list[str]:
     return [named[index] if index < len(named) else str(index) for index in range(count)]
 
 
-def note_card(id: str, note: Note) -> Json:
-    blank: Json = dict.fromkeys(("name", "address", "type", "family"), "")
-    blank |= {"rows": [], "inputs": [], "outputs": [], "open": False, "frozen": False}
-    blank |= dict.fromkeys(("parent", "problem", "shares"))
-    return blank | {"id": id, "kind": "note", "caption": note.text}
+def note_card(id: str, note: Note) -> Card:
+    return {
+        "id": id,
+        "kind": "note",
+        "parent": None,
+        "name": "",
+        "address": "",
+        "type": "",
+        "caption": note.text,
+        "family": "",
+        "rows": [],
+        "inputs": [],
+        "outputs": [],
+        "problem": None,
+        "open": False,
+        "frozen": False,
+        "shares": None,
+    }
 
 
 def _line_count(text: str, width: float, most: int) -> int:
@@ -131,7 +144,7 @@ def _line_count(text: str, width: float, most: int) -> int:
     return min(most, sum(len(textwrap.wrap(line, per_line)) or 1 for line in paragraphs))
 
 
-def card_size(card: Json) -> Size:
+def card_size(card: Card) -> Size:
     """For an open container, the least. Widths come in steps, so that neighbours line up."""
     if card["kind"] == "note":
         lines = _line_count(card["caption"], NOTE_WIDTH - 34, MOST_NOTE_LINES)

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from cellcraft_widgets.canvas.rows import GAP_ACROSS, Item, arrange_rows
+from cellcraft_widgets.protocol.drawing import Box
 
 Point: TypeAlias = tuple[float, float]
-Box: TypeAlias = tuple[float, float, float, float]
-"""Left, top, width and height."""
 
 GAP_DOWN = 32
 HEADER = 34

@@ -13,7 +13,8 @@ from cellcraft_kernel.graph import format_shape
 from cellcraft_widgets.canvas import cards
 from cellcraft_widgets.canvas.cards import CONTAINERS, TERMINALS, Socket
 from cellcraft_widgets.canvas.layout import Layout, Tile, lay_out
-from cellcraft_widgets.protocol import Json, Outcome, action
+from cellcraft_widgets.protocol import Outcome, action
+from cellcraft_widgets.protocol.drawing import Card, Crumb, DrawnWire, Outline
 
 _shape_text = lru_cache(maxsize=1024)(format_shape)
 
@@ -24,8 +25,8 @@ OPENED_AT_ONCE = 24
 
 @dataclass(eq=False)
 class Picture:
-    cards: dict[str, Json] = field(default_factory=dict)
-    wires: dict[str, Json] = field(default_factory=dict)
+    cards: dict[str, Card] = field(default_factory=dict)
+    wires: dict[str, DrawnWire] = field(default_factory=dict)
     behind: dict[str, Wire] = field(default_factory=dict)
     """The design's wire that each drawn wire stands for."""
     layout: Layout = field(default_factory=Layout)
@@ -76,10 +77,10 @@ class Scene:
         self._open = self._open | dict.fromkeys(around, True)
         return Outcome(select=[info.id])
 
-    def outline(self) -> Json:
+    def outline(self) -> Outline:
         design, scope = self.design, self.scope
         inside = [*reversed(_ancestors(scope)), scope] if scope.id else []
-        trail = [{"id": info.id, "name": info.name} for info in inside]
+        trail = [Crumb(id=info.id, name=info.name) for info in inside]
         return {
             "revision": self._drawings,
             "picture": f"{self._restarts} {scope.id}",

@@ -10,14 +10,14 @@ from cellcraft.inside import timings
 from cellcraft.inside.passes import rms, run_pass
 from cellcraft.training.active_run import Stage
 from cellcraft_kernel.graph import product
-from cellcraft_widgets.protocol import Json
+from cellcraft_widgets.protocol.training import Colours
 
 MOST_IN_PROFILE = 64
 LEAST_DECADES = 2
 """Figures that are close get colours that are close."""
 
 
-def of_structure(design: Design, measure: str) -> Json:
+def of_structure(design: Design, measure: str) -> Colours:
     figures: dict[str, float] = {}
     for info in filter(is_innermost, design.nodes):
         descs = [] if info.shares else [slot.desc for slot in info.slots.values()]
@@ -32,7 +32,7 @@ def of_structure(design: Design, measure: str) -> Json:
     return _coloured(design, figures, sum, unit)
 
 
-def of_stage(stage: Stage, measure: str) -> Json:
+def of_stage(stage: Stage, measure: str) -> Colours:
     if measure == "time":
         seconds = timings(stage.model, *stage.probe[: len(stage.design.inputs)])
         return _coloured(stage.design, seconds, sum, _scaled(("µs", "ms", "s"), 1e-6))
@@ -55,7 +55,7 @@ def _coloured(
     by_address: Mapping[str, float],
     combine: Callable[[Iterable[float]], float],
     text: Callable[[float], str],
-) -> Json:
+) -> Colours:
     figures: dict[str, float] = {}
     for info in reversed(design.nodes):
         own = [figures[child.id] for child in info.children if child.id in figures]
@@ -70,7 +70,7 @@ def _coloured(
             return 1
         return round(1 + math.log10(figure / high) / decades, 3) if figure else 0
 
-    nodes = {id: [share(figure), text(figure)] for id, figure in figures.items()}
-    order = [[info.id, info.address] for info in design.nodes if info.address in by_address]
+    nodes = {id: (share(figure), text(figure)) for id, figure in figures.items()}
+    order = [(info.id, info.address) for info in design.nodes if info.address in by_address]
     profile = order if 2 < len(order) <= MOST_IN_PROFILE else []
-    return {"nodes": nodes, "ends": [text(high / 10**decades), text(high)], "profile": profile}
+    return {"nodes": nodes, "ends": (text(high / 10**decades), text(high)), "profile": profile}

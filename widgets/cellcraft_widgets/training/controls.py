@@ -19,7 +19,8 @@ from cellcraft_kernel.devices.availability import device_status, list_devices
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_kernel.training.run_context import Callback, RunContext
 from cellcraft_widgets import settings
-from cellcraft_widgets.protocol import Json, Outcome, SharedState, action, describe_problem
+from cellcraft_widgets.protocol import Outcome, SharedState, action, describe_problem
+from cellcraft_widgets.protocol.training import DeviceChoice, Phase, PinnedDiagnosis, TrainingPlan
 from cellcraft_widgets.training.data_tab import DataTab
 from cellcraft_widgets.training.sources import Parts
 
@@ -67,7 +68,7 @@ class Controls(Callback):
 
     def _show(
         self,
-        phase: str,
+        phase: Phase,
         message: str,
         record: RunRecord | None = None,
         problems: Sequence[Problem] = (),
@@ -88,13 +89,13 @@ class Controls(Callback):
                     describe_problem(p, settings.offers_fixes(self._design)) for p in problems
                 ],
                 "diagnoses": list(map(self._describe, diagnoses)),
-                "events": [list(event) for event in shown.events[-20:]],
+                "events": shown.events[-20:],
             },
-            trainCurve={f"at {reading[0]}": list(reading) for reading in shown.training},
-            testCurve={f"at {reading[0]}": list(reading) for reading in shown.validation},
+            trainCurve={f"at {reading[0]}": reading for reading in shown.training},
+            testCurve={f"at {reading[0]}": reading for reading in shown.validation},
         )
 
-    def _describe(self, diagnosis: Diagnosis) -> Json:
+    def _describe(self, diagnosis: Diagnosis) -> PinnedDiagnosis:
         """`nodes` is the node and the containers around it, for when those are collapsed."""
         nodes, info = (
             [],
@@ -167,10 +168,11 @@ class Controls(Callback):
         record = trainer.record or RunRecord(state="stopped")
         done = record.training[-1][0] if record.training else 0
         so_far = f"{done:.3g} of {record.settings.get('epochs')} epochs"
-        phase, message = {
+        endings: dict[str, tuple[Phase, str]] = {
             "finished": ("finished", f"Finished in {record.seconds:.1f} s."),
             "paused": ("paused", f"Paused at step {record.steps:,}, after {so_far}."),
-        }.get(record.state, ("stopped", f"Stopped after {so_far}."))
+        }
+        phase, message = endings.get(record.state, ("stopped", f"Stopped after {so_far}."))
         if record.validation and record.accuracy is not None:
             message += f" {record.accuracy:.1%} of the test samples were right."
         elif record.validation and record.loss is not None:
@@ -253,7 +255,7 @@ class Controls(Callback):
         return Outcome(message="The weights are fresh. Undo brings the trained ones back.")
 
     @action
-    def training_plan(self) -> Json:
+    def training_plan(self) -> TrainingPlan:
         try:
             trainer = self.data.trainer
             values = dataclasses.asdict(trainer.settings)
@@ -265,8 +267,8 @@ class Controls(Callback):
         return {"fields": settings.describe(self._design, shown), "code": code}
 
     @action
-    def devices(self) -> list[Json]:
-        return [status._asdict() for status in list_devices()]
+    def devices(self) -> list[DeviceChoice]:
+        return [DeviceChoice(name=n, available=a, detail=d) for n, a, d in list_devices()]
 
     @action
     def use_device(self, name: str) -> None:

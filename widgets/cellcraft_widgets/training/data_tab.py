@@ -14,7 +14,9 @@ from cellcraft.training.trainer import Trainer
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_kernel.graph import format_shape
 from cellcraft_widgets import settings
-from cellcraft_widgets.protocol import Json, Outcome, action, describe_problem
+from cellcraft_widgets.protocol import Outcome, action, describe_problem
+from cellcraft_widgets.protocol.panels import Field
+from cellcraft_widgets.protocol.training import DataSheet
 from cellcraft_widgets.training import figures
 from cellcraft_widgets.training.sources import (
     TABLE_OPTIONS,
@@ -87,7 +89,7 @@ class DataTab:
     def code(self) -> str:
         return self._open()[0].code
 
-    def _fields(self, chosen: dict[str, Any]) -> list[Json]:
+    def _fields(self, chosen: dict[str, Any]) -> list[Field]:
         source, path = chosen["data"], chosen["data_path"]
         names, suggestions = ["data"], {}
         is_folder = source == "file" and os.path.isdir(path)  # noqa: PTH112  (never raises)
@@ -122,8 +124,8 @@ class DataTab:
         return described
 
     @action
-    def data(self) -> Json:
-        answer: Json = {"figures": [], "problems": [], "summary": "", "fault": ""}
+    def data(self) -> DataSheet:
+        answer = DataSheet(fields=[], summary="", fault="", problems=[], figures=[])
         try:
             trainer = self.trainer
         except CellcraftError as error:

@@ -7,36 +7,38 @@ import numpy as np
 from cellcraft.inside.pictures import Gallery, Histogram, Picture
 from cellcraft.inside.tables import Table
 from cellcraft_kernel.graph import Array, format_shape
-from cellcraft_widgets.protocol import Json
+from cellcraft_widgets.protocol.figures import Figure
 
 SHOWN_SIDE = 5
 
 
-def figure(title: str, shown: Picture | Gallery | Table | Histogram) -> Json:
-    content: Json
+def figure(title: str, shown: Picture | Gallery | Table | Histogram) -> Figure:
     match shown:
         case Picture():
             caption = "" if shown.caption == title else shown.caption
-            content = {"kind": "picture", "source": shown.data_url(), "caption": caption}
+            source = shown.data_url()
+            return {"title": title, "kind": "picture", "source": source, "caption": caption}
         case Gallery():
             rows = getattr(shown, "rows", [None] * len(shown))
-            items = [[p.data_url(), p.caption, row] for p, row in zip(shown, rows, strict=True)]
-            content = {"kind": "gallery", "items": items}
+            items = [(p.data_url(), p.caption, row) for p, row in zip(shown, rows, strict=True)]
+            return {"title": title, "kind": "gallery", "items": items}
         case Table():
             cells = [list(map(str, row)) for row in shown.rows]
-            content = {"kind": "table", "columns": list(shown.columns), "rows": cells}
+            return {"title": title, "kind": "table", "columns": list(shown.columns), "rows": cells}
         case Histogram():
-            ends = [f"{edge:.3g}" for edge in shown.edges[[0, -1]]]
-            content = {"kind": "histogram", "counts": shown.counts.tolist(), "ends": ends}
-    return {"title": title, **content}
+            counts, ends = (
+                shown.counts.tolist(),
+                (f"{shown.edges[0]:.3g}", f"{shown.edges[-1]:.3g}"),
+            )
+            return {"title": title, "kind": "histogram", "counts": counts, "ends": ends}
 
 
-def bars(title: str, items: Iterable[tuple[str, float, str]], coloured: bool = False) -> Json:
+def bars(title: str, items: Iterable[tuple[str, float, str]], coloured: bool = False) -> Figure:
     """Each item has a name, a length from 0 to 1, and a figure. `coloured` is as classes' dots."""
-    return {"title": title, "kind": "bars", "items": list(map(list, items)), "coloured": coloured}
+    return {"title": title, "kind": "bars", "items": list(items), "coloured": coloured}
 
 
-def numbers(title: str, array: Array) -> Json:
+def numbers(title: str, array: Array) -> Figure:
     """A few of the first sample's numbers: of a map its middle, since its edge is mostly blank."""
     first = array[0] if array.ndim else array
     part, caption = np.atleast_1d(first), format_shape(first.shape)

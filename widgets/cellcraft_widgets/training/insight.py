@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable, Hashable
-from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -18,14 +17,15 @@ from cellcraft_kernel.data.encoding import FitPicture
 from cellcraft_kernel.data.preprocessing import make_batch
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_kernel.graph import Array
-from cellcraft_widgets.protocol import Index, Json, Outcome, action
+from cellcraft_widgets.protocol import Index, Outcome, action
+from cellcraft_widgets.protocol.figures import Figure
+from cellcraft_widgets.protocol.training import Colours, Measure, PassStep, TriedSample
 from cellcraft_widgets.training import colouring
 from cellcraft_widgets.training.controls import Controls
 from cellcraft_widgets.training.figures import bars, figure, numbers
 from cellcraft_widgets.training.pacing import Answer, Pacer
 
 JUDGED_SAMPLES, MOST_CLASSES_SHOWN, MOST_BARS = 2000, 30, 8
-Measure: TypeAlias = Literal["activations", "gradients", "time", "memory", "parameters"]
 
 
 class Insight:
@@ -42,19 +42,22 @@ class Insight:
         return self._pacer.latest(key, stage, work)
 
     @action
-    def results(self) -> list[Json] | None:
+    def results(self) -> list[Figure] | None:
         if not self._controls.is_running:
             return self._paced("results", _results)
 
-        def dated(stage: Stage) -> list[Json]:
+        def dated(stage: Stage) -> list[Figure]:
             """These are renewed far less often than the curves beside them."""
             when = f"at epoch {self._controls.epochs_done:.1f}"
-            return [each | {"when": when} for each in _results(stage)]
+            shown = _results(stage)
+            for each in shown:
+                each["when"] = when
+            return shown
 
         return self._paced("results", dated)
 
     @action
-    def colours(self, measure: Measure) -> Json | None:
+    def colours(self, measure: Measure) -> Colours | None:
         if measure in ("memory", "parameters"):
             return colouring.of_structure(self._design, measure)
         return self._paced(measure, lambda stage: colouring.of_stage(stage, measure))
@@ -91,8 +94,8 @@ class Insight:
         return run_pass(stage.model, batch, False, has_label)
 
     @action
-    def try_sample(self, sample: Index | None) -> Json | None:
-        def work(stage: Stage) -> Json:
+    def try_sample(self, sample: Index | None) -> TriedSample | None:
+        def work(stage: Stage) -> TriedSample:
             data = stage.test or stage.train
             batch, _ = self._sample(stage, sample)
             label = "" if sample is None else results.label_text(data, sample % len(data))
@@ -110,10 +113,10 @@ class Insight:
         return self._paced(("sample", sample), work)
 
     @action
-    def look_at(self, node: str, sample: Index | None) -> list[Json] | None:
+    def look_at(self, node: str, sample: Index | None) -> list[Figure] | None:
         info = self._design.node(node)
 
-        def work(stage: Stage) -> list[Json]:
+        def work(stage: Stage) -> list[Figure]:
             seen = self._pass(stage, sample)
             inner = {each.address for each in (info.reuses or info).walk()[1:]}
             within = [each for each in seen if each.address.partition("#")[0] in inner]
@@ -137,7 +140,7 @@ class Insight:
         return self._paced(("node", node, sample), work)
 
     @action
-    def pass_step(self, position: Index, sample: Index | None) -> Json | None:
+    def pass_step(self, position: Index, sample: Index | None) -> PassStep | None:
         moments = self._paced(("pass", sample), lambda stage: self._pass(stage, sample).steps())
         if moments is None:
             return None
@@ -160,14 +163,14 @@ class Insight:
         }
 
 
-def _input(data: Dataset, batch: Array, label: str) -> Json:
+def _input(data: Dataset, batch: Array, label: str) -> Figure:
     if batch.ndim != 2:
         return figure("Input", Picture(batch, results.sample_pixels(data, batch[0]), label))
     table = results.rows_table(data, batch, "label", [label])
     return figure("Input", Table(("", ""), list(zip(table.columns, table.rows[0], strict=True))))
 
 
-def _influence(data: Dataset, saliency: Picture) -> Json:
+def _influence(data: Dataset, saliency: Picture) -> Figure:
     """The features that the score depends on most, by name."""
     sizes, names = np.nan_to_num(saliency.array), results.feature_names(data)
     return bars(
@@ -179,7 +182,7 @@ def _influence(data: Dataset, saliency: Picture) -> Json:
     )
 
 
-def _answer(data: Dataset, output: Array) -> Json:
+def _answer(data: Dataset, output: Array) -> Figure:
     if output.ndim > 2:
         return figure("Output", Picture(output, results.sample_pixels(data, output[0])))
     if output.shape[1:] != (len(data.classes),):
@@ -191,9 +194,9 @@ def _answer(data: Dataset, output: Array) -> Json:
     )
 
 
-def _results(stage: Stage) -> list[Json]:
+def _results(stage: Stage) -> list[Figure]:
     data, model = (stage.test or stage.train)[:JUDGED_SAMPLES], stage.model
-    shown = []
+    shown: list[Figure] = []
     if data.labels is None or (stage.settings.target == "inputs" and data.labels.ndim > 2):
         with contextlib.suppress(CellcraftError):
             shown.append(figure("Reconstructions", inside.reconstructions(model, data)))

@@ -2,7 +2,8 @@
 
 from cellcraft.api.design import Design
 from cellcraft.training.runs import Run, Runs, folder_for
-from cellcraft_widgets.protocol import Index, Json, Outcome, action
+from cellcraft_widgets.protocol import Index, Outcome, action
+from cellcraft_widgets.protocol.training import Curve, RunComparison, RunList, RunRow
 from cellcraft_widgets.training.controls import Controls
 from cellcraft_widgets.training.figures import figure
 
@@ -18,16 +19,16 @@ class RunsTab:
         return Runs(folder_for(self._design))
 
     @action
-    def runs(self) -> Json:
+    def runs(self) -> RunList:
         runs = self._runs
         rows = list(map(_row, list(iter(runs))[-MOST_LISTED:]))
         return {"rows": rows, "folder": runs.folder.name, "unreadable": runs.unreadable[:5]}
 
     @action
-    def compare_runs(self, ids: list[Index]) -> Json:
+    def compare_runs(self, ids: list[Index]) -> RunComparison:
         runs, ids = self._runs, ids[:MOST_OVERLAID]
         records = {id: runs[id].record for id in ids}
-        curves = [{"id": id, "readings": r.validation or r.training} for id, r in records.items()]
+        curves = [Curve(id=id, readings=r.validation or r.training) for id, r in records.items()]
         return {
             "curves": curves,
             "figures": [figure("Differences", runs.compare(ids))] * (len(ids) > 1),
@@ -48,16 +49,13 @@ class RunsTab:
         self._runs.remove(id)
 
 
-def _row(run: Run) -> Json:
+def _row(run: Run) -> RunRow:
     record, varied = run.record, run.record.tags.get("values")
     usual = {name: record.settings.get(name) for name in ("optimizer", "learning_rate")}
     if isinstance(varied, dict):
         detail = ", ".join(f"{name}={value}" for name, value in varied.items())
     else:
         detail = " ".join(str(value) for value in usual.values() if value is not None)
-    figures = {
-        name: getattr(record, name) for name in ("accuracy", "loss", "parameters", "seconds")
-    }
     remarks = [record.message, *record.diagnoses, *(text for _, text in record.events[-5:])]
     return {
         "id": run.id,
@@ -66,5 +64,8 @@ def _row(run: Run) -> Json:
         "state": record.state,
         "detail": detail,
         "remarks": "\n".join(filter(None, remarks)),
-        **figures,
+        "parameters": record.parameters,
+        "seconds": record.seconds,
+        "accuracy": record.accuracy,
+        "loss": record.loss,
     }

@@ -14,7 +14,8 @@ from cellcraft.training.sweeps import Sweep
 from cellcraft.training.sweeps.space import REPEAT, Space
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_widgets import fields
-from cellcraft_widgets.protocol import Index, Json, SharedState, action
+from cellcraft_widgets.protocol import Index, SharedState, action
+from cellcraft_widgets.protocol.training import SweepFields, SweepStatus
 from cellcraft_widgets.training.data_tab import DataTab
 
 ALWAYS_OFFERED = ("learning_rate", "batch_size")
@@ -46,7 +47,9 @@ class Sweeping:
         self._show("")
 
     def _show(self, message: str) -> None:
-        status = {"running": self._sweep is not None, "message": message, "arrived": self._arrived}
+        status = SweepStatus(
+            running=self._sweep is not None, message=message, arrived=self._arrived
+        )
         self._state.update(sweep=status)
 
     def _marks(self) -> dict[str, str]:
@@ -61,7 +64,7 @@ class Sweeping:
         return f"{self._design.node(id).address or id}.{name}" if id else name
 
     @action
-    def sweep_fields(self, node: str) -> Json:
+    def sweep_fields(self, node: str) -> SweepFields:
         """A field for each mark, and empty ones for the node's main attributes."""
         chosen = [info for info in self._design.nodes if info.id == node]
         offered = [

@@ -1,52 +1,108 @@
-/** Everything that passes between a view and Python. `cellcraft_widgets/protocol.py` is its twin. */
+/** Written by `python -m scripts.make_protocol` from `cellcraft_widgets/protocol`. Do not edit. */
 
-/** Left, top, width and height, in the canvas's coordinates. */
-export type Box = [x: number, y: number, width: number, height: number];
-export type Point = [x: number, y: number];
-export type Severity = "error" | "warning";
-export type ContainerKind = "block" | "sequential" | "list";
+export type BarsFigure = {
+  title: string;
+  when?: string;
+  kind: "bars";
+  items: Array<[string, number, string]>;
+  coloured: boolean;
+};
+
+export type Box = [number, number, number, number];
 
 export type Card = {
   id: string;
-  kind:
-    | ContainerKind
-    | "input"
-    | "output"
-    | "layer"
-    | "function"
-    | "parameter"
-    | "constant"
-    | "reuse"
-    | "note";
+  kind: CardKind;
   parent: string | null;
   name: string;
   address: string;
   type: string;
   caption: string;
   family: string;
-  /** Lines under the title, each with a left and a right part: a parameter and its shape. */
-  rows: [string, string][];
-  inputs: string[];
-  outputs: string[];
-  problem: { severity: Severity; message: string } | null;
+  rows: Array<[string, string]>;
+  inputs: Array<string>;
+  outputs: Array<string>;
+  problem: Complaint | null;
   open: boolean;
   frozen: boolean;
   shares: string | null;
 };
 
-export type Wire = { source: string; output: number; target: string; port: number; shape: string };
-export type Problem = { node: string | null; severity: Severity; message: string; fixes: string[] };
+export type CardKind = "block" | "sequential" | "list" | "input" | "output" | "layer" | "function" | "parameter" | "constant" | "reuse" | "note";
+
+export type Choices = {
+  code: Array<string>;
+  exports: Array<ExportChoice>;
+};
+
+export type Colours = {
+  nodes: Record<string, [number, string]>;
+  ends: [string, string];
+  profile: Array<[string, string]>;
+};
+
+export type Complaint = {
+  severity: Severity;
+  message: string;
+};
+
+export type Crumb = {
+  id: string | null;
+  name: string;
+};
+
+export type Curve = {
+  id: number;
+  readings: Array<Reading>;
+};
+
+export type DataSheet = {
+  fields: Array<Field>;
+  summary: string;
+  fault: string;
+  problems: Array<ListedProblem>;
+  figures: Array<Figure>;
+};
+
+export type Details = {
+  id: string;
+  help: string;
+  fields: Array<Field>;
+  facts: Array<[string, string]>;
+};
+
+export type DeviceChoice = {
+  name: string;
+  available: boolean;
+  detail: string;
+};
+
+export type Downloaded = {
+  names: Array<string>;
+  message: string;
+};
+
+export type DrawnWire = {
+  source: string;
+  output: number;
+  target: string;
+  port: number;
+  shape: string;
+};
+
 export type Entry = {
   key: string;
   name: string;
-  /** What it is called elsewhere. */
-  aliases: string[];
+  aliases: Array<string>;
   family: string;
-  /** Which of the family colours it has. Null is the neutral one. */
   colour: number | null;
   help: string;
-  /** The attributes that values typed after its name go to. */
   hint: string;
+};
+
+export type ExportChoice = {
+  label: string;
+  suffix: string;
 };
 
 export type Field = {
@@ -54,205 +110,328 @@ export type Field = {
   label: string;
   help: string;
   control: "text" | "number" | "flag" | "choice";
-  options: string[];
+  options: Array<string>;
   text: string;
-  origin: "set" | "default" | "follows" | "argument";
+  origin: Origin;
   common: boolean;
   resettable: boolean;
-  /** Whether it is the same in every instance of a block, and could be an argument instead. */
   exposable: boolean;
 };
 
-export type Details = { id: string; help: string; fields: Field[]; facts: [string, string][] };
-export type Listing = { text: string; lines: Record<string, number[]> };
-export type Summary = { columns: string[]; rows: { node: string | null; cells: string[] }[] };
-export type Match = { id: string; address: string; detail: string };
-export type Reading = [epoch: number, loss: number | null, accuracy: number | null];
+export type Figure = PictureFigure | GalleryFigure | TableFigure | BarsFigure | NumbersFigure | HistogramFigure | MatrixFigure;
 
-export type Training = {
-  phase: "idle" | "preparing" | "running" | "paused" | "finished" | "stopped" | "refused";
-  message: string;
-  fraction: number;
-  epochs: number;
-  /** Grows whenever the weights may have changed, so that views ask again. */
-  tick: number;
-  problems: Problem[];
-  /** `nodes` is the node that it is pinned to, and then the containers around it. */
-  diagnoses: { nodes: string[]; message: string; remedy: string }[];
-  events: [epoch: number, text: string][];
+export type FileRemedy = {
+  label: string;
+  choice: Resolution;
 };
 
-/** `when` dates a figure that the training has since left behind. */
-export type Figure = { title: string; when?: string } & (
-  | { kind: "picture"; source: string; caption: string }
-  | { kind: "gallery"; items: [source: string, caption: string, sample: number | null][] }
-  | { kind: "table"; columns: string[]; rows: string[][] }
-  | { kind: "bars"; items: [name: string, length: number, text: string][]; coloured: boolean }
-  | { kind: "numbers"; rows: string[][]; caption: string }
-  | { kind: "histogram"; counts: number[]; ends: [string, string] }
-  | { kind: "matrix"; classes: string[]; counts: number[][] }
-);
-export type SweepField = { key: string; label: string; text: string; example: string };
-export type Measure = "activations" | "gradients" | "time" | "memory" | "parameters";
-export type Colours = {
-  nodes: Record<string, [share: number, text: string]>;
+export type FileStatus = {
+  state: "saved" | "saving" | "unsaved" | "conflict" | "failed";
+  name: string;
+  notice: string;
+  remedies: Array<FileRemedy>;
+};
+
+export type GalleryFigure = {
+  title: string;
+  when?: string;
+  kind: "gallery";
+  items: Array<[string, string, number | null]>;
+};
+
+export type HistogramFigure = {
+  title: string;
+  when?: string;
+  kind: "histogram";
+  counts: Array<number>;
   ends: [string, string];
-  /** The innermost nodes in their order, unless they are too many for a bar each. */
-  profile: [id: string, address: string][];
 };
-export type DataSheet = {
-  fields: Field[];
-  summary: string;
-  fault: string;
-  problems: Problem[];
-  figures: Figure[];
-};
-export type PassStep = { node: string | null; title: string; count: number; figures: Figure[] };
-export type RunRow = Record<"name" | "data" | "state" | "detail" | "remarks", string> &
-  Record<"id" | "parameters" | "seconds", number> &
-  Record<"accuracy" | "loss", number | null>;
-export type Comparison = { curves: { id: number; readings: Reading[] }[]; figures: Figure[] };
 
-/** The parts of the state that change entry by entry. */
+export type Inlet = {
+  node: string;
+  port: number;
+};
+
+export type ListedProblem = {
+  node: string | null;
+  severity: Severity;
+  message: string;
+  fixes: Array<string>;
+};
+
+export type ListingText = {
+  text: string;
+  lines: Record<string, Array<number>>;
+};
+
+export type Match = {
+  id: string;
+  address: string;
+  detail: string;
+};
+
+export type MatrixFigure = {
+  title: string;
+  when?: string;
+  kind: "matrix";
+  classes: Array<string>;
+  counts: Array<Array<number>>;
+};
+
+export type Measure = "activations" | "gradients" | "time" | "memory" | "parameters";
+
+export type NumbersFigure = {
+  title: string;
+  when?: string;
+  kind: "numbers";
+  rows: Array<Array<string>>;
+  caption: string;
+};
+
+export type Origin = "set" | "default" | "follows" | "argument";
+
+export type Outcome = {
+  select: Array<string> | null;
+  message: string | null;
+};
+
+export type Outlet = {
+  node: string;
+  output: number;
+};
+
+export type Outline = {
+  revision: number;
+  picture: string;
+  trail: Array<Crumb>;
+  ordered: boolean;
+  parameters: number;
+  empty: boolean;
+  canUndo: boolean;
+  canRedo: boolean;
+};
+
+export type Parts = {
+  cards: Record<string, Card>;
+  boxes: Record<string, Box>;
+  wires: Record<string, DrawnWire>;
+  trainCurve: Record<string, Reading>;
+  testCurve: Record<string, Reading>;
+  outline: Outline;
+  problems: Array<ListedProblem>;
+  palette: Array<Entry>;
+  templates: Array<Entry>;
+  choices: Choices;
+  file: FileStatus;
+  training: TrainingStatus;
+  device: string;
+  sweep: SweepStatus;
+  compilation: [number, number] | null;
+};
+
+export type PassStep = {
+  node: string | null;
+  title: string;
+  count: number;
+  figures: Array<Figure>;
+};
+
+export type Phase = "idle" | "preparing" | "running" | "paused" | "finished" | "stopped" | "refused";
+
+export type PictureFigure = {
+  title: string;
+  when?: string;
+  kind: "picture";
+  source: string;
+  caption: string;
+};
+
+export type PinnedDiagnosis = {
+  nodes: Array<string>;
+  message: string;
+  remedy: string;
+};
+
+export type Point = [number, number];
+
+export type Reading = [number, number | null, number | null];
+
+export type Resolution = "mine" | "theirs" | "retry" | "source" | "dismiss";
+
+export type RunComparison = {
+  curves: Array<Curve>;
+  figures: Array<Figure>;
+};
+
+export type RunList = {
+  rows: Array<RunRow>;
+  folder: string;
+  unreadable: Array<string>;
+};
+
+export type RunRow = {
+  id: number;
+  name: string;
+  data: string;
+  state: string;
+  detail: string;
+  remarks: string;
+  parameters: number;
+  seconds: number;
+  accuracy: number | null;
+  loss: number | null;
+};
+
+export type Severity = "error" | "warning";
+
+export type Snapshot = {
+  serial: number;
+  state: Parts;
+};
+
+export type Spot = {
+  after?: string | null;
+  wire?: string | null;
+  into?: string | null;
+  index?: number | null;
+  at?: Point | null;
+  from?: Outlet | null;
+  to?: Inlet | null;
+};
+
+export type SummaryRow = {
+  node: string | null;
+  cells: Array<string>;
+};
+
+export type SummaryTable = {
+  columns: Array<string>;
+  rows: Array<SummaryRow>;
+};
+
+export type SweepField = {
+  key: string;
+  label: string;
+  text: string;
+  example: string;
+};
+
+export type SweepFields = {
+  fields: Array<SweepField>;
+};
+
+export type SweepStatus = {
+  running: boolean;
+  message: string;
+  arrived: number;
+};
+
+export type TableFigure = {
+  title: string;
+  when?: string;
+  kind: "table";
+  columns: Array<string>;
+  rows: Array<Array<string>>;
+};
+
 export type Tables = {
   cards: Record<string, Card>;
   boxes: Record<string, Box>;
-  wires: Record<string, Wire>;
+  wires: Record<string, DrawnWire>;
   trainCurve: Record<string, Reading>;
   testCurve: Record<string, Reading>;
 };
 
-/** The parts that are replaced whole. */
-export type Values = {
-  outline: {
-    revision: number;
-    /** Changes when the whole picture is another one, so that the view fits it afresh. */
-    picture: string;
-    trail: { id: string | null; name: string }[];
-    /** Whether what is shown is the inside of a container that orders its members. */
-    ordered: boolean;
-    parameters: number;
-    empty: boolean;
-    canUndo: boolean;
-    canRedo: boolean;
-  };
-  problems: Problem[];
-  palette: Entry[];
-  templates: Entry[];
-  choices: { code: string[]; exports: { label: string; suffix: string }[] };
-  file: {
-    state: "saved" | "saving" | "unsaved" | "conflict" | "failed";
-    name: string;
-    notice: string;
-    remedies: { label: string; choice: string }[];
-  };
-  training: Training;
-  device: string;
-  sweep: { running: boolean; message: string; arrived: number };
-  compilation: [done: number, total: number] | null;
+export type TrainingPlan = {
+  fields: Array<Field>;
+  code: string;
 };
 
-export type Shared = Tables & Values;
-
-/** Where a node goes. With nothing said, it goes at the end of what is shown. */
-export type Spot = {
-  after?: string;
-  wire?: string;
-  into?: string | null;
-  index?: number;
-  /** The top centre of the node, which then stays there. */
-  at?: Point;
-  from?: { node: string; output: number };
-  to?: { node: string; port: number };
+export type TrainingStatus = {
+  phase: Phase;
+  message: string;
+  fraction: number;
+  epochs: number;
+  tick: number;
+  problems: Array<ListedProblem>;
+  diagnoses: Array<PinnedDiagnosis>;
+  events: Array<[number, string]>;
 };
 
-export type Outcome = { select?: string[]; message?: string };
-type Nothing = Record<string, never>;
-
-/** Requests that change something, by their arguments. Each answers with an Outcome. */
-export type Edits = {
-  add: { entry: string; spot: Spot; values: string[] };
-  move: { nodes: string[]; spot: Spot };
-  nudge: { node: string; by: number };
-  place: { points: Record<string, Point> };
-  remove: { nodes: string[]; wires: string[] };
-  cut_before: { node: string };
-  connect: { source: string; output: number; target: string; port: number | null };
-  assign: { node: string; name: string; text: string | null };
-  expose: { node: string; name: string };
-  call_again: { node: string };
-  rename: { node: string; name: string };
-  group: { nodes: string[]; kind: ContainerKind; name: string };
-  ungroup: { node: string };
-  repeat: { node: string; count: string };
-  freeze: { nodes: string[]; frozen: boolean };
-  share: { node: string; other: string | null };
-  paste: { text: string; spot: Spot };
-  duplicate: { nodes: string[] };
-  note: { text: string; at: Point };
-  fix: { message: string; label: string };
-  template: { key: string };
-  tidy: Nothing;
-  as_operators: Nothing;
-  undo: Nothing;
-  redo: Nothing;
-  fold: { nodes: string[]; open: boolean };
-  enter: { node: string | null };
-  reveal: { node: string };
-  train: Nothing;
-  step: Nothing;
-  pause: Nothing;
-  stop: Nothing;
-  reload_data: Nothing;
-  fit_network: Nothing;
-  upload_picture: Nothing;
-  restore_run: { id: number };
-  remove_run: { id: number };
-  vary: { key: string; text: string };
-  start_sweep: { trials: number };
-  stop_sweep: Nothing;
-  use_device: { name: string };
-  reset_weights: Nothing;
-  save_as: { name: string };
-  resolve: { choice: string };
-  receive: { name: string; offset: number };
-  open: { names: string[] };
-  export: { label: string; name: string; replace: boolean };
+export type TriedSample = {
+  figures: Array<Figure>;
+  count: number;
+  takesPictures: boolean;
 };
 
-/** Requests that only ask, by their arguments and their answer. */
-export type Questions = {
-  state: [Nothing, { serial: number; state: Shared }];
-  inspect: [{ node: string }, Details];
-  check: [{ node: string; name: string; text: string }, null];
-  copy: [{ nodes: string[] }, string];
-  find: [{ query: string; like: string | null }, Match[]];
-  devices: [Nothing, { name: string; available: boolean; detail: string }[]];
-  export_obstacles: [Nothing, Record<string, string>];
-  tree: [Nothing, Listing];
-  code: [{ target: string }, Listing];
-  summary: [Nothing, Summary];
-  data: [Nothing, DataSheet];
-  training_plan: [Nothing, { fields: Field[]; code: string }];
-  results: [Nothing, Figure[]];
-  colours: [{ measure: Measure }, Colours];
-  try_sample: [
-    { sample: number | null },
-    { figures: Figure[]; count: number; takesPictures: boolean },
-  ];
-  look_at: [{ node: string; sample: number | null }, Figure[]];
-  pass_step: [{ position: number; sample: number | null }, PassStep];
-  runs: [Nothing, { rows: RunRow[]; folder: string; unreadable: string[] }];
-  sweep_fields: [{ node: string }, { fields: SweepField[] }];
-  compare_runs: [{ ids: number[] }, Comparison];
-  download: [{ label: string; name: string }, { names: string[]; message: string }];
+/** Each action's arguments, and its answer. */
+export type Actions = {
+  add: [{ entry: string; spot: Spot; values: Array<string>; }, Outcome];
+  as_operators: [Record<string, never>, Outcome];
+  assign: [{ node: string; name: string; text: string | null; }, null];
+  call_again: [{ node: string; }, Outcome];
+  check: [{ node: string; name: string; text: string; }, null];
+  code: [{ target: string; }, ListingText];
+  colours: [{ measure: Measure; }, Colours | null];
+  compare_runs: [{ ids: Array<number>; }, RunComparison];
+  connect: [{ source: string; output: number; target: string; port: number | null; }, null];
+  copy: [{ nodes: Array<string>; }, string];
+  cut_before: [{ node: string; }, Outcome];
+  data: [Record<string, never>, DataSheet];
+  devices: [Record<string, never>, Array<DeviceChoice>];
+  download: [{ label: string; name: string; }, Downloaded];
+  duplicate: [{ nodes: Array<string>; }, Outcome];
+  enter: [{ node: string | null; }, Outcome];
+  export: [{ label: string; name: string; replace: boolean; }, Outcome];
+  export_obstacles: [Record<string, never>, Record<string, string>];
+  expose: [{ node: string; name: string; }, null];
+  find: [{ query: string; like: string | null; }, Array<Match>];
+  fit_network: [Record<string, never>, Outcome];
+  fix: [{ message: string; label: string; }, null];
+  fold: [{ nodes: Array<string>; open: boolean; }, null];
+  freeze: [{ nodes: Array<string>; frozen: boolean; }, null];
+  group: [{ nodes: Array<string>; kind: "block" | "sequential" | "list"; name: string; }, Outcome];
+  inspect: [{ node: string; }, Details];
+  look_at: [{ node: string; sample: number | null; }, Array<Figure> | null];
+  move: [{ nodes: Array<string>; spot: Spot; }, Outcome];
+  note: [{ text: string; at: Point; }, Outcome];
+  nudge: [{ node: string; by: -1 | 1; }, null];
+  open: [{ names: Array<string>; }, Outcome];
+  pass_step: [{ position: number; sample: number | null; }, PassStep | null];
+  paste: [{ text: string; spot: Spot; }, Outcome];
+  pause: [Record<string, never>, null];
+  place: [{ points: Record<string, Point>; }, null];
+  receive: [{ name: string; offset: number; }, null];
+  redo: [Record<string, never>, null];
+  reload_data: [Record<string, never>, null];
+  remove: [{ nodes: Array<string>; wires: Array<string>; }, Outcome];
+  remove_run: [{ id: number; }, null];
+  rename: [{ node: string; name: string; }, null];
+  repeat: [{ node: string; count: string; }, Outcome];
+  reset_weights: [Record<string, never>, Outcome];
+  resolve: [{ choice: Resolution; }, null];
+  restore_run: [{ id: number; }, Outcome];
+  results: [Record<string, never>, Array<Figure> | null];
+  reveal: [{ node: string; }, Outcome];
+  runs: [Record<string, never>, RunList];
+  save_as: [{ name: string; }, Outcome];
+  share: [{ node: string; other: string | null; }, null];
+  start_sweep: [{ trials: number; }, null];
+  state: [Record<string, never>, Snapshot];
+  step: [Record<string, never>, null];
+  stop: [Record<string, never>, null];
+  stop_sweep: [Record<string, never>, null];
+  summary: [Record<string, never>, SummaryTable];
+  sweep_fields: [{ node: string; }, SweepFields];
+  template: [{ key: string; }, Outcome];
+  tidy: [Record<string, never>, null];
+  train: [Record<string, never>, null];
+  training_plan: [Record<string, never>, TrainingPlan];
+  tree: [Record<string, never>, ListingText];
+  try_sample: [{ sample: number | null; }, TriedSample | null];
+  undo: [Record<string, never>, null];
+  ungroup: [{ node: string; }, Outcome];
+  upload_picture: [Record<string, never>, Outcome];
+  use_device: [{ name: string; }, null];
+  vary: [{ key: string; text: string; }, null];
 };
-
-export type Patch = {
-  type: "patch";
-  serial: number;
-  values: Partial<Values>;
-  /** Null removes an entry. */
-  tables: { [Name in keyof Tables]?: Record<string, Tables[Name][string] | null> };
-};
-export type Reply = { type: "reply"; id: string; result?: unknown; error?: string };

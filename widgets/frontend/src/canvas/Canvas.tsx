@@ -46,7 +46,7 @@ function InsertionMark() {
   const { shared } = useEditor();
   const spot = useView((view) => view.dropSpot);
   const dragged = useView((view) => view.dragged);
-  if (spot?.index === undefined) return null;
+  if (spot?.index == null) return null;
   const members = membersOf(shared, spot.into ?? null).filter(({ id }) => !dragged[id]);
   const [above, below] = [spot.index - 1, spot.index].map(
     (at) => shared.boxes[members[at]?.id ?? ""],

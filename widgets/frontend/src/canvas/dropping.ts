@@ -1,27 +1,27 @@
 /** What it means to let go of something at a point of the canvas. */
 
-import type { Card, Point, Shared, Spot } from "../protocol";
+import type { Card, Parts, Point, Spot } from "../protocol";
 import { around, contains, isOrdered, lineage } from "./geometry";
 import { pieces, type Route } from "./routing";
 
 const WIRE_REACH = 16;
 
 /** The innermost card under the point, among those that `accepts` takes. */
-export function cardAt({ cards, boxes }: Shared, point: Point, accepts: (card: Card) => boolean) {
+export function cardAt({ cards, boxes }: Parts, point: Point, accepts: (card: Card) => boolean) {
   return Object.values(cards)
     .filter((card) => contains(boxes[card.id] ?? [0, 0, -1, -1], point) && accepts(card))
     .sort((a, b) => lineage(cards, b.id).length - lineage(cards, a.id).length)[0];
 }
 
 /** The members of an open container, or of what is shown, from top to bottom. */
-export function membersOf({ cards, boxes }: Shared, parent: string | null) {
+export function membersOf({ cards, boxes }: Parts, parent: string | null) {
   return Object.values(cards)
     .filter((card) => card.parent === parent && card.kind !== "note")
     .sort((a, b) => (boxes[a.id]?.[1] ?? 0) - (boxes[b.id]?.[1] ?? 0));
 }
 
 export function spotAt(
-  shared: Shared,
+  shared: Parts,
   routes: Map<string, Route>,
   point: Point,
   carried: string[] = [],

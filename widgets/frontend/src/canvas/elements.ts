@@ -1,7 +1,7 @@
 /** The nodes and edges that xyflow is given: those near the screen, with their sizes declared. */
 
 import { type Edge, type Node, Position } from "@xyflow/react";
-import type { Box, Card, Wire } from "../protocol";
+import type { Box, Card, DrawnWire } from "../protocol";
 import { type Boxes, type Cards, lineage, overlaps, portOffset } from "./geometry";
 import type { Route } from "./routing";
 
@@ -41,7 +41,12 @@ function flowNode(card: Card, box: Box, depth: number, selected: boolean): FlowN
 
 export function elementsIn(
   sight: Box,
-  scene: { cards: Cards; boxes: Boxes; wires: Record<string, Wire>; routes: Map<string, Route> },
+  scene: {
+    cards: Cards;
+    boxes: Boxes;
+    wires: Record<string, DrawnWire>;
+    routes: Map<string, Route>;
+  },
   selected: Set<string>,
 ) {
   const { cards, boxes, wires, routes } = scene;

@@ -2,9 +2,10 @@
 
 import type { ReactFlowProps } from "@xyflow/react";
 import type { DragEvent } from "react";
+import { editSelected, pickEntry } from "../commands/build";
+import { openFiles } from "../commands/files";
 import type { Editor } from "../editor/editor";
-import { openFiles } from "../editor/files";
-import { editSelected, pickEntry, showMenu } from "../editor/prompts";
+import { showMenu } from "../overlays/Menu";
 import type { Point, Spot } from "../protocol";
 import { cardAt, spotAt } from "./dropping";
 import type { FlowEdge, FlowNode } from "./elements";

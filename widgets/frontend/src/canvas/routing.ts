@@ -1,6 +1,6 @@
 /** Wires as right-angled lines that go around nodes and keep out of each other's lanes. */
 
-import type { Box, Point, Wire } from "../protocol";
+import type { Box, DrawnWire, Point } from "../protocol";
 import { around, type Boxes, type Cards, lineage, overlaps, portOffset } from "./geometry";
 
 /** `crowded` says that some wire leaves the same output to the left, where the label would be. */
@@ -78,10 +78,10 @@ function route([sx, sy]: Point, [tx, ty]: Point, port: number, blocking: Box[]):
 }
 
 /** The wires that pass between two heights, and the heights that those wires span. */
-function passing(boxes: Boxes, wires: Record<string, Wire>, top: number, bottom: number) {
+function passing(boxes: Boxes, wires: Record<string, DrawnWire>, top: number, bottom: number) {
   const found = { ids: [] as string[], top, bottom };
   for (const id in wires) {
-    const { source, target } = wires[id] as Wire;
+    const { source, target } = wires[id] as DrawnWire;
     const [from, to] = [boxes[source], boxes[target]];
     if (!from || !to) continue;
     const upper = Math.min(from[1] + from[3], to[1]) - STUB;
@@ -95,7 +95,12 @@ function passing(boxes: Boxes, wires: Record<string, Wire>, top: number, bottom:
 }
 
 /** Routes for the wires in sight, and for those that they must keep clear of. */
-export function routeWires(cards: Cards, boxes: Boxes, wires: Record<string, Wire>, sight: Box) {
+export function routeWires(
+  cards: Cards,
+  boxes: Boxes,
+  wires: Record<string, DrawnWire>,
+  sight: Box,
+) {
   const seen = passing(boxes, wires, sight[1], sight[1] + sight[3]);
   const near = passing(boxes, wires, seen.top, seen.bottom);
   const obstacles = new Obstacles();
@@ -104,7 +109,7 @@ export function routeWires(cards: Cards, boxes: Boxes, wires: Record<string, Wir
     if (box[1] < near.bottom && box[1] + box[3] > near.top) obstacles.add({ id, box });
   }
   const ends = near.ids.map((id) => {
-    const wire = wires[id] as Wire;
+    const wire = wires[id] as DrawnWire;
     const [from, to] = [boxes[wire.source] as Box, boxes[wire.target] as Box];
     const outputs = cards[wire.source]?.outputs.length ?? 1;
     const inputs = cards[wire.target]?.inputs.length ?? 1;

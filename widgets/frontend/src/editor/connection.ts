@@ -1,5 +1,5 @@
 import type { AnyModel } from "@anywidget/types";
-import type { Patch, Reply, Shared, Tables } from "../protocol";
+import type { Actions, Parts, Tables } from "../protocol";
 import { watchKernel } from "./host";
 import type { View } from "./store";
 
@@ -7,10 +7,22 @@ const WORKING_AFTER_MS = 200;
 const BUSY_AFTER_MS = 2000;
 export const GONE = "The kernel that held this design is gone. Run the cell again to go on.";
 
-type Answer = { result: unknown; buffers: DataView[] };
-type Waiter = { resolve(answer: Answer): void; reject(error: Error): void };
+export type Action = keyof Actions;
+export type Arguments<Name extends Action> = Actions[Name][0];
+export type Answer<Name extends Action> = Actions[Name][1];
 
-function patched(state: Shared, patch: Patch): Shared {
+type Patch = {
+  type: "patch";
+  serial: number;
+  values: Partial<Parts>;
+  /** Null removes an entry. */
+  tables: { [Name in keyof Tables]?: Record<string, Tables[Name][string] | null> };
+};
+type Reply = { type: "reply"; id: string; result?: unknown; error?: string };
+type Received<Result> = { result: Result; buffers: DataView[] };
+type Waiter = { resolve(received: Received<unknown>): void; reject(error: Error): void };
+
+function patched(state: Parts, patch: Patch): Parts {
   const next = { ...state, ...patch.values };
   for (const [name, changes] of Object.entries(patch.tables)) {
     const table: Record<string, unknown> = { ...state[name as keyof Tables] };
@@ -25,9 +37,9 @@ function patched(state: Shared, patch: Patch): Shared {
 
 /** One view's line to Python: requests go out, and replies and patches of the state come back. */
 export class Connection {
-  onState: (state: Shared) => void = () => {};
+  onState: (state: Parts) => void = () => {};
   onKernel: (kernel: View["kernel"]) => void = () => {};
-  private known: { serial: number; state: Shared } | null = null;
+  private known: { serial: number; state: Parts } | null = null;
   private early: Patch[] = [];
   private waiters = new Map<string, Waiter>();
   private timers: number[] = [];
@@ -50,19 +62,22 @@ export class Connection {
   /** Ask for the whole state: when the view mounts, and whenever it may have missed a patch. */
   async synchronise() {
     this.known = null;
-    const { result } = await this.request("state", {});
-    const known = result as { serial: number; state: Shared };
+    const { result: known } = await this.request("state", {});
     this.known = known;
     this.onState(known.state);
     for (const patch of this.early.splice(0)) this.receivePatch(patch);
   }
 
-  request(action: string, args: object, buffers: ArrayBuffer[] = []): Promise<Answer> {
+  request<Name extends Action>(
+    action: Name,
+    args: Arguments<Name>,
+    buffers: ArrayBuffer[] = [],
+  ): Promise<Received<Answer<Name>>> {
     if (this.gone) return Promise.reject(new Error(GONE));
     const id = `${this.prefix}-${this.count++}`;
     return new Promise((resolve, reject) => {
       this.model.send({ id, action, arguments: args }, undefined, buffers);
-      this.waiters.set(id, { resolve, reject });
+      this.waiters.set(id, { resolve, reject } as Waiter);
       if (this.waiters.size === 1) this.restartTimers();
     });
   }

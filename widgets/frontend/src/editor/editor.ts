@@ -3,9 +3,12 @@ import { createContext, type ReactNode, useContext, useEffect, useState } from "
 import { flushSync } from "react-dom";
 import { useStore } from "zustand";
 import { Camera } from "../canvas/camera";
-import type { Card, Edits, Outcome, Questions } from "../protocol";
-import type { Connection } from "./connection";
+import type { Card, Outcome } from "../protocol";
+import type { Action, Answer, Arguments, Connection } from "./connection";
 import type { Store, View } from "./store";
+
+/** The actions that answer with nothing but what to select and what to say. */
+type Edit = { [Name in Action]: Answer<Name> extends Outcome | null ? Name : never }[Action];
 
 /** One view of the designer: its state, and the verbs that every control is built from. */
 export class Editor {
@@ -54,14 +57,14 @@ export class Editor {
     else this.inTurn(task);
   }
 
-  async ask<Name extends keyof Questions>(name: Name, args: Questions[Name][0]) {
-    return (await this.connection.request(name, args)).result as Questions[Name][1];
+  async ask<Name extends Action>(name: Name, args: Arguments<Name>) {
+    return (await this.connection.request(name, args)).result;
   }
 
   /** Rejects with Python's reason if the edit is refused. */
-  async edit<Name extends keyof Edits>(name: Name, args: Edits[Name], buffers?: ArrayBuffer[]) {
+  async edit<Name extends Edit>(name: Name, args: Arguments<Name>, buffers?: ArrayBuffer[]) {
     const { result } = await this.connection.request(name, args, buffers);
-    const { select, message } = (result ?? {}) as Outcome;
+    const { select, message } = (result ?? {}) as Partial<Outcome>;
     if (select) {
       this.select(select);
       if (select[0]) this.camera.reveal(select[0]);
@@ -70,7 +73,7 @@ export class Editor {
   }
 
   /** Make an edit in its turn, and show the reason if it is refused. */
-  send<Name extends keyof Edits>(name: Name, args: Edits[Name]) {
+  send<Name extends Edit>(name: Name, args: Arguments<Name>) {
     this.inTurn(() => this.edit(name, args));
   }
 
@@ -100,15 +103,15 @@ export function useView<Part>(select: (view: View) => Part) {
 }
 
 /** Python's answer to a question, asked again after every edit. The last answer stays meanwhile. */
-export function useAnswer<Name extends keyof Questions>(
+export function useAnswer<Name extends Action>(
   name: Name,
-  args: Questions[Name][0],
+  args: Arguments<Name>,
   occasion?: unknown,
 ) {
   const editor = useEditor();
   const revision = useView((view) => view.shared.outline.revision);
   const question = JSON.stringify(args);
-  const [state, setState] = useState<{ answer?: Questions[Name][1]; error?: string }>({});
+  const [state, setState] = useState<{ answer?: Answer<Name>; error?: string }>({});
   // biome-ignore lint/correctness/useExhaustiveDependencies: a new revision has a new answer
   useEffect(() => {
     let current = true;

@@ -1,10 +1,11 @@
 import type { KeyboardEvent } from "react";
+import { COMMANDS } from "../commands";
+import { pickEntry } from "../commands/build";
+import { perform } from "../commands/command";
 import { TABS, toggleTab } from "../panels/Drawer";
 import type { Point } from "../protocol";
-import { COMMANDS, perform } from "./commands";
 import type { Editor } from "./editor";
 import { shift, step } from "./navigation";
-import { pickEntry } from "./prompts";
 
 const ARROWS: Record<string, Point> = {
   ArrowUp: [0, -1],

@@ -1,10 +1,10 @@
 import type { ReactNode } from "react";
 import { createStore } from "zustand";
-import type { Box, Colours, Shared, Spot } from "../protocol";
+import type { Box, Colours, Parts, Spot } from "../protocol";
 
 /** What belongs to one view. Everything about the network is Python's, and arrives in `shared`. */
 export type View = {
-  shared: Shared;
+  shared: Parts;
   selection: string[];
   selectedWires: string[];
   /** Where the nodes that are being dragged are drawn until Python has answered. */
@@ -48,7 +48,7 @@ export function followWidth(store: Store, element: HTMLElement, signal: AbortSig
   signal.addEventListener("abort", () => observer.disconnect());
 }
 
-export function makeStore(shared: Shared, width: number) {
+export function makeStore(shared: Parts, width: number) {
   return createStore<View>(() => ({
     shared,
     selection: [],

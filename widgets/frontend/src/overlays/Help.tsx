@@ -1,9 +1,8 @@
-import { SECTIONS } from "../editor/commands";
-import { TABS } from "../panels/Drawer";
-import { CommandRow, keyLabel } from "./Menu";
+import type { Command } from "../commands/command";
+import { CommandRow, keyLabel } from "./CommandRow";
 import { Popover } from "./Popover";
 
-export function Help() {
+export function Help({ sections }: { sections: Record<string, Record<string, Command>> }) {
   const basics = {
     "Add a node": "type its name",
     "Select a neighbour": "arrows",
@@ -11,7 +10,7 @@ export function Help() {
     "Move a node": "Ctrl+arrows",
     "Select an area": "Shift+drag",
     Zoom: "Ctrl+wheel",
-    "Open a tab": `Alt+1…${Object.keys(TABS).length}`,
+    "Open a tab": "Alt+1, 2, …",
     "Back to the canvas": "Escape",
   };
   return (
@@ -26,7 +25,7 @@ export function Help() {
             </div>
           ))}
         </section>
-        {Object.entries(SECTIONS).map(([title, commands]) => (
+        {Object.entries(sections).map(([title, commands]) => (
           <section key={title}>
             <h4>{title}</h4>
             {Object.entries(commands).map(([id, command]) => (

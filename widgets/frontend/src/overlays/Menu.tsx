@@ -1,29 +1,8 @@
-import { type Command, perform, SECTIONS } from "../editor/commands";
-import { useEditor } from "../editor/editor";
+import { SECTIONS } from "../commands";
+import type { Command } from "../commands/command";
+import { type Editor, useEditor } from "../editor/editor";
+import { CommandRow } from "./CommandRow";
 import { type Anchor, Popover } from "./Popover";
-
-export function keyLabel(keys: string) {
-  const named = keys.replace("ArrowUp", "↑").replace("ArrowDown", "↓");
-  return /Mac/.test(navigator.platform) ? named.replace("Ctrl+", "⌘").replace("Alt+", "⌥") : named;
-}
-
-export function CommandRow({ command }: { command: Command }) {
-  const editor = useEditor();
-  return (
-    <button
-      type="button"
-      className="cc-command"
-      onClick={() => {
-        editor.dismiss();
-        perform(editor, command);
-      }}
-    >
-      <command.icon />
-      <span>{command.label}</span>
-      <kbd>{keyLabel(command.keys[0] ?? "")}</kbd>
-    </button>
-  );
-}
 
 const FOR_NOTHING = [
   "add",
@@ -40,7 +19,7 @@ const FOR_NOTHING = [
 const NOT_FOR_A_SELECTION = ["undo", "redo", "leave"];
 
 /** The context menu: what can be done to the selection, or to the canvas. */
-export function Menu({ near }: { near: Anchor }) {
+function Menu({ near }: { near: Anchor }) {
   const editor = useEditor();
   const hasSelection = editor.selected.length + editor.view.selectedWires.length > 0;
   const sections = Object.entries(SECTIONS).filter(
@@ -64,4 +43,8 @@ export function Menu({ near }: { near: Anchor }) {
       ))}
     </Popover>
   );
+}
+
+export function showMenu(editor: Editor, { clientX, clientY }: Anchor) {
+  editor.show(<Menu near={{ clientX, clientY }} />);
 }

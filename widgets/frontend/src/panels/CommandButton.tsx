@@ -1,6 +1,7 @@
-import { COMMANDS, type CommandId, perform } from "../editor/commands";
+import { COMMANDS, type CommandId } from "../commands";
+import { perform } from "../commands/command";
 import { useEditor, useView } from "../editor/editor";
-import { keyLabel } from "../overlays/Menu";
+import { keyLabel } from "../overlays/CommandRow";
 
 type Props = { id: CommandId; labelled?: boolean | string; className?: string; pressed?: boolean };
 

@@ -1,6 +1,6 @@
 import { ChevronDown } from "lucide-react";
 import { type ComponentType, type PointerEvent, useState } from "react";
-import { isTraining } from "../editor/conditions";
+import { isTraining } from "../commands/conditions";
 import { type Editor, useEditor, useView } from "../editor/editor";
 import { Data } from "../training/Data";
 import { Inside } from "../training/Inside";

@@ -2,7 +2,7 @@ import { useEffect, useRef } from "react";
 import { useShallow } from "zustand/shallow";
 import { tinted } from "../canvas/families";
 import { isContainer } from "../canvas/geometry";
-import type { CommandId } from "../editor/commands";
+import type { CommandId } from "../commands";
 import { useAnswer, useEditor, useView } from "../editor/editor";
 import type { Card } from "../protocol";
 import { CommandButton } from "./CommandButton";

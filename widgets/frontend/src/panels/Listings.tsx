@@ -4,7 +4,7 @@ import { Copy, SquarePlus } from "lucide-react";
 import { type ReactNode, useMemo, useState } from "react";
 import { useAnswer, useEditor, useView } from "../editor/editor";
 import { canInsertCell, insertCell } from "../editor/host";
-import type { Listing } from "../protocol";
+import type { ListingText } from "../protocol";
 import { Lines } from "./Lines";
 
 const TOKENS =
@@ -30,7 +30,7 @@ export function Pending({ error }: { error?: string }) {
   return <p className="cc-quiet cc-pending">{error ?? "Working…"}</p>;
 }
 
-export function Text({ label, listing }: { label: string; listing: Listing }) {
+export function Text({ label, listing }: { label: string; listing: ListingText }) {
   const selection = useView((view) => view.selection);
   const { lines, owners } = useMemo(() => {
     const lines = listing.text.trimEnd().split("\n");

@@ -2,8 +2,8 @@ import { ChevronRight } from "lucide-react";
 import { useState } from "react";
 import { tinted } from "../canvas/families";
 import { ENTRY_TYPE } from "../canvas/gestures";
+import { addEntry } from "../commands/build";
 import { useEditor, useView } from "../editor/editor";
-import { addEntry } from "../editor/prompts";
 import { searchEntries } from "../editor/search";
 import type { Entry } from "../protocol";
 

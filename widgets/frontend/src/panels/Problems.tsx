@@ -1,9 +1,13 @@
 import { CircleCheck, CircleX, TriangleAlert } from "lucide-react";
 import { useEditor, useView } from "../editor/editor";
 import { goTo } from "../editor/navigation";
-import type { Problem } from "../protocol";
+import type { ListedProblem } from "../protocol";
 
-export function ProblemRow({ problem: { node, severity, message, fixes } }: { problem: Problem }) {
+export function ProblemRow({
+  problem: { node, severity, message, fixes },
+}: {
+  problem: ListedProblem;
+}) {
   const editor = useEditor();
   const Icon = severity === "error" ? CircleX : TriangleAlert;
   return (

@@ -1,8 +1,8 @@
 import { Check, ChevronRight, CircleAlert } from "lucide-react";
 import { Fragment } from "react";
-import { isTraining } from "../editor/conditions";
+import { isTraining } from "../commands/conditions";
+import { saveAs } from "../commands/files";
 import { useEditor, useView } from "../editor/editor";
-import { saveAs } from "../editor/files";
 import { CommandButton } from "./CommandButton";
 
 function Breadcrumb() {

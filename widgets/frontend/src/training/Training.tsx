@@ -1,6 +1,6 @@
 import { Code, Stethoscope } from "lucide-react";
 import { useState } from "react";
-import { isTraining } from "../editor/conditions";
+import { isTraining } from "../commands/conditions";
 import { useAnswer, useEditor, useView } from "../editor/editor";
 import { goTo } from "../editor/navigation";
 import { CommandButton } from "../panels/CommandButton";

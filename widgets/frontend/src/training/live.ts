@@ -1,9 +1,9 @@
 import { useEffect, useRef, useState } from "react";
+import type { Action, Arguments } from "../editor/connection";
 import { useAnswer, useView } from "../editor/editor";
-import type { Questions } from "../protocol";
 
 /** As `useAnswer`, and asked again as the network learns, but never while an answer is awaited. */
-export function useLiveAnswer<Name extends keyof Questions>(name: Name, args: Questions[Name][0]) {
+export function useLiveAnswer<Name extends Action>(name: Name, args: Arguments<Name>) {
   const tick = useView((view) => view.shared.training.tick);
   const [asked, setAsked] = useState(tick);
   const state = useAnswer(name, args, asked);
@@ -16,5 +16,5 @@ export function useLiveAnswer<Name extends keyof Questions>(name: Name, args: Qu
   // While it trains, Python answers null until it has worked an answer out. The last one stays.
   const last = useRef(state.answer);
   if (state.answer !== null) last.current = state.answer;
-  return { ...state, answer: last.current };
+  return { ...state, answer: last.current ?? undefined };
 }

@@ -1,8 +1,8 @@
 /** What commands ask of the selection. A `needs…` gives the reason why it is not met, or false. */
 
 import { isContainer, isOrdered } from "../canvas/geometry";
+import type { Editor } from "../editor/editor";
 import type { Card } from "../protocol";
-import type { Editor } from "./editor";
 
 export const first = (editor: Editor) => editor.selected[0] as Card;
 export const ids = (editor: Editor) => editor.selected.map(({ id }) => id);

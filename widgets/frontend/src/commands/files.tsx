@@ -1,9 +1,11 @@
 /** Opening, saving and exporting, in the kernel's folder or through the browser. */
 
+import * as icons from "lucide-react";
+import type { Editor } from "../editor/editor";
+import { download } from "../editor/host";
 import { Dialog } from "../overlays/Dialog";
 import { narrowed, Picker } from "../overlays/Picker";
-import type { Editor } from "./editor";
-import { download } from "./host";
+import type { Command } from "./command";
 
 /** The Jupyter server drops a connection that sends it a message of over 10 MB. */
 const PART_BYTES = 4_000_000;
@@ -21,7 +23,7 @@ export function openFiles(editor: Editor, files: File[]) {
   });
 }
 
-export function chooseFiles(editor: Editor) {
+function chooseFiles(editor: Editor) {
   const input = Object.assign(document.createElement("input"), { type: "file", multiple: true });
   input.onchange = () => openFiles(editor, [...(input.files ?? [])]);
   input.click();
@@ -47,7 +49,7 @@ export function saveAs(editor: Editor) {
 function exportAs(editor: Editor, label: string, suffix: string) {
   const fetchFiles = async (name: string) => {
     const { result, buffers } = await editor.connection.request("download", { label, name });
-    const { names, message } = result as { names: string[]; message: string };
+    const { names, message } = result;
     for (const [index, content] of buffers.entries()) download(names[index] ?? name, content);
     editor.say(message);
   };
@@ -70,7 +72,7 @@ function exportAs(editor: Editor, label: string, suffix: string) {
   );
 }
 
-export function chooseExport(editor: Editor) {
+function chooseExport(editor: Editor) {
   const options = editor.ask("export_obstacles", {}).then((obstacles) =>
     editor.shared.choices.exports.map(({ label, suffix }) => {
       const obstacle = obstacles[label];
@@ -85,3 +87,15 @@ export function chooseExport(editor: Editor) {
   const search = async (query: string) => narrowed(await options, query);
   editor.show(<Picker title="Export as" options={search} />);
 }
+
+export const FILES = {
+  open: {
+    label: "Open a file",
+    icon: icons.FolderOpen,
+    keys: ["Ctrl+O"],
+    immediate: true,
+    run: chooseFiles,
+  },
+  saveAs: { label: "Save as", icon: icons.Save, keys: ["Alt+V"], run: saveAs },
+  export: { label: "Export", icon: icons.Download, keys: ["Ctrl+E"], run: chooseExport },
+} satisfies Record<string, Command>;

@@ -1,0 +1,74 @@
+"""What the canvas draws."""
+
+from typing import Literal, TypeAlias, TypedDict
+
+Box: TypeAlias = tuple[float, float, float, float]
+"""Left, top, width and height."""
+Severity: TypeAlias = Literal["error", "warning"]
+CardKind: TypeAlias = Literal[
+    "block",
+    "sequential",
+    "list",
+    "input",
+    "output",
+    "layer",
+    "function",
+    "parameter",
+    "constant",
+    "reuse",
+    "note",
+]
+
+
+class Complaint(TypedDict):
+    severity: Severity
+    message: str
+
+
+class Card(TypedDict):
+    """A node or a sticky note."""
+
+    id: str
+    kind: CardKind
+    parent: str | None
+    name: str
+    address: str
+    type: str
+    caption: str
+    family: str
+    rows: list[tuple[str, str]]
+    """Lines under the title, each with a left and a right part: a parameter and its shape."""
+    inputs: list[str]
+    outputs: list[str]
+    problem: Complaint | None
+    open: bool
+    frozen: bool
+    shares: str | None
+
+
+class DrawnWire(TypedDict):
+    source: str
+    output: int
+    target: str
+    port: int
+    shape: str
+
+
+class Crumb(TypedDict):
+    id: str | None
+    name: str
+
+
+class Outline(TypedDict):
+    """What is true of the picture as a whole."""
+
+    revision: int
+    picture: str
+    """Changes when the whole picture is another one, so that the view fits it afresh."""
+    trail: list[Crumb]
+    ordered: bool
+    """Whether what is shown is the inside of a container that orders its members."""
+    parameters: int
+    empty: bool
+    canUndo: bool
+    canRedo: bool

@@ -1,0 +1,106 @@
+"""What the toolbar, the palette, the inspector and the text tabs show."""
+
+from typing import Literal, TypeAlias, TypedDict
+
+from cellcraft.design.analysis.problems import Problem
+from cellcraft_widgets.protocol.drawing import Severity
+
+Origin: TypeAlias = Literal["set", "default", "follows", "argument"]
+Resolution: TypeAlias = Literal["mine", "theirs", "retry", "source", "dismiss"]
+
+
+class ListedProblem(TypedDict):
+    node: str | None
+    severity: Severity
+    message: str
+    fixes: list[str]
+
+
+def describe_problem(problem: Problem, with_fixes: bool) -> ListedProblem:
+    return {
+        "node": problem.node_id or None,
+        "severity": problem.severity,
+        "message": problem.message,
+        "fixes": [fix.label for fix in problem.fixes] if with_fixes else [],
+    }
+
+
+class Entry(TypedDict):
+    """A node type or a template in the palette."""
+
+    key: str
+    name: str
+    aliases: list[str]
+    """What it is called elsewhere."""
+    family: str
+    colour: int | None
+    """Which of the family colours it has. None is the neutral one."""
+    help: str
+    hint: str
+    """The attributes that values typed after its name go to."""
+
+
+class Field(TypedDict):
+    """An attribute or a setting, and the control that edits it."""
+
+    name: str
+    label: str
+    help: str
+    control: Literal["text", "number", "flag", "choice"]
+    options: list[str]
+    text: str
+    origin: Origin
+    common: bool
+    resettable: bool
+    exposable: bool
+    """Whether it is the same in every instance of a block, and could be an argument instead."""
+
+
+class Details(TypedDict):
+    id: str
+    help: str
+    fields: list[Field]
+    facts: list[tuple[str, str]]
+
+
+class ListingText(TypedDict):
+    text: str
+    lines: dict[str, list[int]]
+
+
+class SummaryRow(TypedDict):
+    node: str | None
+    cells: list[str]
+
+
+class SummaryTable(TypedDict):
+    columns: list[str]
+    rows: list[SummaryRow]
+
+
+class Match(TypedDict):
+    id: str
+    address: str
+    detail: str
+
+
+class ExportChoice(TypedDict):
+    label: str
+    suffix: str
+
+
+class Choices(TypedDict):
+    code: list[str]
+    exports: list[ExportChoice]
+
+
+class FileRemedy(TypedDict):
+    label: str
+    choice: Resolution
+
+
+class FileStatus(TypedDict):
+    state: Literal["saved", "saving", "unsaved", "conflict", "failed"]
+    name: str
+    notice: str
+    remedies: list[FileRemedy]

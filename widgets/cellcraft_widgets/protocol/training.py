@@ -1,0 +1,118 @@
+"""What the Data, Training, Inside and Runs tabs show."""
+
+from typing import Literal, TypeAlias, TypedDict
+
+from cellcraft_widgets.protocol.figures import Figure
+from cellcraft_widgets.protocol.panels import Field, ListedProblem
+
+Reading: TypeAlias = tuple[float, float | None, float | None]
+"""The epoch, the loss and the accuracy."""
+Phase: TypeAlias = Literal[
+    "idle", "preparing", "running", "paused", "finished", "stopped", "refused"
+]
+Measure: TypeAlias = Literal["activations", "gradients", "time", "memory", "parameters"]
+
+
+class PinnedDiagnosis(TypedDict):
+    nodes: list[str]
+    """The node that it is pinned to, and then the containers around it."""
+    message: str
+    remedy: str
+
+
+class TrainingStatus(TypedDict):
+    phase: Phase
+    message: str
+    fraction: float
+    epochs: float
+    tick: int
+    """Grows whenever the weights may have changed, so that views ask again."""
+    problems: list[ListedProblem]
+    diagnoses: list[PinnedDiagnosis]
+    events: list[tuple[float, str]]
+
+
+class TrainingPlan(TypedDict):
+    fields: list[Field]
+    code: str
+
+
+class DeviceChoice(TypedDict):
+    name: str
+    available: bool
+    detail: str
+
+
+class DataSheet(TypedDict):
+    fields: list[Field]
+    summary: str
+    fault: str
+    problems: list[ListedProblem]
+    figures: list[Figure]
+
+
+class Colours(TypedDict):
+    nodes: dict[str, tuple[float, str]]
+    """For each node, where its figure lies between the ends, and the figure."""
+    ends: tuple[str, str]
+    profile: list[tuple[str, str]]
+    """The innermost nodes' ids and addresses, unless they are too many for a bar each."""
+
+
+class TriedSample(TypedDict):
+    figures: list[Figure]
+    count: int
+    takesPictures: bool
+
+
+class PassStep(TypedDict):
+    node: str | None
+    title: str
+    count: int
+    figures: list[Figure]
+
+
+class RunRow(TypedDict):
+    id: int
+    name: str
+    data: str
+    state: str
+    detail: str
+    remarks: str
+    parameters: int
+    seconds: float
+    accuracy: float | None
+    loss: float | None
+
+
+class RunList(TypedDict):
+    rows: list[RunRow]
+    folder: str
+    unreadable: list[str]
+
+
+class Curve(TypedDict):
+    id: int
+    readings: list[Reading]
+
+
+class RunComparison(TypedDict):
+    curves: list[Curve]
+    figures: list[Figure]
+
+
+class SweepField(TypedDict):
+    key: str
+    label: str
+    text: str
+    example: str
+
+
+class SweepFields(TypedDict):
+    fields: list[SweepField]
+
+
+class SweepStatus(TypedDict):
+    running: bool
+    message: str
+    arrived: int

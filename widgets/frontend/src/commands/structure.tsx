@@ -1,0 +1,165 @@
+/** Containers, repeats and shared weights. */
+
+import * as icons from "lucide-react";
+import { isContainer, lineage } from "../canvas/geometry";
+import type { Editor } from "../editor/editor";
+import { Dialog } from "../overlays/Dialog";
+import { Picker } from "../overlays/Picker";
+import type { Card } from "../protocol";
+import type { Command } from "./command";
+import {
+  first,
+  hasWeights,
+  needsContainer,
+  needsMember,
+  needsNode,
+  needsOne,
+  needsSome,
+} from "./conditions";
+import { matchOptions } from "./look";
+
+const GROUPINGS = {
+  block: { title: "Make a Cell", label: "Class name", initial: "Block" },
+  sequential: { title: "Make a SequentialCell", label: "Name", initial: "layers" },
+  list: { title: "Make a CellList", label: "Name", initial: "cells" },
+};
+
+function group(editor: Editor, kind: keyof typeof GROUPINGS) {
+  const nodes = editor.view.selection;
+  editor.show(
+    <Dialog
+      {...GROUPINGS[kind]}
+      explanation={
+        kind === "block" ? "It joins the palette. Editing it changes every instance." : ""
+      }
+      actions={{ Group: (name) => editor.edit("group", { nodes, kind, name }) }}
+    />,
+  );
+}
+
+function repeat(editor: Editor, card: Card) {
+  editor.show(
+    <Dialog
+      title={`Repeat ${card.address}`}
+      explanation="The copies form a CellList, one after another, each with its own weights."
+      label="Times"
+      initial="2"
+      actions={{ Repeat: (count) => editor.edit("repeat", { node: card.id, count }) }}
+    />,
+  );
+}
+
+function pickContainer(editor: Editor) {
+  const { cards, outline } = editor.shared;
+  const nodes = editor.view.selection;
+  const containers = Object.values(cards).filter(
+    (card) => isContainer(card) && !lineage(cards, card.id).some((id) => nodes.includes(id)),
+  );
+  const options = [...containers, { id: null, address: outline.trail.at(-1)?.name ?? "" }].map(
+    ({ id, address }) => ({
+      key: id ?? "",
+      label: address,
+      choose: () => editor.send("move", { nodes, spot: { into: id } }),
+    }),
+  );
+  editor.show(<Picker title="Move into" options={options} />);
+}
+
+function pickOwner(editor: Editor, { id: node, address }: Card) {
+  const search = async (query: string) =>
+    matchOptions(await editor.ask("find", { query, like: node }), (other) =>
+      editor.send("share", { node, other }),
+    );
+  editor.show(<Picker title={`${address} shares the weights of`} options={search} />);
+}
+
+export const STRUCTURE = {
+  makeCell: {
+    label: "Make a Cell",
+    icon: icons.Box,
+    keys: ["Ctrl+G"],
+    obstacle: needsSome,
+    run: (editor) => group(editor, "block"),
+  },
+  makeSequential: {
+    label: "Make a SequentialCell",
+    icon: icons.Rows3,
+    keys: ["Alt+S"],
+    obstacle: needsSome,
+    run: (editor) => group(editor, "sequential"),
+  },
+  makeList: {
+    label: "Make a CellList",
+    icon: icons.List,
+    keys: ["Alt+L"],
+    obstacle: needsSome,
+    run: (editor) => group(editor, "list"),
+  },
+  ungroup: {
+    label: "Ungroup",
+    icon: icons.Ungroup,
+    keys: ["Ctrl+Shift+G"],
+    obstacle: needsContainer,
+    run: (editor) => editor.edit("ungroup", { node: first(editor).id }),
+  },
+  repeat: {
+    label: "Repeat",
+    icon: icons.Repeat,
+    keys: ["Alt+R"],
+    obstacle: needsNode,
+    run: (editor) => repeat(editor, first(editor)),
+  },
+  callAgain: {
+    label: "Call again",
+    icon: icons.IterationCw,
+    keys: ["Alt+K"],
+    obstacle: needsOne("layer or Cell", ({ kind }) =>
+      ["layer", "block", "sequential", "reuse"].includes(kind),
+    ),
+    run: (editor) => editor.edit("call_again", { node: first(editor).id }),
+  },
+  moveInto: {
+    label: "Move into",
+    icon: icons.FolderInput,
+    keys: ["Alt+M"],
+    obstacle: needsSome,
+    run: pickContainer,
+  },
+  earlier: {
+    label: "Move earlier",
+    icon: icons.ArrowUp,
+    keys: ["Alt+ArrowUp"],
+    obstacle: needsMember,
+    run: (editor) => editor.edit("nudge", { node: first(editor).id, by: -1 }),
+  },
+  later: {
+    label: "Move later",
+    icon: icons.ArrowDown,
+    keys: ["Alt+ArrowDown"],
+    obstacle: needsMember,
+    run: (editor) => editor.edit("nudge", { node: first(editor).id, by: 1 }),
+  },
+  freeze: {
+    label: "Freeze or unfreeze",
+    icon: icons.Snowflake,
+    keys: ["Alt+Z"],
+    obstacle: (editor) => !editor.selected.some(hasWeights) && "Select a node with weights first.",
+    run: (editor) => {
+      const cards = editor.selected.filter(hasWeights);
+      return editor.edit("freeze", {
+        nodes: cards.map(({ id }) => id),
+        frozen: !cards.every(({ frozen }) => frozen),
+      });
+    },
+  },
+  share: {
+    label: "Share or unshare weights",
+    icon: icons.Link2,
+    keys: ["Alt+W"],
+    obstacle: needsOne("node with weights", (card) => hasWeights(card) || card.shares !== null),
+    run: (editor) =>
+      first(editor).shares
+        ? editor.edit("share", { node: first(editor).id, other: null })
+        : pickOwner(editor, first(editor)),
+  },
+} satisfies Record<string, Command>;
