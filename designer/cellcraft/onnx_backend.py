@@ -54,7 +54,7 @@ class PreparedModel(BackendRep):
         return results
 
     def _run(self, arrays: Mapping[str, Array]) -> Sequence[Array]:
-        """In a plan, which is made for the values of inputs such as Reshape's shape.
+        """Run in a plan, which is made for the values of inputs such as Reshape's shape.
 
         If a shape depends on the data itself, the operators run one by one.
         """
@@ -89,7 +89,10 @@ class CellcraftBackend(Backend):
     def prepare(
         cls, model: onnx.ModelProto, device: str = "CPU", reference: bool = True, **_: Any
     ) -> PreparedModel:
-        """Without `reference`, an operator that would run in onnx's implementation is refused."""
+        """Make an ONNX model ready to run.
+
+        Without `reference`, an operator that would run in onnx's implementation is refused.
+        """
         if not cls.supports_device(device):
             raise UnsupportedError(f'The backend has only the device "CPU", not {device!r}.')
         return PreparedModel(model, reference)

@@ -51,7 +51,7 @@ def check_flags(**flags: Any) -> None:
 
 
 def check_functions(**functions: Any) -> None:
-    """None stands for one that is left out."""
+    """Refuse an argument that cannot be called. None stands for one that is left out."""
     for name, value in functions.items():
         if value is not None and not callable(value):
             raise InvalidTypeError(f"{name} must be a function, not {value!r:.60}.")

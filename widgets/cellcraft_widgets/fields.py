@@ -16,7 +16,7 @@ CLASS_NAME = "class name"
 
 
 def as_text(value: Any) -> str:
-    """As Python writes it, but without quotes where `from_text` needs none."""
+    """A value as Python writes it, but without quotes where `from_text` needs none."""
     match value:
         case str() if value.isidentifier() and from_text(value) == value:
             return value

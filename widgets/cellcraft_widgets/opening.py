@@ -78,7 +78,10 @@ def _is_wired(design: Design) -> bool:
 
 
 def _trace_when_shapes_are_known(design: Design, cell: Cell) -> None:
-    """Some Cells show how they are wired only when called on tensors of the right shape."""
+    """Trace a Cell again once its Inputs have shapes.
+
+    Some Cells show how they are wired only when called on tensors of the right shape.
+    """
 
     def trace() -> None:
         count = sum(info.kind == "input" for info in design.root.children)

@@ -69,7 +69,10 @@ class Questions:
 
     @action
     def find(self, query: str, like: str | None) -> list[Match]:
-        """With `like`, only the other members of that node's type."""
+        """The nodes that match a search.
+
+        With `like`, only the other members of that node's type.
+        """
         wanted = query.strip().lower()
         model = None if like is None else self._design.node(like)
         ranked: list[tuple[int, Match]] = []

@@ -140,7 +140,7 @@ class Workbench:
             self._trainer.review()
 
     def answer(self, request: object, buffers: list[bytes]) -> None:
-        """A request without an id cannot be answered, and is ignored."""
+        """Carry out a view's request. One without an id cannot be answered, and is ignored."""
         if not isinstance(request, dict) or not isinstance(request.get("id"), str):
             return
         reply: Json = {"type": "reply", "id": request["id"]}

@@ -17,7 +17,10 @@ class Observer(Protocol):
     def call_function(
         self, node_type: NodeType, arguments: Mapping[str, Any], proceed: Callable[[], Any]
     ) -> Any:
-        """`arguments` holds every port and attribute by name, the attributes parsed."""
+        """Called in place of a function of the catalogue. `proceed` makes the real call.
+
+        `arguments` holds every port and attribute by name, the attributes parsed.
+        """
 
 
 observer: ContextVar[Observer | None] = ContextVar("observer", default=None)

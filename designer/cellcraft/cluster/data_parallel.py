@@ -142,7 +142,7 @@ def _is_summed(stepper: Stepper, sample: list[Array]) -> tuple[bool, bool]:
 def sharded(
     model: Any, batches: Batches, workers: int | None, client: Any
 ) -> Iterator[ShardedSteps]:
-    """Inside, the Model's loop trains on the workers."""
+    """Have the Model's loop train on the workers, for the length of the `with` block."""
     shards = None if workers is None else check_count("workers", workers)
     if not batches.is_in_memory or any(model.loop.node_callbacks):
         raise UnsupportedError(

@@ -21,7 +21,10 @@ TARGETS: dict[str, Target | None] = {
 def generate(
     design: DesignEditor, target: str, training: bool, stem: str = "net"
 ) -> SourceFile | GeProgram:
-    """`stem` is the name of the module, after which its weights file is called."""
+    """Write a design as code for a target.
+
+    `stem` is the name of the module, after which its weights file is called.
+    """
     if not isinstance(target, str) or target not in TARGETS:
         known = ", ".join(map(repr, TARGETS))
         raise InvalidValueError(f"Code is written for {known}, not for {target!r:.80}.")

@@ -100,7 +100,7 @@ class ClassWriter:
         self._method = self._lines(align(bodies))
 
     def _find_named_arguments(self, aligned: list[Versions]) -> None:
-        """Those that a person named are known from the start, so that others can follow them."""
+        """Note the arguments that a person named, before others are found that follow them."""
         self._lines(aligned)
         self._ways_used.clear()
         self._columns = {name: each for name, each in self._columns.items() if each.is_named}
@@ -263,7 +263,10 @@ class ClassWriter:
         return call(self.name, *arguments)
 
     def write(self, page: Page, base: str, method: Expr | None, ending: list[str]) -> None:
-        """Without a method, the base class computes, and the constructor is a call of its own."""
+        """Write the class.
+
+        Without a method, the base class computes, and the constructor is a call of its own.
+        """
         page.write(f"class {self.name}({base}):")
         kept = [f"self.{c.kept_as} = {name}" for name, c in self._columns.items() if c.kept_as]
         if self._constructor or kept or ending:

@@ -29,7 +29,10 @@ class Loop(NamedTuple):
 
 
 class Flow:
-    """`optional` names the members that some instances of the class lack."""
+    """The statements of one instance's `construct`, in the order of its wires.
+
+    `optional` names the members that some instances of the class lack.
+    """
 
     def __init__(self, instance: NodeInfo, optional: Collection[str]) -> None:
         self._nodes, self._optional = instance.members, optional
@@ -138,7 +141,7 @@ class Flow:
         self._sizes[info.id] = size
 
     def _size(self, link: Link) -> int:
-        """That of the expression for it, or 0 if it must be a variable."""
+        """The size of the expression for a link, or 0 if it must be a variable."""
         info = self._nodes[link.node]
         # Beside optional members, a line for each Cell lets all instances share the other lines.
         needs_a_line = self._optional and (info.reuses or info).is_cell

@@ -97,7 +97,7 @@ class Operation(tuple[Expr, ...]):
 
 
 def bare(expr: Expr, above: int = -1) -> Expr:
-    """Without its brackets, if it is an operation that binds more tightly than `above`."""
+    """The expression without its brackets, if it binds more tightly than `above`."""
     return expr[1] if isinstance(expr, Operation) and expr.level > above else expr
 
 
@@ -130,7 +130,7 @@ def as_tuple(items: Iterable[Expr]) -> Bracketed:
 
 
 def template(text: str, **fields: Expr) -> Expr:
-    """Like `text.format(**fields)`."""
+    """An expression from text with `{fields}`, which are filled as `str.format` would."""
     parts: list[Expr] = []
     for literal_text, name, _, _ in string.Formatter().parse(text):
         parts += [literal_text, fields[name]] if name else [literal_text]

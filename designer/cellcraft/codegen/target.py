@@ -92,7 +92,7 @@ class Values:
 
 
 def as_given(hole: Hole, info: NodeInfo, attribute: str) -> Hole:
-    """Under the name of the enclosing block's argument, if the design gives it one."""
+    """Name a hole after the enclosing block's argument, if the design gives it one."""
     written = info.node.attributes.get(attribute)
     if not isinstance(written, Argument):
         return hole

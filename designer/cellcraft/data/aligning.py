@@ -55,7 +55,7 @@ def _places(names: tuple[str, ...], known: tuple[str, ...], subject: str) -> lis
 
 
 def require_alike(train: Dataset, test: Dataset) -> None:
-    """Otherwise a class's number or a feature's place would mean another thing in each."""
+    """Refuse test data whose classes or features would mean other things than in training."""
     ours, theirs = train.encoding, test.encoding
     if ours.input_scale != theirs.input_scale:
         raise InvalidValueError(

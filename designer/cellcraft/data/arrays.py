@@ -161,6 +161,6 @@ def read_idx(path: Path) -> Array:
 
 
 def labels_beside(path: Path) -> Path | None:
-    """For train-images-idx3-ubyte, it is train-labels-idx1-ubyte."""
+    """The labels that go with an IDX file: train-labels-idx1-ubyte for train-images-idx3-ubyte."""
     partner = path.with_name(re.sub(r"idx\d", "idx1", path.name.replace("images", "labels")))
     return partner if partner != path and partner.is_file() else None

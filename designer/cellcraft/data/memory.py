@@ -12,7 +12,7 @@ SPOOL_BYTES = 2**26
 
 
 def settled(column: Streamed, stream: bool | None) -> Column:
-    """By default a column is read whole if it takes under a quarter of the free memory."""
+    """Read a column whole, or leave it on disk. By default it may take a quarter of free memory."""
     import psutil
 
     if stream is None:

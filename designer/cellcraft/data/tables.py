@@ -172,7 +172,7 @@ class _Reader:
         return column.codes.setdefault(cell, len(column.codes))
 
     def _advice_on_stray(self, row: Row) -> str:
-        """For a row that looks like no sample at all."""
+        """A remedy to add to the error about a row that looks like no sample at all."""
         cells = [row.cells[column.index] for column in self.fields]
         numeric = sum(not column.is_text for column in self.fields)
         has_no_numbers = not any(map(is_number, cells)) and (numeric > 1 or not all(cells))

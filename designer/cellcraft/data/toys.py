@@ -67,7 +67,7 @@ def xor(samples: int = 1000, noise: float = 0.05, seed: int = 0) -> Dataset:
 
 
 def wave(samples: int = 1000, noise: float = 0.1, seed: int = 0) -> Dataset:
-    """For regression: `y = sin(3x) + x / 2`, for x from −2 to 2. Both are N×1."""
+    """Data for regression: `y = sin(3x) + x / 2`, for x from −2 to 2. Both are N×1."""
     draw = _Draw(samples, noise, seed)
     x = 4 * draw.along[:, None] - 2
     return _named("Wave", Dataset(x.astype(np.float32), draw.noisy(np.sin(3 * x) + x / 2)))

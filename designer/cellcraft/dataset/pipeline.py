@@ -224,7 +224,10 @@ class NumpySlicesDataset(GeneratorDataset):
 
 
 def _check_workers(count: int | None) -> None:
-    """It is an upper bound, and one worker gives the same rows as any other number."""
+    """Check a number of workers.
+
+    It is an upper bound, and one worker gives the same rows as any other number.
+    """
     if count is not None:
         check_count("num_parallel_workers", count)
 

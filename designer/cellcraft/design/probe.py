@@ -166,7 +166,10 @@ def _probe(request: _Request) -> Probe:
 def lower_operator(
     node_type: OperatorType, attributes: Mapping[str, Any], inputs: Mapping[str, Sequence[Any]]
 ) -> tuple[Value, ...]:
-    """At the ports stand Values, Elements, or numbers, which take the first tensor's dtype."""
+    """Apply the kernel operators that an operator node stands for.
+
+    At the ports stand Values, Elements, or numbers, which take the first tensor's dtype.
+    """
     values = {
         port: [assume(item) if isinstance(item, Elements) else item for item in items]
         for port, items in inputs.items()
@@ -182,7 +185,10 @@ def lower_operator(
 def probe_operator(
     node_type: OperatorType, attributes: Mapping[str, Any], inputs: Mapping[str, tuple[Any, ...]]
 ) -> Probe:
-    """At the ports stand TensorDescs, Elements, or Fixed numbers."""
+    """Record an operator node on inputs that have only shapes.
+
+    At the ports stand TensorDescs, Elements, or Fixed numbers.
+    """
     ports = tuple(inputs.items())
     return _probe_operator(
         _Request(node_type.target, repr(attributes), ports, node_type, attributes)

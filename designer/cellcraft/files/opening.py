@@ -90,7 +90,10 @@ def open_design(
     reader: Reader | None = None,
     phase: str = "TEST",
 ) -> D:
-    """With `reader`, the file is read as that format, whatever its name."""
+    """Open a file of any supported kind as a design: see `Design.open`.
+
+    With `reader`, the file is read as that format, whatever its name.
+    """
     if not isinstance(source, str | os.PathLike | bytes):
         raise InvalidTypeError(f"A design is opened from a path or bytes, not from {source!r:.80}.")
     if not isinstance(weights, str | os.PathLike | bytes | None):

@@ -201,7 +201,7 @@ class Schema:
         )
 
     def parse(self, content: bytes, name: str, title: str) -> Message:
-        """From binary or text. `title` says what the file should be."""
+        """Parse a message, binary or text. `title` says what the file should be."""
         if is_text(content):
             return parse_text(content, name)
         try:

@@ -108,7 +108,7 @@ def _shape_inputs(graph: Graph, options: Mapping[str, Any]) -> None:
 
 
 def _outlet(graph: Graph, name: str) -> tuple[GNode, int]:
-    """From the name of one of the graph's outputs, of a node, or "node:index"."""
+    """The node and output that a name stands for: a graph's output, a node, or "node:index"."""
     for info in graph.root.children:
         if info.kind == "output" and info.node.name == name and info.node.inputs:
             link = next(info.node.links())

@@ -230,7 +230,10 @@ class Graph(Design):
         return self
 
     def _free_inlet(self, node: str, index: int | str) -> Inlet:
-        """Among the wires of a port that takes many, a new one goes in before its number's."""
+        """The inlet at which a new wire of this number enters a node.
+
+        Among the wires of a port that takes many, a new one goes in before its number's.
+        """
         info = self.node(node)
         listed, many = inlets(info), [port.name for port in info.ports if port.many]
         last = max((at for at, each in enumerate(listed) if each.port in many), default=None)

@@ -45,7 +45,9 @@ def beside(info: NodeInfo, node_id: str) -> str:
 
 @dataclass(frozen=True, repr=False)
 class GNode:
-    """It stays valid through edits and undo, for as long as its node is in the graph.
+    """A node of a Graph, by which it can be read and changed.
+
+    It stays valid through edits and undo, for as long as its node is in the graph.
 
     A weight or a constant that is drawn inside an operator is a Const here too. An edit that
     involves it makes it a node of its own.
@@ -129,7 +131,7 @@ class GNode:
         return fed and fed[0].get_output_desc(fed[1])
 
     def get_output_desc(self, index: int = 0) -> TensorDesc | None:
-        """As inferred, or None where a problem hides it."""
+        """An output's shape and dtype as inferred, or None where a problem hides them."""
         info, format = self.info, FORMAT_ND
         if type(index) is not int or not 0 <= index < self.get_outputs_size():
             raise InvalidIndexError(f"{self.name} has no output {index!r:.80}.")
@@ -159,7 +161,10 @@ class GNode:
         return value
 
     def set_attr(self, name: str, value: Any) -> GNode:
-        """Returns the node, which is a new one if it was a Const inside another."""
+        """Set an attribute.
+
+        Returns the node, which is a new one if it was a Const inside another.
+        """
         with self.graph.editing():
             id = self.graph.release(self.id, *self.held[:2]) if self.held else self.id
             if name == "value" and GNode(self.graph, id).type == "Const":

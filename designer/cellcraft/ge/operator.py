@@ -176,7 +176,7 @@ class Operator:
         return self.attributes[name] if name in self.attributes else declared[name].default
 
     def update_input_desc(self, port: str, desc: TensorDesc) -> Self:
-        """Only the format counts: shapes and dtypes are inferred."""
+        """Describe an input. Only the format counts: shapes and dtypes are inferred."""
         descs = self.input_descs | {self._port(port).name: as_desc(desc)}
         return self._change(None, input_descs=descs)
 

@@ -45,7 +45,7 @@ def _data_inputs(node: Node) -> dict[str, tuple[Link | Fixed, ...]]:
 
 
 def drop_unneeded(design: DesignEditor) -> None:
-    """Of the operators, those that no output depends on."""
+    """Remove the operators that no output depends on."""
     weights = design.derived.weights
     with design.drafting() as draft:
         block = draft.block(ROOT)

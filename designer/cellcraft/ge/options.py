@@ -20,7 +20,7 @@ def checked(options: Mapping[str, Any] | None, known: Sequence[str]) -> dict[str
 
 
 def input_shapes(given: Any) -> dict[str, Sequence[int | str]]:
-    """From "a:1,3,224,224;b:-1,10", or a dict of shapes."""
+    """The shapes of inputs by name, from "a:1,3,224,224;b:-1,10" or from a dict."""
     if isinstance(given, Mapping | None):
         return dict(given or {})
     shapes: dict[str, Sequence[int | str]] = {}
@@ -35,7 +35,7 @@ def input_shapes(given: Any) -> dict[str, Sequence[int | str]]:
 
 
 def output_names(given: Any) -> list[str]:
-    """From "a:0;b:1", or a list of names."""
+    """The names of outputs, from "a:0;b:1" or from a list."""
     if not isinstance(given, str | list | tuple | None):
         raise InvalidTypeError(f"The outputs are given by their names, not as {given!r:.80}.")
     names = given.split(";") if isinstance(given, str) else given or ()

@@ -98,7 +98,7 @@ class NodeValues:
         return Picture(heads, tiled(coloured(planes(heads) / largest(heads), HEAT)), "Attention")
 
     def histograms(self) -> dict[str, Histogram]:
-        """Of the activations and their gradients, and of each weight and its gradient."""
+        """Histograms of the activations, of each weight, and of the gradients of both."""
         arrays = {"activations": self.output, "gradients": self.gradient}
         for name, weight in self.weights.items():
             arrays |= {name: weight, f"{name} gradient": self.weight_gradients.get(name)}

@@ -83,7 +83,7 @@ def planes(values: Array) -> Array:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Picture:
-    """`array` has the numbers, and `pixels` shows them as H×W×3 or H×W×4 bytes."""
+    """Numbers shown as an image: `array` has them, and `pixels` is H×W×3 or H×W×4 bytes."""
 
     array: Array
     pixels: Array
@@ -133,7 +133,7 @@ class Gallery(list[Picture]):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Histogram:
-    """As `numpy.histogram` gives it, for the values that are finite."""
+    """Counts of the values that are finite, as `numpy.histogram` gives them."""
 
     counts: Array
     edges: Array

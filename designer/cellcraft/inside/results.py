@@ -26,7 +26,7 @@ BATCH = 64
 
 
 def padded(model: Model, batch: list[Array]) -> list[Array]:
-    """With zeros for any further inputs, which are the labels of a drawn loss."""
+    """A batch with zeros for any further inputs, which are the labels of a drawn loss."""
     further = list((model.session.inputs.declared() or {}).values())[len(batch) :]
     shapes = [[n if isinstance(n, int) else len(batch[0]) for n in desc.shape] for desc in further]
     return [*batch, *(np.zeros(shape, d.dtype) for shape, d in zip(shapes, further, strict=True))]
@@ -93,7 +93,7 @@ def sample_pixels(data: Dataset, sample: Array) -> Array:
 
 
 def feature_names(data: Dataset) -> list[str]:
-    """For data whose samples are vectors."""
+    """A name for each feature, of data whose samples are vectors."""
     step = next(iter(data.encoding.steps), None)
     if isinstance(step, EncodeRow):
         return step.features

@@ -39,7 +39,7 @@ def runs(hint: str = "Find the first node that is marked, and compare it with it
 
 
 def has(*types: str, at_least: int = 1, at_most: int | None = None, hint: str = "") -> Check:
-    """So many nodes of any of these types."""
+    """Check that the design has so many nodes of any of these types."""
 
     def test(design: Design) -> tuple[bool, str]:
         count = sum(node.type.rpartition(".")[2] in types for node in in_use(design))
@@ -102,7 +102,7 @@ def computes(goal: str, function: Callable[..., Array], hint: str = "") -> Check
 
 
 def accuracy(data: Callable[[], Any], at_least: float, hint: str = "Train it.") -> Check:
-    """On the Dataset that `data` returns, with the weights that the design has."""
+    """Check the accuracy of the design's present weights, on the Dataset that `data` returns."""
 
     def test(design: Design) -> tuple[bool, str]:
         if design.summary().multiply_adds > MAX_MULTIPLY_ADDS:

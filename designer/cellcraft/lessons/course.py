@@ -26,7 +26,7 @@ def _chain(name: str, shape: tuple[int, ...], *nodes: tuple[str, str, dict[str, 
 
 
 def _as_new(design: Design) -> Design:
-    """With no history, so that undo does not show how the starting state was made."""
+    """The design without its history, so that undo does not show how it was made."""
     return Design.from_state(design.state)
 
 

@@ -27,7 +27,7 @@ def also_named(
 
 
 class RunContext(run_context.RunContext):
-    """Also answers to the names that MindSpore's callbacks use."""
+    """What a callback is told, under the names that MindSpore's callbacks use too."""
 
     def original_args(self) -> Self:
         return self

@@ -186,7 +186,10 @@ class Momentum(Optimizer):
 
 
 class Adam(Optimizer):
-    """`use_locking` has nothing to add: an update always happens whole."""
+    """Scales each step by running means of the gradient and of its square.
+
+    `use_locking` has nothing to add: an update always happens whole.
+    """
 
     def __init__(
         self,

@@ -45,7 +45,7 @@ class Initializer:
 
 @dataclass_transform(frozen_default=True)
 class BuiltIn(Initializer):
-    """Its fields are its arguments, and its repr is the call that makes it."""
+    """An initializer whose fields are its arguments, and whose repr is the call that makes it."""
 
     kinds: ClassVar[dict[str, Kind]] = {}
     """For the fields that are not simply numbers."""

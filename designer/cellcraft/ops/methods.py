@@ -180,7 +180,7 @@ class TensorMethods:
         return ops.cast(self, other.dtype)
 
     def contiguous(self) -> Self:
-        """A tensor is always contiguous here."""
+        """The tensor itself, since every tensor here is contiguous."""
         return self
 
     def copy(self) -> Tensor:

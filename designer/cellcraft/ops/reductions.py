@@ -107,7 +107,7 @@ def _variance(x: Value, axes: Axes, ddof: int, keep: bool) -> Value:
 
 
 def _root(x: Value, degree: float = 2) -> Value:
-    """Its slope at zero is zero, so that a length or a spread of zero gives no NaN."""
+    """A root whose slope at zero is zero, so that a length or a spread of zero gives no NaN."""
     is_zero = Equal()(x, constant(0, x.dtype))
     safe = Where()(is_zero, constant(1, x.dtype), x)
     root = Sqrt()(safe) if degree == 2 else Pow()(safe, constant(1 / degree, x.dtype))

@@ -17,7 +17,10 @@ _lock, _limit, _holders = threading.Lock(), contextlib.ExitStack(), 0
 
 @contextlib.contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The limit is the whole process's, so the last thread to leave lifts it."""
+    """Keep NumPy's BLAS to one thread.
+
+    The limit is the whole process's, so the last thread to leave lifts it.
+    """
     global _holders
     with _lock:
         if not _holders:

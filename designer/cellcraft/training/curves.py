@@ -44,7 +44,10 @@ class Curve:
         self._sums.append([0, 0, 0, 0])
 
     def readings(self, end_exactly: bool = False) -> list[Reading]:
-        """With `end_exactly`, the last is the last figure itself, and not a mean."""
+        """The curve's points.
+
+        With `end_exactly`, the last is the last figure itself, not a mean.
+        """
         sums = [*self._sums[:-1], self._latest] if end_exactly and self._latest else self._sums
         return [
             (round(epoch, 6), _rounded(loss / count), _rounded(accuracy / count))

@@ -13,7 +13,10 @@ from cellcraft_kernel.graph import TensorDesc, format_shape
 
 
 def obstacles(design: DesignEditor, data: Dataset, settings: Settings) -> list[Problem]:
-    """`data` is prepared. A misfit comes first, since it causes errors."""
+    """What keeps a design from training on prepared data.
+
+    A misfit, which causes errors, is first.
+    """
     found = list(_misfits(design, data, settings))
     found += [problem for problem in design.problems if problem.severity == "error"]
     if not found and not any(each.requires_grad for each in design.parameters.values()):
@@ -22,7 +25,7 @@ def obstacles(design: DesignEditor, data: Dataset, settings: Settings) -> list[P
 
 
 def size_advice(design: DesignEditor, data: Dataset) -> str:
-    """For a network that was built for pictures of another size."""
+    """A sentence of advice for a network that was built for pictures of another size."""
     desc, shape = next(iter(design.inputs.values()), None), data.columns[0].shape
     if not desc or not desc.rank == len(shape) == 4 or desc.shape[2:] == shape[2:]:
         return ""

@@ -89,7 +89,7 @@ class Settings:
 
     @classmethod
     def of(cls, design: DesignEditor, data: Dataset, given: Mapping[str, Any]) -> "Settings":
-        """Those that are given, then the design's, then what suits the data."""
+        """The settings in force: those given, then the design's, then what suits the data."""
         chosen = {
             name: SETTINGS[name].parse(value, design.name)
             for name, value in {**design.settings, **given}.items()

@@ -30,7 +30,7 @@ EPILOGUES: dict[type[Operator], tuple[str, ...]] = {
 
 @dataclass(eq=False)
 class FusedGroup:
-    """Either element-wise nodes, or one node and its epilogue.
+    """Nodes that run as one: either element-wise nodes, or one node and its epilogue.
 
     The epilogue is `scale × result + bias + addend`, clamped between `low` and `high`. With a
     `gate` it is instead kept where the gate lies between them, which is a clamp's gradient.

@@ -86,7 +86,7 @@ class View(NamedTuple):
         return self.restride(shape, [0] * (len(shape) - len(strides)) + strides)
 
     def part(self, *parts: slice | int) -> View:
-        """As NumPy's `array[parts]`."""
+        """A view of part of this one, as NumPy's `array[parts]` is."""
         shape, strides, shift = [], [], 0
         for part, size, stride in zip(parts, self.shape, self.strides, strict=False):
             if isinstance(part, int):
@@ -111,7 +111,7 @@ class View(NamedTuple):
         )
 
     def reshape(self, shape: Sizes) -> View | None:
-        """None if axes that would merge are not evenly spaced."""
+        """The same elements in another shape, or None if axes to merge are unevenly spaced."""
         strides = [0] * len(shape)
         for old, new in matching_axes(self.shape, shape):
             step = self.strides[old[-1]]

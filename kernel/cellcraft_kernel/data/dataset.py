@@ -15,7 +15,9 @@ from cellcraft_kernel.graph import Array, format_shape, next_key
 
 
 class Dataset:
-    """`inputs` is an array with a row for each sample, or a tuple of them for several inputs.
+    """Samples and their labels, in memory or on disk.
+
+    `inputs` is an array with a row for each sample, or a tuple of them for several inputs.
 
     Iterating gives batches, of 32 unless `batch` says otherwise. A slice or a list of rows gives a
     smaller Dataset, and `len` counts samples. No method changes a Dataset: each returns another.
@@ -123,7 +125,7 @@ class Dataset:
         )
 
     def reconstruction(self) -> Self:
-        """For an autoencoder: each sample is its own label."""
+        """The data for an autoencoder, in which each sample is its own label."""
         encoding = Encoding(self.encoding.steps, (), self.encoding.input_scale)
         columns = [self.columns[0]] * 2
         return self.with_fields(

@@ -38,7 +38,10 @@ def device_status(name: str) -> DeviceStatus:
 
 @cache
 def _find_card() -> tuple[bool, str]:
-    """The quick checks come first, since importing numba-cuda takes seconds."""
+    """Whether there is a GPU to use, and its name or the reason why not.
+
+    The quick checks come first, since importing numba-cuda takes seconds.
+    """
     lacking = []
     if os.environ.get("NUMBA_ENABLE_CUDASIM") != "1":
         try:

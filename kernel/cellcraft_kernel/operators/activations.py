@@ -60,7 +60,7 @@ class ReluGrad(Gate):
 
 
 class Clip(Unary):
-    """None leaves a side open."""
+    """Limits values to a range. None leaves a side open."""
 
     min: float | None = None
     max: float | None = None
@@ -186,7 +186,7 @@ class HardSwish(FloatUnary):
 
 
 class Gelu(FloatUnary):
-    """`approximate` is "none" or "tanh"."""
+    """x times the normal distribution's share below x. `approximate` is "none" or "tanh"."""
 
     approximate: str = "none"
 

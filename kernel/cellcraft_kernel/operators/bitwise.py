@@ -35,7 +35,7 @@ class BitwiseXor(Bitwise):
 
 
 class BitShift(Bitwise):
-    """`direction` is "LEFT" or "RIGHT"."""
+    """Shifts the bits of integers. `direction` is "LEFT" or "RIGHT"."""
 
     direction: str
 

@@ -57,7 +57,10 @@ class Expand(Operator):
 
 
 class Reduction(Operator, abstract=True):
-    """`axes` are distinct and not negative. No axes means that nothing is reduced."""
+    """Combines the elements along some axes.
+
+    `axes` are distinct and not negative. No axes means that nothing is reduced.
+    """
 
     axes: tuple[int, ...]
     keepdims: bool = True

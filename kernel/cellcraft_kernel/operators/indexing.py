@@ -55,7 +55,7 @@ def scatter_add(values: Array, indices: Array, size: int, axis: int) -> Array:
 
 
 def _slice_length(start: Dim, end: Dim, step: int, size: Dim) -> Dim:
-    """A bound beside a symbolic size is taken to lie within it."""
+    """The length of a slice. A bound beside a symbolic size is taken to lie within it."""
     if isinstance(start, int) and isinstance(end, int) and isinstance(size, int):
         return len(range(size)[start:end:step])
 
@@ -251,7 +251,9 @@ class Range(Operator):
 
 
 class Pad(Operator):
-    """`pads` holds the amount before each axis, and then the amount after each, none negative.
+    """Adds elements around a tensor.
+
+    `pads` holds the amount before each axis, and then the amount after each, none negative.
 
     `mode` is "constant", "reflect", "edge" or "wrap".
     """

@@ -22,7 +22,10 @@ def keep_where(condition: Value, value: Value) -> Value:
 
 
 class Cast(Operator):
-    """`to` is NumPy's name of a dtype. Floats become integers by rounding toward zero."""
+    """Converts to the dtype that NumPy calls `to`.
+
+    Floats become integers by rounding toward zero.
+    """
 
     to: str
 

@@ -18,7 +18,7 @@ from cellcraft_kernel.operators.operands import check_same_floats, check_shape
 
 
 class BatchNormalization(Operator):
-    """By fixed statistics. Takes x (N×C×…), then gamma, beta, mean and variance (each C)."""
+    """Normalises by fixed statistics. Takes x (N×C×…), then gamma, beta, mean and variance (C)."""
 
     epsilon: float = 1e-5
 
@@ -61,7 +61,7 @@ class FixedBatchNormGradient(Operator):
 
 
 class BatchNormTraining(Operator):
-    """By the batch's own statistics. Takes x, gamma, beta, the moving mean and the moving variance.
+    """Normalises by the batch's statistics. Takes x, gamma, beta, the moving mean and variance.
 
     Gives y, the two new moving statistics, and the batch's mean and 1 / deviation. Only y has a
     gradient. `momentum` is the share of the old value, and the moving variance is unbiased.

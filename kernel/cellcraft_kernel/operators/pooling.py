@@ -11,7 +11,10 @@ from cellcraft_kernel.operators.windows import Window
 
 
 class Pooling(Operator, abstract=True):
-    """No `dilations` means 1 along every axis."""
+    """Reduces each place of a sliding window to one number.
+
+    No `dilations` means 1 on every axis.
+    """
 
     kernel_shape: tuple[int, ...]
     strides: tuple[int, ...]

@@ -83,7 +83,7 @@ class CumSum(Operator):
 
 
 class ArgExtremum(Operator, abstract=True):
-    """Of elements that tie, the first wins."""
+    """The position of the largest or smallest element. Of elements that tie, the first wins."""
 
     axis: int = 0
     keepdims: bool = True

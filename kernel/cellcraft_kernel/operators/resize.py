@@ -30,7 +30,7 @@ ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 
 
 class Resize(Operator):
-    """`sizes` are the new sizes of `axes`, which are not negative.
+    """Interpolates to new `sizes` along `axes`, which are not negative.
 
     `mode` is "nearest", "linear" or "cubic". `coordinate_transformation_mode` is one of `PLACINGS`.
     `nearest_mode` is one of `ROUNDINGS`. `scale` is for a factor that, because the size was rounded
@@ -115,7 +115,7 @@ class Resize(Operator):
 
 
 class ResizeGrad(Resize):
-    """`sizes` are those of the Resize's input."""
+    """The gradient of a Resize, whose input has the `sizes`."""
 
     domain = INTERNAL
 

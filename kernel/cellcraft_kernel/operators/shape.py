@@ -53,7 +53,7 @@ class StopGradient(Identity):
 
 
 class Reshape(Operator):
-    """`shape` is spelled out: it has no -1, and 0 means an empty axis."""
+    """Gives the same elements another shape, which has no -1, and in which 0 is an empty axis."""
 
     shape: Shape
 
@@ -115,7 +115,7 @@ class Concat(Operator):
 
 
 class Split(Operator):
-    """`split` holds the size of each part."""
+    """Cuts a tensor along an axis, into parts whose sizes `split` holds."""
 
     axis: int
     split: Shape

@@ -10,7 +10,10 @@ from cellcraft_kernel.graph import Array, Dim, Shape, TensorDesc, format_shape
 
 
 class Window(NamedTuple):
-    """`pads` are in ONNX's order: before each axis, then after each (top, left, bottom, right)."""
+    """A kernel that slides over the spatial axes, as in convolution and pooling.
+
+    `pads` are in ONNX's order: before each axis, then after each (top, left, bottom, right).
+    """
 
     kernel: tuple[int, ...]
     strides: tuple[int, ...]

@@ -36,7 +36,7 @@ class Network(ABC):
         return None
 
     def fixed_weights(self) -> Collection[Weight]:
-        """Those that must not learn here, although they are trainable elsewhere."""
+        """The weights that must not learn here, although they are trainable elsewhere."""
         return ()
 
     def revision(self) -> Hashable:

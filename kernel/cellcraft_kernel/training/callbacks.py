@@ -146,7 +146,7 @@ class Watcher(Callback):
         self.best, self.wait = self._sign * math.inf, 0
 
     def _improved(self, run: RunContext) -> bool | None:
-        """None for an epoch that was not evaluated, in a run that evaluates others."""
+        """Whether the watched figure improved. None for an epoch that was skipped in evaluation."""
         if self.monitor not in run.results and run.validates and "eval_loss" not in run.results:
             return None
         if self.monitor not in run.results:

@@ -16,7 +16,9 @@ from cellcraft_kernel.training.stepper import Stepper
 
 
 class Evaluator:
-    """Its network takes a whole batch. `indexes` are the places of loss, predictions and labels.
+    """Evaluates with a network of its own.
+
+    Its network takes a whole batch. `indexes` are the places of loss, predictions and labels.
 
     Without them, each metric gets all outputs.
     """
@@ -40,7 +42,7 @@ class Evaluator:
         return self._stepper
 
     def chosen(self, outputs: list[Array]) -> tuple[Array, Array, Array]:
-        """From outputs that are stacked over steps: mean losses, predictions and labels."""
+        """Mean losses, predictions and labels, from outputs that are stacked over steps."""
         losses, predictions, labels = (outputs[index] for index in self.indexes)
         return losses.reshape(len(losses), -1).mean(1), predictions, labels
 

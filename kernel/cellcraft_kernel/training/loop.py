@@ -338,7 +338,7 @@ def _hooks(
 
 
 def _accuracies(scores: Array, labels: Array) -> Array | None:
-    """For each step, where the scores are steps×N×C×… and the labels classes of steps×N×…."""
+    """Each step's accuracy, if the scores are steps×N×C×… and the labels classes of steps×N×…."""
     fits = scores.ndim > 2 and scores.shape[:2] + scores.shape[3:] == labels.shape
     if not fits or labels.dtype.kind not in "iu" or scores.shape[2] < 2 or not labels.size:
         return None

@@ -120,7 +120,7 @@ class ConfusionMatrix(Metric):
         self._counts: Array = np.zeros((0, 0), np.int64)
 
     def update(self, scores: Any, labels: Any) -> None:
-        """With `num_classes`, predicted classes may stand in place of scores."""
+        """Count a batch. With `num_classes`, predicted classes may stand in place of scores."""
         scores, labels = self._convert_data(scores), self._convert_data(labels)
         if self.num_classes and scores.shape == labels.shape and scores.dtype.kind != "f":
             classes = self.num_classes
@@ -195,7 +195,7 @@ METRICS: dict[str, Callable[[], Metric]] = {
 
 
 def as_metrics(metrics: Any) -> dict[str, Metric]:
-    """From names, Metric objects, or a dict of either under names of the caller's choice."""
+    """Metrics by name, from names, Metric objects, or a dict of either under names of its own."""
     if not isinstance(metrics, Mapping):
         several = isinstance(metrics, list | tuple | set | frozenset)
         given = metrics if several else [] if metrics is None else [metrics]

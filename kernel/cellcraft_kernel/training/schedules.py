@@ -106,7 +106,10 @@ class CosineDecayLR(Schedule):
 
 
 class PolynomialDecayLR(Schedule):
-    """With `update_decay_steps`, the end moves on by `decay_steps` each time it is reached."""
+    """A rate that falls to its end value along a power curve.
+
+    With `update_decay_steps`, the end moves on by `decay_steps` each time it is reached.
+    """
 
     learning_rate: float
     end_learning_rate: float

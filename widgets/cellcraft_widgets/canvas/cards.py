@@ -51,7 +51,7 @@ def _rows(info: NodeInfo, is_open: bool) -> list[tuple[str, str]]:
 
 
 def parameter_count(info: NodeInfo) -> int:
-    """Of a node and all inside it. Weights that are shared count once, with their owner."""
+    """Count the parameters of a node and all inside it. Shared ones count with their owner."""
     slots = [slot for node in info.walk() if not node.shares for slot in node.slots.values()]
     return sum(math.prod(slot.desc.sizes) for slot in slots if slot.trainable)
 
@@ -145,7 +145,7 @@ def _line_count(text: str, width: float, most: int) -> int:
 
 
 def card_size(card: Card) -> Size:
-    """For an open container, the least. Widths come in steps, so that neighbours line up."""
+    """A card's size, or an open container's least. Widths come in steps, so that cards line up."""
     if card["kind"] == "note":
         lines = _line_count(card["caption"], NOTE_WIDTH - 34, MOST_NOTE_LINES)
         return NOTE_WIDTH, 18 + NOTE_LINE_HEIGHT * max(2, lines)

@@ -129,7 +129,7 @@ def _pieces(items: list[Item], sources: list[list[int]]) -> Iterator[tuple[int, 
 
 
 def _anonymous(items: list[Item]) -> tuple[Item, ...]:
-    """With frames numbered, so that no user's text reaches Graphviz and equal pieces are equal."""
+    """Number the frames, so that no user's text reaches Graphviz and equal pieces are equal."""
     names: dict[str, str] = {}
     return tuple(
         Item(item.width, tuple(names.setdefault(f, str(len(names))) for f in item.frames))

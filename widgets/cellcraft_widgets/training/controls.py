@@ -96,7 +96,7 @@ class Controls(Callback):
         )
 
     def _describe(self, diagnosis: Diagnosis) -> PinnedDiagnosis:
-        """`nodes` is the node and the containers around it, for when those are collapsed."""
+        """A diagnosis for the view. `nodes` adds its containers, for when those are collapsed."""
         nodes, info = (
             [],
             None if self._trainer is None else self._trainer.trained_node(diagnosis.node),
@@ -238,7 +238,7 @@ class Controls(Callback):
             self._conclude(self._trainer)
 
     def end_run(self) -> None:
-        """Before the weights are replaced."""
+        """End the run, as is needed before the weights are replaced."""
         if self.is_running:
             raise InvalidValueError("Pause or stop the training first.")
         if self._trainer:

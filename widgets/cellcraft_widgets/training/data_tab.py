@@ -31,7 +31,7 @@ MOST_CLASSES_SHOWN, MOST_SUGGESTIONS = 30, 200
 
 
 class DataTab:
-    """Nothing is read until a tab or the Train button needs it."""
+    """The choice of data. Nothing is read until a tab or the Train button needs it."""
 
     def __init__(
         self, design: Design, given: Any, make_trainer: Callable[[Parts], Trainer]

@@ -34,7 +34,10 @@ def figure(title: str, shown: Picture | Gallery | Table | Histogram) -> Figure:
 
 
 def bars(title: str, items: Iterable[tuple[str, float, str]], coloured: bool = False) -> Figure:
-    """Each item has a name, a length from 0 to 1, and a figure. `coloured` is as classes' dots."""
+    """A bar chart.
+
+    Each item has a name, a length from 0 to 1, and a figure. `coloured` is as classes' dots.
+    """
     return {"title": title, "kind": "bars", "items": list(items), "coloured": coloured}
 
 

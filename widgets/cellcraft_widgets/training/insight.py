@@ -47,7 +47,10 @@ class Insight:
             return self._paced("results", _results)
 
         def dated(stage: Stage) -> list[Figure]:
-            """These are renewed far less often than the curves beside them."""
+            """The figures that are worked out from the whole data.
+
+            These are renewed far less often than the curves beside them.
+            """
             when = f"at epoch {self._controls.epochs_done:.1f}"
             shown = _results(stage)
             for each in shown:

@@ -32,7 +32,10 @@ class Pacer:
         self._worker = ThreadPoolExecutor(1, "cellcraft-insight")
 
     def latest(self, key: Hashable, stage: Stage, work: Callable[[Stage], Answer]) -> Answer | None:
-        """None until there is one. The views ask again as long as the training goes on."""
+        """The latest answer to a question about a network that is training.
+
+        None until there is one. The views ask again as long as the training goes on.
+        """
         self._keep([k for k, each in self._questions.items() if each.stage is stage])
         question = self._questions.pop(key, None) or _Question(stage)
         self._keep(list(self._questions)[-MOST_REMEMBERED:])

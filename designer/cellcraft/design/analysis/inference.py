@@ -104,7 +104,10 @@ class Inference:
     def _run_block(
         self, instance: NodeInfo, given: Inputs, caller: NodeInfo | None, live: bool
     ) -> Outputs:
-        """`caller` is the reuse through which the block is being called, and takes its faults."""
+        """Follow shapes through the body of a block instance.
+
+        `caller` is the reuse through which the block is being called, and takes its faults.
+        """
         block = self._blocks[instance.node.block]
         if block.id not in self._orders:
             needed = block.upstream(*(node.id for node in block.of_type(OUTPUT)))
@@ -198,7 +201,7 @@ class Inference:
         return outputs
 
     def _hand_over(self, outputs: Outputs, child: NodeInfo) -> Inputs:
-        """In a SequentialCell, a Cell is called with what the one before it returned."""
+        """The inputs of a SequentialCell's member: what the one before it returned."""
         ports = [port.name for port in child.ports]
         if child.node.type == SEQUENTIAL:
             return {"x": outputs}

@@ -74,7 +74,7 @@ def _resolve(info: NodeInfo) -> dict[str, Any]:
 
 
 def try_operator(info: NodeInfo, inputs: Inputs) -> Probe | None:
-    """None while the shape of an input is unknown."""
+    """Probe an operator node on its inputs. None while the shape of one is unknown."""
     if info.resolved is None:
         return None
 

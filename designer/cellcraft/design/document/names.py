@@ -31,7 +31,7 @@ def is_whole(root: Block, node: Node) -> bool:
 
 
 def default_name(type_name: str) -> str:
-    """`BatchNorm2d` gives `batch_norm2d`, and `ReLU` gives `relu`."""
+    """A node's name from its type's: `BatchNorm2d` gives `batch_norm2d`, `ReLU` gives `relu`."""
     type_name = type_name.rpartition(".")[2] or "operator"
     short = {"SequentialCell": "layers", "CellList": "blocks", "Input": "x"}
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z]{3})(?=[A-Z])", "_", type_name)

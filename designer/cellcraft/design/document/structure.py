@@ -29,7 +29,7 @@ PACKINGS = ("separate", "tuple", "variadic")
 
 
 class Link(NamedTuple):
-    """At a port: an output of another node in the same block."""
+    """A wire into a port, from an output of another node in the same block."""
 
     node: str
     output: int = 0
@@ -37,12 +37,12 @@ class Link(NamedTuple):
 
 @dataclass(frozen=True)
 class Fixed:
-    """At a port: a Python literal, as in `x * 0.5`."""
+    """A Python literal that stands at a port, as in `x * 0.5`."""
 
     value: Any
 
     def __eq__(self, other: object) -> bool:
-        """By text, which tells 1 from 1.0 and True."""
+        """Compare by text, which tells 1 from 1.0 and True."""
         return isinstance(other, Fixed) and repr(self.value) == repr(other.value)
 
     def __hash__(self) -> int:
@@ -54,14 +54,14 @@ Source: TypeAlias = Link | Fixed
 
 @dataclass(frozen=True)
 class Argument:
-    """As an attribute's value: one of the enclosing block's arguments."""
+    """An attribute's value that is one of the enclosing block's arguments."""
 
     name: str
 
 
 @dataclass(frozen=True)
 class Mode:
-    """As an attribute's value: `self.training`."""
+    """An attribute's value that is `self.training`."""
 
 
 @dataclass(frozen=True)

@@ -120,7 +120,7 @@ def _adopt(draft: Draft, place: Place, slot: str, array: Array) -> None:
 
 
 def const_attributes(others: Mapping[str, Any], array: Array) -> dict[str, Any]:
-    """Those of a Const with these values. Without a "value", it needs them as its weight."""
+    """The attributes of a Const with these values. Without a "value", they are its weight."""
     written_out = is_small(array) or array.size == 1
     values = {**others, "shape": array.shape, "dtype": array.dtype.name}
     values |= {"init": None, "value": Elements.of(array).literal if written_out else None}
@@ -161,7 +161,7 @@ def reconcile_const(draft: Draft, place: Place, changed: Mapping[str, Any]) -> N
 
 
 def load_values(source: str, shape: tuple[int, ...] | None, dtype: str) -> Array:
-    """From a .npy file, a raw file of this shape and dtype, or a variable of the notebook."""
+    """Read an array from a .npy file, a raw file of this shape and dtype, or a variable."""
     if source.isidentifier():
         variables = vars(sys.modules["__main__"])
         if source not in variables:

@@ -77,7 +77,7 @@ class Stored:
     """An initializer or Elements to start from. None: the values came from a file or an array."""
 
     def describe(self, first_input: TensorDesc | None) -> TensorDesc | None:
-        """None if a size follows the input, and that is unknown."""
+        """Its shape and dtype, or None if a size follows the input and that is unknown."""
         if first_input is None and not all(isinstance(size, int) for size in self.shape):
             return None
         shape = first_input.shape if first_input else ()

@@ -121,7 +121,7 @@ class Text(Kind):
 
 
 class Real(Kind):
-    """Unlike a Number, it may be infinite, as a bound in a file often is."""
+    """Any real number. Unlike a Number, it may be infinite, as a bound in a file often is."""
 
     @property
     def expectation(self) -> str:

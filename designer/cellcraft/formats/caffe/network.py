@@ -126,7 +126,10 @@ class _Reading:
         self.graph.input(blob, shape, dtype, self._write(blob))
 
     def _add_source(self, layer: Layer) -> None:
-        """A data layer's tops are inputs. They are what it gives after its own transformation."""
+        """Add a data layer's tops as inputs.
+
+        They are what it gives after its own transformation.
+        """
         shapes = _declared_shapes(layer)
         for index, top in enumerate(layer.tops):
             if layer.type != "Input" and top in self._labels and index >= len(shapes):
@@ -232,7 +235,7 @@ class _Reading:
 
 
 def _all_parameters(message: Message) -> dict[str, Any]:
-    """Of a layer that cannot run, for a custom operator to take: `step`, for `prior_param.step`."""
+    """The parameters of a layer that cannot run, for a custom operator: `step`, not `p.step`."""
     found = message.unread()
     for name in [name for name in message.fields if name.endswith("_param")]:
         found = {key: value for key, value in found.items() if key.partition(".")[0] != name}

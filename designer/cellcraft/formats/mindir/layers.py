@@ -135,7 +135,10 @@ def _layer_norm(g: MindirTranslation, *inputs: Any, **_: Any) -> tuple[str]:
 def _lstm(
     g: MindirTranslation, x: Any, hidden: Any, cell: Any, flat: Any, **options: Any
 ) -> tuple[str, ...]:
-    """Its weights are one vector, with the gates in the order input, forget, cell, output."""
+    """Translate MindSpore's LSTM primitive.
+
+    Its weights are one vector, with the gates in the order input, forget, cell, output.
+    """
     plain = options["num_layers"] == 1 and not (options["bidirectional"] or options["proj_size"])
     require(plain, "only one layer in one direction is read")
     size, features = options["hidden_size"], options["input_size"]

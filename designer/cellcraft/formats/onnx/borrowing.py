@@ -88,7 +88,10 @@ def borrow(
 
 
 def infer(*descs: TensorDesc, model: str) -> tuple[TensorDesc, ...]:
-    """By ONNX's shape rule. In a sketch, a size that depends on the data gets a new symbol."""
+    """The outputs' shapes and dtypes, by ONNX's shape rule.
+
+    In a sketch, a size that depends on the data gets a new symbol.
+    """
     typed = onnx.load_from_string(base64.b64decode(model))
     for declared, desc in zip(typed.graph.input, descs, strict=False):
         declared.CopyFrom(declare(declared.name, desc))

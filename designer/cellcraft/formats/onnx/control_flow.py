@@ -22,7 +22,10 @@ MAX_UNROLLED = 256
 
 
 def choose(run: Run, condition: Value) -> tuple[Value, ...]:
-    """Unless the condition is known, both branches run, and it chooses among their results."""
+    """The results of an If.
+
+    Unless the condition is known, both branches run, and it chooses among their results.
+    """
     condition = reshaped(condition)
     if (answer := known(condition)) is not None:
         return run("then_branch" if answer else "else_branch")

@@ -47,7 +47,10 @@ _ALWAYS: dict[str, dict[str, Any]] = {"Reshape": {"allowzero": 1}}
 
 
 class Spelling:
-    """`calls` are in the newest opset's form, and read the graph's inputs and `constants`."""
+    """Kernel nodes, spelled as ONNX nodes.
+
+    `calls` are in the newest opset's form, and read the graph's inputs and `constants`.
+    """
 
     def __init__(self, graph: Graph, stems: Mapping[Value, str]) -> None:
         self.calls: list[OnnxCall] = []

@@ -47,7 +47,10 @@ class Translation(GraphImport):
     def emit_several(
         self, count: int, type: str, /, *operands: Operand, **attributes: Any
     ) -> list[str]:
-        """`type` is an ONNX operator, or else a whole type name with a dot."""
+        """Add a node that has several outputs, and return their names.
+
+        `type` is an ONNX operator, or else a whole type name with a dot.
+        """
         name = f"{self._label}_{type}{self._parts}" if self._parts else self._label
         self._parts += 1
         inputs = [x if isinstance(x, str) else "" if x is None else self.hold(x) for x in operands]

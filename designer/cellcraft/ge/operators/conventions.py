@@ -57,7 +57,7 @@ def wholes(
 
 
 def choice(help: str, *options: str) -> Any:
-    """The first option is the default."""
+    """Declare an attribute that is one of several options. The first is the default."""
     return Attribute(Choice(*options), help, options[0], common=True)
 
 
@@ -90,7 +90,7 @@ def transpose(x: Value, order: Sequence[int]) -> Value:
 
 
 def relayout(x: Value, old: str, new: str) -> Value:
-    """From one order of lettered axes to another, as from "NHWC" to "NCHW"."""
+    """Transpose from one order of lettered axes to another, as from "NHWC" to "NCHW"."""
     if x.desc.rank != len(old):
         raise ShapeError(f"expects a tensor of {'×'.join(old)}, but got {format_shape(x.shape)}.")
     return transpose(x, [old.index(letter) for letter in new])
@@ -114,7 +114,7 @@ def along_channels(vector: Value, x: Value, data_format: str) -> Value:
 
 
 def spatial(name: str, values: tuple[int, ...], data_format: str) -> tuple[int, ...]:
-    """Of a list with an entry for each axis, those for height and width."""
+    """The entries for height and width, of a list that has one for each axis."""
     by_axis = dict(zip(data_format, values, strict=True))
     if (by_axis.pop("N"), by_axis.pop("C")) != (1, 1):
         raise UnsupportedError(
@@ -131,7 +131,7 @@ def kernel_pads(
     strides: Sequence[int],
     dilations: Sequence[int] | None = None,
 ) -> tuple[int, ...]:
-    """From GE's order (top, bottom, left, right) or a padding mode, the kernel's order."""
+    """Pads in the kernel's order, from a padding mode or GE's (top, bottom, left, right)."""
     if mode == "VALID":
         return (0,) * 2 * len(sizes)
     if mode != "SAME":

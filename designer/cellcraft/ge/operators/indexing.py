@@ -185,7 +185,7 @@ def band_part(x: Value, num_lower: Value, num_upper: Value) -> Value:
 
 
 def _pairs(x: Value, paddings: Value, contiguous: bool = True) -> tuple[int, ...]:
-    """In the kernel's order: before each axis, and then after each."""
+    """Paddings in the kernel's order: before each axis, and then after each."""
     amounts = tuple(map(int, integers(paddings, "paddings")))
     if len(amounts) != 2 * x.desc.rank:
         raise ShapeError(f"needs two paddings for each axis of {format_shape(x.shape)}.")

@@ -55,7 +55,7 @@ class Sweep:
         self.name = self._fingerprint()
 
     def _fingerprint(self) -> str:
-        """It covers what decides the results: not the canvas, nor weights that start afresh."""
+        """A digest of what decides the results: not the canvas, nor weights that start afresh."""
         bare = Design.from_json(self._design.to_json())
         bare.tidy()
         bare.configure(sweep=None)

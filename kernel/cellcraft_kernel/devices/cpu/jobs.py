@@ -22,7 +22,7 @@ class Job:
         record["step_counter"] = ctypes.addressof(self._counter)
 
     def __call__(self) -> int:
-        """Returns the number of whole steps."""
+        """Run the job on an idle thread pool. Returns the number of whole steps."""
         idle = IDLE[self._pool_kind]
         try:
             pool = idle.pop()

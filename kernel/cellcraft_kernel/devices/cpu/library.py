@@ -144,7 +144,7 @@ def _cache_files() -> dict[str, Path]:
 
 
 def _read(file: Path) -> bytes | None:
-    """None for a missing file, and for a damaged one, which would crash the process."""
+    """A cached kernel's machine code. None if it is missing, or damaged and so would crash."""
     with contextlib.suppress(OSError):
         checksum, _, line = file.read_bytes().partition(b"\n")
         if checksum == hashlib.sha256(line).hexdigest().encode():
@@ -153,7 +153,7 @@ def _read(file: Path) -> bytes | None:
 
 
 def _write(file: Path, line: bytes) -> None:
-    """Where nothing can be written, every process compiles for itself."""
+    """Cache a compiled kernel. Where nothing can be written, every process compiles for itself."""
     with contextlib.suppress(OSError, FileError):
         file.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(file, hashlib.sha256(line).hexdigest().encode() + b"\n" + line)

@@ -25,7 +25,9 @@ Stretch = Callable[[], int]
 
 
 class CpuPlan(Plan):
-    """`threads` is an upper bound: a small graph uses fewer, and `self.threads` says how many.
+    """A graph compiled to calls of the CPU's kernels, with its memory.
+
+    `threads` is an upper bound: a small graph uses fewer, and `self.threads` says how many.
 
     With `bind_threads` each worker keeps to one core, where the system allows. Without `winograd`,
     3×3 convolutions are slower and their rounding errors a few times smaller.
@@ -125,7 +127,7 @@ class CpuPlan(Plan):
 
 
 def _run_in_numpy(node: Node, arrays: list[Array]) -> int:
-    """`arrays` are the node's inputs and then its outputs."""
+    """Run a node's NumPy definition. `arrays` are its inputs and then its outputs."""
     inputs = [np.asarray(a, value.dtype) for a, value in zip(arrays, node.inputs, strict=False)]
     targets = arrays[len(inputs) :]
     try:

@@ -62,7 +62,7 @@ class Program:
 
     @contextlib.contextmanager
     def hoisted(self, is_fixed: bool) -> Iterator[None]:
-        """If `is_fixed`, the calls made inside go to the setup."""
+        """Send the calls made inside to the setup, if `is_fixed`."""
         before = self.schedule
         self.schedule = self.setup if is_fixed else before
         try:

@@ -77,7 +77,10 @@ def _first(array: DeviceArray, count: int) -> DeviceArray:
 
 
 def function_from(text: str) -> Any:
-    """Where a card gives NaN or infinity Python's `math` raises, so the simulator gets NumPy's."""
+    """Compile a kernel's source text to a Python function.
+
+    Where a card gives NaN or infinity Python's `math` raises, so the simulator gets NumPy's.
+    """
     functions = SimpleNamespace(**vars(np), erf=math.erf) if IS_SIMULATED else math
     scope = {"__name__": __name__, "cuda": cuda, "math": functions, "np": np}
     exec(text, scope)

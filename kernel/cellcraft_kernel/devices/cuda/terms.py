@@ -20,7 +20,10 @@ Formula = Any
 
 
 class Term(NDArrayOperatorsMixin):
-    """`template` is a Python expression for one element, with `{0}`, `{1}`, … for the operands."""
+    """A formula for each element of a tensor.
+
+    `template` is a Python expression for one element, with `{0}`, `{1}`, … for the operands.
+    """
 
     __hash__ = object.__hash__
 

@@ -8,7 +8,7 @@ from cellcraft_kernel.graph import Array, Weight
 
 
 class CardCopy:
-    """It does not refer to its Weight, so it is freed with it."""
+    """A Weight's values on the card. It does not refer to the Weight, so it is freed with it."""
 
     def __init__(self, weight: Weight) -> None:
         self._shape = weight.sizes

@@ -27,7 +27,10 @@ def dtype_of(code: int) -> np.dtype[Any]:
 
 
 def _items(value: Value, role: str) -> list[Any]:
-    """Where they depend on the data, a TraceError makes the network run eagerly."""
+    """The elements of a small tensor, as Python values.
+
+    Where they depend on the data, a TraceError makes the network run eagerly.
+    """
     if (array := known(value)) is None:
         raise TraceError(f"has a {role} that is not known until the network runs.")
     return list(array.ravel().tolist())

@@ -115,7 +115,7 @@ def quantized_matmul(
 
 
 def _exact(terms: int, *operands: Value) -> list[Value]:
-    """In a dtype that holds a sum of this many products of bytes exactly."""
+    """The terms in a dtype that holds a sum of this many products of bytes exactly."""
     return [cast(x, "float32" if terms * 255**2 <= 2**24 else "float64") for x in operands]
 
 

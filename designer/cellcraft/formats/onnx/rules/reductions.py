@@ -17,7 +17,7 @@ from cellcraft_kernel.operators.shape import StopGradient
 
 
 def _extremum(kind: type[Reduction], x: Value, total: ReduceSum) -> Value:
-    """That of nothing is the value that every other would beat."""
+    """A maximum or a minimum. That of no elements is the value that every other would beat."""
     if all(x.shape[axis] != 0 for axis in total.axes):
         return kind(total.axes, total.keepdims)(x)
     ends: tuple[float, float] = (-math.inf, math.inf) if x.dtype.kind == "f" else (0, 1)

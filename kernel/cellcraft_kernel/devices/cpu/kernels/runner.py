@@ -166,7 +166,10 @@ def advance(pool: Any) -> None:
 
 @inline
 def take_shares(pool: Any, thread: int, ticket: int) -> bool:
-    """Returns whether it finished the stage. Only one who holds a share may look at the job."""
+    """Do this thread's share of a stage, and then any that are unclaimed.
+
+    Returns whether it finished the stage. Only one who holds a share may look at the job.
+    """
     for offset in range(pool.threads):
         worker = (thread + offset) % pool.threads
         taken = field(record_at(pool.workers, WORKER, worker), "taken")

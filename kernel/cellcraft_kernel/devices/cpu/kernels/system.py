@@ -49,7 +49,7 @@ def atomic_read(builder: ir.IRBuilder, result: ir.Type, word: Any) -> Any:
 
 @primitive(lambda word, amount: types.int64)
 def atomic_add(builder: ir.IRBuilder, result: ir.Type, word: Any, amount: Any) -> Any:
-    """Returns what the word held before."""
+    """Add to a word in one indivisible step. Returns what it held before."""
     return builder.atomic_rmw("add", word, amount, "seq_cst")
 
 

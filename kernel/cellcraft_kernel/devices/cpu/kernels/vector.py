@@ -108,7 +108,7 @@ def sqrt(builder: ir.IRBuilder, x: Any) -> Any:
 
 @lanewise
 def power_of_two(builder: ir.IRBuilder, exponent: Any) -> Any:
-    """For whole numbers from -126 to 127. Zero at -127."""
+    """Two to the power of whole numbers from -126 to 127. Zero at -127."""
     # Adding 2**23 leaves a whole number in the low bits of a float.
     biased = builder.bitcast(builder.fadd(exponent, exponent.type(2.0**23 + 127)), INTEGERS)
     return builder.bitcast(builder.shl(biased, INTEGERS(23)), exponent.type)
@@ -122,7 +122,7 @@ def binary_exponent(builder: ir.IRBuilder, x: Any) -> Any:
 
 
 def _vector_of(lanes: Any) -> VectorType | None:
-    """`lanes` is left out, a constant, or a vector of the length wanted."""
+    """The vector type for `lanes`, which is left out, a constant, or a vector of that length."""
     if lanes is None or isinstance(lanes, VectorType):
         return lanes or VectorType(LANES)
     return VectorType(lanes.literal_value) if isinstance(lanes, types.IntegerLiteral) else None

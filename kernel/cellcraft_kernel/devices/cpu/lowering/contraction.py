@@ -51,7 +51,7 @@ class Finish(NamedTuple):
         return self._replace(bias=bias, addend=addend, gate=gate)
 
     def apply(self, program: Program, result: View) -> View:
-        """In a pass of its own, where the kernel could not."""
+        """Apply the epilogue in a pass of its own, where the kernel could not."""
         value = term(result) if self.scale == 1 else term(result) * self.scale
         value = sum((term(view) for view in (self.bias, self.addend) if view), value)
         if self.gate:
@@ -199,7 +199,7 @@ def _is_row(loop: Loop) -> bool:
 
 
 def _tile_cost(tile: Tile, rows: int, columns: int) -> float:
-    """Of one term, in multiply-adds of vectors. A load costs about as much as 1.7 of them."""
+    """The cost of one term, in multiply-adds of vectors. A load costs about 1.7 of them."""
     tiles = math.ceil(rows / tile.rows) * math.ceil(columns / (tile.vectors * host().lanes))
     loads = tile.rows + tile.vectors + 1
     return tiles * (max(tile.rows * tile.vectors, 1.7 * loads, 8) + loads / 4)
@@ -210,7 +210,7 @@ def _best_tile(rows: int, columns: int) -> Tile:
 
 
 def term_cost(rows: int, columns: int) -> float:
-    """For choosing between two ways to pose one product."""
+    """The cost of one term with the best tile, for choosing between two ways to pose a product."""
     return _tile_cost(_best_tile(rows, columns), rows, columns)
 
 

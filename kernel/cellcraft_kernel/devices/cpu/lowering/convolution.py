@@ -23,7 +23,7 @@ MOST_PHASES = 16
 
 
 def _labels(window: Window) -> tuple[list[str], list[str], list[str]]:
-    """Those of the input's windows, of the filters, and of the output."""
+    """The axis labels of the input's windows, of the filters, and of the output."""
     positions, taps = ([f"{name}{axis}" for axis in range(len(window.kernel))] for name in "pt")
     return ["n", *positions, *taps, "g", "i"], ["g", "o", "i", *taps], ["n", *positions, "g", "o"]
 

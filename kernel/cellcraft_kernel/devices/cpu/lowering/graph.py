@@ -75,7 +75,10 @@ def lower(graph: Graph, threads: int, winograd: bool) -> Lowered:
 
 
 def _work(graph: Graph) -> int:
-    """In multiply-adds. Writing a result takes as long as four, and fetching a weight as three."""
+    """A graph's work in multiply-adds.
+
+    Writing a result counts as four, fetching a weight as three.
+    """
     moved = sum(
         4 * math.prod(node.output.sizes)
         + 3 * sum(math.prod(value.sizes) for value in node.inputs if isinstance(value, Weight))

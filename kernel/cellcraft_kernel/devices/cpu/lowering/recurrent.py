@@ -39,7 +39,7 @@ def _parts(view: View, time: int, size: int) -> list[View]:
 
 
 def _in_direction(sequence: View, backwards: bool) -> View:
-    """From T×N×…."""
+    """A view of a T×N×… sequence, with its steps in the order in which they are read."""
     return sequence.transpose(1, 0, 2).part(ALL, slice(None, None, -1 if backwards else 1))
 
 

@@ -125,7 +125,7 @@ def padded_shape(shape: Sizes, pairs: Sequence[tuple[int, int]]) -> Sizes:
 def fill_border(
     program: Program, whole: View, pairs: Sequence[tuple[int, int]], value: float
 ) -> View:
-    """Returns the inside."""
+    """Fill the padding around a view with a value. Returns the inside."""
     inside = whole
     for axis in whole.order:
         before, after = pairs[axis]

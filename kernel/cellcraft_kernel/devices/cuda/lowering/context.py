@@ -39,7 +39,7 @@ class LoweringContext(Program):
         return view
 
     def formula(self, value: Value) -> Formula:
-        """It broadcasts to the value's shape, and may itself be smaller."""
+        """A value's formula. It broadcasts to the value's shape, and may itself be smaller."""
         if is_constant(value) and value.array.size == 1:
             return Number(value.array.item(), value.dtype)
         known = self.values.get(value)

@@ -15,7 +15,7 @@ from cellcraft_kernel.graph import Array
 
 
 class Result(NamedTuple):
-    """Where sums go, and what happens to them first: see `fusion.Group`.
+    """Where sums go, and what happens to them first: see `fusion.FusedGroup`.
 
     `addend` and `gate` have the strides of `y`.
     """
@@ -58,7 +58,7 @@ class Result(NamedTuple):
 
 
 def contract(program: Program, a: View, b: View, result: Result) -> None:
-    """The three have one rank and broadcast. `a × b` is summed along the axes that `y` lacks."""
+    """Sum `a × b` along the axes that the result lacks. The three have one rank and broadcast."""
     y, shape = result.y, broadcast((a.shape, b.shape))
     if not y.size:
         return
