@@ -99,6 +99,15 @@ FUNCTIONS = {
         ops.dropout(x, 0.5, False),
     ],
     "layer_norm": lambda x: ops.layer_norm(x, (6,), last(x), last(x)),
+    "attention": lambda x: [
+        ops.scaled_dot_product_attention(x, -x, x * x, is_causal=True, scale=0.5),
+        ops.scaled_dot_product_attention(x, x, x, x[:, :1, :, :5] > 1, 0.5, training=False),
+        ops.scaled_dot_product_attention(x[:, :, :3], x, x, x[0, 0, :3, :5]),
+    ],
+    "modes": lambda x: [
+        ops.if_training(x, -x, False),
+        ops.batch_norm(x, x[0, :, 0, 0], x[0, :, 0, 1].exp(), x[0, :, 0, 2], x[0, :, 0, 3]),
+    ],
     "windows": lambda x: [
         ops.conv2d(x, ops.stack((x[0, :, :2, :3],) * 2), stride=2, pad_mode="same"),
         ops.conv2d(x, ops.stack((x[0, :, :3, :3],) * 2), pad_mode="pad", padding=1),
@@ -120,6 +129,7 @@ ONLY_AS_CODE = {
 }
 LAYERS = {
     "identity": (nn.Identity, IMAGES),
+    "rms_norm": (lambda: nn.RMSNorm((5, 6), 0.01, "he_normal"), IMAGES),
     "dropout": (lambda: nn.Dropout(0.8), IMAGES),
     "dropout2d": (nn.Dropout2d, IMAGES),
     "pixel_shuffle": (lambda: nn.PixelShuffle(2), IMAGES),

@@ -9,6 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from cellcraft.codegen import recipe
+from cellcraft.codegen.mindspore_definitions import DEFINITIONS
 from cellcraft.codegen.syntax import Expr, Verbatim, call, literal, text_of, with_keyword
 from cellcraft.codegen.target import (
     Locate,
@@ -67,13 +68,19 @@ class CellcraftTarget(Target):
             )
         return values(name, MISSING if name in self.always_written and not unused else default)
 
+    def callee(self, values: Values) -> str:
+        """The class or function that code calls for a node."""
+        python_name = values.info.node_type.python_name
+        own = python_name.rpartition(".")[2]
+        return own if own in self.definitions else python_name
+
     def layer(self, values: Values) -> Expr:
         node_type, arguments = values.info.node_type, []
         for name, attribute in node_type.attributes.items():
             by_position = attribute.default is MISSING
             value = self.attribute(values, name)
             arguments.append(value if by_position else with_keyword(name, value))
-        return call(node_type.python_name, *arguments)
+        return call(self.callee(values), *arguments)
 
     def tensor_member(self, name: str, values: Values) -> Expr:
         dtype = with_keyword("dtype", values("dtype", "float32"))
@@ -100,7 +107,7 @@ class CellcraftTarget(Target):
                 if is_first:
                     value = values(name)
                 arguments.append(value if is_required or is_first else with_keyword(name, value))
-        return call(node_type.python_name, *arguments)
+        return call(self.callee(values), *arguments)
 
     def finish(self, root: NodeInfo, members: list[NodeInfo], locate: Locate) -> Iterator[str]:
         names = [info.node.name for info in root.children if info.kind == "output"]
@@ -159,17 +166,17 @@ def train(net, inputs, labels, epochs={settings.epochs}, batch_size={settings.ba
 class MindSporeTarget(CellcraftTarget):
     weights_suffix, alias, imports = "ckpt", "ms", _imports("mindspore", "ms")
     always_written = ("weight_init", "bias_init")
+    definitions = DEFINITIONS
+
+    def callee(self, values: Values) -> str:
+        is_padded = values.info.type == "Embedding" and not values["padding_learns"]
+        return "PaddedEmbedding" if is_padded else super().callee(values)
 
     def attribute(self, values: Values, name: str) -> Expr:
         if name == "recompute_scale_factor" and values["scale_factor"] is not None:
             return "True"  # Without it, MindSpore refuses a scale_factor for images.
         if name == "dtype" and values.info.type == "Full" and (desc := values.info.outputs[0]):
             return values(name, value=desc.dtype.name)  # Its own default is int64.
-        if values.info.type == "LayerNormFunction":
-            raise UnsupportedError(
-                f"{values.info} cannot go to MindSpore, where ops.layer_norm does not run on the "
-                "CPU. Use a LayerNorm layer."
-            )
         if name == "alpha" and values.info.type in ("ELU", "Elu") and values[name] != 1:
             raise UnsupportedError(f"{values.info} cannot go to MindSpore, whose alpha must be 1.")
         if name == "output_padding" and np.any(values[name]):

@@ -15,9 +15,10 @@ from cellcraft.codegen.syntax import (
     call,
     literal,
     outline,
+    text_of,
 )
 from cellcraft.codegen.target import Target, Values
-from cellcraft.convert.identifiers import Namespace
+from cellcraft.convert.identifiers import Namespace, is_plain_name
 from cellcraft.design.analysis.cells import is_member
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.document.structure import Link
@@ -60,7 +61,8 @@ class Members:
             space = Namespace(self.target.reserved)
             self._names[key] = {
                 node.id: (node.name or str(index))
-                if parent and (node.name or "0").isdecimal()
+                if (parent and (node.name or "0").isdecimal())
+                or (self.target.has_original_names and node.metadata.get("name") == node.name)
                 else space.claim(node.name or "net")
                 for index, node in sorted(
                     enumerate(block.children(parent)),
@@ -79,9 +81,12 @@ class Members:
             return "net"
         parent = info.parent
         outer = "self" if parent is None or parent is start else self.reach(parent, start)
-        return outer + (
-            f"[{info.node.name}]" if self.is_sequence(parent) else f".{self.name(info)}"
-        )
+        if self.is_sequence(parent):
+            return f"{outer}[{info.node.name}]"
+        name = self.name(info)
+        if is_plain_name(name):
+            return f"{outer}.{name}"
+        return text_of(call("getattr", outer, literal(name)))
 
     def path(self, info: NodeInfo) -> list[str]:
         outer = self.path(info.parent) if info.parent else []
@@ -111,7 +116,8 @@ class Members:
                 values = Values(info, self.target, {})
                 return Mark((info.id,)), self.target.tensor_member(name, values)
             is_passed = len(forms[name]) > 1
-            return f"self.{name} = ", Passed(made[info.id], name) if is_passed else made[info.id]
+            member = Passed(made[info.id], name) if is_passed else made[info.id]
+            return self.target.assignment(name, member)
 
         return {each.id: [(assignment(info),) for info in self.of(each)] for each in instances}
 

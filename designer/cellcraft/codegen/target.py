@@ -17,9 +17,11 @@ from cellcraft.codegen.syntax import (
     Verbatim,
     as_tuple,
     binary,
+    call,
     literal,
     with_keyword,
 )
+from cellcraft.convert.identifiers import is_plain_name
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.document.structure import Argument, Mode
 from cellcraft.ops.dtypes import DType
@@ -140,6 +142,8 @@ class Target(ABC):
     """The attributes that the base class has, which a member cannot be named."""
     to_eval: ClassVar[str] = ""
     """What puts a new network in eval mode, if it does not start so."""
+    has_original_names: ClassVar[bool] = False
+    """Whether members that came from this framework keep names that Python does not allow."""
     weights_suffix: ClassVar[str]
     containers: ClassVar[Mapping[str, str]]
     imports: ClassVar[tuple[tuple[str, ...], ...]]
@@ -157,6 +161,12 @@ class Target(ABC):
     def in_sequence(self, members: tuple[Expr, ...]) -> tuple[Expr, ...]:
         """The arguments of a SequentialCell without names."""
         return (Bracketed("[", members, "]", may_repeat=True),)
+
+    def assignment(self, name: str, member: Expr) -> Expr:
+        """The statement that makes a member one of `self`."""
+        if is_plain_name(name):
+            return f"self.{name} = ", member
+        return call("setattr", "self", literal(name), member)
 
     @abstractmethod
     def tensor_member(self, name: str, values: Values) -> Expr:

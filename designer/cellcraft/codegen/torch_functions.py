@@ -1,28 +1,18 @@
 """Each function as the PyTorch expression that computes the same."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from cellcraft.codegen.syntax import Expr, Hole, as_tuple, binary, call, template, with_keyword
 from cellcraft.codegen.target import Values
+from cellcraft.codegen.torch_spelling import like
 from cellcraft.design.document.instances import Signal
-from cellcraft.design.document.structure import Fixed
+from cellcraft.design.document.structure import Fixed, Mode
 from cellcraft.ops.windows import explicit_pads, pair
 from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import TensorDesc
 
 Ports = Mapping[str, Expr]
 Writer = Callable[[Values, Ports], Expr]
-
-
-def _like(function: str, *by_position: str, **by_keyword: tuple[str, Any]) -> Writer:
-    """A function of the ports, then of attributes; a keyword is (our name, PyTorch's default)."""
-
-    def write(values: Values, ports: Ports) -> Expr:
-        keywords = {key: values(name, default) for key, (name, default) in by_keyword.items()}
-        return call(function, *ports.values(), *map(values, by_position), **keywords)
-
-    return write
 
 
 def _method(name: str, *by_position: str) -> Writer:
@@ -155,8 +145,8 @@ def _noise(function: str) -> Writer:
     def write(values: Values, ports: Ports) -> Expr:
         if values["seed"] is not None:
             raise UnsupportedError(f"{values.info} cannot go to PyTorch with a seed. Remove it.")
-        like = ports["input"] if _input(values).dtype.kind == "f" else (ports["input"], ".float()")
-        return call(function, like, dtype=values("dtype", None))
+        x = ports["input"] if _input(values).dtype.kind == "f" else (ports["input"], ".float()")
+        return call(function, x, dtype=values("dtype", None))
 
     return write
 
@@ -187,6 +177,16 @@ def _loss(function: str) -> Writer:
     return write
 
 
+def _attention(values: Values, ports: Ports) -> Expr:
+    query, key, value, *mask = ports.values()
+    share = values("dropout_p", 0.0, values["dropout_p"] if values["training"] else 0.0)
+    if isinstance(values["training"], Mode):
+        share = values("dropout_p"), " if self.training else 0.0"
+    options = {"is_causal": values("is_causal", False), "scale": values("scale", None)}
+    function = "F.scaled_dot_product_attention"
+    return call(function, query, key, value, *mask, dropout_p=share, **options)
+
+
 def get_item(values: Values, ports: Ports) -> Expr:
     """PyTorch has no slices that step backward, so such an axis is flipped first."""
     x, items, rank = ports["input"], list(values["index"]), _input(values).rank
@@ -206,18 +206,18 @@ _SAME_NAME = (
 )
 
 FUNCTIONS: dict[str, Writer] = {
-    **{name: _like(f"torch.{name.lower()}") for name in _SAME_NAME.split()},
+    **{name: like(f"torch.{name.lower()}") for name in _SAME_NAME.split()},
     **{
-        name: _like(f"F.{name.lower()}")
+        name: like(f"F.{name.lower()}")
         for name in ("Relu", "Relu6", "Prelu", "Silu", "HardSwish", "HardSigmoid", "Softplus")
     },
-    "LeakyRelu": _like("F.leaky_relu", negative_slope=("alpha", 0.01)),
-    "Elu": _like("F.elu", alpha=("alpha", 1.0)),
-    "Gelu": _like("F.gelu", approximate=("approximate", "none")),
-    "SigmoidFunction": _like("torch.sigmoid"),
-    "TanhFunction": _like("torch.tanh"),
-    "SoftmaxFunction": _like("F.softmax", "axis"),
-    "LogSoftmaxFunction": _like("F.log_softmax", "axis"),
+    "LeakyRelu": like("F.leaky_relu", negative_slope=("alpha", 0.01)),
+    "Elu": like("F.elu", alpha=("alpha", 1.0)),
+    "Gelu": like("F.gelu", approximate=("approximate", "none")),
+    "SigmoidFunction": like("torch.sigmoid"),
+    "TanhFunction": like("torch.tanh"),
+    "SoftmaxFunction": like("F.softmax", "axis"),
+    "LogSoftmaxFunction": like("F.log_softmax", "axis"),
     "ReduceSum": _reduction("torch.sum", "dim", "keepdim", dtype=lambda v: v("dtype", None)),
     "ReduceMean": _reduction("torch.mean", "axis", "keep_dims"),
     "ReduceProd": _product,
@@ -231,9 +231,9 @@ FUNCTIONS: dict[str, Writer] = {
         "torch.linalg.vector_norm", "dim", "keepdim", ord=lambda v: v("ord", 2, v["ord"] or 2)
     ),
     "LogSumExp": _reduction("torch.logsumexp", "dim", "keepdim"),
-    "CumSum": _like("torch.cumsum", "axis", dtype=("dtype", None)),
-    "Argmax": _like("torch.argmax", dim=("dim", None), keepdim=("keepdim", False)),
-    "Argmin": _like("torch.argmin", dim=("axis", None), keepdim=("keepdims", False)),
+    "CumSum": like("torch.cumsum", "axis", dtype=("dtype", None)),
+    "Argmax": like("torch.argmax", dim=("dim", None), keepdim=("keepdim", False)),
+    "Argmin": like("torch.argmin", dim=("axis", None), keepdim=("keepdims", False)),
     "TopK": lambda v, ports: call(
         "torch.topk",
         *ports.values(),
@@ -244,33 +244,33 @@ FUNCTIONS: dict[str, Writer] = {
     "Cast": _written("{input}.to({dtype})"),
     "StopGradient": _written("{value}.detach()"),
     "Reshape": _method("reshape", "shape"),
-    "FlattenFunction": _like("torch.flatten", start_dim=("start_dim", 0), end_dim=("end_dim", -1)),
+    "FlattenFunction": like("torch.flatten", start_dim=("start_dim", 0), end_dim=("end_dim", -1)),
     "Squeeze": _squeeze,
     "ExpandDims": _method("unsqueeze", "axis"),
     "Transpose": _method("permute", "dims"),
     "SwapAxes": _method("transpose", "axis0", "axis1"),
     "BroadcastTo": _written("{input}.expand({shape})"),
-    "Tile": _like("torch.tile", "dims"),
+    "Tile": like("torch.tile", "dims"),
     "Flip": _written("{input}.flip({dims})"),
-    "Concat": _like("torch.cat", dim=("axis", 0)),
-    "Stack": _like("torch.stack", dim=("axis", 0)),
-    "Split": _like("torch.split", "split_size_or_sections", dim=("axis", 0)),
-    "Chunk": _like("torch.chunk", "chunks", dim=("axis", 0)),
-    "Unstack": _like("torch.unbind", dim=("axis", 0)),
-    "MaskedFill": _like("torch.masked_fill"),
-    "Tril": _like("torch.tril", diagonal=("diagonal", 0)),
-    "Triu": _like("torch.triu", diagonal=("diagonal", 0)),
+    "Concat": like("torch.cat", dim=("axis", 0)),
+    "Stack": like("torch.stack", dim=("axis", 0)),
+    "Split": like("torch.split", "split_size_or_sections", dim=("axis", 0)),
+    "Chunk": like("torch.chunk", "chunks", dim=("axis", 0)),
+    "Unstack": like("torch.unbind", dim=("axis", 0)),
+    "MaskedFill": like("torch.masked_fill"),
+    "Tril": like("torch.tril", diagonal=("diagonal", 0)),
+    "Triu": like("torch.triu", diagonal=("diagonal", 0)),
     "Zeros": _filled("torch.zeros", "size"),
     "Ones": _filled("torch.ones", "shape"),
     "Full": _filled("torch.full", "size"),
-    "ZerosLike": _like("torch.zeros_like", dtype=("dtype", None)),
-    "OnesLike": _like("torch.ones_like", dtype=("dtype", None)),
+    "ZerosLike": like("torch.zeros_like", dtype=("dtype", None)),
+    "OnesLike": like("torch.ones_like", dtype=("dtype", None)),
     "Arange": _arange,
     "Eye": lambda v, _: call(
         "torch.eye", v("n"), v("n" if v["m"] is None else "m"), dtype=_output_dtype(v)
     ),
     "GetItem": get_item,
-    "Gather": _like("take", "axis"),
+    "Gather": like("take", "axis"),
     "GatherElements": _written("torch.gather({input}, {dim}, {index}.long())"),
     "GatherNd": _written("{input_x}[{indices}.long().unbind(-1)]"),
     "OneHot": _one_hot,
@@ -287,14 +287,14 @@ FUNCTIONS: dict[str, Writer] = {
     "KLDivergence": _loss("F.kl_div"),
     "Maximum": _of_tensors("torch.maximum"),
     "Minimum": _of_tensors("torch.minimum"),
-    "Clamp": _like("torch.clamp", min=("min", None), max=("max", None)),
+    "Clamp": like("torch.clamp", min=("min", None), max=("max", None)),
     "LogicalAnd": _of_tensors("torch.logical_and"),
     "LogicalOr": _of_tensors("torch.logical_or"),
-    "LogicalNot": _like("torch.logical_not"),
-    "DenseFunction": _like("F.linear"),
+    "LogicalNot": like("torch.logical_not"),
+    "DenseFunction": like("F.linear"),
     "BiasAdd": _bias_add,
     "Conv2dFunction": _conv2d,
-    "MaxPool2dFunction": _like(
+    "MaxPool2dFunction": like(
         "F.max_pool2d",
         "kernel_size",
         stride=("stride", None),
@@ -302,7 +302,7 @@ FUNCTIONS: dict[str, Writer] = {
         dilation=("dilation", 1),
         ceil_mode=("ceil_mode", False),
     ),
-    "AvgPool2dFunction": _like(
+    "AvgPool2dFunction": like(
         "F.avg_pool2d",
         "kernel_size",
         "stride",
@@ -310,11 +310,16 @@ FUNCTIONS: dict[str, Writer] = {
         ceil_mode=("ceil_mode", False),
         count_include_pad=("count_include_pad", True),
     ),
-    "AdaptiveAvgPool2dFunction": _like("F.adaptive_avg_pool2d", "output_size"),
-    "DropoutFunction": _like("F.dropout", "p", training=("training", True)),
+    "AdaptiveAvgPool2dFunction": like("F.adaptive_avg_pool2d", "output_size"),
+    "DropoutFunction": like("F.dropout", "p", training=("training", True)),
     "LayerNormFunction": _layer_norm,
-    "PadFunction": _like("F.pad", "padding", mode=("mode", "constant"), value=("value", None)),
-    "Interpolate": _like(
+    "BatchNormFunction": like(
+        "F.batch_norm", training=("training", False), momentum=("momentum", 0.1), eps=("eps", 1e-5)
+    ),
+    "ScaledDotProductAttention": _attention,
+    "IfTraining": _written("({in_training} if {training} else {otherwise})"),
+    "PadFunction": like("F.pad", "padding", mode=("mode", "constant"), value=("value", None)),
+    "Interpolate": like(
         "F.interpolate",
         size=("size", None),
         scale_factor=("scale_factor", None),
@@ -322,6 +327,6 @@ FUNCTIONS: dict[str, Writer] = {
         align_corners=("align_corners", None),
         recompute_scale_factor=("recompute_scale_factor", None),
     ),
-    "PixelShuffleFunction": _like("F.pixel_shuffle", "upscale_factor"),
+    "PixelShuffleFunction": like("F.pixel_shuffle", "upscale_factor"),
 }
 """A function that Python has an operator for needs no entry."""

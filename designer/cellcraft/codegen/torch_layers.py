@@ -6,27 +6,13 @@ from typing import Any
 
 from cellcraft.codegen.syntax import Either, Expr, Hole, call
 from cellcraft.codegen.target import Values
+from cellcraft.codegen.torch_spelling import dtype_keyword, like
 from cellcraft.design.document.structure import Node
 from cellcraft.design.probe import construct_blank
 from cellcraft.nn.activations import get_activation
 from cellcraft.ops.windows import explicit_pads, pair
 
 Writer = Callable[[Values], Expr]
-
-
-def _like(module: str, *by_position: str, **by_keyword: tuple[str, Any]) -> Writer:
-    """A module that takes our attributes, each keyword given as (our name, PyTorch's default)."""
-
-    def write(values: Values) -> Expr:
-        keywords = {key: values(name, default) for key, (name, default) in by_keyword.items()}
-        return call(module, *map(values, by_position), **keywords, **_dtype(values))
-
-    return write
-
-
-def _dtype(values: Values) -> dict[str, Expr]:
-    has_dtype = "dtype" in values.info.node_type.attributes
-    return {"dtype": values("dtype", "float32")} if has_dtype else {}
 
 
 def _short(extent: tuple[int, ...]) -> Any:
@@ -42,7 +28,7 @@ def _filters(module: str, values: Values, **padding: Expr) -> Expr:
         dilation=values("dilation", 1),
         groups=values("group", 1),
         bias=values("has_bias", True),
-        **_dtype(values),
+        **dtype_keyword(values),
     )
 
 
@@ -96,7 +82,7 @@ def _pool(values: Values) -> Expr:
 
 def _dense(values: Values) -> Expr:
     sizes = values("in_channels"), values("out_channels")
-    options = {"bias": values("has_bias", True), **_dtype(values)}
+    options = {"bias": values("has_bias", True), **dtype_keyword(values)}
     if values["activation"] is None:
         return call("nn.Linear", *sizes, **options)
     layer: Any = get_activation(values["activation"])
@@ -107,10 +93,17 @@ def _dense(values: Values) -> Expr:
     return call("ActivatedLinear", *sizes, **options, activation=activation)
 
 
+def _embedding(values: Values) -> Expr:
+    # PyTorch's padding_idx stops that row from learning.
+    row = values("padding_idx", None, None if values["padding_learns"] else values["padding_idx"])
+    sizes = values("vocab_size"), values("embedding_size")
+    return call("nn.Embedding", *sizes, padding_idx=row, **dtype_keyword(values))
+
+
 def _batch_norm(values: Values) -> Expr:
     # PyTorch's momentum is the share of the new value, and MindSpore's that of the old.
     momentum = values("momentum", 0.1, round(1 - values["momentum"], 12))
-    options = {"eps": values("eps", 1e-5), "momentum": momentum, **_dtype(values)}
+    options = {"eps": values("eps", 1e-5), "momentum": momentum, **dtype_keyword(values)}
     module = call(f"nn.{values.info.type}", values("num_features"), **options)
     if values["use_batch_statistics"] is None:
         return module
@@ -118,7 +111,7 @@ def _batch_norm(values: Values) -> Expr:
 
 
 def _layer_norm(values: Values) -> Expr:
-    options = {"eps": values("epsilon", 1e-5), **_dtype(values)}
+    options = {"eps": values("epsilon", 1e-5), **dtype_keyword(values)}
     general = call(
         "AxisLayerNorm", values("normalized_shape"), **options, axis=values("begin_norm_axis")
     )
@@ -136,7 +129,7 @@ def _dropout(values: Values) -> Expr:
 
 
 def _recurrent(module: str) -> Writer:
-    return _like(
+    return like(
         module,
         "input_size",
         "hidden_size",
@@ -150,30 +143,30 @@ def _recurrent(module: str) -> Writer:
 
 LAYERS: dict[str, Writer] = {
     **{
-        name: _like(f"nn.{name}")
+        name: like(f"nn.{name}")
         for name in ("ReLU", "ReLU6", "SiLU", "Sigmoid", "Tanh", "Identity")
     },
-    "HSwish": _like("nn.Hardswish"),
-    "HSigmoid": _like("nn.Hardsigmoid"),
-    "LeakyReLU": _like("nn.LeakyReLU", negative_slope=("alpha", 0.01)),
-    "PReLU": _like("nn.PReLU", num_parameters=("channel", 1)),
-    "ELU": _like("nn.ELU", alpha=("alpha", 1.0)),
+    "HSwish": like("nn.Hardswish"),
+    "HSigmoid": like("nn.Hardsigmoid"),
+    "LeakyReLU": like("nn.LeakyReLU", negative_slope=("alpha", 0.01)),
+    "PReLU": like("nn.PReLU", num_parameters=("channel", 1)),
+    "ELU": like("nn.ELU", alpha=("alpha", 1.0)),
     "GELU": lambda values: call(
         "nn.GELU",
         approximate=values("approximate", "none", "tanh" if values["approximate"] else "none"),
     ),
-    "Softmax": _like("nn.Softmax", dim=("axis", MISSING)),
-    "LogSoftmax": _like("nn.LogSoftmax", dim=("axis", MISSING)),
+    "Softmax": like("nn.Softmax", dim=("axis", MISSING)),
+    "LogSoftmax": like("nn.LogSoftmax", dim=("axis", MISSING)),
     "Dense": _dense,
-    # PyTorch's padding_idx would stop that row from learning, so it is not passed on.
-    "Embedding": _like("nn.Embedding", "vocab_size", "embedding_size"),
+    "Embedding": _embedding,
     "Dropout": _dropout,
-    "Dropout2d": _like("nn.Dropout2d", "p"),
+    "Dropout2d": like("nn.Dropout2d", "p"),
     "BatchNorm1d": _batch_norm,
     "BatchNorm2d": _batch_norm,
     "LayerNorm": _layer_norm,
-    "GroupNorm": _like("nn.GroupNorm", "num_groups", "num_channels", eps=("eps", 1e-5)),
-    "MultiheadAttention": _like(
+    "RMSNorm": like("nn.RMSNorm", "normalized_shape", eps=("eps", None)),
+    "GroupNorm": like("nn.GroupNorm", "num_groups", "num_channels", eps=("eps", 1e-5)),
+    "MultiheadAttention": like(
         "nn.MultiheadAttention",
         "embed_dim",
         "num_heads",
@@ -183,7 +176,7 @@ LAYERS: dict[str, Writer] = {
         vdim=("vdim", None),
         batch_first=("batch_first", False),
     ),
-    "TransformerEncoderLayer": _like(
+    "TransformerEncoderLayer": like(
         "nn.TransformerEncoderLayer",
         "d_model",
         "nhead",
@@ -198,14 +191,14 @@ LAYERS: dict[str, Writer] = {
     "Conv2d": _convolution,
     "Conv2dTranspose": _transposed,
     **dict.fromkeys(("MaxPool1d", "MaxPool2d", "AvgPool1d", "AvgPool2d"), _pool),
-    "AdaptiveAvgPool2d": _like("nn.AdaptiveAvgPool2d", "output_size"),
+    "AdaptiveAvgPool2d": like("nn.AdaptiveAvgPool2d", "output_size"),
     "LSTM": _recurrent("nn.LSTM"),
     "GRU": _recurrent("nn.GRU"),
-    "Flatten": _like("nn.Flatten", start_dim=("start_dim", 1), end_dim=("end_dim", -1)),
+    "Flatten": like("nn.Flatten", start_dim=("start_dim", 1), end_dim=("end_dim", -1)),
     "Pad": lambda values: call(
         "Pad", values("paddings"), values("mode", value=values["mode"].lower())
     ),
-    "Upsample": _like(
+    "Upsample": like(
         "nn.Upsample",
         size=("size", None),
         scale_factor=("scale_factor", None),
@@ -213,7 +206,7 @@ LAYERS: dict[str, Writer] = {
         align_corners=("align_corners", None),
         recompute_scale_factor=("recompute_scale_factor", None),
     ),
-    "PixelShuffle": _like("nn.PixelShuffle", "upscale_factor"),
+    "PixelShuffle": like("nn.PixelShuffle", "upscale_factor"),
 }
 
 SLOT_NAMES = {

@@ -8,7 +8,7 @@ import numpy as np
 import safetensors.numpy
 
 from cellcraft.codegen import recipe
-from cellcraft.codegen.syntax import Expr, Verbatim, call
+from cellcraft.codegen.syntax import Expr, Verbatim, call, literal
 from cellcraft.codegen.target import (
     Locate,
     Target,
@@ -82,6 +82,7 @@ class TorchTarget(Target):
     reserved = frozenset(_MODULE_ATTRIBUTES.split())
     containers: ClassVar = {"sequential": "nn.Sequential", "list": "nn.ModuleList"}
     to_eval = ".eval()"
+    has_original_names = True
     definitions = DEFINITIONS
     imports = (
         ("import sys", "from collections import OrderedDict", "from pathlib import Path"),
@@ -109,11 +110,13 @@ class TorchTarget(Target):
         if values.info.kind == "constant":
             elements = values("value", value=elements_of(values))
             made = call("torch.tensor", elements, dtype=values("dtype"))
-            return call("self.register_buffer", f'"{name}"', made, persistent="False")
+            return call("self.register_buffer", literal(name), made, persistent="False")
         empty = call("torch.empty", values("shape"), dtype=values("dtype", "float32"))
-        learns = values("requires_grad", True) if "float" in values["dtype"] else "False"
-        made = call("nn.Parameter", empty, requires_grad=learns)
-        return f"self.{name} = ", made
+        if values["requires_grad"] and "float" in values["dtype"]:
+            return self.assignment(name, call("nn.Parameter", empty))
+        is_saved = values.info.node.metadata.get("persistent", True)
+        options = {} if is_saved else {"persistent": "False"}
+        return call("self.register_buffer", literal(name), empty, **options)
 
     def call_layer(self, values: Values, layer: str, ports: Mapping[str, Expr]) -> Expr:
         if "seq_length" in ports:
@@ -187,7 +190,11 @@ def load(path=None):
     """The network with its saved weights, in eval mode."""
     net = {constructor}()
     path = path or Path(__file__).with_name({weights_file})
-    missing, _ = net.load_state_dict(load_file(path), strict=False)
+    weights = load_file(path)
+    missing, others = net.load_state_dict(weights, strict=False)
+    for name, buffer in net.named_buffers(remove_duplicate=False):
+        if name in others:  # A state_dict leaves out those that are not persistent.
+            buffer.copy_(weights[name])
     if missing:
         print("Not in the saved weights, so starting afresh:", *missing)
     return net.eval()'''

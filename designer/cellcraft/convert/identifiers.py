@@ -33,6 +33,8 @@ GLOBALS = frozenset(
         "int",
         "slice",
         "isinstance",
+        "getattr",
+        "setattr",
         "print",
         "len",
         "max",
@@ -41,6 +43,11 @@ GLOBALS = frozenset(
         "_",
     ]
 )
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether `self.name` can be written."""
+    return name.isidentifier() and not keyword.iskeyword(name)
 
 
 class Namespace:

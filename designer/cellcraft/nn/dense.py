@@ -65,7 +65,10 @@ class Embedding(Layer, family="dense"):
     embedding_table: Any = initial("embedding_table", default="normal")
     dtype: Any = weights_dtype(default="float32")
     padding_idx: int | None = attribute(
-        optional(Integer(0)), "The id whose vector starts as zeros. It still learns.", default=None
+        optional(Integer(0)), "The id whose vector starts as zeros.", default=None
+    )
+    padding_learns: bool = attribute(
+        Flag(), "Whether training changes that vector. In PyTorch it does not.", default=True
     )
 
     def check(self) -> None:
@@ -87,8 +90,13 @@ class Embedding(Layer, family="dense"):
     def construct(self, ids: Operand) -> Tensor:
         table = self.embedding_table
         if self.use_one_hot:
-            return ops.matmul(ops.one_hot(ids, table.shape[0]), table)
-        return ops.gather(table, ids, 0)
+            vectors = ops.matmul(ops.one_hot(ids, table.shape[0]), table)
+        else:
+            vectors = ops.gather(table, ids, 0)
+        if self.padding_learns or self.padding_idx is None:
+            return vectors
+        is_padding = ops.expand_dims(ops.equal(ids, self.padding_idx), -1)
+        return ops.where(is_padding, ops.stop_gradient(vectors), vectors)
 
     def extend_repr(self) -> str:
         table = self.embedding_table

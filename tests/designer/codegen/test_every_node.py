@@ -100,14 +100,12 @@ def test_onnx(cases, tmp_path):
     check_all(cases, run, 1e-4)
 
 
-@pytest.mark.peer
-@pytest.mark.parametrize("peer", ["torch", "mindspore"])
+@pytest.mark.parametrize("peer", ["torch", pytest.param("mindspore", marks=pytest.mark.peer)])
 def test_code_in_the_peer(cases, peer, tmp_path):
     cases = dict(cases)
     if peer == "mindspore":
-        for name in ("conv2dtranspose_output_padding", "layer_norm_function"):
-            with pytest.raises(cc.CellcraftError, match="cannot go to MindSpore"):
-                cases.pop(name)[0].to_code(peer)
+        with pytest.raises(cc.CellcraftError, match="cannot go to MindSpore"):
+            cases.pop("conv2dtranspose_output_padding")[0].to_code(peer)
     for name, (design, inputs, _) in cases.items():
         design.export(tmp_path / f"case_{name}.py", target=peer)
         np.savez(tmp_path / f"{name}_in.npz", *inputs)

@@ -1,0 +1,61 @@
+"""What exported MindSpore code defines for itself, where MindSpore has nothing that does the same.
+
+Each has the name and the arguments of our own, and is called in its place.
+"""
+
+DEFINITIONS = {
+    "scaled_dot_product_attention": '''
+def scaled_dot_product_attention(
+    query, key, value, attn_mask=None, dropout_p=0.0, is_causal=False, scale=None, training=True
+):
+    """A mask of booleans is true where a query may see a key. One of floats is added."""
+    scale = query.shape[-1] ** -0.5 if scale is None else scale
+    scores = ops.matmul(query, key.swapaxes(-2, -1)) * scale
+    visible = None
+    if is_causal:
+        scores = scores + (ops.tril(ops.ones(scores.shape[-2:])) - 1) * 1e38
+    if attn_mask is not None and attn_mask.dtype == ms.bool_:
+        scores, visible = scores + (attn_mask.astype(scores.dtype) - 1) * 1e38, attn_mask
+    elif attn_mask is not None:
+        scores, visible = scores + ops.maximum(attn_mask, -1e38), attn_mask > -np.inf
+    output = ops.matmul(ops.dropout(ops.softmax(scores, -1), dropout_p, training), value)
+    return output if visible is None else output * ops.any(visible, -1, True)
+''',
+    "if_training": """
+def if_training(in_training, otherwise, training=True):
+    return in_training if training else otherwise
+""",
+    "layer_norm": '''
+def layer_norm(x, normalized_shape, weight=None, bias=None, eps=1e-5):
+    """As ops.layer_norm, which does not run on the CPU."""
+    axes = tuple(range(-np.size(normalized_shape), 0))
+    x = x - x.mean(axes, True)
+    x = x * ops.rsqrt((x * x).mean(axes, True) + eps)
+    x = x if weight is None else x * weight
+    return x if bias is None else x + bias
+''',
+    "RMSNorm": """
+class RMSNorm(nn.Cell):
+    def __init__(self, normalized_shape, eps=1e-6, gamma_init="ones", dtype=ms.float32):
+        super().__init__()
+        self.axes, self.eps = tuple(range(-len(normalized_shape), 0)), eps
+        self.gamma = Parameter(initializer(gamma_init, normalized_shape, dtype))
+
+    def construct(self, x):
+        return x * ops.rsqrt((x * x).mean(self.axes, True) + self.eps) * self.gamma
+""",
+    "PaddedEmbedding": '''
+class PaddedEmbedding(nn.Embedding):
+    """The vector at padding_idx does not learn."""
+
+    def __init__(self, *args, padding_learns, **kwargs):
+        super().__init__(*args, **kwargs)
+
+    def construct(self, ids):
+        vectors = super().construct(ids)
+        if self.padding_idx is None:
+            return vectors
+        is_padding = ops.expand_dims(ids == self.padding_idx, -1).astype(vectors.dtype)
+        return vectors * (1 - is_padding) + ops.stop_gradient(vectors) * is_padding
+''',
+}
