@@ -2,9 +2,13 @@
 
 import os
 import secrets
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from cellcraft_kernel.errors import FileError, InvalidTypeError
+
+ABANDONED_AFTER_SECONDS = 60
 
 
 def as_path(path: object) -> Path:
@@ -13,21 +17,34 @@ def as_path(path: object) -> Path:
     return Path(path)
 
 
+def write_durably(path: Path, content: bytes) -> None:
+    """Make a new file, and wait until the disk has it."""
+    with path.open("xb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
     """Replace the file with `content`. After a crash or a full disk it is the old or the new."""
     target = as_path(path).resolve()
     scratch = target.with_name(f".{secrets.token_hex(6)}.part")
     try:
-        with scratch.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+        write_durably(scratch, content)
         scratch.replace(target)
     except OSError as error:
         raise FileError(f"Cannot write {path}: {error.strerror}.") from error
     finally:
         if scratch.exists():
             scratch.unlink()
+
+
+def remove_abandoned_parts(folder: Path) -> None:
+    """Remove what `write_atomically` left in a process that was killed."""
+    for part in folder.glob(f".{'[0-9a-f]' * 12}.part"):
+        with suppress(OSError):
+            if time.time() - part.stat().st_mtime > ABANDONED_AFTER_SECONDS:
+                part.unlink()
 
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:

@@ -91,10 +91,7 @@ class Autosave:
         if (file := self._file) is None:
             return
         try:
-            if self._trouble:
-                file.save(self._design)
-            else:
-                getattr(file, part)(self._design)
+            file.save(self._design)
             self._trouble = None
         except CellcraftError as error:
             self._trouble = error

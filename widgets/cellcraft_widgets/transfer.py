@@ -56,7 +56,7 @@ class Transfer:
                 DesignFile(path).save(self._design)
             else:
                 message = str(self._design.export(path, target))
-            files = {file.name: file.read_bytes() for file in sorted(path.parent.iterdir())}
+            files = {file.name: file.read_bytes() for file in sorted(path.parent.glob("[!.]*"))}
         return Download(files, message)
 
     @action
