@@ -6,11 +6,12 @@ from typing import Any
 
 from cellcraft.api.design import Design
 from cellcraft.files.exporting import ExportReport
+from cellcraft.files.writers import WRITERS
 from cellcraft.nn.cell import Cell
 from cellcraft_kernel.arguments import look_up
 from cellcraft_kernel.encryption import MAGIC
 
-SUFFIXES = {"MINDIR": ".mindir", "ONNX": ".onnx"}
+SUFFIXES = {writer.file_format: writer.suffix for writer in WRITERS if writer.file_format}
 
 
 def export(

@@ -38,7 +38,9 @@ def as_cells(design: DesignEditor) -> tuple[DesignEditor, dict[str, str]]:
     graph = _folded(remove_dead_code(record(design.cell, design.inputs, training=False)))
     graph = _folded(simplified(graph, "Python code", is_liftable))
     cell, origins = _replaying(graph, design.name)
-    return DesignEditor.from_state(trace(cell, list(design.inputs.values()))), origins
+    raised = DesignEditor.from_state(trace(cell, list(design.inputs.values())))
+    raised.meaning = design.meaning
+    return raised, origins
 
 
 def _folded(graph: Graph) -> Graph:

@@ -201,6 +201,7 @@ def as_operators(design: DesignEditor) -> State:
         conversion = _Conversion(
             simplified(graph, "a GE graph", lambda n: bool(_call(n))), design.name, shapes
         )
+        conversion.result.meaning = design.meaning
         return conversion.result.finish()
 
 

@@ -78,10 +78,10 @@ class DesignEditor(DesignView):
             design.state.pool.adopt_named(design.nodes, design.document.ties, weights)
         return design
 
-    def snapshot(self) -> Self:
-        """A design with weights of its own, as these are now. No values are copied."""
+    def snapshot(self, arrays: Mapping[str, Array] | None = None) -> Self:
+        """A design with weights of its own, on these `held_arrays` or on the present ones."""
         with self.lock:
-            pool = WeightPool.of(self.held_arrays(), self.meaning)
+            pool = WeightPool.of(self.held_arrays() if arrays is None else arrays, self.meaning)
             return self.from_state(State(self.document, pool))
 
     def __copy__(self) -> Self:

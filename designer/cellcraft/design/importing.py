@@ -46,6 +46,7 @@ from cellcraft.design.operators.held import (
     slot_name,
 )
 from cellcraft.design.operators.registry import find_operator
+from cellcraft.design.weights.meaning import Meaning
 from cellcraft.design.weights.pool import WeightPool, parameter_of
 from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph import Array, TensorDesc
@@ -96,6 +97,7 @@ class GraphImport:
         self.name, self.file_name = words[:MAX_NAME].strip() or "Net", file_name
         self.metadata: dict[str, Any] = {}
         """JSON values that the format wants back when it writes the design."""
+        self.meaning = Meaning()
         self._entries: list[_Entry] = []
         self._made: dict[str, tuple[_Entry, int]] = {}
         self.constants: dict[str, _Constant] = {}
@@ -238,7 +240,10 @@ class GraphImport:
                     needed.add(entry)
                     pending += reads[entry]
             entries = [entry for entry in entries if entry in needed]
-        return _Assembly(self, entries, reads, made, ends, keeps_unread=not is_cut).state()
+        state = _Assembly(self, entries, reads, made, ends, keeps_unread=not is_cut).state()
+        has_outputs = not outputs or not self._outputs.keys().isdisjoint(outputs)
+        state.pool.meaning = self.meaning.for_part(not inner, has_outputs)
+        return state
 
     def _dtypes(self, tensors: Iterable[str]) -> dict[str, str]:
         """Of inner tensors, as far as the whole graph tells."""

@@ -70,7 +70,7 @@ class Revision:
 
     @cached_property
     def assembly(self) -> Assembly:
-        return Assembly(self.document, self.inference.root, self.weights)
+        return Assembly(self.document, self.inference, self.weights)
 
     @cached_property
     def tree(self) -> Listing:
@@ -220,7 +220,9 @@ class DesignView:
 
     def held_arrays(self) -> dict[str, Array]:
         """The values of `held_weights` as they are now. Nobody may change these arrays."""
-        return {key: parameter.value.array for key, (_, parameter) in self.held_weights().items()}
+        weights = {key: parameter.value for key, (_, parameter) in self.held_weights().items()}
+        arrays = {weight: weight.array for weight in dict.fromkeys(weights.values())}
+        return {key: arrays[weight] for key, weight in weights.items()}
 
     def operands(self, info: NodeInfo) -> list[Link | tuple[str, Array] | None]:
         """An operator's inputs in order: a wire, what it holds with its name, or None for a gap."""

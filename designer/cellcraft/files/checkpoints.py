@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from cellcraft.design.editor import DesignEditor
+from cellcraft.design.weights.meaning import Meaning
 from cellcraft.formats.checkpoint import read_ckpt, write_ckpt
-from cellcraft.formats.safetensors import read_safetensors, write_safetensors
+from cellcraft.formats.safetensors import NamedTensors, read_safetensors, write_safetensors
 from cellcraft.nn.cell import Cell
 from cellcraft.ops.parameter import Parameter
 from cellcraft.ops.tensor import Tensor, to_array
@@ -52,9 +53,21 @@ def save_checkpoint(
     whole and finished on return, so `integrated_save` and `async_save` have nothing to change.
     """
     path = _with_suffix(ckpt_file_name, format)
-    chosen = {n: v for n, v in _named(save_obj).items() if choice_func is None or choice_func(n)}
+    content = checkpoint_bytes(save_obj, path.suffix, append_dict, choice_func, crc_check)
+    write_atomically(path, content if enc_key is None else encrypt(content, enc_key, enc_mode))
+
+
+def checkpoint_bytes(
+    source: Any,
+    suffix: str,
+    appended: Mapping[str, Any] | None = None,
+    choose: Callable[[str], bool] | None = None,
+    crc: bool = False,
+) -> bytes:
+    """What `save_checkpoint` writes. A design's Meaning goes in the file's metadata."""
+    chosen = {n: v for n, v in _named(source).items() if choose is None or choose(n)}
     values: dict[str, Any] = {}
-    for name, value in [*chosen.items(), *(append_dict or {}).items()]:
+    for name, value in [*chosen.items(), *(appended or {}).items()]:
         if not isinstance(name, str) or name in values:
             raise InvalidValueError(
                 f"Each tensor needs a name of its own, and {name!r} is not one."
@@ -62,13 +75,18 @@ def save_checkpoint(
         values[name] = value if isinstance(value, str) else to_array(value)
     if not values:
         raise InvalidValueError("There is nothing to save: no parameters, or none that was chosen.")
-    if path.suffix == ".ckpt":
-        content = write_ckpt(values, crc_check)
-    elif crc_check or any(isinstance(value, str) for value in values.values()):
+    metadata = _meaning_of(source).to_metadata()
+    if suffix == ".ckpt":
+        return write_ckpt(values, crc, metadata)
+    if crc or any(isinstance(value, str) for value in values.values()):
         raise UnsupportedError("Only a .ckpt file can hold text or a CRC.")
-    else:
-        content = write_safetensors(values, {"format": "ms"})
-    write_atomically(path, content if enc_key is None else encrypt(content, enc_key, enc_mode))
+    return write_safetensors(values, {"format": "ms", **metadata})
+
+
+def _meaning_of(source: object) -> Meaning:
+    if isinstance(source, NamedTensors):
+        return Meaning.from_metadata(source.metadata, "The checkpoint")
+    return source.meaning if isinstance(source, DesignEditor) else Meaning()
 
 
 def load_checkpoint(
@@ -91,13 +109,15 @@ def load_checkpoint(
     look_up(MAGIC, dec_mode, "encryption mode")
     path = _with_suffix(ckpt_file_name, format)
     read = read_ckpt if path.suffix == ".ckpt" else read_safetensors
-    found = {
+    stored = read(decrypt(read_bytes(path), dec_key, str(path)), str(path))
+    chosen = {
         name: value if isinstance(value, str) else Parameter(value, name or None)
-        for name, value in read(decrypt(read_bytes(path), dec_key, str(path)), str(path)).items()
+        for name, value in stored.items()
         if (choice_func is None or choice_func(name))
         and not name.startswith(_prefixes(filter_prefix, ()))
         and name.startswith(_prefixes(specify_prefix, ("",)))
     }
+    found = NamedTensors(chosen, stored.metadata)
     if net is not None:
         load_param_into_net(net, found, strict_load)
     return found
@@ -114,7 +134,7 @@ def load_param_into_net(
 
     `rename` maps the checkpoint's names to the network's. Unless `strict_load`, dtypes are
     converted, and a prefix on all the checkpoint's names is dropped. If a shape is wrong, nothing
-    is loaded.
+    is loaded. A Design that gets all its weights also gets the Encoding that was saved with them.
     """
     if not isinstance(net, Cell | DesignEditor) or not isinstance(parameter_dict, Mapping):
         raise InvalidTypeError(
@@ -148,6 +168,9 @@ def load_param_into_net(
     used = {sources[name] for name in arrays}
     missing = {name: p for name, p in parameters.items() if name not in arrays}
     unused = {name: value for name, value in parameter_dict.items() if name not in used}
+    if isinstance(net, DesignEditor) and not missing:
+        stored = _meaning_of(parameter_dict)
+        net.meaning = net.meaning if stored == Meaning() else stored
     if missing:
         report = f"These parameters are not in the checkpoint: {_some(list(missing))}."
         report += f" These went unused: {_some(list(unused))}." if unused else ""

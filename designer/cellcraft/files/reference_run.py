@@ -1,7 +1,7 @@
 """Running a design in NumPy on seeded inputs, node by node, to set it beside something else."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from cellcraft_kernel.errors import CellcraftError, InvalidValueError, TraceErro
 from cellcraft_kernel.graph import (
     Array,
     Builder,
+    Graph,
     Node,
     Origin,
     TensorDesc,
@@ -28,6 +29,8 @@ BATCH_SIZES = (1, 3)
 OTHER_SIZES = (32, 224)
 """What a symbolic size that is not on the first axis is: the first of these that will do."""
 RANDOM_TYPES = ("onnx.Random", "onnx.Bernoulli", "onnx.Multinomial", "onnx.Dropout")
+Pinned = Mapping[Value, Array]
+"""The values that weights had at one moment, for a run while training goes on changing them."""
 
 
 @dataclass(frozen=True)
@@ -42,11 +45,12 @@ class Trial:
     is_random: bool
 
 
-def run(design: DesignEditor, inputs: Mapping[str, Array]) -> Trial:
+def run(design: DesignEditor, inputs: Mapping[str, Array], pinned: Pinned | None = None) -> Trial:
     cell, values = design.cell, [constant(array) for array in inputs.values()]
     try:
         graph = record(cell, {n: v.desc for n, v in zip(inputs, values, strict=True)}, False)
         graph.updates = {}
+        _pin(graph, pinned or {})
         with Builder(execute=True) as tape:
             results = list(replay(graph, values).values())
         is_random = any(graph.clock in node.inputs for node in graph.nodes)
@@ -74,6 +78,15 @@ def run(design: DesignEditor, inputs: Mapping[str, Array]) -> Trial:
     )
 
 
+def _pin(graph: Graph, pinned: Pinned) -> None:
+    constants = {weight: constant(array) for weight, array in pinned.items()}
+    graph.nodes = [
+        replace(node, inputs=tuple(constants.get(value, value) for value in node.inputs))
+        for node in graph.nodes
+    ]
+    graph.outputs = {name: constants.get(value, value) for name, value in graph.outputs.items()}
+
+
 def _draws(node: Node) -> bool:
     """In an eager run, where no node reads the graph's clock."""
     if node.operator.name == "Custom":
@@ -81,20 +94,23 @@ def _draws(node: Node) -> bool:
     return node.operator.name in ("Dropout", "Noise")
 
 
-def trials(design: DesignEditor, given: Mapping[str, Any] | None = None) -> list[Trial]:
+def trials(
+    design: DesignEditor, given: Mapping[str, Any] | None = None, pinned: Pinned | None = None
+) -> list[Trial]:
     """Runs on the `given` inputs, or on seeded ones at each of the batch sizes that it can take."""
     design.require_runnable()
     descs = design.inputs
     if given is not None:
         if not isinstance(given, Mapping) or given.keys() != descs.keys():
             raise InvalidValueError(f"inputs must be a dict of an array for each of {list(descs)}.")
-        return [run(design, {n: to_array(given[n]).astype(d.dtype) for n, d in descs.items()})]
+        inputs = {name: to_array(given[name]).astype(desc.dtype) for name, desc in descs.items()}
+        return [run(design, inputs, pinned)]
     for size in OTHER_SIZES[:-1]:
         try:
-            return [run(design, inputs) for inputs in _seeded(descs, size)]
+            return [run(design, inputs, pinned) for inputs in _seeded(descs, size)]
         except CellcraftError:
             continue
-    return [run(design, inputs) for inputs in _seeded(descs, OTHER_SIZES[-1])]
+    return [run(design, inputs, pinned) for inputs in _seeded(descs, OTHER_SIZES[-1])]
 
 
 def _seeded(descs: Mapping[str, TensorDesc], other_size: int) -> Iterator[dict[str, Array]]:

@@ -1,7 +1,7 @@
 """Running a model file that was just written beside the design that it came from."""
 
 import importlib.util
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,8 +9,9 @@ import numpy as np
 
 from cellcraft.design.editor import DesignEditor
 from cellcraft.files import reference_run
+from cellcraft.files.checkpoints import load_checkpoint
 from cellcraft.files.opening import open_design
-from cellcraft.files.reference_run import Trial
+from cellcraft.files.reference_run import Pinned, Trial
 from cellcraft.model import Model
 from cellcraft_kernel.errors import CellcraftError, FileError
 from cellcraft_kernel.graph import Array, Origin
@@ -28,26 +29,43 @@ class Verdict(NamedTuple):
     unchecked_because: str | None = None
 
 
-def check(design: DesignEditor, path: Path, key: bytes | None, inputs: Any) -> Verdict:
-    """Raises if the file computes something else than the design."""
+Loader = Callable[[Path, bytes | None], Runner | None]
+"""Opens a file with its key. None means that the runtime is not installed."""
+
+
+def run_original(design: DesignEditor, inputs: Any, pinned: Pinned) -> list[Trial] | Verdict:
+    """What the live design computes, or why a file cannot be checked against it."""
     try:
         design.require_runnable()
     except CellcraftError as error:
         return Verdict(unchecked_because=f"the design cannot run. {error}")
     try:
-        trials = reference_run.trials(design, inputs)
+        return reference_run.trials(design, inputs, pinned)
     except CellcraftError as error:
         if inputs is not None:
             raise
         return Verdict(unchecked_because=f"random inputs do not suit it, so pass inputs. {error}")
+
+
+def check_weights(path: Path, key: bytes | None, arrays: Mapping[str, Array]) -> Verdict:
+    """Raises unless the file holds these arrays, byte for byte."""
+    found = load_checkpoint(path, dec_key=key)
+    for name, array in arrays.items():
+        if name not in found or found[name].value.array.tobytes() != array.tobytes():
+            raise FileError(f"{path.name} was not written: read back, its {name} differs.")
+    return Verdict("Cellcraft", 0.0)
+
+
+def check_outputs(
+    path: Path, key: bytes | None, trials: Sequence[Trial], loaders: Mapping[str, Loader]
+) -> Verdict:
+    """Raises if the file computes something else than the design did in these trials."""
     is_random = any(trial.is_random for trial in trials)
-    loaders = {"Cellcraft": _model if path.suffix.lower() == ".cellcraft" else _read_back}
-    if path.suffix.lower() == ".onnx" and importlib.util.find_spec("onnxruntime"):
-        loaders["onnxruntime"] = _onnxruntime
     differences, excuses = {}, ["its results are random."] * is_random
     for name, load in loaders.items():
         try:
-            runner = load(path, key)
+            if (runner := load(path, key)) is None:
+                continue
             results = [runner.outputs(trial) for trial in trials]
         except Exception as error:  # Other runtimes have exception classes of their own.
             excuses.append(f"{name} cannot run it. {error}")
@@ -87,7 +105,7 @@ def _compare(
     return largest, drift
 
 
-def _read_back(path: Path, key: bytes | None) -> Runner:
+def as_design(path: Path, key: bytes | None) -> Runner:
     design = open_design(DesignEditor, path, None, None, None, key)
 
     def run(trial: Trial) -> Trial:
@@ -99,7 +117,7 @@ def _read_back(path: Path, key: bytes | None) -> Runner:
     return Runner(lambda t: list(run(t).outputs.values()), lambda t: run(t).everything)
 
 
-def _model(path: Path, key: bytes | None) -> Runner:
+def as_model(path: Path, key: bytes | None) -> Runner:
     model = Model.load(path, key=key)
 
     def outputs(trial: Trial) -> Sequence[Any]:
@@ -108,10 +126,12 @@ def _model(path: Path, key: bytes | None) -> Runner:
             np.array(each) for each in (result if isinstance(result, tuple | list) else [result])
         ]
 
-    return Runner(outputs, lambda trial: _read_back(path, key).everything(trial))
+    return Runner(outputs, lambda trial: as_design(path, key).everything(trial))
 
 
-def _onnxruntime(path: Path, key: bytes | None) -> Runner:
+def in_onnxruntime(path: Path, key: bytes | None) -> Runner | None:
+    if not importlib.util.find_spec("onnxruntime"):
+        return None
     import onnx
     import onnxruntime
 

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from cellcraft.formats.messages import Schema
+from cellcraft.formats.safetensors import NamedTensors
 from cellcraft_kernel.errors import FileError, InvalidTypeError, LimitError
 from cellcraft_kernel.graph import Array
 
 MESSAGES = {
-    "Checkpoint": "value:Value*=1",
+    # MindSpore has no place for metadata, and passes over a field that it does not know.
+    "Checkpoint": "value:Value*=1 metadata:Entry*=1000",
+    "Entry": "key:string=1 value:string=2",
     "Value": "tag:bytes=1 tensor:Tensor=2",
     "Tensor": "dims:int64*=1 tensor_type:bytes=2 tensor_content:bytes=3",
 }
@@ -25,10 +28,14 @@ CRC_MARK, CRC_BYTES = b"crc_num", 10
 MAX_BYTES = 2**31 - 2**20
 
 
-def write_ckpt(arrays: Mapping[str, Array | str], crc: bool = False) -> bytes:
+def write_ckpt(
+    arrays: Mapping[str, Array | str], crc: bool = False, metadata: Mapping[str, str] | None = None
+) -> bytes:
     if sum(np.asarray(array).nbytes for array in arrays.values()) > MAX_BYTES:
         raise LimitError("A .ckpt file holds up to 2 GB. Save these weights as .safetensors.")
     checkpoint = SCHEMA.root()
+    for key, value in (metadata or {}).items():
+        checkpoint.metadata.add(key=key, value=value)
     for name, array in arrays.items():
         tensor = checkpoint.value.add(tag=name.encode()).tensor
         if isinstance(array, str):
@@ -43,7 +50,7 @@ def write_ckpt(arrays: Mapping[str, Array | str], crc: bool = False) -> bytes:
     return content + CRC_MARK + zlib.crc32(content).to_bytes(CRC_BYTES) if crc else content
 
 
-def read_ckpt(content: bytes, name: str = "The file") -> dict[str, Any]:
+def read_ckpt(content: bytes, name: str = "The file") -> NamedTensors:
     """Arrays, and any strings, by name. A CRC is checked if there is one."""
     from google.protobuf.message import DecodeError
 
@@ -54,11 +61,13 @@ def read_ckpt(content: bytes, name: str = "The file") -> dict[str, Any]:
     try:
         # A large tensor comes in pieces under one tag.
         pieces: dict[str, list[Any]] = {}
-        for value in SCHEMA.root.FromString(content).value:
+        checkpoint = SCHEMA.root.FromString(content)
+        for value in checkpoint.value:
             pieces.setdefault(value.tag.decode(), []).append(value.tensor)
         if not pieces:
             raise ValueError("it holds no tensors")
-        return {tag: _joined(tag, tensors) for tag, tensors in pieces.items()}
+        arrays = {tag: _joined(tag, tensors) for tag, tensors in pieces.items()}
+        return NamedTensors(arrays, {entry.key: entry.value for entry in checkpoint.metadata})
     except (DecodeError, ValueError) as error:
         raise FileError(f"{name} cannot be read as a MindSpore checkpoint: {error}.") from error
 

@@ -12,28 +12,39 @@ from cellcraft_kernel.data.preprocessing import TRANSFORMS, Transform
 from cellcraft_kernel.model_file.records import conforms, from_record, to_record
 from cellcraft_kernel.model_file.schema import Record
 
+KEYS = {"preprocess" if name == "steps" else name: name for name in Encoding._fields}
+"""For each key in a file, the field that it holds."""
+STEP = "step"
+"""The key of a step's class, beside its fields. A label scale without one is a Standardize."""
+
 
 def encoding_to_json(encoding: Encoding) -> dict[str, Any]:
-    fields = zip(Encoding._fields, encoding, Encoding(), strict=True)
-    return {name: _encode(value) for name, value, default in fields if value != default}
+    fields = zip(KEYS, encoding, Encoding(), strict=True)
+    data = {key: _encode(value) for key, value, default in fields if value != default}
+    if data.get("label_scale", {}).get(STEP) == "Standardize":
+        del data["label_scale"][STEP]
+    return data
 
 
 def encoding_from_json(data: Mapping[str, Any]) -> Encoding:
     """Raises ValueError or TypeError for what `encoding_to_json` cannot have written."""
-    fields, annotations = {k: _decode(value) for k, value in data.items()}, get_type_hints(Encoding)
-    for name, value in fields.items():
-        if name not in annotations or not conforms(value, annotations[name]):
-            raise ValueError(f"an encoding's {name:.60} cannot be {data[name]!r:.60}")
+    fields, annotations = {}, get_type_hints(Encoding)
+    for key, stored in data.items():
+        if key not in KEYS or not conforms(value := _decode(stored), annotations[KEYS[key]]):
+            raise ValueError(f"an encoding's {key:.60} cannot be {stored!r:.60}")
+        fields[KEYS[key]] = value
     return Encoding(**fields)
 
 
 def _encode(value: Any) -> Any:
     if isinstance(value, Transform):
-        return to_record(value).model_dump()
+        record = to_record(value)
+        return {STEP: record.type, **record.fields}
     return list(map(_encode, value)) if isinstance(value, tuple | list) else value
 
 
 def _decode(value: Any) -> Any:
     if isinstance(value, dict):
-        return from_record(Record.model_validate(value), TRANSFORMS)
+        fields = dict(value)
+        return from_record(Record(type=fields.pop(STEP, "Standardize"), fields=fields), TRANSFORMS)
     return tuple(map(_decode, value)) if isinstance(value, list) else value

@@ -1,4 +1,4 @@
-"""A design as a tree of Cells, which is how it is printed, run and lowered to a Graph."""
+"""A design as a tree of Cells, which is how it is printed, called and trained."""
 
 from __future__ import annotations
 
@@ -8,20 +8,16 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from cellcraft.design.analysis.operator_nodes import sources_of
+from cellcraft.design.analysis.body import Body
+from cellcraft.design.analysis.inference import Inference
 from cellcraft.design.document.instances import NodeInfo
-from cellcraft.design.document.structure import INPUT, OUTPUT, Block, Document, Fixed, Mode, Source
-from cellcraft.design.operators.held import slot_name
-from cellcraft.design.operators.registry import OperatorType, training
-from cellcraft.design.probe import construct_blank, leaves, lower_operator, port_arguments
+from cellcraft.design.document.structure import INPUT, OUTPUT, Block, Document
+from cellcraft.design.probe import construct_blank, leaves
 from cellcraft.nn import members
 from cellcraft.nn.cell import Cell
 from cellcraft.nn.containers import CellList, SequentialCell
-from cellcraft.ops.operands import value_of
 from cellcraft.ops.parameter import Parameter
-from cellcraft.ops.tensor import Tensor
 from cellcraft_kernel.errors import InvalidTypeError
-from cellcraft_kernel.graph import located, substitute
 
 
 class Unresolved(Cell):
@@ -34,81 +30,26 @@ class Unresolved(Cell):
 class BlockCell(Cell):
     """An instance of a block. `construct` runs the block's body, a node at a time."""
 
-    _definition: Block
-    _steps: list[NodeInfo]
-    _targets: dict[str, Any]
+    _definition: Body
 
     def construct(self, *args: Any, **kwargs: Any) -> Any:
-        names = [node.name for node in self._definition.of_type(INPUT)]
+        names = [node.name for node in self._definition.block.of_type(INPUT)]
         given = dict(zip(names, leaves(args), strict=False)) | kwargs
         if given.keys() != set(names) or len(leaves(args)) + len(kwargs) != len(names):
             raise InvalidTypeError(
                 f"{type(self).__name__} takes {len(names)} input(s) ({', '.join(names)}), but got "
                 f"{len(leaves(args)) + len(kwargs)}."
             )
-        results: dict[str, list[Any]] = {}
-        for info in self._steps:
-            is_input = info.kind == "input"
-            results[info.node.id] = leaves(
-                given[info.node.name] if is_input else self._step(info, results)
-            )
-        outputs = tuple(results[node.id][0] for node in self._definition.of_type(OUTPUT))
+        outputs = self._definition.run(given, self.training)
         return outputs[0] if len(outputs) == 1 else outputs
 
-    def _step(self, info: NodeInfo, results: Mapping[str, list[Any]]) -> Any:
-        if info.is_operator:
-            return self._operate(info, results)
-        sizes = {
-            name: results[link.node][link.output].shape[axis] // divisor
-            for name, (link, axis, divisor) in info.sizes.items()
-        }
-
-        def read(source: Source) -> Any:
-            if isinstance(source, Fixed):
-                return substitute(source.value, sizes)
-            return results[source.node][source.output]
-
-        inputs = {port: list(map(read, sources)) for port, sources in info.node.inputs.items()}
-        arguments = port_arguments(info.node_type, inputs)
-        if info.kind in ("output", "list"):
-            return arguments["x"]
-        if info.kind == "function":
-            for name, value in (info.resolved or {}).items():
-                arguments[name] = (
-                    self.training if isinstance(value, Mode) else substitute(value, sizes)
-                )
-            with located(info.address, info.type):
-                return info.node_type.target(**arguments)
-        target = self._targets[info.id]
-        if not isinstance(target, Cell):
-            return target
-        if isinstance(target, BlockCell):
-            return target(*(arguments[port.name] for port in info.ports))
-        return target(arguments["x"]) if isinstance(target, SequentialCell) else target(**arguments)
-
-    def _operate(self, info: NodeInfo, results: Mapping[str, list[Any]]) -> list[Tensor]:
-        weights = self._targets[info.id]
-
-        def read(source: Source, slot: str) -> Any:
-            if isinstance(source, Fixed):
-                return weights[slot].value if slot in weights else source.value
-            return value_of(results[source.node][source.output])
-
-        inputs = {
-            port: [read(source, slot_name(port, at)) for at, source in enumerate(sources)]
-            for port, sources in sources_of(info).items()
-        }
-        assert isinstance(info.node_type, OperatorType) and info.resolved is not None
-        token = training.set(self.training)
-        try:
-            with located(info.address, info.type):
-                return list(map(Tensor.wrap, lower_operator(info.node_type, info.resolved, inputs)))
-        finally:
-            training.reset(token)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Its class is named after the block, and so cannot be imported."""
+        return _empty_block, (type(self).__name__,), self.__getstate__()
 
     def _tree(self) -> str:
         """Operators are no Cells, but a tree without them would say nothing."""
-        operators = [info for info in self._steps if info.is_operator]
+        operators = [info for info in self._definition.steps if info.is_operator]
         if not operators:
             return super()._tree()
         lines = [f"({info.node.name}): {info.type}<{info.caption}>" for info in operators]
@@ -121,22 +62,30 @@ def _class_named(name: str, base: type[Cell]) -> Any:
     return type(name, (base,), {})
 
 
+def _empty_block(name: str) -> Any:
+    return _class_named(name, BlockCell)()
+
+
 def definition_of(cell: BlockCell) -> Block:
     """The block of which a Cell is an instance."""
-    block: Block = vars(cell)["_definition"]
-    return block
+    body: Body = vars(cell)["_definition"]
+    return body.block
 
 
 class Assembly:
     """The Cells of one revision. Those of a design with errors can be printed, but not called."""
 
     def __init__(
-        self, document: Document, root: NodeInfo, weights: Mapping[str, Mapping[str, Parameter]]
+        self,
+        document: Document,
+        inference: Inference,
+        weights: Mapping[str, Mapping[str, Parameter]],
     ) -> None:
         self.members: dict[str, Any] = {}
         """The Cell, Parameter or constant of each node that has one, by id."""
         self._blocks, self._weights = document.blocks, weights
         self._bodies: dict[str, list[str]] = {}
+        self._inference, root = inference, inference.root
         whole = only_member_of(root)
         self.cell: Cell = self._make(whole or root)
         if whole is None or whole.node_type.outputs == ("y",):
@@ -175,15 +124,19 @@ class Assembly:
             for slot, parameter in self._weights.get(info.id, {}).items():
                 if info.is_operator:
                     members.attach(cell, info.slots[slot].name, parameter)
+        vars(cell).update(_definition=self.body(instance))
+        return cell
+
+    def body(self, instance: NodeInfo) -> Body:
+        """What runs a block instance, or the root, on this assembly's members."""
+        block = self._blocks[instance.node.block]
         if block.id not in self._bodies:
             ends = [*block.of_type(OUTPUT), *block.of_type(INPUT)]
             needed = block.upstream(*(node.id for node in ends))
             body = [node for node in block.body() if node.id in needed]
             self._bodies[block.id] = [n.id for n in sorted(body, key=lambda n: n.type != INPUT)]
         steps = [instance.members[id] for id in self._bodies[block.id]]
-        targets = {info.id: self._target(info) for info in steps}
-        vars(cell).update(_definition=block, _steps=steps, _targets=targets)
-        return cell
+        return Body(self._inference, block, {info.id: self._target(info) for info in steps})
 
     def _target(self, info: NodeInfo) -> Any:
         owner = info.reuses or info

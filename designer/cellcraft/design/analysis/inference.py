@@ -70,7 +70,7 @@ class Inference:
         self.nodes = self.root.walk()[1:]
         self.by_id = {info.id: info for info in self.nodes}
         self.faults: dict[str, Fault] = {}
-        self._blocks = document.blocks
+        self._document, self._blocks = document, document.blocks
         self._orders: dict[str, tuple[list[Any], set[str]]] = {}
         self._called: set[str] = set()
         self._calls = 0
@@ -85,6 +85,10 @@ class Inference:
         name_weights(self.nodes, document.ties)
         if document.frozen or document.ties:
             self._mark_weights(document)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Node types hold functions, which cannot be pickled, so a copy infers again."""
+        return Inference, (self._document,)
 
     def _mark_weights(self, document: Document) -> None:
         weighted: set[str] = set()

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import inspect
 import json
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,7 +18,10 @@ from cellcraft.nn.one_hot import OneHot
 from cellcraft.ops.tensor import Tensor
 from cellcraft_kernel.data.encoding import Encoding
 from cellcraft_kernel.errors import CellcraftError, FileError
+from cellcraft_kernel.graph import TensorDesc
 
+PREFIX = "cellcraft."
+_NONSENSE = (ValueError, TypeError, LookupError, AttributeError, RecursionError, CellcraftError)
 _BUILT_IN = {name: getattr(losses, name) for name in losses.__all__ if name != "LossBase"}
 
 
@@ -67,35 +72,85 @@ class Meaning(NamedTuple):
     loss: TrainedLoss | None = None
 
     def to_text(self) -> str:
+        return json.dumps(self._to_json())
+
+    def to_metadata(self) -> dict[str, str]:
+        """Entries for the metadata of another framework's file, each a JSON text."""
+        return {PREFIX + key: json.dumps(value) for key, value in self._to_json().items()}
+
+    def _to_json(self) -> dict[str, Any]:
+        if self == Meaning():
+            return {}
         from cellcraft_kernel.model_file.encodings import encoding_to_json
 
-        loss = self.loss and asdict(self.loss)
-        return json.dumps({"encoding": encoding_to_json(self.encoding), "loss": loss})
+        return encoding_to_json(self.encoding) | ({"loss": asdict(self.loss)} if self.loss else {})
 
     @classmethod
     def from_text(cls, text: str | None, name: str) -> Meaning:
         """Read what `to_text` wrote; None is an empty Meaning. `name` is the file's."""
-        if text is None:
+        with _reading(name):
+            return cls._from_json(json.loads(text or "{}"))
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, str], name: str) -> Meaning:
+        """Read what `to_metadata` wrote. Other tools edit such files, so damage only warns."""
+        if not any(key.startswith(PREFIX) for key in metadata):
+            return cls()
+        from cellcraft_kernel.model_file.encodings import KEYS
+
+        texts = {key: metadata.get(PREFIX + key) for key in (*KEYS, "loss")}
+        try:
+            with _reading(name):
+                return cls._from_json({key: json.loads(t) for key, t in texts.items() if t})
+        except FileError as error:
+            warnings.warn(f"{error} It opens without its classes and preprocessing.", stacklevel=2)
+            return cls()
+
+    @classmethod
+    def _from_json(cls, data: dict[str, Any]) -> Meaning:
+        if not data:
             return cls()
         from pydantic import TypeAdapter
 
         from cellcraft_kernel.model_file.encodings import encoding_from_json
 
-        try:
-            data = json.loads(text)
-            loss = TypeAdapter[TrainedLoss | None](TrainedLoss | None).validate_python(data["loss"])
-            if loss:
-                loss.build()
-            return cls(encoding_from_json(data["encoding"]), loss)
-        except (
-            ValueError,
-            TypeError,
-            LookupError,
-            AttributeError,
-            RecursionError,
-            CellcraftError,
-        ) as error:
-            raise FileError(
-                f"{name} is damaged where it says what the network was trained for, or is from a "
-                f"later Cellcraft: {str(error).splitlines()[0].rstrip('.'):.200}."
-            ) from None
+        loss = None
+        if "loss" in data:
+            loss = TypeAdapter(TrainedLoss).validate_python(data.pop("loss"))
+            loss.build()
+        return cls(encoding_from_json(data), loss)
+
+    def for_outputs(self, outputs: Iterable[TensorDesc | None]) -> Meaning:
+        """Without classes or a label scale that, after an edit, none of these outputs can have."""
+        descs = list(outputs)
+
+        def fits(count: int) -> bool:
+            return any(
+                desc is None
+                or desc.rank < 2
+                or any(size in (1, count) or not isinstance(size, int) for size in desc.shape[1:])
+                for desc in descs
+            )
+
+        classes, scale = self.encoding.classes, self.encoding.label_scale
+        encoding = self.encoding._replace(
+            classes=classes if fits(len(classes)) else (),
+            label_scale=scale if scale and fits(len(scale.mean)) else None,
+        )
+        return self._replace(encoding=encoding)
+
+    def for_part(self, has_inputs: bool, has_outputs: bool) -> Meaning:
+        """What holds for a part of the network, which may lack its inputs or its outputs."""
+        encoding = self.encoding if has_inputs else self.encoding._replace(steps=())
+        return Meaning(encoding, self.loss) if has_outputs else Meaning(Encoding(encoding.steps))
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except _NONSENSE as error:
+        raise FileError(
+            f"{name} is damaged where it says what the network was trained for, or is from a later "
+            f"Cellcraft: {str(error).splitlines()[0].rstrip('.'):.200}."
+        ) from None

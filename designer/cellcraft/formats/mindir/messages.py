@@ -11,7 +11,8 @@ from cellcraft_kernel.graph import Array, TensorDesc
 MESSAGES = {
     "Model": "ir_version:string=1 producer_name:string=2 model_version:string=5 "
     "graph:Graph=7 functions:Graph*=8 little_endian:bool=10 "
-    "primitives:Primitive*=12 mind_ir_version:int64=13",
+    "primitives:Primitive*=12 mind_ir_version:int64=13 user_info:Entry*=14",
+    "Entry": "key:string=1 value:string=2",
     "Graph": "node:Node*=1 name:string=2 parameter:Tensor*=3 input:ValueInfo*=5 "
     "output:ValueInfo*=6",
     "Node": "input:string*=1 output:string*=2 name:string=3 op_type:string=4 "

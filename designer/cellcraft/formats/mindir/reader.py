@@ -8,6 +8,7 @@ from google.protobuf.message import DecodeError
 
 from cellcraft.design.document.limits import check_count
 from cellcraft.design.importing import GraphImport, ModelSource
+from cellcraft.design.weights.meaning import Meaning
 from cellcraft.formats.mindir import messages
 from cellcraft.formats.mindir.context import MindirTranslation, Tensor
 from cellcraft.formats.mindir.layers import TAKE_A_BIAS
@@ -45,6 +46,9 @@ def _plain(name: str) -> str:
 
 
 def _translate(model: Any, graph: MindirTranslation) -> GraphImport:
+    graph.meaning = Meaning.from_metadata(
+        {e.key: e.value for e in model.user_info}, graph.file_name
+    )
     values: dict[str, Any] = {}
     primitives = {f"REF::{each.name}": each for each in model.primitives}
 

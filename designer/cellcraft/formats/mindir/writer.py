@@ -1,7 +1,7 @@
 """A kernel Graph as a `.mindir` file."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -34,8 +34,11 @@ def writable(graph: Graph) -> Graph:
     return simplified(graph, "MindIR", _is_spelled)
 
 
-def to_mindir(graph: Graph) -> bytes:
-    content: bytes = _Writer(writable(graph)).model.SerializeToString()
+def to_mindir(graph: Graph, user_info: Mapping[str, str]) -> bytes:
+    model = _Writer(writable(graph)).model
+    for key, value in user_info.items():
+        model.user_info.add(key=key, value=value)
+    content: bytes = model.SerializeToString()
     return content
 
 

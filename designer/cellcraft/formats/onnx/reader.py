@@ -15,6 +15,7 @@ from cellcraft.design.document.limits import check_count
 from cellcraft.design.importing import GraphImport, ModelSource
 from cellcraft.design.operators.held import MAX_KNOWN
 from cellcraft.design.operators.registry import OPERATOR_TYPES
+from cellcraft.design.weights.meaning import Meaning
 from cellcraft.formats.onnx import messages
 from cellcraft.formats.onnx.loading import load
 from cellcraft.formats.onnx.messages import OnnxCall
@@ -42,6 +43,8 @@ def read(source: ModelSource) -> GraphImport:
         graph.output(each.name)
     _lift_weights(model.graph)
     _add_nodes(graph, model)
+    properties = {entry.key: entry.value for entry in model.metadata_props}
+    graph.meaning = Meaning.from_metadata(properties, source.name)
     graph.metadata["onnx"] = _as_text(_header(model))
     graph.metadata["external_data"] = has_external_data
     return graph

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from cellcraft.design.analysis.cells import BlockCell
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.document.structure import Link
 from cellcraft.design.editor import DesignEditor
@@ -13,7 +12,7 @@ from cellcraft.design.operators.constants import CONST
 from cellcraft.design.probe import leaves
 from cellcraft.formats.onnx.operators import PREFIX
 from cellcraft.nn.cell import in_mode
-from cellcraft.nn.recording import record
+from cellcraft.ops.operands import value_of
 from cellcraft.ops.tensor import Tensor
 from cellcraft_kernel.errors import InvalidValueError, UnsupportedError
 from cellcraft_kernel.graph import (
@@ -50,20 +49,17 @@ def transcribe(design: DesignEditor) -> tuple[Graph, dict[Value, str]]:
         if info.node.type.startswith(PREFIX) and info.block is design.document.root
     }
     if not kept:
-        graph = record(design.cell, design.inputs, training=False)
-        graph.outputs = dict(zip(design.outputs, graph.outputs.values(), strict=True))
-        return graph, {weight: name for name, weight in graph.weights.items()}
+        design.require_runnable()
     for problem in design.problems:
         if problem.severity == "error" and not _can_be_written(design, problem.node_id, kept):
             raise InvalidValueError(problem.message)
-    cell = design.derived.assembly.cell
-    assert isinstance(cell, BlockCell)
-    names: dict[Value, str] = {p.value: name for name, p in cell.parameters_and_names()}
+    body = design.derived.assembly.body(design.root)
+    names: dict[Value, str] = {p.value: name for name, p in design.parameters.items()}
     held: dict[Any, Value] = {}
 
     def operand(source: Link | tuple[str, Any]) -> Value:
         if isinstance(source, Link):
-            return results[source.node][source.output].value  # type: ignore[no-any-return]
+            return value_of(results[source.node][source.output])
         name, array = source[0], np.asarray(source[1])
         key = name, array.dtype, array.shape, array.tobytes() if array.size <= 1024 else id(array)
         names[held.setdefault(key, constant(array))] = name
@@ -71,7 +67,7 @@ def transcribe(design: DesignEditor) -> tuple[Graph, dict[Value, str]]:
 
     results: dict[str, list[Any]] = {}
     with in_mode(False), Builder() as builder:
-        for info in cell._steps:
+        for info in body.steps:
             if info.kind == "input":
                 value = Value(desc) if (desc := info.outputs[0]) else Undescribed()
                 builder.graph.inputs[info.node.name] = value
@@ -87,7 +83,7 @@ def transcribe(design: DesignEditor) -> tuple[Graph, dict[Value, str]]:
                 error.origin = Origin(info.address, info.type)
                 raise error
             else:
-                results[info.node.id] = leaves(cell._step(info, results))
+                results[info.node.id] = leaves(body.step(info, results, training=False))
     builder.graph.outputs = {name: builder.graph.outputs[name] for name in design.outputs}
     builder.graph.inputs = {n: builder.graph.inputs[n] for n in [p.name for p in design.root.ports]}
     return builder.graph, names

@@ -18,6 +18,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_h
 from cellcraft.design.document.structure import Link
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.operators.constants import CONST
+from cellcraft.design.weights.meaning import PREFIX
 from cellcraft.formats.onnx import messages
 from cellcraft.formats.onnx.messages import NEWEST, OnnxCall
 from cellcraft.formats.onnx.opsets import aged, modern
@@ -61,11 +62,8 @@ class OnnxFile:
         """The pieces of each file, by its name. The model itself comes last."""
         model, constants = ModelProto(), self._spelling.constants
         model.CopyFrom(self._model)
-        if properties:
-            others = {
-                e.key: e.value for e in model.metadata_props if not e.key.startswith("cellcraft.")
-            }
-            helper.set_model_props(model, others | dict(properties))
+        others = {e.key: e.value for e in model.metadata_props if not e.key.startswith(PREFIX)}
+        helper.set_model_props(model, others | dict(properties))
         large = [tensor for tensor in model.graph.initializer if not tensor.HasField("raw_data")]
         too_large = sum(constants[tensor.name].nbytes for tensor in large) > MAX_BYTES
         if external_data is None:

@@ -1,0 +1,154 @@
+"""The kinds of file that a design is exported as. A format's module is imported on first use."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+from cellcraft.codegen import generate
+from cellcraft.design.editor import DesignEditor
+from cellcraft.files import verifying
+from cellcraft.files.checkpoints import checkpoint_bytes
+from cellcraft.model import Model
+from cellcraft.nn.recording import record
+from cellcraft.render import picture
+from cellcraft_kernel.encryption import encrypt
+from cellcraft_kernel.graph import Graph
+
+Files: TypeAlias = Mapping[str, Sequence[bytes | memoryview]]
+"""The pieces of each file, by its name."""
+
+
+class Options(NamedTuple):
+    """The arguments of `Design.export`."""
+
+    target: str | None = None
+    training: bool = False
+    key: bytes | None = None
+    encryption: str = "AES-GCM"
+    inputs: Mapping[str, Any] | None = None
+    external_data: bool | None = None
+    check: bool = True
+
+
+class Writer(NamedTuple):
+    title: str
+    suffix: str
+    write: Callable[[DesignEditor, str, Options], Files]
+    """It takes the name of the main file, and gives that file with any that go beside it."""
+    options: tuple[str, ...] = ()
+    """The Options that it heeds."""
+    runners: Mapping[str, verifying.Loader] = {}
+    """What runs the written file beside the design, by the name that the report gives it."""
+    holds_only_weights: bool = False
+    """Whether it is checked by reading its tensors back."""
+    unchecked_because: str | None = None
+    rehearse: Callable[[DesignEditor], object] | None = None
+    """Raises what `write` would about the design's nodes, and does so quickly."""
+    takes_prepared_inputs: bool = False
+    """Whether applying the Encoding is left to whoever uses the file."""
+    file_format: str | None = None
+    """Its name in MindSpore's `export`."""
+
+
+def _graph(design: DesignEditor) -> Graph:
+    return record(design.cell, design.inputs, training=False)
+
+
+def _one_file(name: str, content: bytes, options: Options) -> Files:
+    key = options.key
+    return {name: [content if key is None else encrypt(content, key, options.encryption)]}
+
+
+def _code(design: DesignEditor, name: str, options: Options) -> Files:
+    program = generate(design, options.target or "cellcraft", options.training, Path(name).stem)
+    return {program.weights_name: [program.weights()], name: [program.listing.encode()]}
+
+
+def _onnx_file(design: DesignEditor) -> Any:
+    from cellcraft.formats.onnx.writer import OnnxFile
+
+    return OnnxFile(design)
+
+
+def _onnx(design: DesignEditor, name: str, options: Options) -> Files:
+    properties = design.meaning.to_metadata()
+    files: Files = _onnx_file(design).files(name, options.external_data, properties)
+    return files
+
+
+def _mindir_graph(design: DesignEditor) -> Graph:
+    from cellcraft.formats.mindir.writer import writable
+
+    return writable(_graph(design))
+
+
+def _mindir(design: DesignEditor, name: str, options: Options) -> Files:
+    from cellcraft.formats.mindir.writer import to_mindir
+
+    return _one_file(name, to_mindir(_graph(design), design.meaning.to_metadata()), options)
+
+
+def _model_file(design: DesignEditor, name: str, options: Options) -> Files:
+    return _one_file(name, Model(design).save(), options)
+
+
+def _checkpoint(design: DesignEditor, name: str, options: Options) -> Files:
+    return _one_file(name, checkpoint_bytes(design, Path(name).suffix), options)
+
+
+def _picture(format: str, design: DesignEditor, name: str, options: Options) -> Files:
+    return {name: [picture.picture(design, format)]}
+
+
+_RUN = ("inputs", "check")
+WRITERS = [
+    Writer(
+        "Python",
+        ".py",
+        _code,
+        ("target", "training"),
+        unchecked_because="exported code is not run.",
+        takes_prepared_inputs=True,
+    ),
+    Writer(
+        "ONNX model",
+        ".onnx",
+        _onnx,
+        (*_RUN, "external_data"),
+        {"Cellcraft": verifying.as_design, "onnxruntime": verifying.in_onnxruntime},
+        rehearse=_onnx_file,
+        takes_prepared_inputs=True,
+        file_format="ONNX",
+    ),
+    Writer(
+        "MindIR model",
+        ".mindir",
+        _mindir,
+        (*_RUN, "key"),
+        {"Cellcraft": verifying.as_design},
+        rehearse=_mindir_graph,
+        takes_prepared_inputs=True,
+        file_format="MINDIR",
+    ),
+    Writer(
+        "Cellcraft model",
+        ".cellcraft",
+        _model_file,
+        (*_RUN, "key"),
+        {"Cellcraft": verifying.as_model},
+        rehearse=_graph,
+    ),
+    Writer("Checkpoint for MindSpore", ".ckpt", _checkpoint, ("key",), holds_only_weights=True),
+    Writer(
+        "Weights as safetensors", ".safetensors", _checkpoint, ("key",), holds_only_weights=True
+    ),
+    *(
+        Writer(f"{f.upper()} {'graph' if f == 'dot' else 'picture'}", f".{f}", partial(_picture, f))
+        for f in picture.FORMATS
+    ),
+]
+
+
+def writer_of(path: Path) -> Writer | None:
+    return next((writer for writer in WRITERS if writer.suffix == path.suffix.lower()), None)
