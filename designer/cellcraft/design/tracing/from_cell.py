@@ -34,21 +34,25 @@ _FAILURES = (CellcraftError, TypeError, ValueError, IndexError, AttributeError, 
 
 def trace(cell: Cell, examples: Sequence[Any]) -> State:
     """The first axis of example arrays becomes the symbol N, unless the Cell needs it fixed."""
+    return state_of(sketch_of(cell, examples))
+
+
+def sketch_of(cell: Cell, examples: Sequence[Any]) -> Sketch:
     if not isinstance(cell, Cell):
         hint = " Call the class to make one." if isinstance(cell, type) else ""
         raise InvalidTypeError(f"A design is traced from a Cell, not from {cell!r:.80}.{hint}")
     if not examples:
-        return _state(_without_inputs(cell))
+        return _without_inputs(cell)
     floats = [p.value.dtype for _, p in members.named_parameters(cell) if p.value.dtype.kind == "f"]
     dtype = floats[0] if floats else None
     arrays = [item for item in leaves(examples) if not isinstance(item, TensorDesc)]
     batch = next((as_tensor(item).shape[:1] for item in arrays if hasattr(item, "shape")), ())
     symbolic, fixed = (_stand_ins(tuple(examples), dtype, each) for each in (batch, ()))
     with suppress(*_FAILURES):
-        return _state(_sketch(cell, symbolic))
+        return _sketch(cell, symbolic)
     with suppress(ShapeError):
-        return _state(_sketch(cell, fixed))
-    return _state(_sketch(cell, symbolic, forgiving=True))
+        return _sketch(cell, fixed)
+    return _sketch(cell, symbolic, forgiving=True)
 
 
 def _stand_ins(example: Any, dtype: Any, batch: tuple[int, ...]) -> Any:
@@ -66,7 +70,7 @@ def _stand_ins(example: Any, dtype: Any, batch: tuple[int, ...]) -> Any:
     return Tensor.wrap(Value(TensorDesc(shape, dtype if converts else desc.dtype)))
 
 
-def _state(sketch: Sketch) -> State:
+def state_of(sketch: Sketch) -> State:
     made = Generaliser(sketch)
     return State(_tidy_frozen(made.document), made.pool)
 

@@ -168,9 +168,12 @@ class Tracer:
 
     def _run_leaf(self, node_type: NodeType, proceed: Callable[[], Any]) -> Any:
         if self.shapeless:
-            if len(node_type.outputs) > 1:
+            first, *others = (Shapeless() for _ in node_type.outputs)
+            if others and not (self.failure and node_type.is_layer):
                 raise TraceError(f"{node_type.name} cannot be drawn without the input's shape.")
-            return Shapeless()
+            # A layer that takes its state as a pair also gives it as one.
+            is_paired = any(port.many for port in node_type.ports)
+            return (first, *([tuple(others)] if is_paired else others)) if others else first
         token = observer.set(None)
         try:
             return proceed()
