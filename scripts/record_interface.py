@@ -47,7 +47,8 @@ ONLY = {
 BETWEEN_PACKAGES = {
     cc.Context: {"compile"},
     cc.Design: {
-        "document", "file", "from_file", "held_weights", "innermost_wires", "operands",
+        "document", "file", "forget_history", "from_file",
+        "held_weights", "innermost_wires", "operands",
         "require_runnable", "derived", "detached_state", "drafting", "from_state", "input_called",
         "state", "held_arrays", "meaning", "snapshot",
     },

@@ -183,6 +183,12 @@ class DesignEditor(DesignView):
     def redo(self) -> bool:
         return self._travel(self._history.redo)
 
+    def forget_history(self) -> None:
+        """Make the present state the first, with nothing to undo or redo."""
+        with self.lock:
+            self._history.past.clear()
+            self._history.future.clear()
+
     def replace(self, other: DesignView) -> None:
         """Become a copy of another design, on its Parameters."""
         state = other.detached_state()

@@ -53,7 +53,7 @@ def save_checkpoint(
     whole and finished on return, so `integrated_save` and `async_save` have nothing to change.
     """
     path = _with_suffix(ckpt_file_name, format)
-    content = checkpoint_bytes(save_obj, path.suffix, append_dict, choice_func, crc_check)
+    content = checkpoint_bytes(save_obj, path.suffix.lower(), append_dict, choice_func, crc_check)
     write_atomically(path, content if enc_key is None else encrypt(content, enc_key, enc_mode))
 
 
@@ -108,7 +108,7 @@ def load_checkpoint(
     """
     look_up(MAGIC, dec_mode, "encryption mode")
     path = _with_suffix(ckpt_file_name, format)
-    read = read_ckpt if path.suffix == ".ckpt" else read_safetensors
+    read = read_ckpt if path.suffix.lower() == ".ckpt" else read_safetensors
     stored = read(decrypt(read_bytes(path), dec_key, str(path)), str(path))
     chosen = {
         name: value if isinstance(value, str) else Parameter(value, name or None)
@@ -212,7 +212,7 @@ def _with_suffix(name: str | os.PathLike[str], format: str) -> Path:
     if not isinstance(name, str | os.PathLike):
         raise InvalidTypeError(f"A checkpoint's name is a path, not {name!r:.60}.")
     suffix, path = look_up(SUFFIXES, format, "checkpoint format"), Path(name)
-    return path if path.suffix in SUFFIXES.values() else Path(f"{path}{suffix}")
+    return path if path.suffix.lower() in SUFFIXES.values() else Path(f"{path}{suffix}")
 
 
 def _prefixes(given: Any, default: tuple[str, ...]) -> tuple[str, ...]:

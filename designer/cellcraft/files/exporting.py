@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
+import shutil
 import tempfile
 import textwrap
+import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,10 +18,11 @@ from tqdm.auto import tqdm
 from cellcraft.codegen import TARGETS, generate
 from cellcraft.design.analysis.problems import Problem
 from cellcraft.design.editor import DesignEditor
-from cellcraft.files import verifying
+from cellcraft.files import side_files, verifying
 from cellcraft.files.reference_run import Pinned
+from cellcraft.files.side_files import Files
 from cellcraft.files.verifying import Verdict
-from cellcraft.files.writers import WRITERS, Files, Options, Writer, writer_of
+from cellcraft.files.writers import WRITERS, Options, Writer, writer_of
 from cellcraft_kernel.data.encoding import Encoding
 from cellcraft_kernel.errors import CellcraftError, FileError, InvalidValueError
 from cellcraft_kernel.graph import Origin
@@ -28,6 +32,7 @@ __all__ = ["ExportReport", "Options", "export", "obstacles"]
 PROGRESS_AFTER = 1.0
 """Seconds of writing, after which a bar appears."""
 PIECE_BYTES = 2**24
+DRAFTS, ABANDONED_AFTER_SECONDS = ".export-", 3600
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,16 +65,18 @@ def export(design: DesignEditor, path: Path, options: Options) -> ExportReport:
     with design.lock:
         trained = design.encoding
         written, check = _moment(design, writer, options)
-    files = writer.write(written, name := path.stem + writer.suffix, options)
-    beside = [each for each in files if each != name]
     try:
-        with tempfile.TemporaryDirectory(prefix=".export-", dir=target.parent) as folder:
+        name, files, spared = _files(writer, written, target.with_name(path.name), options)
+        beside = [each for each in files if each != name]
+        _remove_abandoned_drafts(target.parent)
+        with tempfile.TemporaryDirectory(prefix=DRAFTS, dir=target.parent) as folder:
             _write(files, Path(folder))
             verdict = check(Path(folder) / name)
             _move_into_place(Path(folder) / name, beside, target)
     except OSError as error:
         raise FileError(f"Cannot write {path}: {error.strerror}.") from error
-    advice = _advice(written.encoding) if writer.takes_prepared_inputs else []
+    advice = [f"{each} is not from this export, so it was left as it is." for each in spared]
+    advice += _advice(written.encoding) if writer.takes_prepared_inputs else []
     if written.encoding != trained:
         advice.append("Its outputs were changed after training, so it goes without their meaning.")
     return ExportReport((path, *map(path.with_name, beside)), *verdict, " ".join(advice) or None)
@@ -117,6 +124,26 @@ def _moment(
             )
         verdict = trials
     return written, lambda _: verdict
+
+
+def _files(
+    writer: Writer, design: DesignEditor, path: Path, options: Options
+) -> tuple[str, Files, list[str]]:
+    """The main file's key, all files, and the usual names that side files had to keep clear of."""
+    files = writer.write(design, name := path.stem + writer.suffix, options)
+    sides = {each: pieces for each, pieces in files.items() if each != name}
+    if (stem := side_files.free_stem(path, sides, writer.side_mark)) == path.stem:
+        return name, files, []
+    name = stem + writer.suffix
+    return name, writer.write(design, name, options), list(sides)
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """Remove what exports left in processes that were killed."""
+    for drafts in folder.glob(f"{DRAFTS}{'?' * 8}"):
+        with suppress(OSError):
+            if time.time() - drafts.stat().st_mtime > ABANDONED_AFTER_SECONDS:
+                shutil.rmtree(drafts)
 
 
 def _move_into_place(draft: Path, beside: Sequence[str], target: Path) -> None:

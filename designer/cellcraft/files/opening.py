@@ -18,7 +18,7 @@ from cellcraft.design.document.names import free_name
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.history import State
 from cellcraft.design.importing import ModelSource
-from cellcraft.design.storage import DesignFile, read_weights
+from cellcraft.design.storage import DesignFile, MissingWeightsWarning, read_weights
 from cellcraft.design.weights.pool import WeightPool
 from cellcraft.files.checkpoints import SUFFIXES, load_checkpoint
 from cellcraft.formats.model_bytes import LFS_POINTER, read_model_file
@@ -108,7 +108,8 @@ def open_design(
         # The key is for whichever of the two files is encrypted.
         weights_key = key if is_encrypted(read_model_file(weights)) else None
         key = None if weights_key and not is_encrypted(read_model_file(source)) else key
-        design = open_design(cls, source, None, inputs, outputs, key, reader)
+        with warnings.catch_warnings(action="ignore", category=MissingWeightsWarning):
+            design = open_design(cls, source, None, inputs, outputs, key, reader, phase)
         load_checkpoint(weights, design, dec_key=weights_key)
         return design
     if isinstance(source, bytes) and key and is_encrypted(source):
@@ -139,6 +140,7 @@ def open_design(
         if named is not None and weights is None:
             warnings.warn(
                 f"The design's weights are in {named}, so without weights= it starts untrained.",
+                MissingWeightsWarning,
                 stacklevel=3,
             )
         pool = WeightPool() if weights is None else read_weights(Path(weights))
@@ -152,13 +154,13 @@ def open_design(
 
 
 def holds_only_weights(path: PathLike) -> bool:
-    return Path(path).suffix in SUFFIXES.values()
+    return Path(path).suffix.lower() in SUFFIXES.values()
 
 
 def _is_checkpoint(path: Path) -> bool:
     """Whether the file holds weights by name. A design's own file has them by node."""
-    if path.suffix != ".safetensors" or not path.is_file():
-        return path.suffix == ".ckpt"
+    if path.suffix.lower() != ".safetensors" or not path.is_file():
+        return path.suffix.lower() == ".ckpt"
     try:
         with safetensors.safe_open(path, "numpy") as file:
             return "owners" not in (file.metadata() or {})

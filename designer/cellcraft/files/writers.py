@@ -1,22 +1,20 @@
 """The kinds of file that a design is exported as. A format's module is imported on first use."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from cellcraft.codegen import generate
 from cellcraft.design.editor import DesignEditor
-from cellcraft.files import verifying
+from cellcraft.files import side_files, verifying
 from cellcraft.files.checkpoints import checkpoint_bytes
+from cellcraft.files.side_files import Files
 from cellcraft.model import Model
 from cellcraft.nn.recording import record
 from cellcraft.render import picture
 from cellcraft_kernel.encryption import encrypt
 from cellcraft_kernel.graph import Graph
-
-Files: TypeAlias = Mapping[str, Sequence[bytes | memoryview]]
-"""The pieces of each file, by its name."""
 
 
 class Options(NamedTuple):
@@ -49,6 +47,8 @@ class Writer(NamedTuple):
     """Whether applying the Encoding is left to whoever uses the file."""
     file_format: str | None = None
     """Its name in MindSpore's `export`."""
+    side_mark: side_files.Mark = side_files.by_name
+    """How an earlier export's main file shows that a file beside it is its own."""
 
 
 def _graph(design: DesignEditor) -> Graph:
@@ -62,7 +62,9 @@ def _one_file(name: str, content: bytes, options: Options) -> Files:
 
 def _code(design: DesignEditor, name: str, options: Options) -> Files:
     program = generate(design, options.target or "cellcraft", options.training, Path(name).stem)
-    return {program.weights_name: [program.weights()], name: [program.listing.encode()]}
+    weights = program.weights()
+    mark = f"\n\n# The exported weights' SHA-256: {side_files.checksum(weights)}\n"
+    return {program.weights_name: [weights], name: [(program.listing + mark).encode()]}
 
 
 def _onnx_file(design: DesignEditor) -> Any:
@@ -109,6 +111,7 @@ WRITERS = [
         _code,
         ("target", "training"),
         unchecked_because="exported code is not run.",
+        side_mark=side_files.by_checksum,
         takes_prepared_inputs=True,
     ),
     Writer(

@@ -34,6 +34,10 @@ class FileChangedError(FileError):
         )
 
 
+class MissingWeightsWarning(UserWarning):
+    """A design was opened without the weights that it names."""
+
+
 class _Seen(NamedTuple):
     """A file as this process last read or wrote it."""
 
@@ -108,6 +112,7 @@ class DesignFile:
         warnings.warn(
             f"{self.path.name} names the weights file {name}, which is missing, so its layers "
             "start untrained.",
+            MissingWeightsWarning,
             stacklevel=5,
         )
         return None
