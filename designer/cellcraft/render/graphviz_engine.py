@@ -1,38 +1,77 @@
-"""Running Graphviz, which pygraphviz's wheels hold, so that nobody installs `dot`."""
+"""Running Graphviz, which pygraphviz's wheels hold, so that nobody installs `dot`.
 
+It runs in a process of its own, which is kept for the next picture. So it can be interrupted, its
+crash is an error, and its complaints about a system's fonts do not show in red under the cell.
+"""
+
+import atexit
 import os
+import pickle
+import subprocess
+import sys
 import threading
-from functools import cache
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
 
-_lock = threading.Lock()
-"""Graphviz keeps its state in globals."""
+from cellcraft_kernel.errors import UnsupportedError
 
-
-def _render(source: str, format: str) -> bytes:
-    import pygraphviz
-
-    graph = pygraphviz.AGraph(string=source)
-    try:
-        return bytes(graph.draw(format=format, prog="dot"))
-    finally:
-        graph.close()
+Engine = Literal["dot", "nop2"]
+"""The first lays a graph out. The second takes the positions that the graph has."""
 
 
-@cache
-def _load_fonts() -> None:
-    """The wheel's fontconfig complains, once, of a newer system's files, in red under the cell."""
-    kept = os.dup(2)
-    try:
-        with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
-            os.dup2(nowhere.fileno(), 2)
-        _render("digraph { text }", "svg")
-    finally:
-        os.dup2(kept, 2)
-        os.close(kept)
+class _Worker:
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        """Start afresh. After a fork, the process and the lock are the parent's."""
+        self._lock = threading.Lock()
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def run(self, source: str, format: str, engine: Engine) -> bytes:
+        with self._lock:
+            try:
+                process = self._started()
+                assert process.stdin and process.stdout
+                pickle.dump((source, format, engine), process.stdin)
+                process.stdin.flush()
+                return bytes(pickle.load(process.stdout))
+            except (OSError, EOFError, pickle.UnpicklingError):
+                self.stop()
+                raise UnsupportedError(
+                    "Graphviz stopped while it drew this picture. Draw it with fewer boxes open "
+                    "(depth=1), or as a .dot file."
+                ) from None
+            except BaseException:
+                self.stop()
+                raise
+
+    def _started(self) -> subprocess.Popen[bytes]:
+        if self.process is None or self.process.poll() is not None:
+            self.stop()
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", str(Path(__file__).with_name("graphviz_worker.py"))],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,  # A notebook's interrupt goes to the kernel's whole group.
+            )
+        return self.process
+
+    def stop(self) -> None:
+        process, self.process = self.process, None
+        if process is not None:
+            with suppress(OSError), process:
+                process.kill()
 
 
-def run_dot(source: str, format: str) -> bytes:
-    """Lay out DOT text, and return it in one of Graphviz's output formats, such as "svg"."""
-    with _lock:
-        _load_fonts()
-        return _render(source, format)
+worker = _Worker()
+atexit.register(worker.stop)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=worker.forget)
+
+
+def run_graphviz(source: str, format: str, engine: Engine = "dot") -> bytes:
+    """Draw DOT text in one of Graphviz's output formats, such as "svg"."""
+    return worker.run(source, format, engine)

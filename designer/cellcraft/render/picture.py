@@ -1,15 +1,13 @@
 """The Graphviz picture: a box for each layer, and a cluster for each container and block."""
 
 import html
-from typing import Any
-
-import graphviz
 
 from cellcraft.design.analysis.wires import is_innermost
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.operators.constants import CONST
-from cellcraft.render.graphviz_engine import run_dot
+from cellcraft.render.diagram import Diagram, Edge
+from cellcraft.render.grid import Box
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.graph import format_shape
 
@@ -25,6 +23,13 @@ _COLOURS = {
     "tensor": ("#f7e4ef", "#b0508a"),
     "end": ("#eef0f2", "#616e7c"),
 }
+_CLUSTER = {
+    "labeljust": "l",
+    "fontsize": "11",
+    "style": "rounded,filled",
+    "color": "#b8c2cc",
+    "fontcolor": INK,
+}
 
 
 def picture(design: DesignEditor, format: str, depth: int | None = None) -> bytes:
@@ -33,12 +38,12 @@ def picture(design: DesignEditor, format: str, depth: int | None = None) -> byte
     if depth is not None and (type(depth) is not int or depth < 0):
         raise InvalidValueError(f"depth is a whole number from 0, or None, not {depth!r}.")
     with design.lock:
-        source = _dot(design, depth, dpi=144 if format == "png" else None)
-    return source.encode() if format == "dot" else run_dot(source, format)
+        diagram = _diagram(design, depth, dpi=144 if format == "png" else None)
+    return diagram.draw(format)
 
 
-def _dot(design: DesignEditor, depth: int | None, dpi: int | None) -> str:
-    graph = graphviz.Digraph(
+def _diagram(design: DesignEditor, depth: int | None, dpi: int | None) -> Diagram:
+    diagram = Diagram(
         graph_attr={"fontname": FONT, "ranksep": "0.25", "nodesep": "0.3", "pad": "0.15"}
         | ({"dpi": str(dpi)} if dpi else {}),
         node_attr={"fontname": FONT, "fontsize": "11", "shape": "box", "style": "rounded,filled"}
@@ -47,35 +52,36 @@ def _dot(design: DesignEditor, depth: int | None, dpi: int | None) -> str:
         | {"arrowsize": "0.6"},
     )
     faulty = {problem.node_id for problem in design.problems if problem.severity == "error"}
-    boxes: dict[str, str] = {}
+    boxes: dict[str, Box] = {}
 
-    def draw(holder: Any, nodes: list[NodeInfo], level: int) -> None:
+    def draw(holder: Box, nodes: list[NodeInfo], level: int) -> None:
         for info in nodes:
-            name = f"node{len(boxes)}"
-            inside = [inner for inner in info.walk()[1:] if is_innermost(inner)]
-            if inside and (depth is None or level < depth):
-                boxes[info.id] = name
-                with holder.subgraph(name=f"cluster_{name}") as cluster:
-                    cluster.attr(label=f"<{_title(info)}>", labeljust="l", fontsize="11")
-                    cluster.attr(style="rounded,filled", color="#b8c2cc", fontcolor=INK)
-                    cluster.attr(fillcolor="#ffffff" if level % 2 else "#f8fafb")
-                    draw(cluster, info.children, level + 1)
-            elif inside or is_innermost(info):
-                boxes.update({inner.id: name for inner in info.walk()})
+            has_inside = any(map(is_innermost, info.walk()[1:]))
+            if has_inside and (depth is None or level < depth):
+                fill = "#ffffff" if level % 2 else "#f8fafb"
+                cluster = diagram.add(holder, label=f"<{_title(info)}>", fillcolor=fill, **_CLUSTER)
+                draw(cluster, info.children, level + 1)
+            elif has_inside or is_innermost(info):
                 fill, outline = _COLOURS[_role(info)]
                 is_faulty = any(inner.id in faulty for inner in info.walk())
                 outline, width = (ERROR, "2") if is_faulty else (outline, "1")
-                holder.node(name, _label(info), fillcolor=fill, color=outline, penwidth=width)
+                box = diagram.add(
+                    holder, label=_label(info), fillcolor=fill, color=outline, penwidth=width
+                )
+                box.is_input = info.kind == "input"
+                boxes.update({inner.id: box for inner in info.walk()})
 
-    draw(graph, design.root.children, 0)
+    draw(diagram.root, design.root.children, 0)
     edges = {
         (boxes[wire.source.id], boxes[wire.target.id], wire.source.id, wire.output): wire.desc
         for wire in design.innermost_wires
     }
     for (source, target, *_), desc in edges.items():
-        if source != target:
-            graph.edge(source, target, f"<  {_text(format_shape(desc.shape))}>" if desc else None)
-    return str(graph.source)
+        if source is not target:
+            shape = format_shape(desc.shape) if desc else ""
+            label = f"<  {_text(shape)}>" if desc else None
+            diagram.edges.append(Edge(source, target, label, len(shape)))
+    return diagram
 
 
 def _role(info: NodeInfo) -> str:
