@@ -20,18 +20,11 @@ from cellcraft.codegen.target import (
     positional_first,
 )
 from cellcraft.common import initializer
-from cellcraft.design.analysis.cells import RESERVED
+from cellcraft.design.analysis.code_names import CELL_ATTRIBUTES
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.ops.initializers import Between
 from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import Array
-
-# The public attributes of MindSpore's Cell that people might also call a layer.
-_MINDSPORE_RESERVED = (
-    "arguments_key bprop buffers cell_init_args compile dtype eval load_state_dict modules "
-    "offload param_prefix parameters phase pipeline_stage place recompute register_buffer "
-    "requires_grad saved_dynamic_shape shard state_dict to_float train"
-)
 
 
 def _imports(package: str, alias: str) -> tuple[tuple[str, ...], ...]:
@@ -49,7 +42,7 @@ def _imports(package: str, alias: str) -> tuple[tuple[str, ...], ...]:
 
 class CellcraftTarget(Target):
     base_class, method = "nn.Cell", "construct"
-    reserved = frozenset((*RESERVED, *_MINDSPORE_RESERVED.split()))
+    reserved = CELL_ATTRIBUTES
     containers: ClassVar = {"sequential": "nn.SequentialCell", "list": "nn.CellList"}
     weights_suffix, alias, imports = "safetensors", "cc", _imports("cellcraft", "cc")
     always_written: ClassVar[tuple[str, ...]] = ("weight_init",)

@@ -8,26 +8,40 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import MISSING, replace
+from dataclasses import replace
 from typing import Any, Self
 
-from cellcraft.design.analysis.problems import Problem, Review
+from cellcraft.design.analysis.problems import Fix, Problem
 from cellcraft.design.document import json_format
 from cellcraft.design.document.names import check_name
-from cellcraft.design.document.structure import PACKINGS, ROOT, Note, empty_document, follow
+from cellcraft.design.document.structure import (
+    PACKINGS,
+    ROOT,
+    Document,
+    Note,
+    empty_document,
+    follow,
+)
 from cellcraft.design.edits import (
+    arguments,
     attributes,
+    branches,
     copying,
     cutting,
     grouping,
     holding,
     placing,
     sharing,
+    ungrouping,
     wiring,
 )
 from cellcraft.design.edits.draft import Draft
 from cellcraft.design.edits.placing import Where
 from cellcraft.design.history import State
+from cellcraft.design.review.checks import blank_weights
+from cellcraft.design.review.network import Network
+from cellcraft.design.review.remedies import Finding, Remedy
+from cellcraft.design.review.trial import Review
 from cellcraft.design.storage import DesignFile
 from cellcraft.design.view import DesignView
 from cellcraft.design.weights.meaning import Meaning
@@ -55,7 +69,7 @@ class DesignEditor(DesignView):
         self._ids = itertools.count(state.document.highest_id() + 1)
         self._listeners: list[Callable[[], None]] = []
         self._depth = 0
-        self._reviewed: tuple[object, list[Problem]] = (None, [])
+        self._reviewed: tuple[object, Review, list[Problem]] | None = None
 
     @classmethod
     def from_state(cls, state: State) -> Self:
@@ -98,12 +112,37 @@ class DesignEditor(DesignView):
     @property
     def problems(self) -> list[Problem]:
         """Errors, then warnings. Each is a first cause, and not an echo of another."""
+        return list(self._review()[1])
+
+    def _review(self) -> tuple[Review, list[Problem]]:
         with self.lock:
             key = (self.derived, self.document.settings)
-            if self._reviewed[0] != key:
-                review = Review(self, self.document, self.derived.inference)
-                self._reviewed = key, review.problems()
-            return list(self._reviewed[1])
+            if self._reviewed is None or self._reviewed[0] != key:
+                review = Review(Network(self.document, self.derived.inference))
+                found = (*review.findings, *blank_weights(self.derived))
+                self._reviewed = key, review, [self._problem(review, each) for each in found]
+            return self._reviewed[1:]
+
+    def _problem(self, review: Review, finding: Finding) -> Problem:
+        return Problem(
+            finding.node.address if finding.node else "",
+            finding.message,
+            "error" if finding.is_error else "warning",
+            lambda: map(self._fix, review.working_remedies(finding)),
+            finding.node_id,
+        )
+
+    def _fix(self, remedy: Remedy) -> Fix:
+        def edit() -> None:
+            with self.drafting() as draft:
+                remedy.edit(draft)
+
+        return Fix(remedy.label, self, edit)
+
+    def tried(self, remedy: Remedy) -> Fix | None:
+        """A remedy as a Fix, if on a copy it makes no errors that further steps cannot mend."""
+        working = self._review()[0].tried(remedy)
+        return self._fix(working) if working else None
 
     def require_runnable(self) -> None:
         errors = [problem for problem in self.problems if problem.severity == "error"]
@@ -193,7 +232,7 @@ class DesignEditor(DesignView):
         """Become a copy of another design, on its Parameters."""
         state = other.detached_state()
         with self.editing():
-            self._ids = itertools.count(max(next(self._ids), state.document.highest_id() + 1))
+            self._skip_ids(state.document)
             self._become(state)
 
     def reset_weights(self) -> None:
@@ -244,11 +283,16 @@ class DesignEditor(DesignView):
 
     def move(self, node: str, **where: Any) -> str:
         """Take a node out of the wiring, and put it at a place given as for `add`."""
+        return self.move_together([node], **where)[0]
+
+    def move_together(self, nodes: Iterable[str], **where: Any) -> list[str]:
+        """Move nodes with the wires among them. A SequentialCell gets branches as a new block."""
         with self.drafting() as draft:
-            return placing.move(draft, node, Where(**where)).id
+            places = grouping.outermost(draft, _listed(nodes))
+            return [place.id for place in branches.move(draft, places, Where(**where))]
 
     def remove(self, *nodes: str) -> None:
-        """Remove nodes, and join what fed each to what it fed."""
+        """Remove nodes, and join what fed each to what it fed: at a merge, the main branch."""
         with self.drafting() as draft:
             for place in [draft.find(node) for node in nodes]:
                 if follow(draft.blocks, draft.blocks[ROOT], (*place.chain, place.node_id)):
@@ -285,21 +329,27 @@ class DesignEditor(DesignView):
             attributes.set_values(draft, draft.find(node), values)
 
     def unset(self, node: str, *names: str) -> None:
-        """Return attributes to their defaults, or let sizes follow the input again."""
+        """Return attributes to their defaults, or let sizes follow the input again.
+
+        One that is an argument of its block takes the argument's default, in this instance only.
+        """
         with self.drafting() as draft:
             attributes.unset(draft, draft.find(node), names)
 
     def expose(self, node: str, attribute: str, argument: str | None = None) -> None:
-        """Make an attribute an argument of the block around it, so that instances can differ."""
+        """Make an attribute an argument of the block around it, so that instances can differ.
+
+        The argument is called as the attribute is, or if that is taken, as `conv2_stride`.
+        """
         with self.drafting() as draft:
-            info = self.node(node)
-            info = info.reuses or info
-            declared = info.node_type.attributes.get(attribute)
-            default = declared.default if declared else None
-            current = (info.resolved or info.attributes).get(attribute, default)
-            if current is MISSING:
-                raise InvalidValueError(f"Give {info.address}'s {attribute} a value first.")
-            attributes.expose(draft, draft.find(info.id), attribute, argument or attribute, current)
+            info = self.node(node).reuses or self.node(node)
+            name = argument or arguments.free_argument(info, attribute)
+            arguments.expose(draft, info, attribute, name, self.nodes)
+
+    def unexpose(self, node: str, attribute: str) -> None:
+        """Turn an argument back into a value that all instances share: this instance's."""
+        with self.drafting() as draft:
+            arguments.unexpose(draft, self.node(node).reuses or self.node(node), attribute)
 
     def rename(self, node: str, name: str) -> None:
         with self.drafting() as draft:
@@ -335,31 +385,43 @@ class DesignEditor(DesignView):
 
     def ungroup(self, node: str) -> list[str]:
         with self.drafting() as draft:
-            return [place.id for place in grouping.ungroup(draft, draft.find(node))]
+            return [place.id for place in ungrouping.ungroup(draft, draft.find(node))]
+
+    def unchain(self, node: str) -> None:
+        """Turn the SequentialCells around a node into CellLists with wires, so it can branch."""
+        with self.drafting() as draft:
+            ungrouping.unchain(draft, draft.find(node))
 
     def repeat(self, node: str, count: int) -> str:
         """Make `count` of a Cell in a chain, in a CellList unless it is in a container already."""
         with self.drafting() as draft:
             return grouping.repeat(draft, draft.find(node), count).id
 
-    def copy(self, nodes: Iterable[str]) -> str:
-        """The nodes as text, without weights, for `paste` in any design."""
+    def copy(self, nodes: Iterable[str], weights: bool = False) -> str:
+        """The nodes as text for `paste` in any design, with their `weights` if asked."""
         with self.drafting() as draft:
-            return copying.copy(draft, grouping.selection(draft, _listed(nodes)))
+            places = grouping.selection(draft, _listed(nodes))
+            return copying.copy(draft, places, self.held_arrays() if weights else {})
 
     def paste(self, text: str, **where: Any) -> list[str]:
-        """Add copied nodes: unwired, or one after another at a place given as for `add`."""
-        with self.drafting() as draft:
-            return [place.id for place in copying.paste(draft, text, Where(**where))]
+        """Add copied nodes with the wires among them: loose, or at a place given as for `add`."""
+        with self.editing():
+            with self.drafting() as draft:
+                ids = [place.id for place in copying.paste(draft, text, Where(**where))]
+            self._skip_ids(self.document)  # The nodes of a pasted block keep theirs.
+            return ids
 
-    def duplicate(self, nodes: Iterable[str]) -> list[str]:
+    def _skip_ids(self, document: Document) -> None:
+        self._ids = itertools.count(max(next(self._ids), document.highest_id() + 1))
+
+    def duplicate(self, nodes: Iterable[str], weights: bool = False) -> list[str]:
         """Copy nodes. In a container the copies follow the originals; elsewhere they are loose."""
         with self.editing():
             with self.drafting() as draft:
                 places = grouping.selection(draft, _listed(nodes))
-                text, last = copying.copy(draft, places), places[-1]
-                parents = [place.node.parent for place in places]
+                last, parents = places[-1], [place.node.parent for place in places]
                 contained = all(parents) and not any(map(last.block.is_scope, parents))
+            text = self.copy([place.id for place in places], weights)
             if contained:
                 return self.paste(text, after=last.id)
             return self.paste(text, into="/".join(last.chain) or None)

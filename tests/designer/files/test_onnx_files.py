@@ -74,7 +74,7 @@ def test_mnist_8_is_given_a_new_head_and_fine_tuned(tmp_path):
     design.add("Dense", name="head", after="Times212_reshape0", out_channels=10)
     design.set("Input3", shape=("N", 1, 28, 28))
     (problem,) = design.problems
-    assert [fix.label for fix in problem.fixes] == ["Set shape to (-1, 256)"]
+    assert [fix.label for fix in problem.fixes] == ["Set Times212_reshape0's shape to (-1, 256)"]
     problem.fixes[0].apply()
 
     train, test = cc.data.fashion_mnist()

@@ -1,4 +1,4 @@
-"""Changing a node's attributes and name, and the arguments of the block around it."""
+"""Changing a node's attributes and its name."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -21,13 +21,13 @@ def owner_of(draft: Draft, place: Place) -> Place:
     return draft.at((*place.chain, *place.node.reuses)) if place.node.type == REUSE else place
 
 
-def _declared(draft: Draft, place: Place, name: str) -> Attribute:
-    declared = draft.type_of(place).attributes
-    if name not in declared:
+def declared(draft: Draft, place: Place, name: str) -> Attribute:
+    known = draft.type_of(place).attributes
+    if name not in known:
         raise InvalidValueError(
-            f"{draft.label(place)} has no attribute {name!r:.80}.{suggestion(name, declared)}"
+            f"{draft.label(place)} has no attribute {name!r:.80}.{suggestion(name, known)}"
         )
-    return declared[name]
+    return known[name]
 
 
 def set_values(draft: Draft, place: Place, values: Mapping[str, Any]) -> None:
@@ -35,7 +35,7 @@ def set_values(draft: Draft, place: Place, values: Mapping[str, Any]) -> None:
     place = owner_of(draft, place)
     parsed_values = {}
     for name, value in values.items():
-        attribute = _declared(draft, place, name)
+        attribute = declared(draft, place, name)
         try:
             parsed = attribute.parse(value, "")
         except CellcraftError:
@@ -43,9 +43,7 @@ def set_values(draft: Draft, place: Place, values: Mapping[str, Any]) -> None:
         if _is_port(draft, place, name):
             holding.write_out(draft, place, name, parsed)
             continue
-        holder, key, parsed_values[name] = place, name, parsed
-        while isinstance(current := holder.node.attributes.get(key), Argument):
-            holder, key = draft.at(holder.chain), current.name
+        (holder, key), parsed_values[name] = _holder_of(draft, place, name), parsed
         changed = {**holder.node.attributes, key: check_literal(parsed, name)}
         holder.block.put(replace(holder.node, attributes=changed))
     if place.node.type == CONST:
@@ -60,9 +58,25 @@ def _is_port(draft: Draft, place: Place, name: str) -> bool:
 
 
 def unset(draft: Draft, place: Place, names: tuple[str, ...]) -> None:
+    """An argument goes back to its default in this instance only, and a literal in all."""
+    place = owner_of(draft, place)
+    for name in names:
+        holder, key = _holder_of(draft, place, name)
+        drop(draft, holder, (key,))
+
+
+def _holder_of(draft: Draft, place: Place, name: str) -> tuple[Place, str]:
+    """The node and the attribute that hold a value: for an argument, an instance further out."""
+    while isinstance(value := place.node.attributes.get(name), Argument):
+        place, name = draft.at(place.chain), value.name
+    return place, name
+
+
+def drop(draft: Draft, place: Place, names: tuple[str, ...]) -> None:
+    """Take attributes off a node, be they literals or arguments."""
     place = owner_of(draft, place)
     for name in {*names} - place.node.attributes.keys():
-        _declared(draft, place, name)
+        declared(draft, place, name)
         if _is_port(draft, place, name):
             wiring.feed(place.block, place.node_id, name, ())
     kept = {name: value for name, value in place.node.attributes.items() if name not in names}
@@ -72,11 +86,11 @@ def unset(draft: Draft, place: Place, names: tuple[str, ...]) -> None:
 
 def let_sizes_follow(draft: Draft, place: Place) -> None:
     """Unset the sizes that can follow from the input, so that the node fits wherever it is put."""
-    declared = draft.type_of(place).attributes
+    known = draft.type_of(place).attributes
     kept = {
         name: value
         for name, value in place.node.attributes.items()
-        if name not in declared or not declared[name].is_inferred
+        if name not in known or not known[name].is_inferred
     }
     place.block.put(replace(place.node, attributes=kept))
 
@@ -107,21 +121,6 @@ def literal_values(draft: Draft, place: Place) -> dict[str, Any]:
         name: arguments[value.name] if isinstance(value, Argument) else value
         for name, value in place.node.attributes.items()
     }
-
-
-def expose(draft: Draft, place: Place, name: str, argument: str, current: Any) -> None:
-    """Turn an attribute into an argument of its block, so that each instance has its own."""
-    _declared(draft, place, name)
-    if not place.chain:
-        raise InvalidValueError(f"{draft.label(place)} is not inside a block.")
-    if is_operator(place.node.type):
-        raise InvalidValueError(f"{draft.label(place)} is an operator, whose attributes are fixed.")
-    if not check_name(argument).isidentifier():
-        raise InvalidValueError(f"An argument's name must be a Python name, not {argument!r}.")
-    place.block.arguments.setdefault(argument, current)
-    values = {**place.node.attributes, name: Argument(argument)}
-    place.block.put(replace(place.node, attributes=values))
-    prune_arguments(draft, place.block)
 
 
 def rename(draft: Draft, place: Place, name: str) -> None:

@@ -1,61 +1,31 @@
-"""Copying nodes: within a block, and through text, which is a design of its own."""
+"""Copying and pasting nodes, through text that is a design of its own."""
 
-from collections.abc import Callable, Mapping
+import base64
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from cellcraft.design.document import json_format
-from cellcraft.design.document.names import default_name, free_name
+from cellcraft.design.document.names import default_name
 from cellcraft.design.document.node_types import starting_attributes
-from cellcraft.design.document.structure import INPUT, ROOT, Block, Document, Fixed, Link, Node
-from cellcraft.design.edits import attributes, placing
+from cellcraft.design.document.structure import INPUT, ROOT, Block, Document, Link, Node
+from cellcraft.design.edits import attributes, branches, placing, wiring
+from cellcraft.design.edits.cloning import clone
 from cellcraft.design.edits.draft import Draft, Place
 from cellcraft.design.operators.registry import is_operator
+from cellcraft.design.weights.pool import parameter_of
 from cellcraft_kernel.errors import FileError, InvalidValueError
+from cellcraft_kernel.graph import Array
+
+OUTSIDE = "outside"
+"""In the metadata of an Input that stands for a node which fed the copied ones."""
 
 
-def clone(
-    source: Block,
-    nodes: list[Node],
-    target: Block,
-    ids: Mapping[str, str],
-    values: Callable[[Node], Mapping[str, Any]] = lambda node: node.attributes,
-    relink: Callable[[Link], Link | None] | None = None,
-) -> list[Node]:
-    """Put copies of `nodes` and their contents at the top of `target`, and return the outermost.
-
-    Unless `relink` says otherwise, wires among the nodes are kept and the others dropped.
-    """
-
-    def moved(given: Link | Fixed) -> Link | Fixed | None:
-        if isinstance(given, Fixed):
-            return given
-        if relink:
-            return relink(given)
-        return given._replace(node=ids[given.node]) if given.node in ids else None
-
-    for top in nodes:
-        for node in [top, *source.walk(top.id)]:
-            inputs = {port: tuple(filter(None, map(moved, ss))) for port, ss in node.inputs.items()}
-            is_shared = node is top or source.is_scope(node.parent)
-            name = free_name(target, node.name) if is_shared and node.name else node.name
-            target.put(
-                replace(
-                    node,
-                    id=ids[node.id],
-                    name=name,
-                    parent=None if node is top else ids[node.parent or ""],
-                    attributes=values(node),
-                    inputs={port: sources for port, sources in inputs.items() if sources},
-                    reuses=(ids[node.reuses[0]], *node.reuses[1:]) if node.reuses else (),
-                )
-            )
-    return [target.nodes[ids[node.id]] for node in nodes]
-
-
-def copy(draft: Draft, places: list[Place]) -> str:
-    """The nodes as text, with the blocks that they need, and without weights."""
+def copy(draft: Draft, places: list[Place], arrays: Mapping[str, Array]) -> str:
+    """The nodes as text, with the blocks that they need, and those of `arrays` that are theirs."""
     block, fragment = places[0].block, Block(ROOT, "Clipboard")
     ids = {n.id: n.id for place in places for n in (place.node, *block.walk(place.node_id))}
     nodes = []
@@ -75,6 +45,10 @@ def copy(draft: Draft, places: list[Place]) -> str:
     def literal(node: Node) -> Mapping[str, Any]:
         return own.get(node.id) or attributes.literal_values(draft, places[0].beside(node))
 
+    for source in _feeders(block, ids):
+        ids[source] = fragment.put(
+            Node(source, INPUT, f"{OUTSIDE} {source[1:]}", metadata={OUTSIDE: True})
+        ).id
     clone(block, nodes, fragment, ids, literal)
     if block.in_sequence(places[0].node.parent):
         for before, after in pairwise(places):
@@ -88,13 +62,48 @@ def copy(draft: Draft, places: list[Place]) -> str:
             if node.block and node.block not in blocks:
                 blocks[node.block] = draft.blocks[node.block]
                 pending.append(blocks[node.block])
-    return json_format.to_text(Document(blocks))
+    prefix = "".join(f"{id}/" for id in places[0].chain)
+
+    def is_copied(key: str) -> bool:
+        top = key.removeprefix(prefix).partition(":")[0].partition("/")[0]
+        return key.startswith(prefix) and top in ids and OUTSIDE not in fragment.nodes[top].metadata
+
+    start = len(prefix)
+    frozen = frozenset(key[start:] for key in draft.frozen if arrays and is_copied(key))
+    ties = {a[start:]: b[start:] for a, b in draft.ties.items() if is_copied(a) and is_copied(b)}
+    weights = {key[start:]: _as_json(array) for key, array in arrays.items() if is_copied(key)}
+    metadata = {"weights": weights} if weights else {}
+    return json_format.to_text(Document(blocks, frozen, ties, metadata=metadata))
+
+
+def _feeders(block: Block, ids: Mapping[str, str]) -> list[str]:
+    """The other nodes that these read: those that carry data, if any do."""
+    read = dict.fromkeys(k.node for id in ids for k in block.nodes[id].links() if k.node not in ids)
+    data = wiring.downstream(block, *(start.id for start in block.of_type(INPUT)))
+    return [id for id in read if id in data] or list(read)
+
+
+def _as_json(array: Array) -> dict[str, Any]:
+    content = base64.b64encode(array.tobytes()).decode()
+    return {"dtype": array.dtype.name, "shape": array.shape, "content": content}
+
+
+def _arrays_in(copied: Document) -> dict[str, Array]:
+    try:
+        return {
+            key: np.frombuffer(base64.b64decode(entry["content"]), entry["dtype"])
+            .reshape(entry["shape"])
+            .copy()
+            for key, entry in copied.metadata.get("weights", {}).items()
+        }
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise InvalidValueError("The weights in the pasted text are damaged. Copy again.") from None
 
 
 def paste(draft: Draft, text: str, where: placing.Where) -> list[Place]:
-    """Add the copied nodes: as they were wired, or in a chain if `where` names a node."""
+    """Add the copied nodes with the wires among them, and wire them in if `where` names a node."""
     try:
-        copied = json_format.from_text(text, "The pasted text")[0].blocks
+        copied = json_format.from_text(text, "The pasted text")[0]
     except FileError as error:
         raise InvalidValueError(f"Only nodes copied from a design can be pasted. {error}") from None
     chain, block, anchor = where.locate(draft)
@@ -105,38 +114,58 @@ def paste(draft: Draft, text: str, where: placing.Where) -> list[Place]:
         for node in original.composites.values():
             if node.block:
                 if node.block not in imported:
-                    imported[node.block] = _adopt(draft, with_local_blocks(copied[node.block]))
+                    imported[node.block] = _adopt(
+                        draft, with_local_blocks(copied.blocks[node.block])
+                    )
                 twin.put(replace(node, block=imported[node.block]))
         return twin
 
-    fragment = with_local_blocks(copied[ROOT])
+    fragment = with_local_blocks(copied.blocks[ROOT])
     ids = {id: draft.new_id() for id in fragment.nodes}
-    places = [Place(chain, block, n.id) for n in clone(fragment, fragment.children(), block, ids)]
-    _carry_weights(draft, block, fragment, ids)
+    nodes = clone(fragment, fragment.children(), block, ids)
+    places = [Place(chain, block, node.id) for node in nodes if OUTSIDE not in node.metadata]
+    _carry_weights(draft, block, copied, ids)
     for place in places:
         placing.enter(draft, place, None, None)
         if place.node.type == INPUT and not chain and not place.node.attributes:
             block.put(replace(place.node, attributes=starting_attributes(draft.type_of(place))))
-    for place in places if anchor else ():
-        placing.unwire(draft, place)
-    for place in places if anchor else ():
-        placing.settle(draft, place, where, anchor)
-        where, anchor = placing.Where(after=place.id), place
+    if anchor:
+        places = branches.move(draft, places, where, are_new=True)
+    for node in nodes:
+        if OUTSIDE in node.metadata:
+            wiring.redirect(block, block.consumers(node.id), {}, cut=node.id)
+            block.drop(node.id)
     return places
 
 
-def _carry_weights(draft: Draft, block: Block, fragment: Block, ids: Mapping[str, str]) -> None:
+def _carry_weights(draft: Draft, block: Block, copied: Document, ids: Mapping[str, str]) -> None:
+    """Give the new nodes the weights that the text has, frozen and shared as they were."""
+    arrays = _arrays_in(copied) or _of_originals(draft, copied.root)
+    if not (arrays or copied.ties):
+        return
+    for prefix in draft.instances_of(block):
+
+        def here(key: str, prefix: str = prefix) -> str:
+            top = key.partition(":")[0].partition("/")[0]
+            return prefix + ids.get(top, "#0") + key[len(top) :]
+
+        for key, array in arrays.items():
+            id, _, slot = here(key).partition(":")
+            draft.pool.adopt(id, slot, parameter_of(array.copy()))
+        draft.frozen |= set(map(here, copied.frozen))
+        draft.ties |= {here(key): here(owner) for key, owner in copied.ties.items()}
+
+
+def _of_originals(draft: Draft, fragment: Block) -> dict[str, Array]:
     """An operator's weights have no initializer, so a copy beside its original takes the values."""
-    for id, node in fragment.nodes.items():
-        original = draft.blocks[ROOT].nodes.get(id)
-        if (
-            original
-            and is_operator(node.type)
-            and (original.type, original.name) == (node.type, node.name)
-        ):
-            for slot, parameter in draft.pool.latest(id).items():
-                for prefix in draft.instances_of(block) if block.id != ROOT else [""]:
-                    draft.pool.adopt(prefix + ids[id], slot, parameter.clone())
+    originals = draft.blocks[ROOT].nodes
+    return {
+        f"{id}:{slot}": parameter.value.array
+        for id, node in fragment.nodes.items()
+        if is_operator(node.type) and id in originals
+        if (originals[id].type, originals[id].name) == (node.type, node.name)
+        for slot, parameter in draft.pool.latest(id).items()
+    }
 
 
 def _adopt(draft: Draft, block: Block) -> str:

@@ -139,6 +139,7 @@ class Draft:
         self.frozen = set(map(moved, self.frozen))
         self.ties = {moved(key): moved(owner) for key, owner in self.ties.items()}
         self.positions = {k: at for k, at in self.positions.items() if moved(k) == k}
+        self.notes = {id: replace(n, inside=moved(n.inside)) for id, n in self.notes.items()}
         self.pool.rekey(moved, (info.id for info in self._expand().walk()[1:]))
 
     def finish(self) -> Document:

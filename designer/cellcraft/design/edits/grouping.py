@@ -1,9 +1,8 @@
-"""Gathering nodes into a container or a new block, repeating them, and taking groups apart."""
+"""Gathering nodes into a container or a new block, and repeating them."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
 from cellcraft.catalogue import NODE_TYPES
 from cellcraft.design.document.limits import check_count
@@ -22,13 +21,13 @@ from cellcraft.design.document.structure import (
     Node,
 )
 from cellcraft.design.edits import attributes, placing, wiring
-from cellcraft.design.edits.copying import clone
+from cellcraft.design.edits.cloning import clone
 from cellcraft.design.edits.draft import Draft, Place
 from cellcraft_kernel.errors import InvalidValueError
 
 
-def selection(draft: Draft, references: list[object]) -> list[Place]:
-    """The outermost of the chosen nodes, in tree order. They must lie in one block instance."""
+def outermost(draft: Draft, references: list[object]) -> list[Place]:
+    """The chosen nodes, without those that lie inside another of them."""
     places = {place.id: place for place in map(draft.find, references)}
 
     def is_inside_another(place: Place) -> bool:
@@ -38,7 +37,12 @@ def selection(draft: Draft, references: list[object]) -> list[Place]:
         outer = place._replace(node_id=parent) if parent else draft.at(place.chain)
         return outer.id in places or is_inside_another(outer)
 
-    chosen = [place for place in places.values() if not is_inside_another(place)]
+    return [place for place in places.values() if not is_inside_another(place)]
+
+
+def selection(draft: Draft, references: list[object]) -> list[Place]:
+    """The outermost of the chosen nodes, in tree order. They must lie in one block instance."""
+    chosen = outermost(draft, references)
     if len({place.chain for place in chosen}) != 1:
         raise InvalidValueError("Choose one or more nodes that are in the same block.")
     ids = {place.node_id for place in chosen}
@@ -151,15 +155,14 @@ def _make_block(draft: Draft, places: list[Place], name: str | None, index: int)
         raise InvalidValueError(
             "A path leaves the chosen nodes and comes back to them. Choose the nodes on it too."
         )
-    _reroute_reuses(draft, inner.id, {id: (instance.id, id) for id in ids})
+    _reroute_reuses(draft, outer, {id: (instance.id, id) for id in ids})
     return place
 
 
-def _reroute_reuses(draft: Draft, skipped: str, steps: Mapping[str, tuple[str, ...]]) -> None:
-    for block_id, node in placing.reusers(draft, set(steps)):
-        if block_id != skipped:
-            route = tuple(step for id in node.reuses for step in steps.get(id, (id,)))
-            draft.block(block_id).put(replace(node, reuses=route))
+def _reroute_reuses(draft: Draft, outer: Block, steps: Mapping[str, tuple[str, ...]]) -> None:
+    for block_id, node in placing.reusers(draft, outer, set(steps)):
+        route = tuple(step for id in node.reuses for step in steps.get(id, (id,)))
+        draft.block(block_id).put(replace(node, reuses=route))
 
 
 def _block_name(draft: Draft, name: str | None) -> str:
@@ -208,76 +211,6 @@ def _wire_boundary(draft: Draft, outer: Block, inner: Block) -> tuple[list[Link]
     for link in outgoing:
         _add_end(draft, inner, OUTPUT, link)
     return incoming, outgoing
-
-
-def ungroup(draft: Draft, place: Place) -> list[Place]:
-    """Put a container's or a block instance's contents in its place, and return them."""
-    block, node = place.block, place.node
-    if node.id not in block.composites:
-        raise InvalidValueError(f"{draft.label(place)} is not a container or a block.")
-    if any(call.reuses[-1] == node.id for _, call in placing.reusers(draft, {node.id})):
-        raise InvalidValueError(f"{draft.label(place)} is called more than once.")
-    if node.type == BLOCK:
-        members = _inline(draft, place)
-    else:
-        members = [place.beside(child) for child in block.children(node.id)]
-        if node.type == SEQUENTIAL and members and not block.in_sequence(node.parent):
-            sources = node.inputs.get("x", ())
-            for member in members:
-                if port := wiring.first_port(draft, member):
-                    wiring.feed(block, member.node_id, port, sources)
-                sources = (Link(member.node_id),)
-            wiring.hand_readers(block, node.id, members[-1].node_id)
-        elif not members:
-            placing.unwire(draft, place)
-    for member in members:
-        parent = node.parent if placing.can_hold(draft, node.parent, member) else None
-        beside = placing.index_without(member, node) if parent == node.parent else None
-        placing.enter(draft, member, parent, beside)
-    block.drop(node.id)
-    return members
-
-
-def _inline(draft: Draft, place: Place) -> list[Place]:
-    outer, node, inner = place.block, place.node, draft.blocks[place.node.block]
-    contents = [n for n in inner.children() if n.type not in (INPUT, OUTPUT)]
-    in_sequence = outer.in_sequence(node.parent)
-    if in_sequence:
-        body = [n for n in inner.body() if n.type != INPUT]
-        straight = all([*b.links()] == [Link(a.id)] for a, b in pairwise(body))
-        contents = body[:-1]
-        if not straight or not all(draft.is_cell(Place((), inner, n.id)) for n in contents):
-            raise InvalidValueError(
-                f"{draft.label(place)} is not a straight chain of Cells, so its contents cannot "
-                "stand in a SequentialCell. Move it out first."
-            )
-    ids = {id: draft.new_id() for id in inner.nodes}
-    prefixes = draft.instances_of(outer)
-    draft.rekey({f"{p}{node.id}/{old}": p + new for p in prefixes for old, new in ids.items()})
-    arguments = inner.arguments | dict(node.attributes)
-
-    def values(original: Node) -> dict[str, Any]:
-        pairs = original.attributes.items()
-        return {k: arguments[v.name] if isinstance(v, Argument) else v for k, v in pairs}
-
-    def outside(link: Link) -> Link | None:
-        source = inner.nodes[link.node]
-        if source.type != INPUT:
-            return link._replace(node=ids[link.node])
-        return next((s for s in node.inputs.get(source.name, ()) if isinstance(s, Link)), None)
-
-    members = clone(inner, contents, outer, ids, values, outside)
-    if in_sequence:
-        for member in members:
-            outer.put(replace(member, inputs={}))
-    ends = [next(end.links(), None) for end in inner.of_type(OUTPUT)]
-    moves = {Link(node.id, index): end and outside(end) for index, end in enumerate(ends)}
-    wiring.redirect(outer, outer.consumers(node.id), moves, cut=node.id)
-    for block_id, call in placing.reusers(draft, {node.id}):
-        at = call.reuses.index(node.id)
-        route = (*call.reuses[:at], ids[call.reuses[at + 1]], *call.reuses[at + 2 :])
-        draft.block(block_id).put(replace(call, reuses=route))
-    return [place.beside(member) for member in members]
 
 
 def repeat(draft: Draft, place: Place, count: int) -> Place:

@@ -201,8 +201,9 @@ def enter(draft: Draft, place: Place, parent: str | None, index: int | None) -> 
     name = free_name(block, wanted, parent) if keyed and node.type != REUSE else ""
     if parent is not None:
         renumber(block, parent)
+    is_implied = block.in_sequence(parent)
     block.put(
-        replace(node, name=name, parent=parent),
+        replace(node, name=name, parent=parent, inputs={} if is_implied else node.inputs),
         len(block.child_ids(parent)) if index is None else index,
     )
 
@@ -232,14 +233,30 @@ def unwire(draft: Draft, place: Place) -> None:
     wiring.lift(draft, place)
 
 
-def move(draft: Draft, reference: object, where: Where) -> Place:
-    place = draft.find(reference)
+def check_move(draft: Draft, place: Place, where: Where) -> None:
     chain, block, anchor = where.locate(draft)
     if place.node.type in (INPUT, OUTPUT):
         raise InvalidValueError(f"{draft.label(place)} cannot be moved. Connect it instead.")
     own = {node.id for node in (place.node, *place.block.walk(place.node_id))}
     if own & {*chain} or (anchor and block is place.block and anchor.node_id in own):
         raise InvalidValueError(f"{draft.label(place)} cannot be moved into or next to itself.")
+    if block is place.block:
+        return
+    if place.node.type == REUSE or reusers(draft, place.block, own):
+        raise InvalidValueError(
+            f"{draft.label(place)} is called more than once, so it cannot leave its block."
+        )
+    if not own.isdisjoint(block.nodes):
+        raise InvalidValueError(
+            f"That {block.name} has a copy of {draft.label(place)} already. Paste another copy "
+            "there instead."
+        )
+
+
+def move(draft: Draft, reference: object, where: Where) -> Place:
+    place = draft.find(reference)
+    check_move(draft, place, where)
+    chain, block, anchor = where.locate(draft)
     if block is place.block and anchor and where.into is not None and _joins(place, anchor):
         if anchor.node.type == SEQUENTIAL:
             wiring.splice_after(draft, anchor, Link(place.node_id))
@@ -248,7 +265,7 @@ def move(draft: Draft, reference: object, where: Where) -> Place:
         return place
     unwire(draft, place)
     if block is not place.block:
-        place = _change_block(draft, place, Place(chain, block, place.node_id), own)
+        place = change_block(draft, place, Place(chain, block, place.node_id))
     settle(draft, place, where, anchor)
     return place
 
@@ -266,11 +283,7 @@ def _joins(place: Place, container: Place) -> bool:
     return not wired and container.node.parent is None
 
 
-def _change_block(draft: Draft, old: Place, new: Place, own: set[str]) -> Place:
-    if old.node.type == REUSE or reusers(draft, own):
-        raise InvalidValueError(
-            f"{draft.label(old)} is called more than once, so it cannot leave its block."
-        )
+def change_block(draft: Draft, old: Place, new: Place) -> Place:
     carried = [old.node, *old.block.walk(old.node_id)]
     draft.rekey({old.beside(node).id: new.beside(node).id for node in carried})
     for node in carried:
@@ -286,13 +299,21 @@ def _change_block(draft: Draft, old: Place, new: Place, own: set[str]) -> Place:
     return new
 
 
-def reusers(draft: Draft, ids: set[str]) -> list[tuple[str, Node]]:
-    """The further calls that reach any of these nodes or go through them, each with its block."""
+def reusers(draft: Draft, holder: Block, ids: set[str]) -> list[tuple[str, Node]]:
+    """The further calls that reach or pass through these nodes of `holder`, with their blocks."""
+
+    def passes(block: Block | None, route: tuple[str, ...]) -> bool:
+        for id in route:
+            if block is None or (block.id == holder.id and id in ids):
+                return block is not None
+            block = draft.blocks.get(block.nodes[id].block) if id in block.nodes else None
+        return False
+
     return [
         (block.id, node)
         for block in draft.blocks.values()
         for node in block.nodes.values()
-        if node.reuses and not ids.isdisjoint(node.reuses)
+        if node.reuses and passes(block, node.reuses)
     ]
 
 
@@ -301,7 +322,7 @@ def remove(draft: Draft, place: Place) -> None:
     if place.node.type in (INPUT, OUTPUT):
         drop_from_interface(draft, place)
     doomed = [place.node, *block.walk(place.node_id)]
-    calls = reusers(draft, {node.id for node in doomed})
+    calls = reusers(draft, block, {node.id for node in doomed})
     heir = next((n for id, n in calls if id == block.id and n.reuses == (place.node_id,)), None)
     if heir and not heir.attributes:
         _hand_down(draft, place, heir)

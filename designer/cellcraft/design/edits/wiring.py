@@ -1,5 +1,6 @@
 """Connecting nodes within one block."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Real
 
@@ -8,6 +9,7 @@ from cellcraft.design.document.node_types import CONTROL_PORT
 from cellcraft.design.document.structure import (
     BLOCK,
     CONTROL,
+    INPUT,
     LIST,
     OUTPUT,
     SCOPE,
@@ -23,6 +25,9 @@ from cellcraft.design.edits import holding
 from cellcraft.design.edits.draft import Draft, Place
 from cellcraft.design.operators.registry import is_operator
 from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError
+
+MERGES = ("Add", "AddN", "AddV2", "Sum", "Eltwise", "Concat", "ConcatD", "ConcatV2")
+"""The types, of any namespace, whose inputs are branches of equal standing."""
 
 
 def entry(block: Block, node: Node) -> Node:
@@ -67,8 +72,9 @@ def hand_readers(block: Block, old: str, new: str) -> None:
 
 
 def first_port(draft: Draft, place: Place) -> str | None:
-    ports = draft.type_of(place).ports
-    free = [port for port in ports if not holding.held_at(place.node, port.name)]
+    """The first port that holds no number, constant or weight."""
+    ports, inputs = draft.type_of(place).ports, place.node.inputs
+    free = [p for p in ports if not isinstance(next(iter(inputs.get(p.name, ())), None), Fixed)]
     return (free or ports)[0].name if ports else None
 
 
@@ -76,6 +82,41 @@ def first_link(draft: Draft, place: Place) -> Link | None:
     sources = place.node.inputs.get(first_port(draft, place) or "", ())
     others = [s for port, given in place.node.inputs.items() if port != CONTROL for s in given]
     return next((s for s in (*sources, *others) if isinstance(s, Link)), None)
+
+
+def downstream(block: Block, *node_ids: str) -> dict[str, None]:
+    """These nodes and all that they feed, in the order in which they are reached."""
+    found, pending = dict.fromkeys(node_ids), list(node_ids)
+    while pending:
+        fresh = [reader.id for reader in block.consumers(pending.pop()) if reader.id not in found]
+        found |= dict.fromkeys(fresh)
+        pending += fresh
+    return found
+
+
+def main_link(draft: Draft, place: Place) -> Link | None:
+    """The wire that goes on when a node is taken out: data before weights and constants.
+
+    Where branches merge it is the one with the most nodes of its own, and not the shortcut.
+    """
+    block, first = place.block, first_link(draft, place)
+    wires = [s for port, given in place.node.inputs.items() if port != CONTROL for s in given]
+    links = list(dict.fromkeys(s for s in (first, *wires) if isinstance(s, Link)))
+    if len(links) < 2:
+        return first
+    data = downstream(block, *(start.id for start in block.of_type(INPUT)))
+    links = [link for link in links if link.node in data] or links
+    if place.node.type.rpartition(".")[2] not in MERGES:
+        return links[0]
+    return max(links, key=lambda link: _size(draft, block, block.upstream(link.node) & data.keys()))
+
+
+def _size(draft: Draft, block: Block, ids: Iterable[str]) -> int:
+    """The number of layers and functions among some nodes, and inside them."""
+    nodes = [node for id in ids for node in (block.nodes[id], *block.walk(id))]
+    inner = [draft.blocks[node.block] for node in nodes if node.block]
+    plain = [n for n in nodes if n.id not in block.composites and n.type not in (INPUT, OUTPUT)]
+    return len(plain) + sum(_size(draft, each, each.child_ids()) for each in inner)
 
 
 def lift(draft: Draft, place: Place) -> None:
@@ -92,14 +133,14 @@ def lift(draft: Draft, place: Place) -> None:
             outer = {link: None for link in block.nodes[id].links() if link.node not in held}
             redirect(block, [block.nodes[id]], dict(outer))
         return
-    moves = {Link(place.node_id): first_link(draft, place)}
+    moves = {Link(place.node_id): main_link(draft, place)}
     redirect(block, block.consumers(place.node_id), moves, cut=place.node_id)
     block.put(replace(place.node, inputs=_held(place.node)))
 
 
 def _held(node: Node) -> dict[str, tuple[Source, ...]]:
-    """An operator's constants and weights, which stay with it when its wires are cut."""
-    ports = node.inputs.items() if is_operator(node.type) else ()
+    """A node's numbers, constants and weights, which stay with it when its wires are cut."""
+    ports = node.inputs.items()
     kept = {port: tuple(s for s in sources if isinstance(s, Fixed)) for port, sources in ports}
     return {port: sources for port, sources in kept.items() if sources}
 

@@ -28,6 +28,7 @@ from cellcraft.formats.onnx.rules import RULES, Rule
 from cellcraft.formats.onnx.rules.operands import narrowed, widened
 from cellcraft_kernel.errors import (
     CellcraftError,
+    InvalidTypeError,
     InvalidValueError,
     TraceError,
     UnsupportedError,
@@ -40,6 +41,8 @@ OWN_ATTRIBUTES = ("opset", "outputs", "captures")
 NEVER_BORROWED = ("LSTM", "GRU", "RNN", "Loop", "Cast", "CastLike", "ConstantOfShape")
 """The reference ignores the recurrent options that the rules lack, stacks a Loop's outputs in the
 wrong shape, and has element types that the kernel has not."""
+HAD_FLOAT_ATTRIBUTES = ("Clip", "Pad")
+"""In old opsets. Those become float32 operands, whatever the dtype of the data."""
 NOT_NODE_TYPES = ("Constant", "Upsample", "Scatter")
 _FAULTS = (TypeError, ValueError, LookupError, ArithmeticError, AttributeError)
 
@@ -163,12 +166,28 @@ def _by_subgraphs(
     return CONTROL_FLOW[type](run, *operands[:own])
 
 
+def _check_dtypes(schema: Any, operands: Operands) -> None:
+    """Refuse floats of two dtypes where the schema has one type, as every runtime would."""
+    bound: dict[str, Value] = {}
+    for index, value in enumerate(operands if schema.inputs else ()):
+        formal = schema.inputs[min(index, len(schema.inputs) - 1)]
+        if value and value.dtype.kind == "f" and formal.is_homogeneous:
+            first = bound.setdefault(formal.type_str, value)
+            if first.dtype != value.dtype:
+                raise InvalidTypeError(
+                    f"gets both {first.dtype} and {value.dtype}, but takes only one dtype. Cast "
+                    "one to the other's."
+                )
+
+
 def _lower(type: str, operands: Operands, settings: dict[str, Any]) -> Any:
     rule = RULES.get(type)
     opset = NEWEST if rule else settings.pop("opset", NEWEST)
     schema, declared = schema_of(type, opset), OPERATOR_TYPES[PREFIX + type]
     if not (schema or rule):
         raise UnsupportedError(f"is not in opset {opset}.")
+    if schema and type not in (*CONTROL_FLOW, *HAD_FLOAT_ATTRIBUTES):
+        _check_dtypes(schema, operands)
     extra = settings.keys() - declared.attributes.keys()
     for name in extra - {"captures", *(schema.attributes if schema else ())}:
         raise declared.refuse_attribute(name)

@@ -1,0 +1,27 @@
+"""The names that a member keeps in Cellcraft's and MindSpore's code, and so in checkpoints."""
+
+import itertools
+import keyword
+import re
+
+from cellcraft.design.analysis.cells import RESERVED
+from cellcraft.design.document.structure import Block
+
+# The public attributes of MindSpore's Cell that people might also call a layer.
+_IN_MINDSPORE = (
+    "arguments_key bprop buffers cell_init_args compile dtype eval load_state_dict modules "
+    "offload param_prefix parameters phase pipeline_stage place recompute register_buffer "
+    "requires_grad saved_dynamic_shape shard state_dict to_float train"
+)
+CELL_ATTRIBUTES = frozenset((*RESERVED, *_IN_MINDSPORE.split()))
+_TAKEN = frozenset((*CELL_ATTRIBUTES, *keyword.kwlist))
+
+
+def name_in_code(block: Block, name: str) -> str:
+    """The name itself if a Cell can have such a member, or else a free one like it that it can."""
+    if name.isidentifier() and name not in _TAKEN and not name.startswith("__"):
+        return name
+    stem = re.sub(r"\W+", "_", name).strip("_")
+    stem = next((each for each in (stem, f"n{stem}") if each.isidentifier()), "member")
+    names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
+    return next(each for each in names if each not in _TAKEN and not block.named(each))

@@ -1,0 +1,145 @@
+"""Trying remedies on a copy of the document, so that only those that help are offered.
+
+Documents do not change and a trial has no weights, so it needs no lock and leaves no trace.
+"""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+from cellcraft.design.document.instances import NodeInfo
+from cellcraft.design.document.structure import Document
+from cellcraft.design.edits.draft import Draft
+from cellcraft.design.edits.variants import make_variant
+from cellcraft.design.review.checks import findings
+from cellcraft.design.review.network import Network
+from cellcraft.design.review.remedies import Finding, Remedy
+from cellcraft.design.weights.pool import WeightPool
+from cellcraft_kernel.errors import CellcraftError
+
+MOST_STEPS = 4
+"""Of a fix that also mends the errors which its first step brings to light."""
+MOST_TRIALS = 24
+"""Of such steps, for one problem."""
+MOST_NAMED = 3
+
+
+class Review:
+    """The findings of one document, and the remedies that work on it."""
+
+    def __init__(self, network: Network) -> None:
+        self.network, self.findings = network, findings(network)
+        self.errors = {finding.node_id for finding in self.findings if finding.is_error}
+
+    def working_remedies(self, finding: Finding) -> list[Remedy]:
+        """Those that end the finding, and leave no node in error that is not so now."""
+        attempts = list(self._attempts(finding))
+        working = [each.remedy for each in attempts if self._ends(finding, each.review)]
+        if working or not finding.is_error:
+            return working
+        budget = iter(range(MOST_TRIALS))
+        completed = (self._completed(each, finding, budget) for each in attempts)
+        return list(itertools.islice(filter(None, completed), 1))
+
+    def tried(self, remedy: Remedy) -> Remedy | None:
+        """A remedy for something that is no finding, if it can be had without new errors."""
+        attempt = self._attempt(remedy, None)
+        return attempt and self._completed(attempt, None, iter(range(MOST_TRIALS)))
+
+    def _ends(self, finding: Finding | None, after: "Review") -> bool:
+        if finding and finding.is_error:
+            return after.errors <= self.errors - {finding.node_id}
+        stays = finding and any(each.message == finding.message for each in after.findings)
+        return not stays and after.errors <= self.errors
+
+    def _completed(
+        self, attempt: "_Attempt", finding: Finding | None, budget: Iterator[int], steps: int = 1
+    ) -> Remedy | None:
+        """The remedy, followed by those for the errors that it leaves in its wake."""
+        remedy, after = attempt
+        if self._ends(finding, after):
+            return remedy
+        tolerated = self.errors - ({finding.node_id} if finding else set())
+        left = [each for each in after.findings if each.is_error and each.node_id not in tolerated]
+        if not left or steps + len(left) > MOST_STEPS:
+            return None
+        for _, (further, review) in zip(budget, after._attempts(left[0]), strict=False):
+            # The nodes that a step makes get other ids when it is applied to the design itself.
+            if all(info.id in self.network.inference.by_id for info in further.nodes):
+                both = _Attempt(remedy.then(further), review)
+                if whole := self._completed(both, finding, budget, steps + 1):
+                    return whole
+        return None
+
+    def _attempts(self, finding: Finding) -> Iterator["_Attempt"]:
+        return filter(None, (self._attempt(remedy, finding) for remedy in finding.remedies()))
+
+    def _attempt(self, remedy: Remedy, finding: Finding | None) -> "_Attempt | None":
+        """In a block with several instances, a remedy acts in all only if all have the problem."""
+        try:
+            document = self._edited(remedy)
+            instances, before = self.network.instances, self.network.document.blocks
+            edited = [id for id, block in before.items() if document.blocks[id] is not block]
+            shared = next((instances[id] for id in edited if len(instances.get(id, ())) > 1), [])
+            if shared and finding and self._is_in_every_instance(finding):
+                reach = f"in all {len(shared)} instances of {shared[0].type}"
+                remedy = replace(remedy, label=f"{remedy.label}, {reach}")
+            elif shared and remedy.nodes:
+                remedy = _alone(remedy, shared[0].type)
+                document = self._edited(remedy)
+        except CellcraftError:
+            return None
+        after = Review(Network(document))
+        return _Attempt(self._with_side_effects(remedy, after.network), after)
+
+    @cached_property
+    def _first_free_id(self) -> int:
+        return self.network.document.highest_id() + 1
+
+    def _edited(self, remedy: Remedy) -> Document:
+        draft = Draft(self.network.document, WeightPool(), itertools.count(self._first_free_id))
+        remedy.edit(draft)
+        return draft.finish()
+
+    def _is_in_every_instance(self, finding: Finding) -> bool:
+        if finding.node is None:
+            return False
+        instances = self.network.instances[finding.node.block.id]
+        troubled = {each.node_id for each in self.findings}
+        twins = [instance.members[finding.node.node.id] for instance in instances]
+        return len(twins) > 1 and all(twin.id in troubled for twin in twins)
+
+    def _with_side_effects(self, remedy: Remedy, after: Network) -> Remedy:
+        """Name the other layers that take their attributes from an argument that it sets."""
+        named = {(info.block.id, info.node.id) for info in remedy.nodes}
+
+        def changes(info: NodeInfo) -> bool:
+            now = after.inference.by_id.get(info.id)
+            return now is not None and now.attributes != info.attributes
+
+        others = [
+            info.address
+            for info in self.network.inference.nodes
+            if info.kind != "block" and changes(info) and (info.block.id, info.node.id) not in named
+        ]
+        if not others:
+            return remedy
+        more = f" and {len(others) - MOST_NAMED} more" * (len(others) > MOST_NAMED)
+        also = f"also for {', '.join(others[:MOST_NAMED])}{more}"
+        return replace(remedy, label=f"{remedy.label} ({also})")
+
+
+class _Attempt(NamedTuple):
+    remedy: Remedy
+    review: Review
+    """Of the document that it leads to."""
+
+
+def _alone(remedy: Remedy, block_name: str) -> Remedy:
+    def edit(draft: Draft) -> None:
+        make_variant(draft, draft.find(remedy.nodes[0]).chain)
+        remedy.edit(draft)
+
+    return replace(remedy, label=f"{remedy.label}, in this {block_name} only", edit=edit)
