@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
+from cellcraft_kernel.svg import document, element, text
+
 COLOURS = ("#8ab4e8", "#2563c4", "#0f9d8a", "#c2761a")
 PANEL, LABELS, BAR, TOP = 400, 80, 13, 62
 TITLES = {"training": "Training step", "inference": "Inference at batch 1"}
-
-
-def _text(x: float, y: float, content: str, style: str = "") -> str:
-    return f'<text x="{x:.0f}" y="{y:.0f}" {style}>{content}</text>'
 
 
 def draw(bars: Sequence[tuple[str, str, int, float]]) -> str:
@@ -20,31 +18,25 @@ def draw(bars: Sequence[tuple[str, str, int, float]]) -> str:
         left = panel * PANEL + LABELS
         workloads = list(dict.fromkeys(bar[1] for bar in bars if bar[0] == mode))
         end = TOP + pitch * len(workloads) - BAR // 2
-        parts.append(_text(left, 24, TITLES[mode], 'font-weight="bold" font-size="14"'))
+        parts.append(text(left, 24, TITLES[mode], font_weight="bold", font_size=14))
         for row, workload in enumerate(workloads):
             middle = TOP + row * pitch + BAR * len(threads) / 2 + 4
-            parts.append(_text(left - 8, middle, workload, 'text-anchor="end"'))
+            parts.append(text(left - 8, middle, workload, text_anchor="end"))
         for _, workload, count, ratio in (bar for bar in bars if bar[0] == mode):
             y = TOP + workloads.index(workload) * pitch + threads.index(count) * BAR
             colour = COLOURS[threads.index(count) % len(COLOURS)]
-            size = f'width="{ratio * scale:.0f}" height="{BAR - 1}"'
-            parts.append(f'<rect x="{left}" y="{y}" {size} fill="{colour}"/>')
-            parts.append(_text(left + ratio * scale + 5, y + BAR - 3, f"{ratio:.1f}×"))
+            parts.append(
+                element("rect", x=left, y=y, width=ratio * scale, height=BAR - 1, fill=colour)
+            )
+            parts.append(text(left + ratio * scale + 5, y + BAR - 3, f"{ratio:.1f}×"))
         line = f"M{left + scale:.0f} {TOP - 8}V{end}"
-        parts.append(f'<path d="{line}" stroke="#222" stroke-dasharray="3 3"/>')
-        parts.append(_text(left + scale, TOP - 14, "fastest peer", 'text-anchor="middle"'))
+        parts.append(element("path", d=line, stroke="#222", stroke_dasharray="3 3"))
+        parts.append(text(left + scale, TOP - 14, "fastest peer", text_anchor="middle"))
         bottom = max(bottom, end)
     for place, count in enumerate(threads):
         x, colour = LABELS + 100 * place, COLOURS[place % len(COLOURS)]
-        parts.append(f'<rect x="{x}" y="{bottom + 12}" width="12" height="12" fill="{colour}"/>')
-        parts.append(_text(x + 18, bottom + 22, f"{count} thread{'s' * (count > 1)}"))
-    size = f'width="{PANEL * len(modes)}" height="{bottom + 40}"'
-    return "\n".join(
-        [
-            f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" '
-            'font-size="12" fill="#222">',
-            f'<rect {size} rx="8" fill="#fff"/>',
-            *parts,
-            "</svg>\n",
-        ]
-    )
+        parts.append(element("rect", x=x, y=bottom + 12, width=12, height=12, fill=colour))
+        parts.append(text(x + 18, bottom + 22, f"{count} thread{'s' * (count > 1)}"))
+    width, height = PANEL * len(modes), bottom + 40
+    paper = element("rect", width=width, height=height, rx=8, fill="#fff")
+    return document(width, height, [paper, *parts], ink="#222") + "\n"

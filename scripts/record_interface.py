@@ -56,7 +56,11 @@ BETWEEN_PACKAGES = {
     cc.ge.Graph: {"follow"},
     cc.ge.Operator: {"join"},
     cc.Tensor: {"wrap"},
-    cc.Trainer: {"current_stage", "trained_node"},
+    Run: {"optimizer_state"},
+    cc.Runs: {"keep_optimizer", "latest", "lock", "reserve"},
+    cc.Trainer: {
+        "current_stage", "meeting", "put_away", "saving_trouble", "take_up", "trained_node", "work",
+    },
     cc.data.Dataset: {"with_fields", "without_labels"},
     cc.TensorDesc: {"check_size"},
 }  # fmt: skip

@@ -1,13 +1,141 @@
-"""Test data that was read by itself, given the features, classes and scale of the training data."""
+"""Data that was read by itself, given the features, classes and scale of the training data."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from cellcraft.data.labels import find_name
 from cellcraft_kernel.data.columns import Column, mapped
 from cellcraft_kernel.data.dataset import Dataset
-from cellcraft_kernel.data.encoding import EncodeRow, Encoding
+from cellcraft_kernel.data.encoding import EncodeRow, Encoding, Standardize, column_key
+from cellcraft_kernel.data.preprocessing import Transform
 from cellcraft_kernel.errors import InvalidValueError, ShapeError
-from cellcraft_kernel.graph import Array, format_shape
+from cellcraft_kernel.graph import Array, TensorDesc, format_shape
+
+MOST_DEVIATIONS = 30
+"""Data fits a scale if that leaves its typical value within so many deviations of 0."""
+
+
+class Meeting(NamedTuple):
+    """What came of giving data to a trained network."""
+
+    data: Dataset
+    is_converted: bool = False
+    """Whether its numbers had to change, to take the trained scale, features or classes."""
+    misfit: str = ""
+    """Why it cannot take them. It is then as it came."""
+
+
+def as_trained(
+    data: Dataset, trained: Encoding, takes: TensorDesc | None, gives: TensorDesc | None
+) -> Meeting:
+    """The data in the Encoding that a network was trained with, if it fits that.
+
+    `takes` and `gives` are the network's first input and output, which an edit may have resized.
+    """
+    if not any(trained) or trained == data.encoding:
+        return Meeting(data)
+    try:
+        kept = _with_trained_inputs(data, trained)
+        kept = kept.reconstruction() if data.reconstructs else _with_trained_labels(kept, trained)
+        for noun, desc, own, wanted in (
+            ("features", takes, data.columns[0].shape[1:2], kept.columns[0].shape[1:2]),
+            ("classes", gives, (len(data.classes),), (len(kept.classes),)),
+        ):
+            if own != wanted and desc and desc.shape[1:2] != wanted:
+                raise InvalidValueError(f"It no longer has the {wanted[0]} {noun} that it learned.")
+        if data.reconstructs and kept.encoding[1:] != trained[1:]:
+            raise InvalidValueError("It learned labels, and not to rebuild its inputs.")
+    except (InvalidValueError, ShapeError) as error:
+        return Meeting(data, misfit=f"The network was trained for other data. {error}")
+    return Meeting(kept, any(a is not b for a, b in zip(kept.columns, data.columns, strict=True)))
+
+
+def _reading(encoding: Encoding) -> tuple[Transform, ...]:
+    """The steps before the scale. Data that has none came as arrays, of an unknown origin."""
+    return encoding.steps[:-1] if encoding.input_scale else encoding.steps
+
+
+def _with_trained_inputs(data: Dataset, trained: Encoding) -> Dataset:
+    own, wanted = _reading(data.encoding), _reading(trained)
+    scale, trained_scale = data.encoding.input_scale, trained.input_scale
+    if bool(scale) != bool(trained_scale) and (scale or not own):
+        was, now = ("not ", "") if scale else ("", " not")
+        raise InvalidValueError(f"Its inputs were {was}normalized, and these are{now}.")
+    column = data.columns[0]
+    match own, wanted:
+        case [EncodeRow() as row], [EncodeRow() as trained_row] if row != trained_row:
+            _require_same_columns(row, trained_row)
+            column = _with_features(_rescaled(column, scale, None), row, trained_row)
+            column = _rescaled(column, None, trained_scale)
+        case _ if own and wanted and own != wanted:
+            raise InvalidValueError(
+                f"It read samples with {wanted[0]!r:.100}, not {own[0]!r:.100}."
+            )
+        case _:
+            column = _rescaled(column, scale, trained_scale)
+    if column is not data.columns[0] and trained_scale:
+        _require_near(column, "inputs", 0)
+    steps = (*(wanted or own), *filter(None, [trained_scale]))
+    encoding = data.encoding._replace(steps=steps)
+    return data.with_fields(columns=[column, *data.columns[1:]], encoding=encoding)
+
+
+def _with_trained_labels(data: Dataset, trained: Encoding) -> Dataset:
+    own, columns = data.encoding, list(data.columns)
+    if not (trained.classes or trained.label_scale):
+        return data
+    if bool(own.classes) != bool(trained.classes):
+        learned, given = ("numbers", "are classes") if own.classes else ("classes", "name none")
+        raise InvalidValueError(f"It learned {learned}, and these labels {given}.")
+    if data.labels is not None and own.classes != trained.classes:
+        numbers = np.array(_places(own.classes, trained.classes, "The class"), np.int32)
+        if data.labels.dtype.kind == "f":
+            raise InvalidValueError("It learned its classes in another order.")
+
+        def renumber(labels: Array) -> Array:
+            is_class = (labels >= 0) & (labels < len(numbers))  # Others are to be ignored.
+            return np.where(is_class, numbers[labels * is_class], labels)
+
+        columns[-1] = mapped(data.labels, renumber)
+    elif data.labels is not None and own.label_scale != trained.label_scale:
+        columns[-1] = _rescaled(data.labels, own.label_scale, trained.label_scale)
+        _require_near(columns[-1], "labels", 1 / MOST_DEVIATIONS)
+    return data.with_fields(columns=columns, encoding=trained._replace(steps=own.steps))
+
+
+def _require_same_columns(own: EncodeRow, trained: EncodeRow) -> None:
+    def kinds(row: EncodeRow) -> dict[str, bool]:
+        return {column_key(n): bool(c) for n, c in zip(row.names, row.categories, strict=True)}
+
+    ours, theirs = kinds(own), kinds(trained)
+    for name in (*own.names, *trained.names):
+        now, then = ours.get(column_key(name)), theirs.get(column_key(name))
+        if now != then:
+            states = {None: "absent", False: "numbers", True: "categories"}
+            raise InvalidValueError(
+                f"The column {name!r:.60} was {states[then]}, and is {states[now]} now."
+            )
+
+
+def _rescaled(column: Column, own: Standardize | None, wanted: Standardize | None) -> Column:
+    if own == wanted:
+        return column
+
+    def rescale(rows: Array) -> Array:
+        raw = own.backward(rows) if own else rows
+        return wanted.forward(raw) if wanted else raw
+
+    return mapped(column, rescale)
+
+
+def _require_near(column: Column, noun: str, least_spread: float) -> None:
+    """Refuse values that the trained scale leaves huge, or squeezes into a point."""
+    some = np.asarray(column[:: len(column) // 256 + 1], np.float64)
+    if len(some) and np.median(np.abs(some), 0).max() > MOST_DEVIATIONS:
+        raise InvalidValueError(f"These {noun} lie far from any that it has seen.")
+    if len(some) > MOST_DEVIATIONS and some.std(0).max() < least_spread:
+        raise InvalidValueError(f"These {noun} vary far less than those that it learned.")
 
 
 def aligned(data: Dataset, like: Dataset) -> Dataset:

@@ -8,9 +8,11 @@ import numpy as np
 
 from cellcraft.inside.passes import NodeValues, Pass, as_model, run_pass
 from cellcraft.model import Model
+from cellcraft.model.datasets import to_measure
 from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array
+from cellcraft_kernel.numerals import decimal
 
 SAMPLES = 64
 GRADIENT_RATIO = 1000
@@ -43,6 +45,7 @@ def diagnose(network: Any, data: Dataset, loss_fn: Any = None) -> list[Diagnosis
     model.state.require_loss()
     if not isinstance(data, Dataset):
         raise InvalidValueError(f"Expected a Dataset, not {data!r:.60}.")
+    data = to_measure(model.session, data)
     batch = probe_batch(data)
     if found := _labels_beyond_scores(model, data, batch):
         return [found]
@@ -187,7 +190,7 @@ def _gradient_flow(seen: Pass) -> Iterator[Diagnosis]:
         yield Diagnosis(
             "exploding",
             first.address,
-            f"Exploding gradients: the gradient at {first} is {at_start / at_end:,.3g} times "
+            f"Exploding gradients: the gradient at {first} is {decimal(at_start / at_end)} times "
             f"larger than at {layers[-1][0].address}.",
             "Start the weights smaller (he_uniform), lower the learning rate, or add BatchNorm.",
         )
@@ -201,8 +204,8 @@ def of_curves(training: Curve, validation: Curve, seen: Pass) -> list[Diagnosis]
     checks = [(epoch, loss) for epoch, loss, _ in validation if loss is not None]
     if losses and losses[-1][1] > LOSS_GROWTH * losses[0][1] > 0 and losses[-1][1] > 10:
         message = (
-            f"Exploding gradients: the loss has grown from {losses[0][1]:.3g} to "
-            f"{losses[-1][1]:.3g}, so each step overshoots."
+            f"Exploding gradients: the loss has grown from {decimal(losses[0][1])} to "
+            f"{decimal(losses[-1][1])}, so each step overshoots."
         )
         return [Diagnosis("exploding", address, message, "Reset, and lower the learning rate.")]
     if not losses or len(checks) <= OVERFIT_READINGS:
@@ -214,8 +217,8 @@ def of_curves(training: Curve, validation: Curve, seen: Pass) -> list[Diagnosis]
     if not (has_risen and best > 0 and now < best / 2):
         return []
     message = (
-        f"Overfitting: the test loss was lowest ({best:.3g}) at epoch {epoch:.0f} and is now "
-        f"{checks[-1][1]:.3g}, while the training loss fell to {now:.3g}."
+        f"Overfitting: the test loss was lowest ({decimal(best)}) at epoch {epoch:.0f} and is now "
+        f"{decimal(checks[-1][1])}, while the training loss fell to {decimal(now)}."
     )
     remedy = "Stop earlier, get more data (or flip and crop pictures), add Dropout, or shrink it."
     return [Diagnosis("overfitting", address, message, remedy)]

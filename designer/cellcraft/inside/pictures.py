@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from cellcraft_kernel import svg
 from cellcraft_kernel.files import write_atomically
 from cellcraft_kernel.graph import Array
-from cellcraft_kernel.training.chart import INK, TRAINING
+from cellcraft_kernel.numerals import decimal
 
 CLASS_COLOURS = (
     "#2f7ed8", "#e8890c", "#12a076", "#cc6aa3", "#56b4e9",
@@ -147,13 +148,10 @@ class Histogram:
 
     def _repr_svg_(self) -> str:
         width, heights = 300 / len(self.counts), 90 * self.counts / (self.counts.max() or 1)
-        bars = "".join(
-            f'<rect x="{i * width:.1f}" y="{90 - h:.1f}" width="{width - 1:.1f}" height="{h:.1f}"/>'
+        bars = [
+            svg.element("rect", x=i * width, y=90 - h, width=width - 1, height=h, fill=svg.BLUE)
             for i, h in enumerate(heights)
-        )
-        return (
-            '<svg xmlns="http://www.w3.org/2000/svg" width="300" height="108" font-size="12" '
-            f'font-family="sans-serif" fill="{INK}"><g fill="{TRAINING}">{bars}</g>'
-            f'<text y="104">{self.edges[0]:.3g}</text>'
-            f'<text x="300" y="104" text-anchor="end">{self.edges[-1]:.3g}</text></svg>'
-        )
+        ]
+        low, high = map(decimal, self.edges[[0, -1]])
+        ends = svg.text(0, 104, low), svg.text(300, 104, high, text_anchor="end")
+        return svg.document(300, 108, [*bars, *ends])

@@ -10,11 +10,13 @@ from cellcraft.inside.passes import as_model
 from cellcraft.inside.pictures import CLASS_COLOURS, Gallery, Picture, photo, planes, rgb, signed
 from cellcraft.inside.tables import Table
 from cellcraft.model import Model
+from cellcraft.model.datasets import to_measure
 from cellcraft_kernel.arguments import check_count
 from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.data.encoding import EncodeRow
 from cellcraft_kernel.errors import InvalidValueError, LimitError, ShapeError
 from cellcraft_kernel.graph import Array, format_shape
+from cellcraft_kernel.numerals import decimal
 from cellcraft_kernel.runtime.recipe import PREDICT
 
 PLOT, GRID = 288, 72
@@ -51,6 +53,12 @@ def _inputs(data: Dataset) -> list[Any]:
     return list(data.inputs) if isinstance(data.inputs, tuple) else [data.inputs]
 
 
+def _met(network: Any, data: Dataset) -> tuple[Model, Dataset]:
+    """The network as a Model, and the data with the scale and classes that it was trained with."""
+    model = as_model(network)
+    return model, to_measure(model.session, data)
+
+
 def scores_and_labels(network: Any, data: Dataset) -> tuple[Array, Array, list[str]]:
     inputs = _inputs(data)
     if data.labels is None or data.labels.dtype.kind not in "iu" or data.labels.ndim != 1:
@@ -79,7 +87,9 @@ def label_text(data: Dataset, row: int) -> str:
     if data.classes and np.ndim(label) == 0 and 0 <= label < len(data.classes):
         return data.classes[int(label)]
     scale = data.encoding.label_scale
-    return ", ".join(f"{v:.4g}" for v in np.ravel(scale.backward(label[None]) if scale else label))
+    return ", ".join(
+        decimal(v, 4) for v in np.ravel(scale.backward(label[None]) if scale else label)
+    )
 
 
 def sample_pixels(data: Dataset, sample: Array) -> Array:
@@ -105,7 +115,7 @@ def rows_table(data: Dataset, inputs: Array, heading: str, captions: Sequence[st
     """Vectors in their own units, each after its caption."""
     values = np.round(data.encoding.unscaled(inputs)[:, :MOST_FEATURES].astype(float), 6)
     lines = [
-        (caption, *(f"{value + 0:.6g}" for value in own))
+        (caption, *(decimal(value, 6).replace(",", "") for value in own))
         for caption, own in zip(captions, values, strict=True)
     ]
     return Table((heading, *feature_names(data)[:MOST_FEATURES]), lines)
@@ -116,7 +126,7 @@ def _ranges(data: Dataset, points: Array) -> str:
     across, *others = data.encoding.unscaled(points[:, : len(names)]).T
     up = others[0] if others else np.ravel(data.encoding.answers(points[:, 1:]))
     return ", ".join(
-        f"{name} {arrow} {values.min():.3g} to {values.max():.3g}"
+        f"{name} {arrow} {decimal(values.min())} to {decimal(values.max())}"
         for name, arrow, values in zip([*names, "label"], "→↑", (across, up), strict=False)
     )
 
@@ -153,7 +163,7 @@ class Confusion:
 
 
 def confusion(network: Any, data: Dataset) -> Confusion:
-    return confusion_of(*scores_and_labels(network, data))
+    return confusion_of(*scores_and_labels(*_met(network, data)))
 
 
 def confusion_of(scores: Array, labels: Array, classes: list[str]) -> Confusion:
@@ -171,6 +181,7 @@ class Mistakes(Gallery):
 
 def mistakes(network: Any, data: Dataset, count: int = 12) -> Mistakes:
     """The wrong answers that gave the true class the least chance, worst first."""
+    network, data = _met(network, data)
     return mistakes_of(data, *scores_and_labels(network, data), check_count("count", count))
 
 
@@ -190,6 +201,7 @@ def mistakes_of(
 
 def reconstructions(network: Any, data: Dataset, count: int = 8) -> Gallery:
     """Each of the first samples, beside what an autoencoder makes of it."""
+    network, data = _met(network, data)
     given = _inputs(data)[0][: check_count("count", count)]
     rebuilt = predictions(network, [given])
     if rebuilt.shape != given.shape:
@@ -201,7 +213,7 @@ def reconstructions(network: Any, data: Dataset, count: int = 8) -> Gallery:
         Picture(
             after,
             np.concatenate([sample_pixels(data, before), sample_pixels(data, after)], 1),
-            f"error {np.mean(np.square(after - before)):.3g}",
+            f"error {decimal(np.mean(np.square(after - before)))}",
         )
         for before, after in zip(given, rebuilt, strict=True)
     )
@@ -227,6 +239,7 @@ def decision_boundary(network: Any, data: Dataset) -> Picture:
         raise InvalidValueError("A decision boundary needs data with two features, and classes.")
     from PIL import Image
 
+    network, data = _met(network, data)
     points = _points(data)
     plot = _Plot(*points.T)
     shares = (np.arange(GRID) + 0.5) / GRID
@@ -246,6 +259,7 @@ def decision_boundary(network: Any, data: Dataset) -> Picture:
 
 def regression_fit(network: Any, data: Dataset) -> Picture:
     """For one feature, the network's curve through the data. Else predictions against labels."""
+    network, data = _met(network, data)
     inputs = [column[:MOST_DOTS] for column in _inputs(data)]
     if data.labels is None or data.labels.dtype.kind != "f":
         raise InvalidValueError("This needs data whose labels are numbers.")

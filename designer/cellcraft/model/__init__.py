@@ -2,7 +2,6 @@
 
 from cellcraft.model.mindspore_names import RunContext
 from cellcraft.model.model import Model
-from cellcraft.model.sources import ENCODINGS
 from cellcraft_kernel.runtime.context import Context, TrainCfg
 
-__all__ = ["ENCODINGS", "Context", "Model", "RunContext", "TrainCfg"]
+__all__ = ["Context", "Model", "RunContext", "TrainCfg"]

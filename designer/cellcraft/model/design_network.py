@@ -3,8 +3,10 @@
 from collections.abc import Hashable, Sequence
 
 from cellcraft.design.editor import DesignEditor
+from cellcraft.design.weights.meaning import TrainedLoss
 from cellcraft.nn.cell import Cell
-from cellcraft.nn.networks import CellNetwork
+from cellcraft.nn.networks import CellNetwork, LossNetwork
+from cellcraft_kernel.data.encoding import Encoding
 from cellcraft_kernel.graph import TensorDesc, Value, Weight
 from cellcraft_kernel.runtime.network import Network, check_input_count
 
@@ -37,6 +39,19 @@ class DesignNetwork(Network):
 
     def weights(self) -> dict[str, Weight]:
         return self._follow().weights()
+
+    def encoding(self) -> Encoding | None:
+        encoding = self.design.encoding
+        return encoding if any(encoding) else None
+
+    def note_encoding(self, encoding: Encoding) -> bool:
+        self.design.meaning = self.design.meaning._replace(encoding=encoding)
+        return True
+
+    def note_loss(self, loss: Network | None, output: str | None) -> None:
+        loss_fn = loss.loss_fn if isinstance(loss, LossNetwork) else None
+        output = None if loss else output or next(iter(self.design.outputs))
+        self.design.meaning = self.design.meaning._replace(loss=TrainedLoss.of(loss_fn, output))
 
     def input_descs(self) -> dict[str, TensorDesc]:
         self._follow()

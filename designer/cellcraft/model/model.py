@@ -13,10 +13,10 @@ import numpy as np
 from cellcraft.cluster.data_parallel import sharded
 from cellcraft.context import get_context
 from cellcraft.design.editor import DesignEditor
-from cellcraft.model import configuration, epochs, saving, sources
+from cellcraft.model import configuration, datasets, epochs, saving, sources
 from cellcraft.model.design_network import DesignNetwork
 from cellcraft.model.mindspore_names import RunContext, also_named
-from cellcraft.model.sources import ENCODINGS, File
+from cellcraft.model.sources import File
 from cellcraft.nn.cell import Cell
 from cellcraft.nn.networks import LossNetwork
 from cellcraft.nn.optimizers import Optimizer, updater_of
@@ -25,7 +25,6 @@ from cellcraft.ops.parameter import Parameter
 from cellcraft.ops.tensor import Tensor
 from cellcraft_kernel.arguments import check_count, check_flags, check_functions
 from cellcraft_kernel.data.batches import Batches
-from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.data.preprocessing import Transform
 from cellcraft_kernel.devices.availability import device_status
 from cellcraft_kernel.errors import InvalidValueError, UnsupportedError
@@ -99,8 +98,6 @@ class Model:
         if isinstance(network, Model):
             known.take_over(network.session.inputs)
             self._stored_design = network.design_json
-        elif isinstance(network, DesignEditor) and network in ENCODINGS:
-            known.adopt(ENCODINGS[network], next(iter(network.inputs), ""))
         if seed is not None:
             state.position.seed = check_count("seed", seed, 0)
         if eval_network is not None:
@@ -385,8 +382,10 @@ class Model:
         With an `initial_epoch`, that many epochs count as done, and `epoch` is the last to train.
         """
         evaluates, history = epochs.validation_epochs(valid_frequency), History()
-        if isinstance(train_dataset, Dataset) and load_func is None:
-            sources.adopt_encoding(self.stepper, train_dataset)
+        self.state.require_updater()
+        if load_func is None:
+            train_dataset = datasets.to_learn(self.session, train_dataset)
+            valid_dataset = datasets.to_measure(self.session, valid_dataset)
         batches = Batches(train_dataset, load_func, batch_size)
         epochs.check_sinking(
             batches,
@@ -421,6 +420,8 @@ class Model:
     ) -> dict[str, Any]:
         """Each metric's value. Without metrics: the loss, and the accuracy where there is one."""
         check_flags(dataset_sink_mode=dataset_sink_mode)
+        if load_func is None:
+            valid_dataset = datasets.to_measure(self.session, valid_dataset)
         batches = Batches(valid_dataset, load_func, batch_size)
         return self.loop.eval(batches, as_callbacks(callbacks), max_steps)
 

@@ -2,28 +2,25 @@
 
 import os
 from typing import TypeAlias
-from weakref import WeakKeyDictionary
 
 import cellcraft.formats.onnx.registration  # noqa: F401  (a model file may use its operator)
 from cellcraft.design.editor import DesignEditor
 from cellcraft.model.design_network import DesignNetwork
 from cellcraft.nn.cell import Cell
 from cellcraft.nn.networks import CellNetwork
-from cellcraft_kernel.data.dataset import Dataset
-from cellcraft_kernel.data.encoding import Encoding
+from cellcraft_kernel.data.encoding import EncodeRow, Encoding, FitPicture, Standardize
 from cellcraft_kernel.errors import InvalidTypeError
 from cellcraft_kernel.files import read_bytes
 from cellcraft_kernel.runtime.context import Context
 from cellcraft_kernel.runtime.network import Network
 from cellcraft_kernel.runtime.session import Session
 from cellcraft_kernel.training.state import TrainingState
-from cellcraft_kernel.training.stepper import Stepper
 from cellcraft_kernel.training.updater import Updater
 
 File: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
-ENCODINGS: WeakKeyDictionary[DesignEditor, Encoding] = WeakKeyDictionary()
-"""The Encoding of the data that each design last trained on."""
+DATASET_STEPS = (EncodeRow, FitPicture, Standardize)
+"""In a model file these came from a Dataset, and any others from `set_preprocess`."""
 
 
 def as_network(source: object) -> Network:
@@ -52,8 +49,12 @@ def open_file(
         saved = read_model(bytes(file), key, "The model")
     session = Session(saved.network, context)
     inputs = session.inputs
-    inputs.resized, inputs.given_steps = saved.inputs, saved.preprocessing
-    inputs.encoding = saved.labelling
+    inputs.resized, inputs.given_steps = saved.inputs, dict(saved.preprocessing)
+    inputs.own_encoding, first = saved.labelling, next(iter(inputs.known()), "")
+    if all(isinstance(step, DATASET_STEPS) for step in inputs.given_steps.get(first, ())):
+        inputs.own_encoding = saved.labelling._replace(
+            steps=tuple(inputs.given_steps.pop(first, ()))
+        )
     state = TrainingState(session, loss or saved.loss, updater or saved.updater)
     state.loss_name = saved.loss_name
     if updater is None:
@@ -65,16 +66,7 @@ def inherit(state: TrainingState, backbone: TrainingState, head: TrainingState) 
     """Give a transfer model what it lacks: the backbone's inputs, the head's loss and optimizer."""
     inputs, first = state.session.inputs, backbone.session.inputs
     inputs.resized, inputs.seen = inputs.resized or first.resized, inputs.seen or first.seen
-    inputs.given_steps = first.steps() | inputs.given_steps
+    inputs.given_steps = first.given_steps | inputs.given_steps
+    inputs.own_encoding = Encoding(first.encoding.steps)
     state.loss, state.updater = state.loss or head.loss, state.updater or head.updater
     state.train_mode = state.updater is not None
-
-
-def adopt_encoding(stepper: Stepper, data: Dataset) -> None:
-    """Have the model read raw samples, and name its outputs, as the data that it learns from."""
-    if any(data.encoding):
-        network = stepper.session.network
-        names = network.input_names(stepper.train.count_inputs(len(data.columns)))
-        stepper.session.inputs.adopt(data.encoding, names[0])
-        if isinstance(network, DesignNetwork):
-            ENCODINGS[network.design] = data.encoding

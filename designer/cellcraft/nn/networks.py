@@ -1,7 +1,7 @@
 """Cells as the kernel's sessions see them."""
 
 import inspect
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from cellcraft.catalogue import observer
@@ -34,6 +34,8 @@ class Snapshot:
             if name not in _BOOKKEEPING
         }
         self.trainable = [p.requires_grad for _, p in members.named_parameters(root)]
+        self.values = [tensor.value for tensor in _tensors(list(self.held.values()))]
+        """What each Tensor held, since assigning to a part of one gives it another Value."""
 
     def differences(self, other: "Snapshot") -> list[tuple[Cell, str]]:
         def same(mine: Any, theirs: Any) -> bool:
@@ -45,7 +47,20 @@ class Snapshot:
 
     def matches(self, other: "Snapshot") -> bool:
         in_order = list(self.held) == list(other.held)
-        return in_order and self.trainable == other.trainable and not self.differences(other)
+        is_alike = (self.trainable, list(map(id, self.values))) == (
+            other.trainable,
+            list(map(id, other.values)),
+        )
+        return in_order and is_alike and not self.differences(other)
+
+
+def _tensors(held: Any, depth: int = 4) -> Iterator[Tensor]:
+    """The Tensors in an attribute, and in its lists, tuples and dicts."""
+    if isinstance(held, Tensor):
+        yield held
+    elif depth and isinstance(held, list | tuple | dict):
+        for item in held.values() if isinstance(held, dict) else held:
+            yield from _tensors(item, depth - 1)
 
 
 class CellNetwork(Network):
@@ -136,6 +151,7 @@ class LossNetwork(CellNetwork):
             raise InvalidTypeError(
                 f"loss_fn must be a loss such as nn.CrossEntropyLoss(), not {loss_fn!r:.60}."
             )
+        self.loss_fn = loss_fn
         super().__init__(loss_fn if isinstance(loss_fn, Cell) else _Function(loss_fn))
 
     def _call(self, inputs: list[Tensor], training: bool) -> Any:

@@ -10,6 +10,7 @@ from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Integer, Kind, require
 from cellcraft.ops.array_ops import AXIS, stack
 from cellcraft.ops.function import function, require_eager
+from cellcraft.ops.membership import changes
 from cellcraft.ops.operands import promoted, value_of
 from cellcraft.ops.parameter import Parameter
 from cellcraft.ops.tensor import Operand, Tensor, as_tensor
@@ -236,3 +237,4 @@ def write(x: Any, index: Any, values: Operand) -> None:
         x.set_data(result.array)
     else:
         x.value = result
+        changes.count += 1  # A Cell may hold it.

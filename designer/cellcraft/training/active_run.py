@@ -1,79 +1,26 @@
-"""One run: its stages between edits, its curves, and its regular examination."""
+"""One run: its stages between edits, its curves, and what is known of its present weights."""
 
 import dataclasses
+import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from cellcraft.api.design import Design
-from cellcraft.design.weights.resizing import DESCENTS, WeightChanges
-from cellcraft.inside import diagnoses
-from cellcraft.inside.passes import run_pass
-from cellcraft.model import ENCODINGS, Context, Model
-from cellcraft.model.sources import adopt_encoding
-from cellcraft.training.blas import one_blas_thread
-from cellcraft.training.curves import Curve
+from cellcraft.training.curves import Curve, reading
+from cellcraft.training.examination import Examiner
 from cellcraft.training.optimizer_state import OptimizerMemory
 from cellcraft.training.recovery import Guard
 from cellcraft.training.runs import RunRecord
-from cellcraft.training.settings import DRAWN, LOSS_OUTPUT, OPTIMIZERS, Settings
+from cellcraft.training.runs.record import Progress, Reading
+from cellcraft.training.stage import Stage
 from cellcraft_kernel.data.batches import Batches
-from cellcraft_kernel.data.dataset import Dataset
-from cellcraft_kernel.errors import LimitError, UnsupportedError
-from cellcraft_kernel.runtime.stepwise import RunStopped
+from cellcraft_kernel.graph import Array
 from cellcraft_kernel.training.run_context import Callback, RunContext
 from cellcraft_kernel.training.state import Position
 
-EXAMINATION_SHARE, EXAMINATION_SECONDS = 0.02, 0.3
-"""Examinations take at most this share of the time, and come at most this often."""
-PROBE_MULTIPLY_ADDS = 10**8
 MOST_EVENTS = 200
-STUCK_SHARE = 0.4
-"""A run whose loss is above this share of its first one has not got going."""
-
-
-class Stage:
-    """A design at one revision, made ready to train. Later edits do not reach it."""
-
-    def __init__(
-        self,
-        design: Design,
-        settings: Settings,
-        train: Dataset,
-        test: Dataset | None,
-        threads: int | None,
-    ) -> None:
-        self.settings, self.train, self.test = settings, train, test
-        self.cell, self.revision = design.cell, design.revision
-        self.design = Design()
-        self.design.replace(design)
-        self.design.configure(**dataclasses.asdict(settings) | {"device": None})
-        weights = self.design.cell.trainable_params()
-        self.model = Model(
-            self.design,
-            settings.loss_fn(train),
-            OPTIMIZERS[settings.optimizer](weights, settings.rate(train)),
-            context=Context(settings.device, threads, max_plans=16),
-            seed=settings.seed,
-        )
-        if settings.loss == DRAWN:
-            self.model.set_loss_name(LOSS_OUTPUT)
-        adopt_encoding(self.model.stepper, train)
-        ENCODINGS[design] = train.encoding
-        affordable = PROBE_MULTIPLY_ADDS // (design.root.multiply_adds + 1)
-        self.probe = diagnoses.probe_batch(train, min(max(affordable, 4), diagnoses.SAMPLES))
-
-    def changes_since(self, earlier: "Stage") -> WeightChanges:
-        before, outcomes = set(earlier.model.state.weights().values()), dict[str, set[str]]()
-        for name, parameter in self.design.parameters.items():
-            weight = parameter.value
-            outcome = "kept" if weight in before else "restored" if weight.version else "reset"
-            if outcome == "reset" and weight in DESCENTS:
-                outcome = "resized"
-            outcomes.setdefault(name.rpartition(".")[0] or name, set()).add(outcome)
-        return WeightChanges.of(outcomes)
 
 
 class ActiveRun(Callback):
@@ -81,14 +28,51 @@ class ActiveRun(Callback):
         self.stage, self.state, self.message = stage, "running", ""
         self.position = Position(stage.settings.seed)
         self.seconds = 0.0
-        self.diagnoses: list[diagnoses.Diagnosis] = []
+        self.examiner = Examiner()
         self.events: list[tuple[float, str]] = []
-        self._record = RunRecord(name=stage.design.name, data=data_name)
-        self._training = Curve(stage.settings.epochs * stage.train.get_dataset_size())
-        self._validation = Curve(stage.settings.epochs // 2)
-        self._memory, self._due = OptimizerMemory(), 0.0
-        self._at_start: tuple[float, list[diagnoses.Diagnosis]] | None = None
+        self.is_tested = False
+        """Whether the last figure on the test data is that of the present weights."""
+        self._record = RunRecord(name=stage.design.name, data=data_name, token=secrets.token_hex(8))
+        self._training = Curve()
+        self._validation = Curve()
+        self._last_test: Reading | None = None
+        """A test between the ends of epochs. It ends the curve until the run goes on."""
+        self._memory = OptimizerMemory()
         self._attach(stage)
+
+    def take_up(self, record: RunRecord, optimizer: Mapping[str, Array]) -> None:
+        """Stand where a run that was kept stood, paused. The stage has that run's weights."""
+        assert record.progress is not None
+        stage = self.stage
+        vars(self.position).update(record.progress, step=record.steps)
+        self._attach(stage)
+        self.state, self.seconds, self.events = "paused", record.seconds, list(record.events)
+        self._record.started, self._record.tags = record.started, record.tags
+        self._training.take_over(record.training, record.steps)
+        at_ends = [each for each in record.validation if not each[0] % 1]
+        self._validation.take_over(at_ends, self.position.epoch)
+        notes = _changed_settings(record.settings, stage)
+        if record.progress.steps_per_epoch != self.position.steps_per_epoch:
+            notes.append(f"An epoch now has {self.position.steps_per_epoch:,} steps.")
+        slots = stage.model.state.slots()
+        if all(name in optimizer and optimizer[name].shape == w.shape for name, w in slots.items()):
+            for name, slot in slots.items():
+                slot.assign(optimizer[name])
+        else:
+            notes.append("The optimizer starts afresh.")
+        self.note("It went on after an interruption." * (record.state == "interrupted"), *notes)
+
+    def optimizer_state(self) -> dict[str, Array]:
+        return {name: slot.array for name, slot in self.stage.model.state.slots().items()}
+
+    def note(self, *remarks: str) -> None:
+        """Mark the present place on the curves."""
+        if text := " ".join(filter(None, remarks)):
+            self.events = [*self.events, (round(self.epochs, 6), text)][-MOST_EVENTS:]
+
+    def forget_figures(self) -> None:
+        """After the network or its weights were changed from outside."""
+        self.examiner, self.is_tested, self._last_test = Examiner(self.epochs), False, None
 
     @property
     def epochs(self) -> float:
@@ -98,7 +82,10 @@ class ActiveRun(Callback):
         )
 
     def record(self) -> RunRecord:
-        stage = self.stage
+        stage, position, last = self.stage, self.position, self._last_test
+        validation = self._validation.readings(end_exactly=True)
+        if last:
+            validation = [*(each for each in validation if each[0] < last[0]), last]
         figures: dict[str, Any] = {
             "state": self.state,
             "message": self.message,
@@ -107,9 +94,15 @@ class ActiveRun(Callback):
             "seconds": round(self.seconds, 3),
             "steps": self.position.step,
             "training": self._training.readings(),
-            "validation": self._validation.readings(end_exactly=True),
+            "validation": validation,
+            "is_tested": self.is_tested if stage.test else self.state != "failed",
+            "progress": Progress(
+                epoch=position.epoch,
+                step_in_epoch=position.step_in_epoch,
+                steps_per_epoch=position.steps_per_epoch or 1,
+            ),
             "events": list(self.events),
-            "diagnoses": list(map(str, self.diagnoses)),
+            "diagnoses": list(map(str, self.examiner.diagnoses)),
         }
         return self._record.model_copy(update=figures)
 
@@ -133,15 +126,14 @@ class ActiveRun(Callback):
         """Go on with an edited design or other settings, and note what changed."""
         if stage is self.stage:
             return
-        before, after = (dataclasses.asdict(each.settings) for each in (self.stage, stage))
-        notes = [f"{name} is now {v}." for name, v in after.items() if v != before[name]]
+        notes = _changed_settings(dataclasses.asdict(self.stage.settings), stage)
         if stage.cell is not self.stage.cell:
             notes.append(f"The network was edited. {stage.changes_since(self.stage)}")
-            self._due, self._at_start = 0.0, None
-        if after["optimizer"] != before["optimizer"]:
+        if stage.cell is not self.stage.cell or stage.meaning != self.stage.meaning:
+            self.forget_figures()
+        if stage.settings.optimizer != self.stage.settings.optimizer:
             self._memory = OptimizerMemory()
-        if notes:
-            self.events = [*self.events, (round(self.epochs, 6), " ".join(notes))][-MOST_EVENTS:]
+        self.note(*notes)
         self._attach(stage)
 
     def advance(
@@ -156,15 +148,16 @@ class ActiveRun(Callback):
         self._guard = Guard(model, stage.train)
         self._should_yield, self._is_finite, self._has_yielded = should_yield, True, False
         goal = position.epoch + epochs, None if steps is None else position.step + steps
-        if not self._due:
+        if not self.examiner.due:
             self._examine()
         self._clock = time.monotonic()
         test = Batches(stage.test, None, None) if stage.test else None
         model.loop.train(epochs, Batches(stage.train, None, None), [self, *callbacks], steps, test)
         self._tick()
         if not (self._is_finite and self._guard.check(now=True)):
-            self.diagnoses = [self._guard.recover()]
-            self.state, self.message = "failed", str(self.diagnoses[0])
+            self.forget_figures()
+            self.examiner.diagnoses = [diagnosis := self._guard.recover()]
+            self.state, self.message = "failed", str(diagnosis)
             return False
         self._examine()
         arrived = position.epoch == goal[0] or position.step == goal[1]
@@ -174,37 +167,18 @@ class ActiveRun(Callback):
         now = time.monotonic()
         self.seconds, self._clock = self.seconds + now - self._clock, now
 
-    @one_blas_thread()
     def _examine(self) -> None:
-        """Pause, Stop and edits do not wait for it: the former diagnoses then stand."""
-        started, stage = time.monotonic(), self.stage
-        try:
-            seen = run_pass(stage.model, stage.probe, True, True, should_stop=self._should_yield)
-        except RunStopped:
-            return
-        except (UnsupportedError, LimitError):
-            self._due = float("inf")
-            return
         curves = self._training.readings(), self._validation.readings()
-        found = [*diagnoses.of_pass(seen), *diagnoses.of_curves(*curves, seen)]
-        # Adam soon scales tiny gradients up, which hides why such a network is still stuck.
-        if self._at_start is None:
-            self._at_start = seen.loss or 0, [each for each in found if each.kind == "vanishing"]
-        if not self._at_start[1]:
-            # The gradient did get through at first, so large steps have spoilt the weights.
-            remedy = "It flowed at first. Reset the weights, and lower the learning rate."
-            found = [
-                dataclasses.replace(each, remedy=remedy) if each.kind == "vanishing" else each
-                for each in found
-            ]
-        elif (seen.loss or 0) > STUCK_SHARE * self._at_start[0]:
-            found += [
-                dataclasses.replace(each, message=each.message.replace(" is ", " began ", 1))
-                for each in self._at_start[1]
-            ]
-        self.diagnoses = list({each.kind: each for each in reversed(found)}.values())[::-1]
-        spent = time.monotonic() - started
-        self._due = started + max(EXAMINATION_SECONDS, spent / EXAMINATION_SHARE)
+        self.examiner.examine(self.stage, curves, self._should_yield)
+
+    def test(self) -> None:
+        """Measure the present weights on the test data, unless the model is stopped meanwhile."""
+        stage, watch = self.stage, _WholePass()
+        if stage.test and not self.is_tested:
+            results = stage.model.loop.eval(Batches(stage.test, None, None), [watch])
+            if watch.is_complete:
+                self._last_test = reading(self.epochs, results["loss"], results.get("accuracy"))
+                self.is_tested = True
 
     def on_train_epoch_begin(self, run: RunContext) -> bool:
         self._has_yielded = self._should_yield()
@@ -212,6 +186,7 @@ class ActiveRun(Callback):
 
     def on_train_steps_end(self, run: RunContext) -> bool:
         self._tick()
+        self.is_tested, self._last_test = False, None
         finite = np.isfinite(run.losses)
         good = len(finite) if finite.all() else int(finite.argmin())
         if good:
@@ -220,7 +195,7 @@ class ActiveRun(Callback):
             accuracies = None if run.accuracies is None else run.accuracies[:good]
             self._training.add(epochs, run.losses[:good], accuracies)
         self._is_finite = good == len(finite) and self._guard.check()
-        if self._is_finite and self._clock > self._due:
+        if self._is_finite and self._clock > self.examiner.due:
             self._examine()
         # At an epoch's end the validation comes first.
         self._has_yielded = run.step_in_epoch != run.steps_per_epoch and self._should_yield()
@@ -230,3 +205,16 @@ class ActiveRun(Callback):
         if "eval_loss" in run.results:
             figures = (run.epoch, run.results["eval_loss"], run.results.get("accuracy", np.nan))
             self._validation.add(*np.array(figures)[:, None])
+            self.is_tested = True
+
+
+class _WholePass(Callback):
+    is_complete = False
+
+    def on_eval_end(self, run: RunContext) -> None:
+        self.is_complete = run.step_in_epoch == run.steps_per_epoch
+
+
+def _changed_settings(before: Mapping[str, Any], stage: Stage) -> list[str]:
+    after = dataclasses.asdict(stage.settings)
+    return [f"{name} is now {value}." for name, value in after.items() if value != before.get(name)]

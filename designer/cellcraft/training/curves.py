@@ -1,6 +1,7 @@
 """A learning curve that takes the same memory however long the run."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,8 +14,8 @@ MOST_READINGS = 300
 class Curve:
     """Each reading is the mean of `width` figures. When it is full, neighbours merge."""
 
-    def __init__(self, expected: int) -> None:
-        self._width = max(1, math.ceil(2 * expected / MOST_READINGS))
+    def __init__(self) -> None:
+        self._width = 1
         self._sums: list[list[float]] = []
         """For each reading: its last epoch, its count, and its total loss and accuracy."""
         self._latest: list[float] | None = None
@@ -36,6 +37,14 @@ class Curve:
             )
             start = stop
 
+    def take_over(self, readings: Sequence[Reading], figures: int) -> None:
+        """Begin with the readings of a run that was kept, which were made of so many figures."""
+        width = self._width = max(1, round(figures / max(len(readings), 1)))
+        self._sums = [
+            [epoch, width, *(math.nan if figure is None else width * figure for figure in means)]
+            for epoch, *means in readings[-MOST_READINGS:]
+        ]
+
     def _make_room(self) -> None:
         if len(self._sums) == MOST_READINGS:
             pairs = zip(self._sums[::2], self._sums[1::2], strict=True)
@@ -50,11 +59,15 @@ class Curve:
         """
         sums = [*self._sums[:-1], self._latest] if end_exactly and self._latest else self._sums
         return [
-            (round(epoch, 6), _rounded(loss / count), _rounded(accuracy / count))
+            reading(epoch, loss / count, accuracy / count)
             for epoch, count, loss, accuracy in sums
             if count
         ]
 
 
-def _rounded(figure: float) -> float | None:
-    return float(f"{figure:.5g}") if math.isfinite(figure) else None
+def reading(epoch: float, loss: float, accuracy: float | None) -> Reading:
+    return round(epoch, 6), _rounded(loss), _rounded(accuracy)
+
+
+def _rounded(figure: float | None) -> float | None:
+    return float(f"{figure:.5g}") if figure is not None and math.isfinite(figure) else None

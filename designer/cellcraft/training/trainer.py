@@ -2,20 +2,24 @@
 
 import os
 import threading
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
 from cellcraft.api.design import Design
-from cellcraft.data.aligning import require_alike
+from cellcraft.data.aligning import Meeting, as_trained, require_alike
 from cellcraft.design.analysis.problems import Problem
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.inside.diagnoses import Diagnosis
 from cellcraft.model import Model
-from cellcraft.training.active_run import ActiveRun, Stage
+from cellcraft.training.active_run import ActiveRun
+from cellcraft.training.basis import Basis
 from cellcraft.training.fitting import terminals
+from cellcraft.training.keeping import Keeper
 from cellcraft.training.obstacles import obstacles, size_advice
 from cellcraft.training.runs import Run, RunRecord, Runs
 from cellcraft.training.settings import Settings, check_names
+from cellcraft.training.stage import Stage
 from cellcraft_kernel.arguments import check_count
 from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
@@ -24,6 +28,8 @@ from cellcraft_kernel.training.loop import as_callbacks
 from cellcraft_kernel.training.run_context import Callback
 
 MOST_FIXES = 8
+QUICK_TEST_MULTIPLY_ADDS = 2 * 10**10
+"""About a second's work. A test that takes more does not follow every `step`."""
 
 
 class Trainer:
@@ -54,13 +60,16 @@ class Trainer:
         check_names(settings)
         self.design, self.train_data, self.test_data = design, train, test
         self.runs = runs if runs is None or isinstance(runs, Runs) else Runs(runs)
-        self.run: Run | None = None
-        """Where the present or latest run is kept."""
         self._threads, self._given = threads, settings
         self._callbacks = as_callbacks(callbacks)
         self._active: ActiveRun | None = None
+        self._keeper: Keeper | None = None
         self._stage: Stage | None = None
+        self._met: tuple[object, Meeting, Dataset | None] | None = None
+        self._basis: Basis | None = None
+        """The design as the run left it when it halted."""
         self._busy, self._halt = threading.Lock(), ""
+        self._halting, self.is_testing = threading.Lock(), False
         _ = self.settings
 
     # What would be trained
@@ -82,12 +91,31 @@ class Trainer:
     def _prepared(self, data: Dataset, settings: Settings) -> Dataset:
         return settings.prepare(data, len(terminals(self.design, "input")))
 
+    def meeting(self) -> tuple[Meeting, Dataset | None]:
+        """The training and the test data, prepared, and in the design's Encoding if they fit it."""
+        with self.design.lock:
+            design, settings = self.design, self.settings
+            takes, gives = (
+                next((info.outputs[0] for info in terminals(design, kind) if info.outputs), None)
+                for kind in ("input", "output")
+            )
+            key = design.encoding, takes, gives, settings, len(terminals(design, "input"))
+            if self._met is None or self._met[0] != key:
+                train = self._prepared(self.train_data, settings)
+                test = self.test_data and self._prepared(self.test_data, settings)
+                met = as_trained(train, design.encoding, takes, gives)
+                if test and any(test.encoding) and met.data is not train:
+                    other = as_trained(test, met.data.encoding, None, None)
+                    is_fit = not other.misfit
+                    met, test = (met, other.data) if is_fit else (other._replace(data=train), test)
+                self._met = key, met, test
+            return self._met[1:]
+
     @property
     def problems(self) -> list[Problem]:
         """What keeps the design from training on this data, each with any fixes."""
         with self.design.lock:
-            settings = self.settings
-            return obstacles(self.design, self._prepared(self.train_data, settings), settings)
+            return obstacles(self.design, self.meeting()[0].data, self.settings)
 
     def fit_network(self) -> None:
         """Apply the fixes that make the input and the output suit the data, as one step of undo."""
@@ -109,10 +137,11 @@ class Trainer:
             stage, settings = self._stage, self.settings
             if problems := self.problems:
                 raise InvalidValueError(problems[0].message)
-            if stage is None or (stage.cell, stage.settings) != (self.design.cell, settings):
-                train = self._prepared(self.train_data, settings)
-                test = self.test_data and self._prepared(self.test_data, settings)
-                stage = self._stage = Stage(self.design, settings, train, test, self._threads)
+            met, test = self.meeting()
+            wanted = self.design.cell, settings, met.data.encoding
+            if stage is None or (stage.cell, stage.settings, stage.train.encoding) != wanted:
+                stage = Stage(self.design, settings, self._given, met.data, test, self._threads)
+                self._stage = stage
                 if self._active and self._is_open:
                     self._active.lend_state(stage)
             stage.revision = self.design.revision
@@ -120,7 +149,10 @@ class Trainer:
 
     @property
     def model(self) -> Model:
-        """The Model of the design as it is now, with the data's preprocessing and class names."""
+        """The Model of the design as it is now, with its preprocessing and class names.
+
+        Those are the data's, unless the design was trained with others.
+        """
         return self.current_stage().model
 
     def code(self) -> str:
@@ -136,8 +168,24 @@ class Trainer:
         return self._active.record() if self._active else None
 
     @property
+    def run(self) -> Run | None:
+        """Where the present or latest run is kept."""
+        return self._keeper.run if self._keeper else None
+
+    @property
+    def saving_trouble(self) -> str:
+        return self._keeper.trouble if self._keeper else ""
+
+    @property
+    def is_out_of_date(self) -> bool:
+        """Whether the network or its weights have changed since the run halted."""
+        return self._basis is not None and self._basis != Basis.of(self.design)
+
+    @property
     def diagnoses(self) -> list[Diagnosis]:
-        return list(self._active.diagnoses) if self._active else []
+        """What is going wrong in the run. There are none for a network that has changed since."""
+        is_current = self._active and not self.is_out_of_date
+        return list(self._active.examiner.diagnoses) if self._active and is_current else []
 
     def trained_node(self, address: str) -> NodeInfo | None:
         """The node at this address in the network that the run last trained."""
@@ -150,13 +198,20 @@ class Trainer:
 
     def train(self, epochs: int | None = None) -> RunRecord:
         """Go on to the end of the run, or for `epochs` more. Ctrl-C pauses it."""
-        return self._work(None if epochs is None else check_count("epochs", epochs), None)
+        self._warn_of_misfit()
+        return self.work(None if epochs is None else check_count("epochs", epochs), None)
 
     def step(self, steps: int = 1) -> RunRecord:
         """Learn from one more batch, or several, and pause."""
-        return self._work(None, check_count("steps", steps))
+        self._warn_of_misfit()
+        return self.work(None, check_count("steps", steps))
 
-    def _work(self, epochs: int | None, steps: int | None) -> RunRecord:
+    def _warn_of_misfit(self) -> None:
+        if (misfit := self.meeting()[0].misfit) and not self.problems:
+            warnings.warn(f"{misfit} Training gives the network a new meaning.", stacklevel=3)
+
+    def work(self, epochs: int | None = None, steps: int | None = None) -> RunRecord:
+        """Train for so many epochs or steps, or else to the end of the run."""
         if not self._busy.acquire(blocking=False):
             raise InvalidValueError("It is training already.")
         try:
@@ -165,32 +220,57 @@ class Trainer:
                 self._stage = None
             stage = self.current_stage()
             if self._active is None or not self._is_open:
-                self._active, self.run = ActiveRun(stage, self.train_data.name), None
-            active = self._active
-            active.state, active.message = "running", ""
+                self._begin(ActiveRun(stage, self.train_data.name))
+            assert self._active and self._keeper
+            active, self._keeper.runs = self._active, self.runs
+            if self._were_weights_changed(active):
+                active.forget_figures()
+                active.note("The weights were changed from outside.")
+            active.state, active.message, self._basis = "running", "", None
             try:
-                self._follow(active, epochs, steps)
+                self._follow(active, [self._keeper, *self._callbacks], epochs, steps)
             except Exception as error:
                 active.state, active.message = "failed", str(error)
                 raise
             finally:
-                if active.state == "running":
-                    active.state = self._halt or "paused"
-                self._keep(active)
+                self._halt_run(active, self._keeper, steps is None or _is_quick_to_test(active))
             return active.record()
         finally:
             self._busy.release()
 
-    def _follow(self, active: ActiveRun, epochs: int | None, steps: int | None) -> None:
+    def _begin(self, active: ActiveRun, run: Run | None = None) -> None:
+        self._active, self._keeper, self._basis = active, Keeper(active, self.runs, run), None
+
+    def _were_weights_changed(self, active: ActiveRun) -> bool:
+        """Whether something else has trained or set the weights that the run left."""
+        return self._basis is not None and self._basis != Basis.of(active.stage.design)
+
+    def _halt_run(self, active: ActiveRun, keeper: Keeper, may_test: bool) -> None:
+        """Test the weights as they are now, and keep them with that figure."""
+        try:
+            if active.position.step and active.state != "failed":
+                with self._halting:
+                    self.is_testing = may_test or active.state != "paused" or bool(self._halt)
+                if self.is_testing:
+                    active.test()
+        finally:
+            self.is_testing = False
+            if active.state == "running" or (active.state, self._halt) == ("paused", "stopped"):
+                active.state = self._halt or "paused"
+            self._basis = Basis.of(active.stage.design)
+            keeper.keep()
+
+    def _follow(
+        self, active: ActiveRun, callbacks: list[Callback], epochs: int | None, steps: int | None
+    ) -> None:
         last_epoch = None if epochs is None else active.position.epoch + epochs
         last_step = None if steps is None else active.position.step + steps
         while active.state == "running" and not self._halt:
             try:
-                stage = self.current_stage()
+                stage = self._enter_stage(active)
             except InvalidValueError as error:
                 active.message = f"An edit keeps it from going on: {error}"
                 return
-            active.enter(stage)
             position, planned = active.position, stage.settings.epochs
             if position.epoch >= planned and last_epoch is None:
                 active.state = "finished"
@@ -199,10 +279,20 @@ class Trainer:
             elif not active.advance(
                 (planned if last_epoch is None else last_epoch) - position.epoch,
                 None if last_step is None else last_step - position.step,
-                self._callbacks,
+                callbacks,
                 self._is_overtaken,
             ):
                 active.state = "stopped" if active.state == "running" else active.state
+
+    def _enter_stage(self, active: ActiveRun) -> Stage:
+        """Move the run to the design as it is now, which from here on means what the data does."""
+        with self.design.lock:
+            stage = self.current_stage()
+            active.enter(stage)
+            if misfit := self.meeting()[0].misfit:
+                active.note(misfit, "It learns this data from here on.")
+            self.design.meaning = stage.design.meaning = stage.meaning
+            return stage
 
     def _is_overtaken(self) -> bool:
         """Whether the run is to halt, or the design has changed since its stage was made."""
@@ -210,43 +300,91 @@ class Trainer:
         is_current = stage and stage is self._stage and stage.revision == self.design.revision
         return bool(self._halt) or not is_current
 
-    def _keep(self, active: ActiveRun) -> None:
-        if self.runs is not None and active.position.step:
-            record, design = active.record(), active.stage.design
-            if self.run is None or not self.run.folder.is_dir():
-                self.run = self.runs.add(design, record)
-            else:
-                self.run = Runs(self.run.folder.parent).update(self.run.id, record, design)
-
     def pause(self) -> None:
-        """From any thread: make `train` return after the step in progress."""
+        """From any thread: make `train` test the weights and return, after the step in progress."""
         self._interrupt("paused")
 
     def stop(self) -> None:
-        """From any thread: end the run. The next `train` begins another, from these weights."""
+        """From any thread: end the run. The next `train` begins another, from these weights.
+
+        The weights are tested first, unless it is called again meanwhile.
+        """
         self._interrupt("stopped")
+        self._close(may_test=True)
+
+    def put_away(self) -> None:
+        """End a paused run as it is, without a test."""
+        self._close(may_test=False)
+
+    def _close(self, may_test: bool) -> None:
         if self._busy.acquire(blocking=False):
             try:
-                if self._active and self._is_open:
-                    self._active.state = "stopped"
-                    self._keep(self._active)
+                if (active := self._active) and self._keeper and self._is_open:
+                    active.state = "stopped"
+                    if may_test and not active.is_tested and not self._were_weights_changed(active):
+                        self._halt_run(active, self._keeper, may_test)
+                    else:
+                        self._keeper.keep(with_weights=False)
             finally:
                 self._busy.release()
 
     def _interrupt(self, state: str) -> None:
-        self._halt = state
-        if self._active:
-            self._active.stage.model.stop()
+        with self._halting:
+            insists, self._halt = self._halt == "stopped", state
+            if self._active and (insists or not self.is_testing):
+                self._active.stage.model.stop()
+
+    def resume(self, run: Run | int) -> None:
+        """Take up a paused or interrupted run, with its optimizer's state: `train` then goes on.
+
+        The design gets that run's network, weights and settings, as one step of undo.
+        """
+        if isinstance(run, Run):
+            run = Runs(run.folder.parent)[run.id]
+        elif self.runs is None:
+            raise InvalidValueError("Give the Trainer runs=, the folder that the run is in.")
+        else:
+            run = self.runs[run]
+        with self.design.editing():
+            run.restore(self.design)
+            self.take_up(run)
+
+    def take_up(self, run: Run) -> None:
+        """`resume`, for a design that the run was just restored to."""
+        record = run.record
+        if self._busy.locked():
+            raise InvalidValueError("Pause or stop the training first.")
+        if not record.can_go_on:
+            state = "was kept by an earlier Cellcraft" if record.state == "paused" else record.state
+            raise InvalidValueError(
+                f"Run {run.id} cannot go on ({state}). Restore it, and train it in a new run."
+            )
+        if record.data != self.train_data.name:
+            names = (name or "unnamed data" for name in (record.data, self.train_data.name))
+            raise InvalidValueError("Run {} learned from {}, not from {}.".format(run.id, *names))
+        if not (self.run and self.run.folder == run.folder):
+            self.put_away()
+        self._active = self._stage = None
+        active = ActiveRun(self.current_stage(), record.data)
+        active.take_up(record, run.optimizer_state())
+        self.runs = self.runs if self.runs is not None else Runs(run.folder.parent)
+        self._begin(active, run)
+        self._basis = Basis.of(active.stage.design)
 
     def reset(self) -> None:
         """End the run, and draw new weights from the seed. Undo brings the trained ones back."""
         if self._busy.locked():
             raise InvalidValueError("Pause or stop the training first.")
-        self.stop()
+        self.put_away()
         with self.design.lock:
             # Parameters take their seeds when they are first asked for: the old ones, then the new.
             _ = self.design.parameters
             with seeded(self.settings.seed):
                 self.design.reset_weights()
                 _ = self.design.parameters
-        self._active = self._stage = self.run = None
+        self._active = self._keeper = self._stage = self._basis = None
+
+
+def _is_quick_to_test(active: ActiveRun) -> bool:
+    stage = active.stage
+    return len(stage.test or ()) * stage.design.root.multiply_adds <= QUICK_TEST_MULTIPLY_ADDS

@@ -38,7 +38,7 @@ class Dataset:
         self.shuffle: bool | None = None
         self.drop_remainder = False
         self.augmentation: Augmentation | None = None
-        self._labelled, self._reconstructs = labels is not None, False
+        self._labelled, self.reconstructs = labels is not None, False
 
     @property
     def inputs(self) -> Any:
@@ -98,7 +98,7 @@ class Dataset:
 
         Test data takes the figures of the training data, as `test.normalize(like=train)`.
         """
-        if self.encoding.input_scale or self._reconstructs or self.columns[0].dtype.kind != "f":
+        if self.encoding.input_scale or self.reconstructs or self.columns[0].dtype.kind != "f":
             raise InvalidValueError("Only float inputs can be normalized, and only once.")
         if like is None:
             inputs = _fit_scale(self.columns[0], 0 if self.columns[0].ndim > 3 else -1)
@@ -129,7 +129,7 @@ class Dataset:
         encoding = Encoding(self.encoding.steps, (), self.encoding.input_scale)
         columns = [self.columns[0]] * 2
         return self.with_fields(
-            columns=columns, encoding=encoding, _labelled=True, _reconstructs=True
+            columns=columns, encoding=encoding, _labelled=True, reconstructs=True
         )
 
     def without_labels(self) -> Self:
@@ -156,14 +156,14 @@ class Dataset:
 
     def gather(self, rows: Array, key: tuple[int, int] | None = None) -> list[Array]:
         """These rows of each column. With an epoch's `key`, they are augmented as in that epoch."""
-        arrays = [c[rows] for c in (self.columns[:1] if self._reconstructs else self.columns)]
+        arrays = [c[rows] for c in (self.columns[:1] if self.reconstructs else self.columns)]
         if self.augmentation and key is not None:
             pixelwise = [a.ndim > 2 and a.shape[-2:] == arrays[0].shape[-2:] for a in arrays]
             arrays = [
                 self.augmentation.apply(array, rows, key) if moves else array
                 for array, moves in zip(arrays, pixelwise, strict=True)
             ]
-        return arrays * 2 if self._reconstructs else arrays
+        return arrays * 2 if self.reconstructs else arrays
 
     def __len__(self) -> int:
         return len(self.columns[0])

@@ -22,8 +22,8 @@ class Inputs:
         self.bound: dict[str, Array] = {}
         self.given_steps: dict[str, list[Transform]] = {}
         """Preprocessing that was set by name, which takes the place of the Encoding's."""
-        self.encoding = Encoding()
-        self._encoded_input: str | None = None
+        self.own_encoding = Encoding()
+        """It holds unless the network keeps one."""
 
     def take_over(self, other: "Inputs") -> None:
         """Copy all that another session knows of the same network, except its bound memory."""
@@ -66,14 +66,19 @@ class Inputs:
 
     # Raw samples
 
-    def adopt(self, encoding: Encoding, name: str) -> None:
-        """Read raw samples for the input `name`, and the outputs, as a dataset does."""
-        self.encoding, self._encoded_input = encoding, name
+    @property
+    def encoding(self) -> Encoding:
+        """How raw samples become the first input, and what the outputs stand for."""
+        return self.network.encoding() or self.own_encoding
+
+    def adopt(self, encoding: Encoding) -> None:
+        """Take on the Encoding of the data that the network is about to learn from."""
+        self.own_encoding = Encoding() if self.network.note_encoding(encoding) else encoding
 
     def steps(self) -> dict[str, list[Transform]]:
         """The preprocessing of each input that has some."""
-        name = self._encoded_input
-        return ({} if name is None else {name: list(self.encoding.steps)}) | self.given_steps
+        steps = list(self.encoding.steps)
+        return dict.fromkeys(list(self.known())[:1] if steps else (), steps) | self.given_steps
 
     def set_steps(self, steps: Sequence[Transform], name: str | None) -> None:
         if not isinstance(steps, list | tuple) or not all(isinstance(s, Transform) for s in steps):

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 
+from cellcraft_kernel.data.encoding import Encoding
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_kernel.graph import (
     Builder,
@@ -38,6 +39,18 @@ class Network(ABC):
     def fixed_weights(self) -> Collection[Weight]:
         """The weights that must not learn here, although they are trainable elsewhere."""
         return ()
+
+    def encoding(self) -> Encoding | None:
+        """What its inputs and outputs mean, if it keeps that itself, as a design does."""
+        return None
+
+    def note_encoding(self, encoding: Encoding) -> bool:
+        """Told what it is about to learn from. Returns whether it keeps that itself."""
+        return False
+
+    def note_loss(self, loss: "Network | None", output: str | None) -> None:
+        """Told what it is about to learn by: a loss, or else one of its own outputs."""
+        return
 
     def revision(self) -> Hashable:
         """Changes when `apply` would record something else. It is read at every step."""

@@ -199,6 +199,7 @@ class Session:
             values = fitted(network.weights(), arrays, "weight")
             if reshaped:
                 self.inputs.resized = self.inputs.declared()
+                self.inputs.own_encoding = self.inputs.encoding
                 self.network = self.inputs.network = network
                 self.forget_steps()
             for weight, array in values.items():

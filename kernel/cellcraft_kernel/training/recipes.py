@@ -104,6 +104,10 @@ class Differentiate(Evaluate):
 
         return step, self._figures()
 
+    def recorded(self, step: CompiledStep) -> None:
+        super().recorded(step)
+        self.state.session.network.note_loss(self.state.loss, self.state.loss_name)
+
     def _figures(self) -> list[TensorDesc]:
         """The inputs that the step takes after the batch."""
         return []

@@ -4,7 +4,7 @@ import pytest
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
 import cellcraft as cc
-from cellcraft.training import active_run, blas
+from cellcraft.training import blas, examination
 
 
 def threads():
@@ -32,13 +32,13 @@ def test_overlapping_holders_leave_the_users_setting():
 
 
 def test_examinations_use_one_thread(monkeypatch):
-    seen, run_pass = set(), active_run.run_pass
+    seen, run_pass = set(), examination.run_pass
 
     def watched(*arguments, **settings):
         seen.update(threads())
         return run_pass(*arguments, **settings)
 
-    monkeypatch.setattr(active_run, "run_pass", watched)
+    monkeypatch.setattr(examination, "run_pass", watched)
     trainer = cc.Trainer(cc.templates.mlp(), cc.data.spirals())
     trainer.fit_network()
     trainer.step()

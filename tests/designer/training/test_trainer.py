@@ -82,7 +82,7 @@ def test_reset_draws_from_the_seed_and_can_be_undone():
 
 
 def test_a_curve_keeps_its_size_and_its_means():
-    curve, losses = Curve(100), np.linspace(1, 0, 2_000_000)
+    curve, losses = Curve(), np.linspace(1, 0, 2_000_000)
     for start in range(0, len(losses), 5000):
         curve.add(np.arange(start, start + 5000) + 1, losses[start : start + 5000], None)
     readings = curve.readings()
@@ -113,7 +113,7 @@ def test_runs_are_kept_compared_and_restored(tmp_path):
     assert runs.plot().svg().count("<polyline") == 4
     runs[1].restore(design)
     assert same(weights(design), trained)
-    assert design.settings["optimizer"] == "Adam"
+    assert design.settings == {"epochs": 2}
     runs.remove(1)
     assert [each.id for each in runs] == [2]
 
@@ -143,7 +143,7 @@ def test_a_run_of_version_1_still_opens():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "Upgrade Cellcraft"),
+        ({"version": 3}, "Upgrade Cellcraft"),
         ({"training": [1]}, "damaged at training.0"),
         ({"format": 1}, "damaged"),
     ],

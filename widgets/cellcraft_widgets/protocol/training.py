@@ -30,6 +30,10 @@ class TrainingStatus(TypedDict):
     problems: list[ListedProblem]
     diagnoses: list[PinnedDiagnosis]
     events: list[tuple[float, str]]
+    outOfDate: bool
+    """Whether the curves are those of another network, or of other weights."""
+    interrupted: int | None
+    """The number of a run that was cut off, which the tab offers to go on with."""
 
 
 class TrainingPlan(TypedDict):
@@ -47,6 +51,8 @@ class DataSheet(TypedDict):
     fields: list[Field]
     summary: str
     fault: str
+    notice: str
+    """How the data stands to what the network was trained for, if that is not the same."""
     problems: list[ListedProblem]
     figures: list[Figure]
 
@@ -83,6 +89,9 @@ class RunRow(TypedDict):
     seconds: float
     accuracy: float | None
     loss: float | None
+    isBest: bool
+    """Whether it is the best trial of its sweep."""
+    canGoOn: bool
 
 
 class RunList(TypedDict):

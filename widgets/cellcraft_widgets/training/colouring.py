@@ -10,6 +10,7 @@ from cellcraft.inside import timings
 from cellcraft.inside.passes import rms, run_pass
 from cellcraft.training.active_run import Stage
 from cellcraft_kernel.graph import product
+from cellcraft_kernel.numerals import decimal
 from cellcraft_widgets.protocol.training import Colours
 
 MOST_IN_PROFILE = 64
@@ -39,13 +40,13 @@ def of_stage(stage: Stage, measure: str) -> Colours:
     seen = run_pass(stage.model, stage.probe, training=True, has_labels=True)
     arrays = {n.address: n.output if measure == "activations" else n.gradient for n in seen}
     figures = {address: rms(array) for address, array in arrays.items() if array is not None}
-    return _coloured(stage.design, figures, max, "{:.2g}".format)
+    return _coloured(stage.design, figures, max, lambda figure: decimal(figure, 2))
 
 
 def _scaled(units: tuple[str, ...], smallest: float) -> Callable[[float], str]:
     def text(figure: float) -> str:
         power = min(len(units) - 1, int(math.log10(max(figure / smallest, 1))) // 3)
-        return f"{figure / smallest / 1000**power:.3g} {units[power]}"
+        return f"{decimal(figure / smallest / 1000**power)} {units[power]}"
 
     return text
 

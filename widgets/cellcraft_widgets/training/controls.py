@@ -12,7 +12,9 @@ from cellcraft.api.design import Design
 from cellcraft.design.analysis.problems import Problem
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.inside import Diagnosis
-from cellcraft.training.runs import RunRecord, Runs, folder_for
+from cellcraft.training.basis import Basis
+from cellcraft.training.keeping import SavingPace
+from cellcraft.training.runs import Run, RunRecord, Runs, folder_for
 from cellcraft.training.trainer import Trainer
 from cellcraft_kernel.devices import cpu
 from cellcraft_kernel.devices.availability import device_status, list_devices
@@ -21,33 +23,46 @@ from cellcraft_kernel.training.run_context import Callback, RunContext
 from cellcraft_widgets import settings
 from cellcraft_widgets.protocol import Outcome, SharedState, action, describe_problem
 from cellcraft_widgets.protocol.training import DeviceChoice, Phase, PinnedDiagnosis, TrainingPlan
+from cellcraft_widgets.training import status
 from cellcraft_widgets.training.data_tab import DataTab
 from cellcraft_widgets.training.sources import Parts
+from cellcraft_widgets.watching import Watch
 
 FIRST_PAUSE, LONGEST_PAUSE, PAUSE_GROWTH = 0.25, 1.0, 1.2
 """The seconds between updates grow, since late ones show little and cost as much as early ones."""
-INVITATION = "Press Train to learn from what the Data tab has chosen."
 PREAMBLE = "import cellcraft as cc\nfrom cellcraft import nn\n\ndesign = designer.design"
 
 
 class Controls(Callback):
     def __init__(
-        self, design: Design, state: SharedState, on_end: Callable[[], None], data: Any
+        self, design: Design, state: SharedState, save: Callable[[], None], data: Any
     ) -> None:
-        self._design, self._state, self._on_end = design, state, on_end
-        self.data = DataTab(design, data, self._make_trainer)
+        self._design, self._state, self._save = design, state, save
+        self.data = DataTab(design, data, self._make_trainer, self.review)
         self.obstacles: list[Problem] = []
         """Why Train was last refused."""
-        self.is_running = self._has_begun = False
+        self.is_running = self._has_begun = self._is_abandoned = False
         self._device = "CPU"
         """It belongs to this machine, so the design does not keep it."""
         self._trainer: Trainer | None = None
         self._thread: threading.Thread | None = None
         self._wish: Callable[[], None] | None = None
         self._ticks, self._published = itertools.count(), 0.0
-        self._pace, self._speed, self._pause = (0.0, 0), 0.0, FIRST_PAUSE
+        self._speedometer, self._pause = status.Speedometer(), FIRST_PAUSE
+        self._saving, self._watch = SavingPace(), Watch(design, self.review)
+        self._concluded: tuple[str, bool] | None = None
+        """While a run's summary shows: its fault, and whether it says that it is out of date."""
         state.update(device=self._device)
-        self._show("idle", INVITATION)
+        self.invite()
+
+    def invite(self) -> None:
+        """With no run to show, offer to train, or to go on with a run that was cut off."""
+        if self._trainer is None:
+            run = Runs(folder_for(self._design)).latest()
+            if run and run.record.state == "interrupted":
+                self._show("idle", status.interruption(run), interrupted=run.id)
+            else:
+                self._show("idle", status.INVITATION)
 
     def _make_trainer(self, parts: Parts) -> Trainer:
         # One core is left for the browser and for other cells.
@@ -62,9 +77,13 @@ class Controls(Callback):
         )
 
     @property
-    def epochs_done(self) -> float:
+    def _is_paused(self) -> bool:
         record = self._trainer.record if self._trainer else None
-        return record.training[-1][0] if record and record.training else 0.0
+        return record is not None and record.state == "paused"
+
+    @property
+    def epochs_done(self) -> float:
+        return status.epochs_done(self._trainer.record if self._trainer else None)
 
     def _show(
         self,
@@ -72,9 +91,13 @@ class Controls(Callback):
         message: str,
         record: RunRecord | None = None,
         problems: Sequence[Problem] = (),
+        out_of_date: bool = False,
+        interrupted: int | None = None,
     ) -> None:
+        self._concluded = None
+        self._watch.end()
         shown = record or RunRecord()
-        done = shown.training[-1][0] if shown.training else 0
+        done = status.epochs_done(record)
         epochs = max(float(str(shown.settings.get("epochs", 1))), done)
         diagnoses = self._trainer.diagnoses if record and self._trainer else []
         self._published = time.monotonic()
@@ -90,6 +113,8 @@ class Controls(Callback):
                 ],
                 "diagnoses": list(map(self._describe, diagnoses)),
                 "events": shown.events[-20:],
+                "outOfDate": out_of_date,
+                "interrupted": interrupted,
             },
             trainCurve={f"at {reading[0]}": reading for reading in shown.training},
             testCurve={f"at {reading[0]}": reading for reading in shown.validation},
@@ -107,12 +132,25 @@ class Controls(Callback):
         return {"nodes": nodes, "message": diagnosis.message, "remedy": diagnosis.remedy}
 
     def review(self) -> None:
-        """After an edit, bring a refusal up to date, and put away a run on other data."""
-        if self._trainer and not self.is_running and not self.data.is_chosen(self._trainer):
+        """After a change, bring a refusal or a summary up to date, and end a run on other data."""
+        with self._design.lock:
+            trainer = self._trainer
+            if trainer and not self.data.is_chosen(trainer):
+                self._abandon(trainer)
+            elif trainer and self._concluded and self._concluded[1] != trainer.is_out_of_date:
+                self._conclude(trainer, self._concluded[0])
+            if self.obstacles and not self._refuse():
+                self._show("idle", "The network fits the data now. Press Train.")
+
+    def _abandon(self, trainer: Trainer) -> None:
+        """End the run of a Trainer whose data is no longer the chosen one."""
+        if not self.is_running:
             self.end_run()
             self._trainer = None
-        if self.obstacles and not self._refuse():
-            self._show("idle", "The network fits the data now. Press Train.")
+        elif not self._is_abandoned:
+            self._is_abandoned = True
+            self._show("preparing", "The data has changed, so the run is stopping…")
+            self._interrupt(trainer.stop)
 
     def _refuse(self) -> bool:
         try:
@@ -125,27 +163,31 @@ class Controls(Callback):
             self._show("refused", message, problems=self.obstacles)
         return bool(self.obstacles)
 
-    def _start(self, work: Callable[[Trainer], RunRecord]) -> None:
+    def _start(self, work: Callable[[Trainer], object]) -> None:
         if self.is_running:
             raise InvalidValueError("It is training already.")
+        if not self._is_paused:
+            self.data.take_up_given()
         if self._refuse():
             return
         trainer = self.data.trainer
         if self._trainer and self._trainer is not trainer:
-            self._trainer.stop()
+            self._trainer.put_away()
         trainer.runs = Runs(folder_for(self._design))
         trainer.configure(device=self._device)
-        self._trainer, self._wish, self.is_running, self._has_begun = trainer, None, True, False
-        record = trainer.record
-        self._show(
-            "preparing", "Getting ready…", record if record and record.state == "paused" else None
-        )
+        self._launch(trainer, work, "Getting ready…")
+
+    def _launch(self, trainer: Trainer, work: Callable[[Trainer], object], message: str) -> None:
+        self._trainer, self._wish, self.is_running = trainer, None, True
+        self._has_begun = self._is_abandoned = False
+        self._saving = SavingPace()
+        self._show("preparing", message, trainer.record if self._is_paused else None)
         self._thread = threading.Thread(
             target=self._work, args=[trainer, work], name="cellcraft-training", daemon=True
         )
         self._thread.start()
 
-    def _work(self, trainer: Trainer, work: Callable[[Trainer], RunRecord]) -> None:
+    def _work(self, trainer: Trainer, work: Callable[[Trainer], object]) -> None:
         fault = ""
         try:
             cpu.warm()
@@ -159,49 +201,50 @@ class Controls(Callback):
             logging.getLogger(__name__).exception("Training failed")
             fault = f"Training failed inside Cellcraft: {error!r}"
         try:
-            self._on_end()
+            self._save()
         finally:
-            self.is_running = False
-            self._conclude(trainer, fault)
+            with self._design.lock:
+                self.is_running = False
+                self._conclude(trainer, fault)
 
     def _conclude(self, trainer: Trainer, fault: str = "") -> None:
-        record = trainer.record or RunRecord(state="stopped")
-        done = record.training[-1][0] if record.training else 0
-        so_far = f"{done:.3g} of {record.settings.get('epochs')} epochs"
-        endings: dict[str, tuple[Phase, str]] = {
-            "finished": ("finished", f"Finished in {record.seconds:.1f} s."),
-            "paused": ("paused", f"Paused at step {record.steps:,}, after {so_far}."),
-        }
-        phase, message = endings.get(record.state, ("stopped", f"Stopped after {so_far}."))
-        if record.validation and record.accuracy is not None:
-            message += f" {record.accuracy:.1%} of the test samples were right."
-        elif record.validation and record.loss is not None:
-            message += f" The test loss is {record.loss:.3g}."
-        remark = "" if record.state == "failed" else record.message
-        self._show(phase, f"{message} {fault or remark}".strip(), trainer.record)
+        if self._is_abandoned:
+            self._trainer, kept = (
+                None,
+                f" It is run {trainer.run.id} in Runs." if trainer.run else "",
+            )
+            self._show(
+                "idle", f"The run was stopped, since the data changed.{kept} {fault}".strip()
+            )
+            return
+        record, basis = trainer.record or RunRecord(state="stopped"), Basis.of(self._design)
+        is_stale = trainer.is_out_of_date
+        phase, message = status.conclusion(record, is_stale)
+        remark = fault or ("" if record.state == "failed" else record.message)
+        self._show(phase, f"{message} {remark}".strip(), trainer.record, out_of_date=is_stale)
+        self._concluded = fault, is_stale
+        if not is_stale:
+            self._watch.start(basis)
 
     def on_train_epoch_begin(self, run: RunContext) -> None:
         if self._wish:
             self._wish()
 
     def on_train_begin(self, run: RunContext) -> None:
-        self._pace, self._pause = (time.monotonic(), run.step), FIRST_PAUSE
+        self._speedometer.start(run)
+        self._pause = FIRST_PAUSE
 
     def on_train_steps_end(self, run: RunContext) -> None:
-        now, (then, step) = time.monotonic(), self._pace
-        if now - self._published < self._pause or not self._trainer:
+        now = time.monotonic()
+        if self._saving.is_due and not run.stop_requested:
+            self._save()
+            self._saving.saved(now)
+        if now - self._published < self._pause or not self._trainer or self._wish:
             return
         self._pause = min(self._pause * PAUSE_GROWTH, LONGEST_PAUSE)
-        speed = (run.step - step) / max(now - then, 1e-9)
-        self._pace, self._speed = (now, run.step), 0.7 * (self._speed or speed) + 0.3 * speed
-        record, each = self._trainer.record, run.steps_per_epoch or 1
-        left = ((run.last_epoch - run.epoch + 1) * each - run.step_in_epoch) / self._speed
-        pace = f"{self._speed:,.0f} steps/s" if self._speed >= 10 else f"{self._speed:.2g} steps/s"
-        self._show(
-            "running",
-            f"Epoch {run.epoch:,} of {run.last_epoch:,} · {pace} · {_duration(left)} left",
-            record,
-        )
+        trouble = self._trainer.saving_trouble
+        message = self._speedometer.report(run) + f" · Not kept: {trouble}" * bool(trouble)
+        self._show("running", message, self._trainer.record)
 
     def _interrupt(self, wish: Callable[[], None]) -> None:
         self._wish = wish
@@ -209,20 +252,24 @@ class Controls(Callback):
         if self.is_running and not self._has_begun:
             self._thread, self.is_running = None, False
             self._show("stopped", "Stopped before the first step.")
+        elif self.is_running and self._trainer and not self._is_abandoned:
+            doing = "Testing the weights…" if self._trainer.test_data else "Halting…"
+            self._show("running", doing, self._trainer.record)
 
     def close(self) -> None:
         if self._trainer and self.is_running:
             self._interrupt(self._trainer.stop)
         if self._thread:
             self._thread.join()
+        self._watch.end()
 
     @action
     def train(self) -> None:
-        self._start(Trainer.train)
+        self._start(Trainer.work)
 
     @action
     def step(self) -> None:
-        self._start(Trainer.step)
+        self._start(lambda trainer: trainer.work(steps=1))
 
     @action
     def pause(self) -> None:
@@ -233,17 +280,31 @@ class Controls(Callback):
     def stop(self) -> None:
         if self._trainer and self.is_running:
             self._interrupt(self._trainer.stop)
-        elif self._trainer and (record := self._trainer.record) and record.state == "paused":
-            self._trainer.stop()
-            self._conclude(self._trainer)
+        elif self._trainer and self._is_paused:
+            if (record := self._trainer.record) and record.is_tested:
+                self._trainer.stop()
+                self._conclude(self._trainer)
+            else:
+                self._launch(self._trainer, Trainer.stop, "Testing the weights…")
+
+    def go_on(self, run: Run, restore: Callable[[], None]) -> None:
+        """Train on from where a kept run stood, once `restore` has put it on the canvas."""
+        if self.is_running:
+            raise InvalidValueError("Pause or stop the training first.")
+        if self._trainer and self._trainer.run and self._trainer.run.folder == run.folder:
+            self._trainer = None  # Putting it away would end the very run that is to go on.
+        with self._design.editing():
+            restore()
+            self.data.trainer.take_up(run)
+        self.train()
 
     def end_run(self) -> None:
         """End the run, as is needed before the weights are replaced."""
         if self.is_running:
             raise InvalidValueError("Pause or stop the training first.")
         if self._trainer:
-            self._trainer.stop()
-        self._show("idle", INVITATION)
+            self._trainer.put_away()
+        self._show("idle", status.INVITATION)
 
     @action
     def reset_weights(self) -> Outcome:
@@ -279,9 +340,3 @@ class Controls(Callback):
         if self._trainer:
             self._trainer.configure(device=status.name)
         self._state.update(device=status.name)
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

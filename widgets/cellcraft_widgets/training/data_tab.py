@@ -21,6 +21,7 @@ from cellcraft_widgets.training import figures
 from cellcraft_widgets.training.sources import (
     TABLE_OPTIONS,
     Parts,
+    are_same,
     as_parts,
     is_near,
     notebook_variables,
@@ -28,18 +29,40 @@ from cellcraft_widgets.training.sources import (
 )
 
 MOST_CLASSES_SHOWN, MOST_SUGGESTIONS = 30, 200
+KEPT = (
+    "The network gets this data with the classes and the scale that it was trained with. "
+    "Reset weights starts afresh, with the data's own."
+)
 
 
 class DataTab:
     """The choice of data. Nothing is read until a tab or the Train button needs it."""
 
     def __init__(
-        self, design: Design, given: Any, make_trainer: Callable[[Parts], Trainer]
+        self,
+        design: Design,
+        given: Any,
+        make_trainer: Callable[[Parts], Trainer],
+        on_reading: Callable[[], None],
     ) -> None:
         self._design, self._given, self._make_trainer = design, as_parts(given), make_trainer
+        self._on_reading = on_reading
+        self._waiting: list[Parts | None] = []
+        """What the cell gave when it ran again, until the next run takes it."""
         self._opened_for: object = None
         self._opened: tuple[Parts, Trainer] | CellcraftError | None = None
         self._allowed: set[str] = set()
+
+    def give(self, given: Any) -> None:
+        """Take the `data` of a cell that ran again. A run that has begun keeps what it has."""
+        parts = as_parts(given)
+        self._waiting = [] if are_same(parts, self._given) else [parts]
+
+    def take_up_given(self) -> None:
+        if self._waiting:
+            if self._chosen()["data"] == "given":
+                self._opened = None
+            self._given = self._waiting.pop()
 
     def _chosen(self) -> dict[str, Any]:
         saved = self._design.settings
@@ -125,7 +148,7 @@ class DataTab:
 
     @action
     def data(self) -> DataSheet:
-        answer = DataSheet(fields=[], summary="", fault="", problems=[], figures=[])
+        answer = DataSheet(fields=[], summary="", fault="", notice="", problems=[], figures=[])
         try:
             trainer = self.trainer
         except CellcraftError as error:
@@ -147,15 +170,19 @@ class DataTab:
                 f"in {len(train.classes):,} classes." if train.classes else f"with {labels}.",
                 *["It is streamed from disk."] * train.is_streamed,
                 *train.notes,
+                *["The cell has since given other data, for the next run."] * len(self._waiting),
             ]
         )
         answer["problems"] = [describe_problem(p, with_fixes=False) for p in trainer.problems[:1]]
+        answer["notice"] = notice(trainer)
         return answer | {"fields": self._fields(self._chosen())}
 
     @action
     def reload_data(self) -> None:
         self._allowed.add(self._chosen()["data_path"])
+        self.take_up_given()
         self._opened = None
+        self._on_reading()
 
     @action
     def fit_network(self) -> Outcome:
@@ -163,6 +190,15 @@ class DataTab:
             raise InvalidValueError("Fixes are turned off for this design.")
         self.trainer.fit_network()
         return Outcome(message="The network's input and output now fit the data.")
+
+
+def notice(trainer: Trainer) -> str:
+    """What becomes of data that is not as the network's training data was."""
+    met = trainer.meeting()[0]
+    if met.misfit:
+        remedy = "Fit it to the data, and train" if trainer.problems else "Train"
+        return f"{met.misfit} {remedy} it again."
+    return KEPT if met.is_converted else ""
 
 
 def _files_here() -> list[str]:

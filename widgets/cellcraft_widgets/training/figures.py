@@ -7,6 +7,7 @@ import numpy as np
 from cellcraft.inside.pictures import Gallery, Histogram, Picture
 from cellcraft.inside.tables import Table
 from cellcraft_kernel.graph import Array, format_shape
+from cellcraft_kernel.numerals import decimal
 from cellcraft_widgets.protocol.figures import Figure
 
 SHOWN_SIDE = 5
@@ -28,7 +29,7 @@ def figure(title: str, shown: Picture | Gallery | Table | Histogram) -> Figure:
         case Histogram():
             counts, ends = (
                 shown.counts.tolist(),
-                (f"{shown.edges[0]:.3g}", f"{shown.edges[-1]:.3g}"),
+                (decimal(shown.edges[0]), decimal(shown.edges[-1])),
             )
             return {"title": title, "kind": "histogram", "counts": counts, "ends": ends}
 
@@ -46,14 +47,14 @@ def numbers(title: str, array: Array) -> Figure:
     first = array[0] if array.ndim else array
     part, caption = np.atleast_1d(first), format_shape(first.shape)
     if first.ndim < 2 or not first.size:
-        cells, most = [f"{value:.3g}" for value in part.ravel()[: SHOWN_SIDE**2]], SHOWN_SIDE**2
+        cells, most = [decimal(value) for value in part.ravel()[: SHOWN_SIDE**2]], SHOWN_SIDE**2
         lines = [cells[start : start + SHOWN_SIDE] for start in range(0, len(cells), SHOWN_SIDE)]
         index = [f":{most}"] * (first.size > most)
     else:
         starts = [max(side - SHOWN_SIDE, 0) // 2 * (first.ndim > 2) for side in first.shape[-2:]]
         window = [slice(start, start + SHOWN_SIDE) for start in starts]
         part = first[(0,) * (first.ndim - 2)][window[0], window[1]]
-        lines = [[f"{value:.3g}" for value in line] for line in part]
+        lines = [[decimal(value) for value in line] for line in part]
         spans = [f"{at}:{at + side}" for at, side in zip(starts, part.shape, strict=True)]
         index = (["0"] * (first.ndim - 2) + spans) * (part.size < first.size)
     caption += f", showing [{', '.join(index)}]" * bool(index)

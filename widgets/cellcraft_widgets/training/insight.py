@@ -17,11 +17,13 @@ from cellcraft_kernel.data.encoding import FitPicture
 from cellcraft_kernel.data.preprocessing import make_batch
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_kernel.graph import Array
+from cellcraft_kernel.numerals import decimal
 from cellcraft_widgets.protocol import Index, Outcome, action
 from cellcraft_widgets.protocol.figures import Figure
 from cellcraft_widgets.protocol.training import Colours, Measure, PassStep, TriedSample
 from cellcraft_widgets.training import colouring
 from cellcraft_widgets.training.controls import Controls
+from cellcraft_widgets.training.data_tab import notice
 from cellcraft_widgets.training.figures import bars, figure, numbers
 from cellcraft_widgets.training.pacing import Answer, Pacer
 
@@ -41,16 +43,20 @@ class Insight:
             return work(stage)
         return self._pacer.latest(key, stage, work)
 
+    def _require_fitting_data(self) -> None:
+        """Refuse to read a trained network's outputs as classes or units that it never learned."""
+        trainer = self._controls.data.trainer
+        if trainer.meeting()[0].misfit:
+            raise InvalidValueError(notice(trainer))
+
     @action
     def results(self) -> list[Figure] | None:
+        self._require_fitting_data()
         if not self._controls.is_running:
             return self._paced("results", _results)
 
         def dated(stage: Stage) -> list[Figure]:
-            """The figures that are worked out from the whole data.
-
-            These are renewed far less often than the curves beside them.
-            """
+            """The results, each with its epoch, since they are renewed less often than curves."""
             when = f"at epoch {self._controls.epochs_done:.1f}"
             shown = _results(stage)
             for each in shown:
@@ -98,6 +104,8 @@ class Insight:
 
     @action
     def try_sample(self, sample: Index | None) -> TriedSample | None:
+        self._require_fitting_data()
+
         def work(stage: Stage) -> TriedSample:
             data = stage.test or stage.train
             batch, _ = self._sample(stage, sample)
@@ -179,7 +187,7 @@ def _influence(data: Dataset, saliency: Picture) -> Figure:
     return bars(
         "Saliency",
         [
-            (names[i], float(sizes[i]) / largest(sizes), f"{sizes[i]:.2g}")
+            (names[i], float(sizes[i]) / largest(sizes), decimal(sizes[i], 2))
             for i in np.argsort(-sizes)[:MOST_BARS]
         ],
     )

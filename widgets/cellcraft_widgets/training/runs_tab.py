@@ -2,6 +2,8 @@
 
 from cellcraft.api.design import Design
 from cellcraft.training.runs import Run, Runs, folder_for
+from cellcraft.training.sweeps.study import best_trials
+from cellcraft_kernel.numerals import decimal
 from cellcraft_widgets.protocol import Index, Outcome, action
 from cellcraft_widgets.protocol.training import Curve, RunComparison, RunList, RunRow
 from cellcraft_widgets.training.controls import Controls
@@ -21,7 +23,9 @@ class RunsTab:
     @action
     def runs(self) -> RunList:
         runs = self._runs
-        rows = list(map(_row, list(iter(runs))[-MOST_LISTED:]))
+        listed = list(iter(runs))
+        best = best_trials(listed)
+        rows = [_row(run, run.id in best) for run in listed[-MOST_LISTED:]]
         return {"rows": rows, "folder": runs.folder.name, "unreadable": runs.unreadable[:5]}
 
     @action
@@ -36,27 +40,45 @@ class RunsTab:
 
     @action
     def restore_run(self, id: Index) -> Outcome:
-        restored = self._runs[id].open()
+        self._restore(self._runs[id])
+        return Outcome([], f"This is run {id}, as it ended. Undo brings the former network back.")
+
+    @action
+    def resume_run(self, id: Index) -> Outcome:
+        run = self._runs[id]
+        self._controls.go_on(run, lambda: self._restore(run))
+        return Outcome([], f"Run {id} goes on. Undo brings the former network back.")
+
+    def _restore(self, run: Run) -> None:
+        restored = run.open()
         self._controls.end_run()
         kept = {name: self._design.settings.get(name) for name in ("fixes", "sweep")}
         with self._design.editing():
             self._design.replace(restored)
             self._design.configure(**kept)
-        return Outcome([], f"This is run {id}, as it ended. Undo brings the former network back.")
 
     @action
     def remove_run(self, id: Index) -> None:
         self._runs.remove(id)
+        self._controls.invite()
 
 
-def _row(run: Run) -> RunRow:
+def _short(value: object) -> str:
+    return decimal(value) if isinstance(value, float) else str(value)
+
+
+def _row(run: Run, is_best: bool) -> RunRow:
     record, varied = run.record, run.record.tags.get("values")
     usual = {name: record.settings.get(name) for name in ("optimizer", "learning_rate")}
     if isinstance(varied, dict):
-        detail = ", ".join(f"{name}={value}" for name, value in varied.items())
+        detail = ", ".join(f"{name}={_short(value)}" for name, value in varied.items())
     else:
-        detail = " ".join(str(value) for value in usual.values() if value is not None)
+        detail = " ".join(_short(value) for value in usual.values() if value is not None)
     remarks = [record.message, *record.diagnoses, *(text for _, text in record.events[-5:])]
+    if not record.is_tested and record.state != "running":
+        remarks.append("The weights that it kept were not tested.")
+    elif record.training and not record.validation:
+        remarks.append("Its figures are those of the last training batches.")
     return {
         "id": run.id,
         "name": record.name,
@@ -68,4 +90,6 @@ def _row(run: Run) -> RunRow:
         "seconds": record.seconds,
         "accuracy": record.accuracy,
         "loss": record.loss,
+        "isBest": is_best,
+        "canGoOn": record.can_go_on,
     }

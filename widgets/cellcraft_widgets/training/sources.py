@@ -46,6 +46,20 @@ def as_parts(given: Any) -> Parts | None:
     raise InvalidTypeError(f"data is a Dataset, or a pair (train, test), not {given!r:.60}.")
 
 
+def are_same(first: Parts | None, second: Parts | None) -> bool:
+    """Whether they hold the same samples. Columns on disk count only if they are one object."""
+
+    def same(one: Dataset | None, other: Dataset | None) -> bool:
+        if one is None or other is None or one.is_streamed or other.is_streamed:
+            return one is other
+        traits = [(d.encoding, d.augmentation, len(d.columns)) for d in (one, other)]
+        return traits[0] == traits[1] and all(map(np.array_equal, one.columns, other.columns))
+
+    if first is None or second is None:
+        return first is second
+    return same(first.train, second.train) and same(first.test, second.test)
+
+
 def is_near(design: DesignEditor, path: str) -> bool:
     """Whether it is under the notebook's folder or the design's."""
     folders = [Path.cwd(), *([design.file.path.parent] if design.file else [])]

@@ -46,10 +46,12 @@ class Sweeping:
         self._arrived = 0
         self._show("")
 
+    @property
+    def is_running(self) -> bool:
+        return self._sweep is not None
+
     def _show(self, message: str) -> None:
-        status = SweepStatus(
-            running=self._sweep is not None, message=message, arrived=self._arrived
-        )
+        status = SweepStatus(running=self.is_running, message=message, arrived=self._arrived)
         self._state.update(sweep=status)
 
     def _marks(self) -> dict[str, str]:

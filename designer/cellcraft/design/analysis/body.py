@@ -85,7 +85,7 @@ class Body:
             for port, sources in sources_of(info).items()
         }
         assert isinstance(info.node_type, registry.OperatorType) and info.resolved is not None
-        token = registry.training.set(training)
+        token = registry.training.set(training and not info.frozen)
         try:
             with located(info.address, info.type):
                 return list(map(Tensor.wrap, lower_operator(info.node_type, info.resolved, inputs)))

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+
+import filelock
+import safetensors.numpy
 
 from cellcraft.api.design import Design
 from cellcraft.design.editor import DesignEditor
@@ -17,8 +21,14 @@ from cellcraft.training.runs.overlay import Overlay
 from cellcraft.training.runs.record import RunRecord, from_bytes, to_bytes
 from cellcraft_kernel.errors import FileError, InvalidValueError
 from cellcraft_kernel.files import read_bytes, write_atomically
+from cellcraft_kernel.graph import Array
+from cellcraft_kernel.numerals import decimal, percent
 
-RECORD, DESIGN = "run.json", "network.design.json"
+RECORD, DESIGN, OPTIMIZER = "run.json", "network.design.json", "optimizer.safetensors"
+LOCK = ".training.lock"
+"""Held by the process that is training the run. The system frees it if that process is killed."""
+LAST_NUMBER = ".last-number"
+"""Remembers the numbers of runs that were deleted, so that none is given out again."""
 
 
 def folder_for(design: DesignEditor) -> Path:
@@ -48,6 +58,13 @@ class Run:
         """Give `design` the run's network, weights and settings, as one step of undo."""
         design.replace(self.open())
 
+    def optimizer_state(self) -> dict[str, Array]:
+        """What a run that can go on keeps of its optimizer. Empty if that is missing or damaged."""
+        try:
+            return safetensors.numpy.load(read_bytes(self.folder / OPTIMIZER))
+        except (FileError, safetensors.SafetensorError):
+            return {}
+
     def _repr_svg_(self) -> str:
         return self.record._repr_svg_()
 
@@ -69,35 +86,78 @@ class Runs:
         names = (path.name for path in self.folder.glob("*"))
         return sorted(int(name) for name in names if re.fullmatch("[0-9]{4}|[1-9][0-9]{4,9}", name))
 
-    def add(self, design: DesignEditor, record: RunRecord) -> Run:
+    def _highest(self) -> int:
+        """The greatest number that a run here has had."""
+        remembered = 0
+        with contextlib.suppress(OSError, ValueError):
+            remembered = int((self.folder / LAST_NUMBER).read_bytes()[:9])
+        return max([remembered, 0, *self._numbers()])
+
+    def _remember(self) -> None:
+        write_atomically(self.folder / LAST_NUMBER, b"%d\n" % self._highest())
+
+    def reserve(self) -> int:
+        """Make the folder of a new run, and return its number."""
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            id = max(self._numbers(), default=0) + 1
+            id = self._highest() + 1
             while not _claim(self._place(id)):
                 id += 1
         except OSError as error:
             raise FileError(f"Cannot keep runs in {self.folder}: {error.strerror}.") from error
-        return self.update(id, record, design)
+        self._remember()
+        return id
+
+    def add(self, design: DesignEditor, record: RunRecord) -> Run:
+        return self.update(self.reserve(), record, design)
 
     def update(self, id: int, record: RunRecord, design: DesignEditor | None = None) -> Run:
-        """The record is written last, so a run that is listed has its design."""
+        """Write a run. The record comes last, so a run that is listed has its design."""
         place = self._place(id)
         if design is not None:
             DesignFile(place / DESIGN).save(design, overwrite=True)
         write_atomically(place / RECORD, to_bytes(record))
         return Run(id, place, record)
 
+    def keep_optimizer(self, id: int, state: Mapping[str, Array] | None) -> None:
+        """Write what a run needs to go on, or with None, delete that."""
+        path = self._place(id) / OPTIMIZER
+        if state is not None:
+            write_atomically(path, safetensors.numpy.save(dict(state)))
+        elif path.is_file():
+            path.unlink()
+
+    def lock(self, id: int) -> filelock.BaseFileLock:
+        """The lock that marks a run as training. Any thread may release it."""
+        return filelock.FileLock(self._place(id) / LOCK, mode=0o666, thread_local=False)
+
     def remove(self, id: int) -> None:
+        if (run := self[id]).record.state == "running":
+            raise InvalidValueError(f"Run {id} is still training. Stop it first.")
+        self._remember()
         try:
-            shutil.rmtree(self[id].folder)
+            shutil.rmtree(run.folder)
         except OSError as error:
             raise FileError(f"Cannot remove run {id}: {error.strerror}.") from error
 
-    def __getitem__(self, id: int) -> Run:
+    def _read(self, id: int) -> RunRecord:
         path = self._place(id) / RECORD
         if not path.is_file():
             raise InvalidValueError(f"There is no run {id} in {self.folder}.")
-        return Run(id, path.parent, from_bytes(read_bytes(path), str(path)))
+        return from_bytes(read_bytes(path), str(path))
+
+    def __getitem__(self, id: int) -> Run:
+        record = self._read(id)
+        if record.state == "running":
+            try:
+                with self.lock(id).acquire(blocking=False):
+                    record = self._read(id)  # It may have ended just now.
+            except filelock.Timeout:
+                return Run(id, self._place(id), record)
+            except OSError:
+                pass  # A folder that cannot be written to is a copy, where nothing trains.
+            record.state = "interrupted" if record.state == "running" else record.state
+        return Run(id, self._place(id), record)
 
     def __iter__(self) -> Iterator[Run]:
         found, faults = [], []
@@ -108,6 +168,12 @@ class Runs:
                 faults.append(str(error))
         self.unreadable = faults
         return iter(found)
+
+    def latest(self) -> Run | None:
+        """The run with the highest number, if that can be read."""
+        with contextlib.suppress(FileError, InvalidValueError):
+            return self[max(self._numbers(), default=0)]
+        return None
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -154,8 +220,8 @@ def _claim(place: Path) -> bool:
 def _results(record: RunRecord) -> dict[str, str]:
     return {
         "state": record.state,
-        "accuracy": "–" if record.accuracy is None else f"{record.accuracy:.1%}",
-        "loss": "–" if record.loss is None else f"{record.loss:.4g}",
+        "accuracy": "–" if record.accuracy is None else percent(record.accuracy),
+        "loss": "–" if record.loss is None else decimal(record.loss, 4),
         "parameters": f"{record.parameters:,}",
         "seconds": f"{record.seconds:.1f}",
     }

@@ -4,24 +4,34 @@ import json
 from datetime import datetime
 from typing import Annotated, Literal, TypeAlias
 
-from pydantic import BaseModel, Field, JsonValue, ValidationError
+from pydantic import BaseModel, Field, JsonValue, NonNegativeInt, PositiveInt, ValidationError
 
 from cellcraft.training.runs.overlay import Overlay
 from cellcraft_kernel.errors import FileError
 
 FORMAT = "cellcraft-run"
-VERSION = 1
+VERSION = 2
 
 Finite: TypeAlias = Annotated[float, Field(allow_inf_nan=False)]
 Reading: TypeAlias = tuple[Finite, Finite | None, Finite | None]
 """After so many epochs, the loss and the accuracy."""
 
 
+class Progress(BaseModel):
+    """Where in its data a run stands."""
+
+    epoch: NonNegativeInt
+    step_in_epoch: NonNegativeInt
+    steps_per_epoch: PositiveInt
+
+
 class RunRecord(BaseModel):
     """What happened in one run. In a notebook it shows as its curves."""
 
     name: str = ""
-    state: Literal["running", "paused", "finished", "stopped", "failed", "pruned"] = "finished"
+    state: Literal[
+        "running", "paused", "interrupted", "finished", "stopped", "failed", "pruned"
+    ] = "finished"
     message: str = ""
     started: str = Field(
         default_factory=lambda: datetime.now().astimezone().isoformat("T", "seconds")
@@ -37,15 +47,34 @@ class RunRecord(BaseModel):
     """Edits and changes of settings, each with the epoch at which it took effect."""
     diagnoses: list[str] = []
     tags: dict[str, JsonValue] = {}
+    is_tested: bool = True
+    """Whether the last figure is that of the weights that the run keeps."""
+    progress: Progress | None = None
+    token: str = ""
+    """Tells a Trainer that the run under this number is still its own."""
 
     @property
     def loss(self) -> float | None:
-        """The last one on the validation data, or without such data, on the training data."""
-        return (self.validation or self.training or [(0, None, None)])[-1][1]
+        """That of the run's weights on the validation data, or None if they were not tested.
+
+        Without such data it is that of the last training batches.
+        """
+        return self._last[1]
 
     @property
     def accuracy(self) -> float | None:
-        return (self.validation or self.training or [(0, None, None)])[-1][2]
+        return self._last[2]
+
+    @property
+    def _last(self) -> Reading:
+        readings = self.validation or self.training
+        is_known = readings and (self.is_tested or self.state == "running")
+        return readings[-1] if is_known else (0, None, None)
+
+    @property
+    def can_go_on(self) -> bool:
+        """Whether `Trainer.resume` takes it."""
+        return self.state in ("paused", "interrupted") and self.progress is not None
 
     def _repr_svg_(self) -> str:
         return Overlay({"training": self.training, "validation": self.validation}).svg()
@@ -78,8 +107,12 @@ def from_bytes(text: bytes, name: str) -> RunRecord:
             f"{VERSION}. Upgrade Cellcraft."
         )
     try:
-        return RunRecord.model_validate(content)
+        record = RunRecord.model_validate(content)
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
         raise FileError(f"{name} is damaged at {place:.200}: {first['msg']}.") from None
+    if version == 1 and record.validation and record.training:
+        # Such a run was tested only at the ends of epochs, and may have learned on since.
+        record.is_tested = record.validation[-1][0] >= record.training[-1][0]
+    return record

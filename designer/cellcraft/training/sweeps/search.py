@@ -22,8 +22,10 @@ from cellcraft_kernel.arguments import check_count
 from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.devices import cpu
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError, UnsupportedError
+from cellcraft_kernel.numerals import decimal
 
 POLL_SECONDS = 0.2
+MOST_PROBED = 64
 
 
 class Sweep:
@@ -43,7 +45,8 @@ class Sweep:
         parts = data.split() if isinstance(data, Dataset) else data
         if not isinstance(parts, tuple | list) or len(parts) != 2:
             raise InvalidValueError("The data is a Dataset, or a pair: (training, validation).")
-        self._seed = Trainer(design, *parts, **settings).settings.seed
+        trainer = Trainer(design, *parts, **settings)
+        self._seed = trainer.settings.seed
         if any(part.is_streamed for part in parts):
             raise UnsupportedError("Workers are sent the data once, so it must fit in memory.")
         self.runs = runs if isinstance(runs, Runs) else Runs(runs or folder_for(design))
@@ -53,6 +56,18 @@ class Sweep:
         self._data: Data = parts[0], parts[1]
         self._stopping = threading.Event()
         self.name = self._fingerprint()
+        if (problems := trainer.problems) and not self._has_sound_variant():
+            raise InvalidValueError(
+                f"The network cannot train, so neither can a sweep: {problems[0]}"
+            )
+
+    def _has_sound_variant(self) -> bool:
+        """Whether some values of the space mend the network, as far as a quick look shows."""
+        trials = (
+            Trial(self._design, self._space, values, self._data, self._settings)
+            for values in self._space.samples(MOST_PROBED)
+        )
+        return any(trial.record.state != "failed" for trial in trials)
 
     def _fingerprint(self) -> str:
         """A digest of what decides the results: not the canvas, nor weights that start afresh."""
@@ -169,12 +184,16 @@ class Sweep:
 
     def table(self) -> Table:
         keys = [*self._space.choices, *self._space.intervals]
-        rows = []
+        rows: list[tuple[Any, ...]] = []
         for run in self.trials:
             record, values = run.record, self._space.values_at(point_of(run.record))
             figures = record.accuracy, record.loss, *(values[key] for key in keys)
-            cells = ["–" if v is None else f"{v:.4g}" if type(v) is float else v for v in figures]
-            rows.append((run.id, *cells, f"{record.parameters:,}", record.message or record.state))
+            cells = [
+                "–" if v is None else decimal(v, 4) if type(v) is float else v for v in figures
+            ]
+            is_best = not rows and record.state == "finished"
+            state = record.message or record.state + " (best)" * is_best
+            rows.append((run.id, *cells, f"{record.parameters:,}", state))
         return Table(("run", "accuracy", "loss", *keys, "parameters", "state"), rows)
 
     def _repr_html_(self) -> str:

@@ -1,7 +1,9 @@
 """What a sweep varies, and the design that one choice of values gives."""
 
+import itertools
 import math
-from collections.abc import Mapping, Sequence
+import random
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -65,6 +67,18 @@ class Space:
             key: self.choices[key][point[key]] if key in self.choices else point[key]
             for key in self._targets
         }
+
+    def samples(self, count: int) -> Iterator[dict[str, Any]]:
+        """Up to `count` variants that differ in the network or the loss, with intervals' ends."""
+        values = {**self.choices, **self.intervals}
+        counted = {key for key, node in self._targets.items() if node or key in ("loss", "target")}
+        lists = [each if key in counted else each[:1] for key, each in values.items()]
+        if math.prod(map(len, lists)) <= count:
+            picks: Iterable[Sequence[Any]] = itertools.product(*lists)
+        else:
+            choose = random.Random(0).choice
+            picks = ([choose(each) for each in lists] for _ in range(count))
+        return (dict(zip(values, pick, strict=True)) for pick in picks)
 
     def apply(self, design: Design, values: Mapping[str, Any]) -> dict[str, Any]:
         """Edit `design`, and return the training settings among the values."""

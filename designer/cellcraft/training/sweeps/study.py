@@ -1,10 +1,11 @@
 """Optuna's part: which variant comes next, and which is not worth another epoch."""
 
 import random
+from collections.abc import Iterable
 from typing import Any
 
 from cellcraft.cluster.connection import require
-from cellcraft.training.runs import RunRecord
+from cellcraft.training.runs import Run, RunRecord
 from cellcraft.training.sweeps.space import Point, Space
 
 TRIALS_BEFORE_PRUNING = 3
@@ -17,6 +18,15 @@ def score(loss: float | None, accuracy: float | None) -> float:
 
 def final_score(record: RunRecord) -> float:
     return score(record.loss, record.accuracy)
+
+
+def best_trials(runs: Iterable[Run]) -> set[int]:
+    """The number of each sweep's best trial among those that trained to the end."""
+    finished = [
+        run for run in runs if run.record.state == "finished" and "sweep" in run.record.tags
+    ]
+    ranked = sorted(finished, key=lambda run: (final_score(run.record), -run.id))
+    return set({str(run.record.tags["sweep"]): run.id for run in ranked}.values())
 
 
 def point_of(record: RunRecord) -> Point:

@@ -72,7 +72,9 @@ class Trial:
             with seeded(Settings.of(base, data[0], settings).seed):
                 self.design = _afresh(self.design)
                 trainer = Trainer(self.design, *data, **{**settings, **varied})
-                self._saved, self.settings = trainer.model.save(), trainer.settings
+                stage = trainer.current_stage()
+                self._saved, self.settings = stage.model.save(), stage.settings
+                self._meaning = stage.meaning
         except CellcraftError as error:
             self.fail(str(error))
             return
@@ -99,4 +101,8 @@ class Trial:
 
     def outcome(self) -> Design:
         """The design, with the weights that it has by now."""
-        return Design.open(self._saved) if self.record.steps else self.design
+        if not self.record.steps:
+            return self.design
+        design = Design.open(self._saved)
+        design.meaning = self._meaning
+        return design

@@ -2,6 +2,7 @@ import { useEffect, useRef } from "react";
 import uPlot from "uplot";
 import { watchTheme } from "../editor/host";
 import type { Reading } from "../protocol";
+import { decimal, percent, tick } from "./numerals";
 
 /** `colour` counts into COLOURS. */
 export type Line = { name: string; readings: Reading[]; colour: number; noisy?: boolean };
@@ -10,12 +11,15 @@ type Props = { title: "Loss" | "Accuracy"; lines: Line[]; epochs: number; marks?
 /** Told apart with any colour vision, on a light page and a dark one. */
 const COLOURS = "#2f8be6 #e8890c #12a076 #cc6aa3 #56b4e9 #d9563b #8a6fd1 #a39a16 #a07d5a #7f8b96";
 export const colourOf = (index: number) => COLOURS.split(" ")[index % 10];
-export function decimal(value: number) {
-  const [rounded, size] = [Number(value.toPrecision(3)), Math.abs(value)];
-  const isExtreme = size >= 1e5 || (size > 0 && size < 1e-3);
-  return isExtreme ? rounded.toExponential().replace("+", "") : String(rounded);
+const percentTick = (share: number) => percent(share).replace(".0", "");
+
+/** The epochs that the axis shows: the planned ones, halved while the lines fill under half. */
+function span(planned: number, lines: Line[]) {
+  const done = Math.max(...lines.map(({ readings }) => readings.at(-1)?.[0] ?? 0));
+  return done > 0 && done < planned
+    ? planned / 2 ** Math.floor(Math.log2(planned / done))
+    : planned;
 }
-export const percent = (value: number) => `${Number((100 * value).toFixed(1))}%`;
 
 /** The last figure. That of a few batches says little, so a noisy line gives its last twentieth. */
 function latest({ readings, noisy }: Line, column: 1 | 2) {
@@ -24,12 +28,13 @@ function latest({ readings, noisy }: Line, column: 1 | 2) {
   return values.length ? values.reduce((sum, value) => sum + value) / values.length : null;
 }
 
-/** Dots mark a line of few readings. A single one would not show without. */
-const hasFewPoints = (chart: uPlot, series: number) =>
-  [...(chart.data[series] ?? [])].filter((value) => value != null).length <= 12;
+/** A single reading would not show without a dot. */
+const isOnePoint = (chart: uPlot, series: number) =>
+  [...(chart.data[series] ?? [])].filter((value) => value != null).length === 1;
 
 /** One figure over the epochs. `marks` are the epochs at which something was changed. */
-export function Chart({ title, lines, epochs, marks = [] }: Props) {
+export function Chart({ title, lines, epochs: planned, marks = [] }: Props) {
+  const epochs = span(planned, lines);
   const [column, format] = title === "Loss" ? ([1, decimal] as const) : ([2, percent] as const);
   const colours = lines.map(({ colour }) => colour).join();
   const marked = useRef(marks);
@@ -67,7 +72,13 @@ export function Chart({ title, lines, epochs, marks = [] }: Props) {
         },
         axes: [
           { ...axis, size: 22, gap: 3, space: 60 },
-          { ...axis, size: 46, gap: 3, space: 24, values: (_, ticks) => ticks.map(format) },
+          {
+            ...axis,
+            size: 46,
+            gap: 3,
+            space: 24,
+            values: (_, ticks) => ticks.map(column === 2 ? percentTick : tick),
+          },
         ],
         series: [
           {},
@@ -75,7 +86,7 @@ export function Chart({ title, lines, epochs, marks = [] }: Props) {
             stroke: colourOf(Number(index)),
             width: 1.5,
             spanGaps: true,
-            points: { size: 5, fill: colourOf(Number(index)), show: hasFewPoints },
+            points: { size: 5, fill: colourOf(Number(index)), show: isOnePoint },
           })),
         ],
         hooks: {
@@ -107,7 +118,7 @@ export function Chart({ title, lines, epochs, marks = [] }: Props) {
       resizing.disconnect();
       chart.destroy();
     };
-  }, [epochs, column, format, colours]);
+  }, [epochs, column, colours]);
 
   useEffect(() => {
     const series = lines.map(

@@ -1,4 +1,4 @@
-import { RefreshCw, WandSparkles } from "lucide-react";
+import { Info, RefreshCw, WandSparkles } from "lucide-react";
 import { useState } from "react";
 import { useAnswer, useEditor } from "../editor/editor";
 import { FieldRow } from "../panels/FieldRow";
@@ -32,6 +32,11 @@ export function Data() {
             <RefreshCw /> Read again
           </button>
         </header>
+        {answer.notice && (
+          <p className="cc-notice" role="note">
+            <Info /> {answer.notice}
+          </p>
+        )}
         {answer.problems.map((problem) => (
           <div className="cc-misfit" key={problem.message}>
             <ProblemRow problem={problem} />

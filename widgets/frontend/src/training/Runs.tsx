@@ -1,13 +1,15 @@
-import { History, RefreshCw, SlidersHorizontal, Trash } from "lucide-react";
+import { History, Play, RefreshCw, SlidersHorizontal, Trash } from "lucide-react";
 import { useState } from "react";
 import { useAnswer, useEditor, useView } from "../editor/editor";
 import { Pending } from "../panels/Listings";
 import type { RunRow } from "../protocol";
-import { Chart, colourOf, decimal, percent } from "./Chart";
+import { Chart, colourOf } from "./Chart";
 import { Figures } from "./Figures";
+import { decimal, percent } from "./numerals";
 import { SweepForm } from "./SweepForm";
 
 const COLUMNS: [key: keyof RunRow, title: string, format?: (value: number) => string][] = [
+  ["state", "State"],
   ["accuracy", "Accuracy", percent],
   ["loss", "Loss", decimal],
   ["detail", "Settings"],
@@ -15,7 +17,6 @@ const COLUMNS: [key: keyof RunRow, title: string, format?: (value: number) => st
   ["parameters", "Parameters", (count) => count.toLocaleString("en")],
   ["seconds", "Seconds", (seconds) => seconds.toFixed(1)],
   ["data", "Data"],
-  ["state", "State"],
 ];
 const column = (key: keyof RunRow) => COLUMNS.find(([each]) => each === key);
 
@@ -150,7 +151,7 @@ export function Runs() {
               </thead>
               <tbody>
                 {rows.map((row) => (
-                  <tr key={row.id} title={row.remarks}>
+                  <tr key={row.id} title={row.remarks} data-best={row.isBest}>
                     <td>
                       <label>
                         <input
@@ -191,6 +192,18 @@ export function Runs() {
                       return (
                         <td key={key} data-column={key}>
                           {typeof value === "number" ? format?.(value) : (value ?? "–")}
+                          {key === "state" && row.isBest && " ★ best"}
+                          {key === "state" && row.canGoOn && (
+                            <button
+                              type="button"
+                              className="cc-icon"
+                              aria-label={`Go on with run ${row.id}`}
+                              title="Put it on the canvas, and train on from where it was"
+                              onClick={() => editor.send("resume_run", { id: row.id })}
+                            >
+                              <Play />
+                            </button>
+                          )}
                         </td>
                       );
                     })}

@@ -1,4 +1,4 @@
-import { Code, Stethoscope } from "lucide-react";
+import { Code, Play, Stethoscope } from "lucide-react";
 import { useState } from "react";
 import { isTraining } from "../commands/conditions";
 import { useAnswer, useEditor, useView } from "../editor/editor";
@@ -35,7 +35,7 @@ function Results() {
 }
 
 function Dashboard() {
-  const { epochs, events } = useView((view) => view.shared.training);
+  const { epochs, events, outOfDate } = useView((view) => view.shared.training);
   const train = inOrder(useView((view) => view.shared.trainCurve));
   const test = inOrder(useView((view) => view.shared.testCurve));
   const lines = [
@@ -44,7 +44,7 @@ function Dashboard() {
   ];
   const shared = { lines, epochs, marks: events.map(([epoch]) => epoch) };
   return (
-    <div className="cc-strip">
+    <div className="cc-strip" data-out-of-date={outOfDate}>
       <Chart title="Loss" {...shared} />
       {train[0]?.[2] !== null && <Chart title="Accuracy" {...shared} />}
       {train.length > 0 && <Results />}
@@ -54,7 +54,10 @@ function Dashboard() {
 
 export function Training() {
   const plan = useAnswer("training_plan", {}).answer;
-  const { phase, message, fraction, problems, events } = useView((view) => view.shared.training);
+  const editor = useEditor();
+  const { phase, message, fraction, problems, events, interrupted } = useView(
+    (view) => view.shared.training,
+  );
   const running = useView(isTraining);
   const [showsCode, setShowsCode] = useState(false);
   const event = events.at(-1);
@@ -72,6 +75,15 @@ export function Training() {
           </output>
           {running && (
             <progress aria-label="Training" value={phase === "preparing" ? undefined : fraction} />
+          )}
+          {interrupted !== null && (
+            <button
+              type="button"
+              className="cc-button"
+              onClick={() => editor.send("resume_run", { id: interrupted })}
+            >
+              <Play /> Go on with run {interrupted}
+            </button>
           )}
           <CommandButton id="step" labelled className="cc-terse" />
           <CommandButton id="stop" labelled className="cc-terse" />
