@@ -202,6 +202,17 @@ def test_a_file_that_was_touched_or_deleted_is_no_conflict(path):
     assert number_in(PATH) == 1
 
 
+def test_the_same_design_is_always_the_same_bytes():
+    design, contents = numbered(1), set()
+    design.rename("head", '层 "\\ é')
+    for _ in range(12):
+        WEIGHTS.unlink(missing_ok=True)
+        design.save(PATH)
+        contents.add(WEIGHTS.read_bytes())
+    assert len(contents) == 1
+    assert list(cc.Design.open(PATH).parameters) == list(design.parameters)
+
+
 def test_parts_that_a_killed_process_left_are_cleared():
     abandoned, growing, users = map(Path, [".0123456789ab.part", ".ba9876543210.part", "a.part"])
     for path in (abandoned, growing, users):

@@ -38,8 +38,17 @@ class Contents(NamedTuple):
 
 
 def to_bytes(snapshot: Snapshot, arrays: dict[str, Array]) -> bytes:
+    """The same weights always give the same bytes, so a file that is saved again is no change."""
     owners = json.dumps(snapshot.owners, sort_keys=True)
-    return safetensors.numpy.save(arrays, {"owners": owners, "meaning": snapshot.meaning.to_text()})
+    content = safetensors.numpy.save(
+        arrays, {"owners": owners, "meaning": snapshot.meaning.to_text()}
+    )
+    # safetensors writes the metadata's keys in a random order.
+    end = 8 + int.from_bytes(content[:8], "little")
+    header = json.loads(content[8:end])
+    header["__metadata__"] = dict(sorted(header["__metadata__"].items()))
+    text = json.dumps(header, ensure_ascii=False, separators=(",", ":")).encode()
+    return b"".join([content[:8], text.ljust(end - 8), memoryview(content)[end:]])
 
 
 def load(path: Path) -> tuple[WeightPool, Contents]:
