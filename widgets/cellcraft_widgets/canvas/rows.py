@@ -11,7 +11,7 @@ from functools import lru_cache
 from itertools import chain, pairwise
 from typing import NamedTuple, TypeAlias
 
-from cellcraft.render.graphviz_engine import run_dot
+from cellcraft.render.graphviz_engine import run_graphviz
 
 Link: TypeAlias = tuple[int, int]
 Row: TypeAlias = list[tuple[int, float]]
@@ -175,7 +175,7 @@ def _lay_out(items: tuple[Item, ...], links: tuple[Link, ...]) -> Rows:
         lines.append(f"{source}->{target}[weight={8 if on_trunk else 1}]")
 
     centres = {}
-    for line in run_dot(f"digraph{{{';'.join(lines)}}}", "plain").decode().splitlines():
+    for line in run_graphviz(f"digraph{{{';'.join(lines)}}}", "plain").decode().splitlines():
         kind, *fields = line.split()
         if kind == "node":
             centres[int(fields[0])] = round(float(fields[1]) * POINTS_PER_INCH), -float(fields[2])
