@@ -7,7 +7,8 @@ from cellcraft import nn, ops
 from tests import reference
 from tests.designer import designs
 
-IMAGES = (2, 4, 5, 6)
+SIGNALS, IMAGES, VOLUMES = (2, 4, 7), (2, 4, 5, 6), (2, 3, 4, 5, 6)
+LIVELY = {"has_bias": True, "weight_init": "he_normal", "bias_init": "uniform"}
 
 
 def whole(x):
@@ -22,7 +23,7 @@ SIMPLE = (
     "relu relu6 leaky_relu elu gelu silu sigmoid tanh hardswish hardsigmoid softplus softmax "
     "log_softmax sum mean amax amin var std norm argmax argmin stop_gradient flatten tril triu "
     "zeros_like ones_like neg square abs sign exp sin cos erf floor ceil round isnan "
-    "isfinite unstack"
+    "isfinite unstack sinh cosh expm1"
 )
 FUNCTIONS = {
     **{name: getattr(ops, name) for name in SIMPLE.split()},
@@ -117,6 +118,18 @@ FUNCTIONS = {
         *(ops.pad(x, (1, 2, 0, 1)), ops.pad(x, (1, 1, 2, 0), "reflect"), ops.pixel_shuffle(x, 2)),
         *(ops.interpolate(x, (7, 8)), ops.interpolate(x, (7, 8), mode="bilinear")),
     ],
+    "log1p": lambda x: ops.log1p(x.abs()),
+    "products": lambda x: [ops.outer(last(x), x[0, :, 0, 0]), ops.cumprod(x, 2)],
+    "roll": lambda x: [ops.roll(x, 2, 1), ops.roll(x, (1, -2), (2, 3))],
+    "repeats": lambda x: [
+        ops.repeat_interleave(x, 2, 1),
+        ops.repeat_interleave(x, (2, 0, 1, 3), 1),
+    ],
+    "patches": lambda x: [ops.unfold(x, (2, 3), 1, 1, 2), ops.pixel_unshuffle(x[:, :, :4], 2)],
+    "group_norm": lambda x: ops.group_norm(x, 2, x[0, :, 0, 0], x[0, :, 0, 1]),
+    "adaptive_max": lambda x: ops.adaptive_max_pool2d(x, (2, 3)),
+    "conv3d": lambda x: ops.conv3d(x[:, None], x[:1, None, :2, :2, :3], None, 2, "pad", 1),
+    "conv_transpose2d": lambda x: ops.conv_transpose2d(x, x[0, :, None, :3, :3], None, 2, 1, 1),
 }
 # Code has these, and not every model file has operators for them.
 ONLY_AS_CODE = {
@@ -126,6 +139,12 @@ ONLY_AS_CODE = {
         ops.cross_entropy(x, whole(x[:, 0]), reduction="sum", label_smoothing=0.1),
     ],
     "noise": lambda x: [x + ops.rand_like(x).floor(), ops.randn(x.shape).abs() < 100],
+    "draws": lambda x: [
+        x + ops.randint(3, 4, (6,)),
+        ops.multinomial(ops.eye(3) + x[0, 0, 0, 0] * 0, 2),
+    ],
+    "angles": lambda x: [f(x.tanh() * 0.9) for f in (ops.asin, ops.acos, ops.atan)],
+    "scatter": lambda x: ops.tensor_scatter_elements(x, whole(x), x * x, 1, "add"),
 }
 LAYERS = {
     "identity": (nn.Identity, IMAGES),
@@ -138,6 +157,62 @@ LAYERS = {
     "conv1d_strided": (lambda: nn.Conv1d(3, 2, 3, 2, weight_init="he_normal"), (2, 3, 8)),
     "upsample": (lambda: nn.Upsample(scale_factor=2.0), IMAGES),
     "ceil_mode": (lambda: nn.MaxPool2d(2, 2, "pad", 1, ceil_mode=True), (2, 3, 5, 5)),
+    **{
+        name: (getattr(nn, name), IMAGES)
+        for name in ("Mish", "SeLU", "Softsign", "LogSigmoid", "GLU")
+    },
+    "celu": (lambda: nn.CELU(0.5), IMAGES),
+    "hardtanh": (lambda: nn.Hardtanh(-0.5, 0.7), IMAGES),
+    "dropout1d": (nn.Dropout1d, SIGNALS),
+    "dropout3d": (nn.Dropout3d, VOLUMES),
+    "conv1dtranspose": (lambda: nn.Conv1dTranspose(4, 2, 3, 2, **LIVELY), SIGNALS),
+    "conv1dtranspose_pad": (lambda: nn.Conv1dTranspose(4, 2, 4, 2, "pad", 1, **LIVELY), SIGNALS),
+    "conv3d_same": (lambda: nn.Conv3d(3, 2, 3, 2, **LIVELY), VOLUMES),
+    "conv3d_uneven": (lambda: nn.Conv3d(3, 2, 2, 1, "pad", (0, 1, 1, 1, 2, 0), **LIVELY), VOLUMES),
+    "conv3dtranspose": (lambda: nn.Conv3dTranspose(3, 2, 2, 2, **LIVELY), VOLUMES),
+    "maxpool3d": (lambda: nn.MaxPool3d(3, 2, "same"), VOLUMES),
+    "avgpool3d": (lambda: nn.AvgPool3d(2, 2, "pad", 1), VOLUMES),
+    "adaptiveavgpool1d": (lambda: nn.AdaptiveAvgPool1d(3), SIGNALS),
+    "adaptiveavgpool3d": (lambda: nn.AdaptiveAvgPool3d((1, None, 3)), VOLUMES),
+    "adaptivemaxpool1d": (lambda: nn.AdaptiveMaxPool1d(1), SIGNALS),
+    "adaptivemaxpool2d": (lambda: nn.AdaptiveMaxPool2d((2, 3)), IMAGES),
+    "batchnorm3d": (lambda: nn.BatchNorm3d(3, gamma_init="uniform", moving_mean_init=0.3), VOLUMES),
+    "instancenorm1d": (lambda: nn.InstanceNorm1d(4, gamma_init="uniform"), SIGNALS),
+    "instancenorm2d": (lambda: nn.InstanceNorm2d(4, beta_init="uniform"), IMAGES),
+    "instancenorm3d": (lambda: nn.InstanceNorm3d(3, affine=False), VOLUMES),
+    "rnn": (lambda: nn.RNN(7, 3, 2, batch_first=True, bidirectional=True), SIGNALS),
+    "rnn_relu": (lambda: nn.RNN(7, 3, batch_first=True, nonlinearity="relu"), SIGNALS),
+    "constantpad1d": (lambda: nn.ConstantPad1d((1, 2), 0.5), SIGNALS),
+    "constantpad2d": (lambda: nn.ConstantPad2d((1, -1, 0, 2), 0.5), IMAGES),
+    "constantpad3d": (lambda: nn.ConstantPad3d(1, 0.5), VOLUMES),
+    "zeropad2d": (lambda: nn.ZeroPad2d(1), IMAGES),
+    "reflectionpad1d": (lambda: nn.ReflectionPad1d(2), SIGNALS),
+    "reflectionpad2d": (lambda: nn.ReflectionPad2d((1, 2, 0, 1)), IMAGES),
+    "replicationpad1d": (lambda: nn.ReplicationPad1d(2), SIGNALS),
+    "replicationpad2d": (lambda: nn.ReplicationPad2d((1, 2, 0, 1)), IMAGES),
+    "pixel_unshuffle": (lambda: nn.PixelUnshuffle(2), (2, 3, 4, 6)),
+    "channel_shuffle": (lambda: nn.ChannelShuffle(2), IMAGES),
+    "unflatten": (lambda: nn.Unflatten(1, (2, 2)), SIGNALS),
+    "unfold": (lambda: nn.Unfold((1, 2, 3, 1), (1, 2, 2, 1), (1, 2, 1, 1), "same"), IMAGES),
+}
+IN_THREE_AXES = [
+    "conv3d_function",
+    "conv3d_same",
+    "conv3d_uneven",
+    "conv3dtranspose",
+    "maxpool3d",
+    "avgpool3d",
+]
+# A layer, the shape of the input, and the layer's arguments as they are made from that input.
+WITH_MORE_INPUTS = {
+    "step_rnn": (lambda: nn.RNNCell(4, 4), (2, 4), lambda x: (x, -x)),
+    "step_lstm": (lambda: nn.LSTMCell(4, 4), (2, 4), lambda x: (x, (-x, x * x))),
+    "step_gru": (lambda: nn.GRUCell(4, 4, False), (2, 4), lambda x: (x, -x)),
+    "decoder_layer": (
+        lambda: nn.TransformerDecoderLayer(6, 2, 8, batch_first=True),
+        (2, 4, 6),
+        lambda x: (x, x[:, 1:] * 2),
+    ),
 }
 
 
@@ -191,6 +266,13 @@ def cases(for_files=True):
             Calling(lambda self, x: self.layer(x), make()),
             [random.standard_normal(shape, "float32")],
         )
+    for name, (make, shape, arguments) in WITH_MORE_INPUTS.items():
+        made[name] = (
+            Calling(lambda self, x, arguments=arguments: self.layer(*arguments(x)), make()),
+            [random.standard_normal(shape, "float32")],
+        )
+    for name in IN_THREE_AXES if for_files else ():
+        del made[name]
     made |= {case.id: _recorded(case.values[0]) for case in reference.cases("layer")}
     return {
         name: (cc.Design.from_cell(net, *inputs), inputs, designs.outputs(net, inputs))

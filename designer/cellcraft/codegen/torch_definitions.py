@@ -3,6 +3,43 @@
 A definition comes before those that use it.
 """
 
+_CONVOLUTIONS = {
+    "SameConv{axes}d": '''
+class SameConv{axes}d(nn.Conv{axes}d):
+    """With "same" padding at any stride."""
+
+    def forward(self, x):
+        x = pad_same(x, self.kernel_size, self.stride, self.dilation)
+        return super().forward(x)
+''',
+    "PaddedConv{axes}d": '''
+class PaddedConv{axes}d(nn.Conv{axes}d):
+    """With padding of (left, right, top, bottom, …)."""
+
+    def __init__(self, *args, sides, **kwargs):
+        super().__init__(*args, **kwargs)
+        self.sides = sides
+
+    def forward(self, x):
+        return super().forward(F.pad(x, self.sides))
+''',
+    "CutConvTranspose{axes}d": '''
+class CutConvTranspose{axes}d(nn.ConvTranspose{axes}d):
+    """Adds or cuts (left, right, top, bottom, …) cells around the result."""
+
+    def __init__(self, *args, sides, **kwargs):
+        super().__init__(*args, **kwargs)
+        self.sides = sides
+
+    def forward(self, x):
+        x = F.conv_transpose{axes}d(
+            x, self.weight, None, self.stride, 0, 0, self.groups, self.dilation
+        )
+        x = F.pad(x, self.sides)
+        return x if self.bias is None else x + self.bias.reshape(-1, *[1] * {axes})
+''',
+}
+
 DEFINITIONS = {
     "pad_same": '''
 def pad_same(x, kernel_size, stride, dilation=None, value=0.0):
@@ -14,47 +51,11 @@ def pad_same(x, kernel_size, stride, dilation=None, value=0.0):
         amounts = [total // 2, total - total // 2, *amounts]
     return F.pad(x, amounts, value=value)
 ''',
-    "SameConv1d": '''
-class SameConv1d(nn.Conv1d):
-    """With "same" padding at any stride."""
-
-    def forward(self, x):
-        return super().forward(pad_same(x, self.kernel_size, self.stride, self.dilation))
-''',
-    "SameConv2d": '''
-class SameConv2d(nn.Conv2d):
-    """With "same" padding at any stride."""
-
-    def forward(self, x):
-        x = pad_same(x, self.kernel_size, self.stride, self.dilation)
-        return super().forward(x)
-''',
-    "PaddedConv2d": '''
-class PaddedConv2d(nn.Conv2d):
-    """With padding of (left, right, top, bottom)."""
-
-    def __init__(self, *args, sides, **kwargs):
-        super().__init__(*args, **kwargs)
-        self.sides = sides
-
-    def forward(self, x):
-        return super().forward(F.pad(x, self.sides))
-''',
-    "CutConvTranspose2d": '''
-class CutConvTranspose2d(nn.ConvTranspose2d):
-    """Adds or cuts (left, right, top, bottom) cells around the result."""
-
-    def __init__(self, *args, sides, **kwargs):
-        super().__init__(*args, **kwargs)
-        self.sides = sides
-
-    def forward(self, x):
-        x = F.conv_transpose2d(
-            x, self.weight, None, self.stride, 0, 0, self.groups, self.dilation
-        )
-        x = F.pad(x, self.sides)
-        return x if self.bias is None else x + self.bias[:, None, None]
-''',
+    **{
+        name.format(axes=axes): text.format(axes=axes)
+        for name, text in _CONVOLUTIONS.items()
+        for axes in "123"
+    },
     "SameMaxPool": """
 class SameMaxPool(nn.Module):
     def __init__(self, kernel_size, stride):
@@ -62,7 +63,7 @@ class SameMaxPool(nn.Module):
         self.window = kernel_size, stride
 
     def forward(self, x):
-        pool = F.max_pool2d if x.ndim == 4 else F.max_pool1d
+        pool = (F.max_pool1d, F.max_pool2d, F.max_pool3d)[x.ndim - 3]
         return pool(pad_same(x, *self.window, value=-torch.inf), *self.window)
 """,
     "SameAvgPool": '''
@@ -74,7 +75,7 @@ class SameAvgPool(nn.Module):
         self.window = kernel_size, stride
 
     def forward(self, x):
-        pool = F.avg_pool2d if x.ndim == 4 else F.avg_pool1d
+        pool = (F.avg_pool1d, F.avg_pool2d, F.avg_pool3d)[x.ndim - 3]
         real = pool(pad_same(torch.ones_like(x), *self.window), *self.window)
         return pool(pad_same(x, *self.window), *self.window) / real
 ''',
@@ -114,6 +115,20 @@ class Pad(nn.Module):
             sources = np.pad(np.arange(x.shape[axis]), ends, self.mode)
             x = x.index_select(axis, torch.as_tensor(sources, device=x.device))
         return x
+''',
+    "Patches": '''
+class Patches(nn.Module):
+    """Lays the patch under each position of a window along the channels, cell after cell."""
+
+    def __init__(self, kernel_size, stride, dilation, padding):
+        super().__init__()
+        self.window, self.padding = (kernel_size, stride, dilation), padding
+
+    def forward(self, x):
+        x = pad_same(x, *self.window) if self.padding == "same" else x
+        for axis, (kernel, step, gap) in enumerate(zip(*self.window, strict=True), 2):
+            x = x.unfold(axis, (kernel - 1) * gap + 1, step)[..., ::gap]
+        return x.permute(0, 4, 5, 1, 2, 3).flatten(1, 3)
 ''',
     "always": '''
 def always(module, training):

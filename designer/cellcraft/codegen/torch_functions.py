@@ -7,7 +7,7 @@ from cellcraft.codegen.target import Values
 from cellcraft.codegen.torch_spelling import like
 from cellcraft.design.document.instances import Signal
 from cellcraft.design.document.structure import Fixed, Mode
-from cellcraft.ops.windows import explicit_pads, pair
+from cellcraft.ops.windows import explicit_pads, per_axis, volume_padding
 from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import TensorDesc
 
@@ -109,19 +109,54 @@ def _one_hot(values: Values, ports: Ports) -> Expr:
     return call("torch.where", marks, ports.get("on_value", "1"), ports.get("off_value", "0"))
 
 
-def _conv2d(values: Values, ports: Ports) -> Expr:
-    x, weight, *bias = ports.values()
-    top, left, bottom, right = explicit_pads(values["padding"])
-    padding: dict[str, Expr] = {}
-    if values["pad_mode"] == "same":
-        steps = (values(name, value=pair(values[name])) for name in ("stride", "dilation"))
-        x = call("pad_same", x, (weight, ".shape[2:]"), *steps)
-    elif (top, left) == (bottom, right):
-        padding = {"padding": values("padding", (0, 0), (top, left))}
-    else:
-        x = call("F.pad", x, values("padding", value=(left, right, top, bottom)))
-    geometry = {name: values(name, 1) for name in ("stride", "dilation", "groups")}
-    return call("F.conv2d", x, weight, *bias, **padding, **geometry)
+def _convolution(axes: int) -> Writer:
+    def write(values: Values, ports: Ports) -> Expr:
+        x, weight, *bias = ports.values()
+        pads = explicit_pads(values["padding"] if axes == 2 else volume_padding(values["padding"]))
+        before, after = pads[:axes], pads[axes:]
+        padding: dict[str, Expr] = {}
+        if values["pad_mode"] == "same":
+            steps = (
+                values(key, value=per_axis(values[key], axes)) for key in ("stride", "dilation")
+            )
+            x = call("pad_same", x, (weight, ".shape[2:]"), *steps)
+        elif before == after:
+            padding = {"padding": values("padding", (0,) * axes, before)}
+        else:
+            sides = tuple(pads[axis + end] for axis in reversed(range(axes)) for end in (0, axes))
+            x = call("F.pad", x, values("padding", value=sides))
+        geometry = {name: values(name, 1) for name in ("stride", "dilation", "groups")}
+        return call(f"F.conv{axes}d", x, weight, *bias, **padding, **geometry)
+
+    return write
+
+
+def _group_norm(values: Values, ports: Ports) -> Expr:
+    weights = (with_keyword(name, ports[name]) for name in ("weight", "bias") if name in ports)
+    return call(
+        "F.group_norm", ports["input"], values("num_groups"), *weights, eps=values("eps", 1e-5)
+    )
+
+
+def _repeat_interleave(values: Values, ports: Ports) -> Expr:
+    repeats = values("repeats")
+    counts = repeats if isinstance(values["repeats"], int) else call("torch.tensor", repeats)
+    return call("torch.repeat_interleave", ports["input"], counts, dim=values("axis", None))
+
+
+def _scatter(values: Values, ports: Ports) -> Expr:
+    x, indices, updates = ports.values()
+    function = "torch.scatter_add" if values["reduction"] == "add" else "torch.scatter"
+    return call(function, x, values("axis"), (indices, ".long()"), updates)
+
+
+def _unseeded(write: Writer) -> Writer:
+    def checked(values: Values, ports: Ports) -> Expr:
+        if values["seed"] is not None:
+            raise UnsupportedError(f"{values.info} cannot go to PyTorch with a seed. Remove it.")
+        return write(values, ports)
+
+    return checked
 
 
 def _layer_norm(values: Values, ports: Ports) -> Expr:
@@ -143,12 +178,10 @@ def _bias_add(values: Values, ports: Ports) -> Expr:
 
 def _noise(function: str) -> Writer:
     def write(values: Values, ports: Ports) -> Expr:
-        if values["seed"] is not None:
-            raise UnsupportedError(f"{values.info} cannot go to PyTorch with a seed. Remove it.")
         x = ports["input"] if _input(values).dtype.kind == "f" else (ports["input"], ".float()")
         return call(function, x, dtype=values("dtype", None))
 
-    return write
+    return _unseeded(write)
 
 
 def _loss(function: str) -> Writer:
@@ -202,7 +235,7 @@ def get_item(values: Values, ports: Ports) -> Expr:
 
 _SAME_NAME = (
     "Square Rsqrt Sqrt Abs Sign Exp Log Reciprocal Sin Cos Erf Floor Ceil Round Neg IsNan IsFinite "
-    "Where"
+    "Where Outer Atan Asin Acos Sinh Cosh Log1p Expm1"
 )
 
 FUNCTIONS: dict[str, Writer] = {
@@ -276,6 +309,12 @@ FUNCTIONS: dict[str, Writer] = {
     "OneHot": _one_hot,
     "RandLike": _noise("torch.rand_like"),
     "RandnLike": _noise("torch.randn_like"),
+    "RandInt": _unseeded(like("torch.randint", "low", "high", "size", dtype=("dtype", None))),
+    "Multinomial": _unseeded(like("torch.multinomial", "num_samples", "replacement")),
+    "Roll": like("torch.roll", "shifts", dims=("dims", None)),
+    "RepeatInterleave": _repeat_interleave,
+    "CumProd": like("torch.cumprod", "dim", dtype=("dtype", None)),
+    "ScatterElements": _scatter,
     "CrossEntropy": _loss("F.cross_entropy"),
     "NegativeLogLikelihood": _loss("F.nll_loss"),
     "MeanSquaredError": _loss("F.mse_loss"),
@@ -293,7 +332,26 @@ FUNCTIONS: dict[str, Writer] = {
     "LogicalNot": like("torch.logical_not"),
     "DenseFunction": like("F.linear"),
     "BiasAdd": _bias_add,
-    "Conv2dFunction": _conv2d,
+    "Conv2dFunction": _convolution(2),
+    "Conv3dFunction": _convolution(3),
+    "Conv2dTransposeFunction": like(
+        "F.conv_transpose2d",
+        stride=("stride", 1),
+        padding=("padding", 0),
+        output_padding=("output_padding", 0),
+        groups=("groups", 1),
+        dilation=("dilation", 1),
+    ),
+    "AdaptiveMaxPool2dFunction": like("F.adaptive_max_pool2d", "output_size"),
+    "GroupNormFunction": _group_norm,
+    "UnfoldFunction": like(
+        "F.unfold",
+        "kernel_size",
+        dilation=("dilation", 1),
+        padding=("padding", 0),
+        stride=("stride", 1),
+    ),
+    "PixelUnshuffleFunction": like("F.pixel_unshuffle", "downscale_factor"),
     "MaxPool2dFunction": like(
         "F.max_pool2d",
         "kernel_size",

@@ -1,6 +1,6 @@
 """Each layer as the PyTorch module that computes the same."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import MISSING, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from cellcraft.codegen.torch_spelling import dtype_keyword, like
 from cellcraft.design.document.structure import Node
 from cellcraft.design.probe import construct_blank
 from cellcraft.nn.activations import get_activation
-from cellcraft.ops.windows import explicit_pads, pair
+from cellcraft.ops.windows import explicit_pads, pair, per_axis
 
 Writer = Callable[[Values], Expr]
 
@@ -40,34 +40,50 @@ def _convolution(values: Values) -> Expr:
         return Either(
             _filters(f"nn.{name}", values, padding='"same"') if unstrided else general, general
         )
-    top, left, bottom, right = explicit_pads(values["padding"])
-    even = _filters(f"nn.{name}", values, padding=values("padding", 0, _short((top, left))))
     if name == "Conv1d":
-        return even
-    general = _filters("PaddedConv2d", values, sides=Hole((left, right, top, bottom), "sides"))
-    return Either(even if (top, left) == (bottom, right) else general, general)
+        return _filters("nn.Conv1d", values, padding=values("padding", 0))
+    pads = explicit_pads(_built(values).sides())
+    before, after = pads[: len(pads) // 2], pads[len(pads) // 2 :]
+    even = _filters(f"nn.{name}", values, padding=values("padding", 0, _short(before)))
+    general = _filters(f"Padded{name}", values, sides=_sides(before, after))
+    return Either(even if before == after else general, general)
+
+
+def _built(values: Values) -> Any:
+    return construct_blank(values.info.node_type, values.info.resolved or {})
+
+
+def _sides(before: Sequence[int], after: Sequence[int]) -> Hole:
+    """Both ends of each axis, the last axis first, as `F.pad` takes them."""
+    pairs = zip(reversed(before), reversed(after), strict=True)
+    return Hole(tuple(end for ends in pairs for end in ends), "sides")
 
 
 def _transposed(values: Values) -> Expr:
-    operator = construct_blank(values.info.node_type, values.info.resolved or {}).operator()
-    (top, left, bottom, right), (rows, columns) = operator.pads, operator.output_padding
-    sides = -left, columns - right, -top, rows - bottom
-    general = _filters("CutConvTranspose2d", values, sides=Hole(sides, "sides"))
-    extra = rows + top - bottom, columns + left - right
-    if not all(0 <= cells < step for cells, step in zip(extra, operator.strides, strict=True)):
+    operator, axes = _built(values).operator(), int(values.info.type[4])
+    middle = len(operator.strides)
+    before, after = operator.pads[:middle][-axes:], operator.pads[middle:][-axes:]
+    added = [n - cut for n, cut in zip(operator.output_padding[-axes:], after, strict=True)]
+    sides = _sides([-cut for cut in before], added)
+    general = _filters(f"CutConvTranspose{axes}d", values, sides=sides)
+    extra = tuple(n + cut for n, cut in zip(added, before, strict=True))
+    if not all(0 <= n < step for n, step in zip(extra, operator.strides[-axes:], strict=True)):
         return Either(general, general)
-    padding = values("padding", 0, _short((top, left)))
-    extras = values("output_padding", 0, _short(extra))
-    return Either(
-        _filters("nn.ConvTranspose2d", values, padding=padding, output_padding=extras), general
-    )
+    padding = values("padding", 0, _short(before))
+    extras: Expr = Hole(_short(extra), "output_padding", default=0)
+    if "output_padding" in values.info.node_type.attributes:
+        extras = values("output_padding", 0, _short(extra))
+    plain = _filters(f"nn.ConvTranspose{axes}d", values, padding=padding, output_padding=extras)
+    return Either(plain, general)
 
 
 def _pool(values: Values) -> Expr:
     name = values.info.type
     if values["pad_mode"] == "same":
         axes = int(name[-2])
-        extents = (values(key, value=pair(values[key])[:axes]) for key in ("kernel_size", "stride"))
+        extents = (
+            values(key, value=per_axis(values[key], axes)) for key in ("kernel_size", "stride")
+        )
         return call(f"Same{name[:-2]}", *extents)
     own = "dilation" if name.startswith("Max") else "count_include_pad"
     return call(
@@ -110,6 +126,14 @@ def _batch_norm(values: Values) -> Expr:
     return call("always", module, training=values("use_batch_statistics"))
 
 
+def _instance_norm(values: Values) -> Expr:
+    """In training mode, PyTorch's uses each sample's statistics and also keeps moving ones."""
+    options = {"eps": values("eps", 1e-5), "momentum": values("momentum", 0.1)}
+    kept = {"affine": "True", "track_running_stats": "True", **dtype_keyword(values)}
+    module = call(f"nn.{values.info.type}", values("num_features"), **options, **kept)
+    return call("always", module, training="True")
+
+
 def _layer_norm(values: Values) -> Expr:
     options = {"eps": values("epsilon", 1e-5), **dtype_keyword(values)}
     general = call(
@@ -128,7 +152,7 @@ def _dropout(values: Values) -> Expr:
     return call("nn.Dropout", values("p", MISSING, share))
 
 
-def _recurrent(module: str) -> Writer:
+def _recurrent(module: str, **more: tuple[str, Any]) -> Writer:
     return like(
         module,
         "input_size",
@@ -138,14 +162,43 @@ def _recurrent(module: str) -> Writer:
         batch_first=("batch_first", False),
         dropout=("dropout", 0.0),
         bidirectional=("bidirectional", False),
+        **more,
     )
 
 
+def _step(module: str, **more: tuple[str, Any]) -> Writer:
+    return like(module, "input_size", "hidden_size", bias=("has_bias", True), **more)
+
+
+def _transformer(module: str) -> Writer:
+    return like(
+        module,
+        "d_model",
+        "nhead",
+        dim_feedforward=("dim_feedforward", 2048),
+        dropout=("dropout", 0.1),
+        activation=("activation", "relu"),
+        layer_norm_eps=("layer_norm_eps", 1e-5),
+        batch_first=("batch_first", False),
+        norm_first=("norm_first", False),
+    )
+
+
+def _patches(values: Values) -> Expr:
+    extents = (values(name, value=values[name][1:3]) for name in ("ksizes", "strides", "rates"))
+    return call("Patches", *extents, values("padding"))
+
+
+_WITHOUT_ARGUMENTS = "ReLU ReLU6 SiLU Sigmoid Tanh Identity Mish Softsign LogSigmoid"
+_BORDERS = "ZeroPad2d ReflectionPad1d ReflectionPad2d ReplicationPad1d ReplicationPad2d"
+_ADAPTIVE = "AvgPool1d AvgPool2d AvgPool3d MaxPool1d MaxPool2d"
+
 LAYERS: dict[str, Writer] = {
-    **{
-        name: like(f"nn.{name}")
-        for name in ("ReLU", "ReLU6", "SiLU", "Sigmoid", "Tanh", "Identity")
-    },
+    **{name: like(f"nn.{name}") for name in _WITHOUT_ARGUMENTS.split()},
+    "SeLU": like("nn.SELU"),
+    "CELU": like("nn.CELU", alpha=("alpha", 1.0)),
+    "Hardtanh": like("nn.Hardtanh", min_val=("min_val", -1.0), max_val=("max_val", 1.0)),
+    "GLU": like("nn.GLU", dim=("axis", -1)),
     "HSwish": like("nn.Hardswish"),
     "HSigmoid": like("nn.Hardsigmoid"),
     "LeakyReLU": like("nn.LeakyReLU", negative_slope=("alpha", 0.01)),
@@ -160,9 +213,9 @@ LAYERS: dict[str, Writer] = {
     "Dense": _dense,
     "Embedding": _embedding,
     "Dropout": _dropout,
-    "Dropout2d": like("nn.Dropout2d", "p"),
-    "BatchNorm1d": _batch_norm,
-    "BatchNorm2d": _batch_norm,
+    **{f"Dropout{axes}d": like(f"nn.Dropout{axes}d", "p") for axes in "123"},
+    **{f"BatchNorm{axes}d": _batch_norm for axes in "123"},
+    **{f"InstanceNorm{axes}d": _instance_norm for axes in "123"},
     "LayerNorm": _layer_norm,
     "RMSNorm": like("nn.RMSNorm", "normalized_shape", eps=("eps", None)),
     "GroupNorm": like("nn.GroupNorm", "num_groups", "num_channels", eps=("eps", 1e-5)),
@@ -176,24 +229,18 @@ LAYERS: dict[str, Writer] = {
         vdim=("vdim", None),
         batch_first=("batch_first", False),
     ),
-    "TransformerEncoderLayer": like(
-        "nn.TransformerEncoderLayer",
-        "d_model",
-        "nhead",
-        dim_feedforward=("dim_feedforward", 2048),
-        dropout=("dropout", 0.1),
-        activation=("activation", "relu"),
-        layer_norm_eps=("layer_norm_eps", 1e-5),
-        batch_first=("batch_first", False),
-        norm_first=("norm_first", False),
-    ),
-    "Conv1d": _convolution,
-    "Conv2d": _convolution,
-    "Conv2dTranspose": _transposed,
-    **dict.fromkeys(("MaxPool1d", "MaxPool2d", "AvgPool1d", "AvgPool2d"), _pool),
-    "AdaptiveAvgPool2d": like("nn.AdaptiveAvgPool2d", "output_size"),
+    "TransformerEncoderLayer": _transformer("nn.TransformerEncoderLayer"),
+    "TransformerDecoderLayer": _transformer("nn.TransformerDecoderLayer"),
+    **{f"Conv{axes}d": _convolution for axes in "123"},
+    **{f"Conv{axes}dTranspose": _transposed for axes in "123"},
+    **{f"{kind}Pool{axes}d": _pool for kind in ("Max", "Avg") for axes in "123"},
+    **{f"Adaptive{name}": like(f"nn.Adaptive{name}", "output_size") for name in _ADAPTIVE.split()},
     "LSTM": _recurrent("nn.LSTM"),
     "GRU": _recurrent("nn.GRU"),
+    "RNN": _recurrent("nn.RNN", nonlinearity=("nonlinearity", "tanh")),
+    "RNNCell": _step("nn.RNNCell", nonlinearity=("nonlinearity", "tanh")),
+    "LSTMCell": _step("nn.LSTMCell"),
+    "GRUCell": _step("nn.GRUCell"),
     "Flatten": like("nn.Flatten", start_dim=("start_dim", 1), end_dim=("end_dim", -1)),
     "Pad": lambda values: call(
         "Pad", values("paddings"), values("mode", value=values["mode"].lower())
@@ -207,6 +254,12 @@ LAYERS: dict[str, Writer] = {
         recompute_scale_factor=("recompute_scale_factor", None),
     ),
     "PixelShuffle": like("nn.PixelShuffle", "upscale_factor"),
+    "PixelUnshuffle": like("nn.PixelUnshuffle", "downscale_factor"),
+    "ChannelShuffle": like("nn.ChannelShuffle", "groups"),
+    "Unflatten": like("nn.Unflatten", "axis", "unflattened_size"),
+    "Unfold": _patches,
+    **{name: like(f"nn.{name}", "padding") for name in _BORDERS.split()},
+    **{f"ConstantPad{axes}d": like(f"nn.ConstantPad{axes}d", "padding", "value") for axes in "123"},
 }
 
 SLOT_NAMES = {
@@ -218,5 +271,6 @@ SLOT_NAMES = {
     "w": "weight",
     "dense1": "linear1",
     "dense2": "linear2",
+    "bn2d": "",
 }
-"""PyTorch's word for each part of a parameter's name, where it has another."""
+"""PyTorch's word for each part of a parameter's name, where it has another or none."""

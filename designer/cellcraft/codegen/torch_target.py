@@ -36,9 +36,8 @@ _MODULE_ATTRIBUTES = (
 )
 _WEIGHTED = {
     "Dense": "nn.Linear",
-    "Conv1d": "nn.Conv1d",
-    "Conv2d": "nn.Conv2d",
-    "Conv2dTranspose": "nn.ConvTranspose2d",
+    **{f"Conv{axes}d": f"nn.Conv{axes}d" for axes in "123"},
+    **{f"Conv{axes}dTranspose": f"nn.ConvTranspose{axes}d" for axes in "123"},
 }
 # The starting values that PyTorch gives these parameters by itself.
 _ITS_OWN_START = {
@@ -168,17 +167,17 @@ class TorchTarget(Target):
             if start != (usual if info.type in _WEIGHTED else _ITS_OWN_START).get(slot):
                 yield _initialise(start).format(place)
             # Without `affine`, gamma and beta exist here, and stay as they are.
-            if slot in ("gamma", "beta") and not info.slots[slot].trainable:
+            if slot.endswith(("gamma", "beta")) and not info.slots[slot].trainable:
                 yield f"{place}.requires_grad = False"
 
     def freeze(self, member: str) -> Iterator[str]:
         yield f"{member}.requires_grad_(False)"
 
     def slot_name(self, info: NodeInfo, slot: str) -> str:
-        return ".".join(SLOT_NAMES.get(part, part) for part in slot.split("."))
+        return ".".join(filter(None, (SLOT_NAMES.get(part, part) for part in slot.split("."))))
 
     def convert(self, info: NodeInfo, slot: str, array: Array) -> Array:
-        return array[:, :, 0] if (info.type, slot) == ("Conv1d", "weight") else array
+        return array[:, :, 0] if info.type.startswith("Conv1d") and slot == "weight" else array
 
     def write_weights(self, arrays: Mapping[str, Array], shared: Mapping[str, str]) -> bytes:
         everything = {**arrays, **{name: arrays[owner] for name, owner in shared.items()}}

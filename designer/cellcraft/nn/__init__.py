@@ -3,21 +3,32 @@
 # ruff: noqa: I001
 # fmt: off
 from cellcraft.nn.activations import (
-    ELU, GELU, HSigmoid, HSwish, LeakyReLU, LogSoftmax, PReLU, ReLU, ReLU6, SiLU, Sigmoid, Softmax,
-    Tanh, get_activation,
+    CELU, ELU, GELU, GLU, HSigmoid, HSwish, Hardtanh, LeakyReLU, LogSigmoid, LogSoftmax, Mish,
+    PReLU, ReLU, ReLU6, SeLU, SiLU, Sigmoid, Softmax, Softsign, Tanh, get_activation,
 )
-from cellcraft.nn.attention import MultiheadAttention, TransformerEncoder, TransformerEncoderLayer
+from cellcraft.nn.attention import MultiheadAttention
 from cellcraft.nn.cell import Cell
 from cellcraft.nn.containers import CellList, SequentialCell
-from cellcraft.nn.convolution import Conv1d, Conv2d, Conv2dTranspose
+from cellcraft.nn.convolution import (
+    Conv1d, Conv1dTranspose, Conv2d, Conv2dTranspose, Conv3d, Conv3dTranspose,
+)
 from cellcraft.nn.dense import Dense, Embedding
-from cellcraft.nn.dropout import Dropout, Dropout2d
+from cellcraft.nn.dropout import Dropout, Dropout1d, Dropout2d, Dropout3d
 from cellcraft.nn.graph_cell import GraphCell
-from cellcraft.nn.normalization import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm
-from cellcraft.nn.pooling import AdaptiveAvgPool2d, AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d
-from cellcraft.nn.recurrent import GRU, LSTM
+from cellcraft.nn.normalization import (
+    BatchNorm1d, BatchNorm2d, BatchNorm3d, GroupNorm, InstanceNorm1d, InstanceNorm2d,
+    InstanceNorm3d, LayerNorm,
+)
+from cellcraft.nn.pooling import (
+    AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d, AdaptiveMaxPool1d, AdaptiveMaxPool2d,
+    AvgPool1d, AvgPool2d, AvgPool3d, MaxPool1d, MaxPool2d, MaxPool3d,
+)
+from cellcraft.nn.recurrent import GRU, LSTM, RNN
 from cellcraft.nn.rms_norm import RMSNorm
-from cellcraft.nn.shaping import Flatten, Identity, Pad, PixelShuffle, Upsample
+from cellcraft.nn.shaping import (
+    ChannelShuffle, Flatten, Identity, Pad, PixelShuffle, PixelUnshuffle, Unflatten, Unfold,
+    Upsample,
+)
 from cellcraft.nn.losses import (
     BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, HuberLoss, KLDivLoss, L1Loss, LossBase, MAELoss,
     MSELoss, NLLLoss, RMSELoss, SmoothL1Loss, SoftmaxCrossEntropyWithLogits,
@@ -25,6 +36,11 @@ from cellcraft.nn.losses import (
 from cellcraft.nn.optimizers import (
     SGD, Adagrad, Adam, AdamWeightDecay, Momentum, Optimizer, RMSProp,
 )
+from cellcraft.nn.padding import (
+    ConstantPad1d, ConstantPad2d, ConstantPad3d, ReflectionPad1d, ReflectionPad2d, ReplicationPad1d,
+    ReplicationPad2d, ZeroPad2d,
+)
+from cellcraft.nn.recurrent_cells import GRUCell, LSTMCell, RNNCell
 from cellcraft.nn.schedules import (
     CosineDecayLR, ExponentialDecayLR, InverseDecayLR, LearningRateSchedule, NaturalExpDecayLR,
     PolynomialDecayLR, WarmUpLR, cosine_decay_lr, exponential_decay_lr, inverse_decay_lr,
@@ -33,102 +49,36 @@ from cellcraft.nn.schedules import (
 from cellcraft.nn.training import (
     TrainOneStepCell, WithEvalCell, WithLossCell,
 )
+from cellcraft.nn.transformer import (
+    Transformer, TransformerDecoder, TransformerDecoderLayer, TransformerEncoder,
+    TransformerEncoderLayer,
+)
 from cellcraft_kernel.training.metrics import (
     F1, MAE, MSE, Accuracy, Loss, Metric, Precision, Recall,
     Top1CategoricalAccuracy, Top5CategoricalAccuracy,
 )
 
 __all__ = [
-    "ELU",
-    "F1",
-    "GELU",
-    "GRU",
-    "LSTM",
-    "MAE",
-    "MSE",
-    "SGD",
-    "Accuracy",
-    "Adagrad",
-    "Adam",
-    "AdamWeightDecay",
-    "AdaptiveAvgPool2d",
-    "AvgPool1d",
-    "AvgPool2d",
-    "BCELoss",
-    "BCEWithLogitsLoss",
-    "BatchNorm1d",
-    "BatchNorm2d",
-    "Cell",
-    "CellList",
-    "Conv1d",
-    "Conv2d",
-    "Conv2dTranspose",
-    "CosineDecayLR",
-    "CrossEntropyLoss",
-    "Dense",
-    "Dropout",
-    "Dropout2d",
-    "Embedding",
-    "ExponentialDecayLR",
-    "Flatten",
-    "GraphCell",
-    "GroupNorm",
-    "HSigmoid",
-    "HSwish",
-    "HuberLoss",
-    "Identity",
-    "InverseDecayLR",
-    "KLDivLoss",
-    "L1Loss",
-    "LayerNorm",
-    "LeakyReLU",
-    "LearningRateSchedule",
-    "LogSoftmax",
-    "Loss",
-    "LossBase",
-    "MAELoss",
-    "MSELoss",
-    "MaxPool1d",
-    "MaxPool2d",
-    "Metric",
-    "Momentum",
-    "MultiheadAttention",
-    "NLLLoss",
-    "NaturalExpDecayLR",
-    "Optimizer",
-    "PReLU",
-    "Pad",
-    "PixelShuffle",
-    "PolynomialDecayLR",
-    "Precision",
-    "RMSELoss",
-    "RMSNorm",
-    "RMSProp",
-    "ReLU",
-    "ReLU6",
-    "Recall",
-    "SequentialCell",
-    "SiLU",
-    "Sigmoid",
-    "SmoothL1Loss",
-    "Softmax",
-    "SoftmaxCrossEntropyWithLogits",
-    "Tanh",
-    "Top1CategoricalAccuracy",
-    "Top5CategoricalAccuracy",
-    "TrainOneStepCell",
-    "TransformerEncoder",
-    "TransformerEncoderLayer",
-    "Upsample",
-    "WarmUpLR",
-    "WithEvalCell",
-    "WithLossCell",
-    "cosine_decay_lr",
-    "exponential_decay_lr",
-    "get_activation",
-    "inverse_decay_lr",
-    "natural_exp_decay_lr",
-    "piecewise_constant_lr",
-    "polynomial_decay_lr",
+    "CELU", "ELU", "F1", "GELU", "GLU", "GRU", "LSTM", "MAE", "MSE", "RNN", "SGD", "Accuracy",
+    "Adagrad", "Adam", "AdamWeightDecay", "AdaptiveAvgPool1d", "AdaptiveAvgPool2d",
+    "AdaptiveAvgPool3d", "AdaptiveMaxPool1d", "AdaptiveMaxPool2d", "AvgPool1d", "AvgPool2d",
+    "AvgPool3d", "BCELoss", "BCEWithLogitsLoss", "BatchNorm1d", "BatchNorm2d", "BatchNorm3d",
+    "Cell", "CellList", "ChannelShuffle", "ConstantPad1d", "ConstantPad2d", "ConstantPad3d",
+    "Conv1d", "Conv1dTranspose", "Conv2d", "Conv2dTranspose", "Conv3d", "Conv3dTranspose",
+    "CosineDecayLR", "CrossEntropyLoss", "Dense", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d",
+    "Embedding", "ExponentialDecayLR", "Flatten", "GRUCell", "GraphCell", "GroupNorm", "HSigmoid",
+    "HSwish", "Hardtanh", "HuberLoss", "Identity", "InstanceNorm1d", "InstanceNorm2d",
+    "InstanceNorm3d", "InverseDecayLR", "KLDivLoss", "L1Loss", "LSTMCell", "LayerNorm", "LeakyReLU",
+    "LearningRateSchedule", "LogSigmoid", "LogSoftmax", "Loss", "LossBase", "MAELoss", "MSELoss",
+    "MaxPool1d", "MaxPool2d", "MaxPool3d", "Metric", "Mish", "Momentum", "MultiheadAttention",
+    "NLLLoss", "NaturalExpDecayLR", "Optimizer", "PReLU", "Pad", "PixelShuffle", "PixelUnshuffle",
+    "PolynomialDecayLR", "Precision", "RMSELoss", "RMSNorm", "RMSProp", "RNNCell", "ReLU", "ReLU6",
+    "Recall", "ReflectionPad1d", "ReflectionPad2d", "ReplicationPad1d", "ReplicationPad2d", "SeLU",
+    "SequentialCell", "SiLU", "Sigmoid", "SmoothL1Loss", "Softmax", "SoftmaxCrossEntropyWithLogits",
+    "Softsign", "Tanh", "Top1CategoricalAccuracy", "Top5CategoricalAccuracy", "TrainOneStepCell",
+    "Transformer", "TransformerDecoder", "TransformerDecoderLayer", "TransformerEncoder",
+    "TransformerEncoderLayer", "Unflatten", "Unfold", "Upsample", "WarmUpLR", "WithEvalCell",
+    "WithLossCell", "ZeroPad2d", "cosine_decay_lr", "exponential_decay_lr", "get_activation",
+    "inverse_decay_lr", "natural_exp_decay_lr", "piecewise_constant_lr", "polynomial_decay_lr",
     "warmup_lr",
 ]

@@ -118,6 +118,62 @@ class LogSoftmax(Layer, family="activation"):
         return ops.log_softmax(x, self.axis)
 
 
+class Mish(Layer, family="activation"):
+    """A smooth ReLU: x times the tanh of its softplus."""
+
+    def construct(self, input: Operand) -> Tensor:
+        return ops.mish(input)
+
+
+class SeLU(Layer, family="activation"):
+    """An ELU that is scaled so that deep networks keep their mean and variance."""
+
+    def construct(self, input: Operand) -> Tensor:
+        return ops.selu(input)
+
+
+class CELU(Layer, family="activation"):
+    """An ELU whose slope has no kink at zero, whatever its alpha."""
+
+    alpha: float = attribute(Number(1e-30), "How far below zero it levels out.", default=1.0)
+
+    def construct(self, x: Operand) -> Tensor:
+        return ops.celu(x, self.alpha)
+
+
+class Hardtanh(Layer, family="activation"):
+    """Keeps values within two bounds, and clamps the others."""
+
+    min_val: float = attribute(Number(), "The lowest value.", default=-1.0, common=True)
+    max_val: float = attribute(Number(), "The highest value.", default=1.0, common=True)
+
+    def construct(self, x: Operand) -> Tensor:
+        return ops.hardtanh(x, self.min_val, self.max_val)
+
+
+class Softsign(Layer, family="activation"):
+    """Squashes each value into the range from −1 to 1, more gently than Tanh."""
+
+    def construct(self, x: Operand) -> Tensor:
+        return ops.softsign(x)
+
+
+class LogSigmoid(Layer, family="activation"):
+    """The logarithm of the sigmoid, without overflow."""
+
+    def construct(self, input_x: Operand) -> Tensor:
+        return ops.logsigmoid(input_x)
+
+
+class GLU(Layer, family="activation"):
+    """Cuts an axis in two, and gates the first half with the sigmoid of the second."""
+
+    axis: int = attribute(Integer(), "The axis to halve.", default=-1, common=True)
+
+    def construct(self, x: Operand) -> Tensor:
+        return ops.glu(x, self.axis)
+
+
 ACTIVATIONS: dict[str, Any] = {
     name.lower(): each.target for name, each in NODE_TYPES.items() if each.family == "activation"
 }

@@ -1,18 +1,12 @@
-"""Attention, in which each step of a sequence looks at all the others, and the Transformer."""
+"""Attention, in which each step of a sequence looks at all the others."""
 
-import copy
 import math
 from typing import Any
 
 from cellcraft import ops
-from cellcraft.catalogue import Attribute
-from cellcraft.catalogue.kinds import Choice, Flag, Integer, Number, optional
-from cellcraft.nn.cell import Cell, check_cell
-from cellcraft.nn.containers import CellList
+from cellcraft.catalogue.kinds import Choice, Flag, Number, optional
 from cellcraft.nn.dense import Dense
-from cellcraft.nn.dropout import Dropout
 from cellcraft.nn.layer import COUNT, Layer, attribute, size_of_axis, weights_dtype
-from cellcraft.nn.normalization import LayerNorm
 from cellcraft.ops.initializers import HeUniform, Uniform
 from cellcraft.ops.operands import like
 from cellcraft.ops.parameter import Parameter
@@ -25,13 +19,13 @@ HEADS = "The number of heads, each of which attends with its share of the featur
 BATCH_FIRST = "Whether the input is N×T×C, and not T×N×C."
 
 
-def _dense(inputs: int, outputs: int, dtype: str, has_bias: bool = True) -> Dense:
+def projection(inputs: int, outputs: int, dtype: str, has_bias: bool = True) -> Dense:
     """Weight and bias both start uniform within 1 / sqrt(inputs)."""
     starts = HeUniform(math.sqrt(5)), Uniform(1 / math.sqrt(inputs))
     return Dense(inputs, outputs, *starts, has_bias, dtype=dtype)
 
 
-def _check_heads(features: int, heads: int, field: str) -> None:
+def check_heads(features: int, heads: int, field: str) -> None:
     if features % heads:
         raise InvalidValueError(
             f"cannot share {features} features among {heads} heads. Set {field} to a number that "
@@ -69,7 +63,7 @@ class MultiheadAttention(Layer, family="attention", outputs=("attn_output", "att
     adjustable = ("num_heads", "dropout", "batch_first")
 
     def check(self) -> None:
-        _check_heads(self.embed_dim, self.num_heads, "num_heads")
+        check_heads(self.embed_dim, self.num_heads, "num_heads")
 
     def setup(self) -> None:
         size = self.embed_dim
@@ -83,7 +77,7 @@ class MultiheadAttention(Layer, family="attention", outputs=("attn_output", "att
         self.in_proj_bias = (
             Parameter.starting_as("zeros", (3 * size,), self.dtype) if self.has_bias else None
         )
-        self.out_proj = _dense(size, size, self.dtype, self.has_bias)
+        self.out_proj = projection(size, size, self.dtype, self.has_bias)
 
     def _project(self, inputs: list[Tensor], is_self_attention: bool) -> list[Tensor]:
         """The queries, keys and values, each as N × heads × T × features of a head."""
@@ -154,96 +148,3 @@ class MultiheadAttention(Layer, family="attention", outputs=("attn_output", "att
 
     def extend_repr(self) -> str:
         return f"embed_dim={self.embed_dim}, num_heads={self.num_heads}"
-
-
-class FeedForwardActivation(Choice):
-    """ReLU or the exact GELU, by name or as the function or the layer that computes it."""
-
-    def parse(self, value: Any) -> Any:
-        layer = type(value).__name__ if isinstance(value, Layer) else None
-        if value is ops.relu or layer == "ReLU":
-            return "relu"
-        if value is ops.gelu or (layer == "GELU" and not value.approximate):
-            return "gelu"
-        return super().parse(value)
-
-
-class TransformerEncoderLayer(Layer, family="attention"):
-    """Self-attention and then a small network at each step, both with a residual and a norm."""
-
-    d_model: int = attribute(COUNT, "The number of features.", follows=FEATURES)
-    nhead: int = attribute(COUNT, HEADS, palette=1, common=True)
-    dim_feedforward: int = attribute(
-        COUNT, "The width of the network at each step.", default=2048, palette=128, common=True
-    )
-    dropout: Any = attribute(Number(0, 1), "The share dropped, in four places.", default=0.1)
-    activation: Any = attribute(
-        FeedForwardActivation("relu", "gelu"), "That network's activation.", default="relu"
-    )
-    layer_norm_eps: float = attribute(Number(0), "The norms' epsilon.", default=1e-5)
-    batch_first: bool = attribute(Flag(), BATCH_FIRST, default=False, palette=True)
-    norm_first: bool = attribute(Flag(), "Whether each norm precedes its part.", default=False)
-    dtype: Any = weights_dtype(default="float32")
-
-    adjustable = ("activation", "norm_first")
-
-    def check(self) -> None:
-        _check_heads(self.d_model, self.nhead, "nhead")
-
-    def setup(self) -> None:
-        size, share, dtype = self.d_model, self.dropout, self.dtype
-        self.self_attn = MultiheadAttention(
-            size, self.nhead, share, batch_first=self.batch_first, dtype=dtype
-        )
-        self.dense1 = _dense(size, self.dim_feedforward, dtype)
-        self.set_child("dropout", Dropout(p=share))
-        self.dense2 = _dense(self.dim_feedforward, size, dtype)
-        self.norm1 = LayerNorm((size,), epsilon=self.layer_norm_eps, dtype=dtype)
-        self.norm2 = LayerNorm((size,), epsilon=self.layer_norm_eps, dtype=dtype)
-        self.dropout1 = Dropout(p=share)
-        self.dropout2 = Dropout(p=share)
-
-    def construct(
-        self,
-        src: Operand,
-        src_mask: Operand | None = None,
-        src_key_padding_mask: Operand | None = None,
-    ) -> Any:
-        def attend(x: Tensor) -> Any:
-            return self.dropout1(self.self_attn(x, x, x, src_key_padding_mask, False, src_mask)[0])
-
-        def feed_forward(x: Tensor) -> Any:
-            hidden = getattr(ops, self.activation)(self.dense1(x))
-            return self.dropout2(self.dense2(self.dropout(hidden)))
-
-        x = Tensor.wrap(like(src, self.dense1.weight.value))
-        self.expect_axes(x.value, "N×T×C" if self.batch_first else "T×N×C")
-        self.expect_size("d_model", self.d_model, x.shape[2])
-        for part, norm in ((attend, self.norm1), (feed_forward, self.norm2)):
-            x = x + part(norm(x)) if self.norm_first else norm(x + part(x))
-        return x
-
-
-class TransformerEncoder(Cell):
-    """A stack of copies of `encoder_layer`, and an optional norm after them."""
-
-    def __init__(
-        self, encoder_layer: TransformerEncoderLayer, num_layers: int, norm: Cell | None = None
-    ) -> None:
-        super().__init__()
-        count = Attribute(Integer(1, 1000), "", name="num_layers").parse(
-            num_layers, "TransformerEncoder"
-        )
-        check_cell(encoder_layer, self)
-        self.layers = CellList([copy.deepcopy(encoder_layer) for _ in range(count)])
-        self.norm = norm
-
-    def construct(
-        self,
-        src: Operand,
-        src_mask: Operand | None = None,
-        src_key_padding_mask: Operand | None = None,
-    ) -> Any:
-        for layer in self.layers:
-            src = layer(src, src_mask, src_key_padding_mask)
-        return src if self.norm is None else self.norm(src)

@@ -36,7 +36,7 @@ def weights_dtype(*, default: str) -> Any:
 
 
 def channels_first(*, default: str) -> Any:
-    return Attribute(Choice("NCHW"), "The order of the axes: channels come first.", default)
+    return Attribute(Choice(default), "The order of the axes: channels come first.", default)
 
 
 def size_of_axis(axis: int, noun: str) -> Follows:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from cellcraft import ops
 from cellcraft.catalogue import Follows
 from cellcraft.catalogue.kinds import Choice, Flag, Integer, Number, TupleOf
 from cellcraft.nn.layer import (
@@ -15,38 +16,39 @@ from cellcraft.nn.layer import (
     weights_dtype,
 )
 from cellcraft.ops.initializers import Start
+from cellcraft.ops.normalizing import standardised
 from cellcraft.ops.operands import like
+from cellcraft.ops.parameter import Parameter
 from cellcraft.ops.tensor import Operand, Tensor
 from cellcraft_kernel.errors import InvalidValueError
-from cellcraft_kernel.graph import Value, assign, constant, product
-from cellcraft_kernel.operators.broadcasting import Expand
+from cellcraft_kernel.graph import assign
 from cellcraft_kernel.operators.normalization import (
     BatchNormalization,
     BatchNormTraining,
     LayerNormalization,
 )
-from cellcraft_kernel.operators.shape import Reshape, resolve_axis
+from cellcraft_kernel.operators.shape import resolve_axis
 
 CHANNELS = size_of_axis(1, "channels")
 EPSILON = "Added to the variance, so that nothing is divided by zero."
 AFFINE = "Whether gamma and beta learn. They exist either way."
+SHARE_OF_OLD = "The share of the old value in the moving statistics."
+WHICH_STATISTICS = (
+    "True or False fixes which statistics are used; None takes the batch's in training."
+)
 
 
 class BatchNorm(Layer):
     num_features: int = attribute(COUNT, "The number of channels.", follows=CHANNELS)
     eps: float = attribute(Number(0), EPSILON, default=1e-5)
-    momentum: float = attribute(
-        Number(0, 1), "The share of the old value in the moving statistics.", default=0.9
-    )
+    momentum: float = attribute(Number(0, 1), SHARE_OF_OLD, default=0.9)
     affine: bool = attribute(Flag(), AFFINE, default=True)
     gamma_init: Start = initial("gamma", default="ones")
     beta_init: Start = initial("beta", default="zeros")
     moving_mean_init: Start = initial("moving_mean", default="zeros")
     moving_var_init: Start = initial("moving_variance", default="ones")
     use_batch_statistics: bool | None = attribute(
-        Choice(None, True, False),
-        "True or False fixes which statistics are used; None takes the batch's in training.",
-        default=None,
+        Choice(None, True, False), WHICH_STATISTICS, default=None
     )
     data_format: str = channels_first(default="NCHW")
     dtype: Any = weights_dtype(default="float32")
@@ -96,9 +98,85 @@ class BatchNorm1d(BatchNorm, family="normalization"):
     layouts = ("N×C", "N×C×L")
 
 
-def _standardised(x: Value, axis: int, epsilon: float) -> Value:
-    ones, zeros = (Expand(x.shape[axis:])(constant(fill, x.dtype)) for fill in (1, 0))
-    return LayerNormalization(axis, epsilon)(x, ones, zeros)
+class BatchNorm3d(Layer, family="normalization"):
+    """Normalises each channel of volumes over the batch. Its parameters are those of `bn2d`."""
+
+    num_features: int = attribute(COUNT, "The number of channels.", follows=CHANNELS)
+    eps: float = attribute(Number(0), EPSILON, default=1e-5)
+    momentum: float = attribute(Number(0, 1), SHARE_OF_OLD, default=0.9)
+    affine: bool = attribute(Flag(), AFFINE, default=True)
+    gamma_init: Start = initial("bn2d.gamma", default="ones")
+    beta_init: Start = initial("bn2d.beta", default="zeros")
+    moving_mean_init: Start = initial("bn2d.moving_mean", default="zeros")
+    moving_var_init: Start = initial("bn2d.moving_variance", default="ones")
+    use_batch_statistics: bool | None = attribute(
+        Choice(None, True, False), WHICH_STATISTICS, default=None
+    )
+    dtype: Any = weights_dtype(default="float32")
+
+    def setup(self) -> None:
+        self.bn2d = BatchNorm2d(**self.attribute_values)
+
+    def construct(self, x: Operand) -> Any:
+        volumes = Tensor.wrap(like(x, self.bn2d.gamma.value))
+        self.expect_axes(volumes.value, "N×C×D×H×W")
+        return self.bn2d(volumes.flatten(2, 3)).reshape(volumes.shape)
+
+
+class InstanceNorm(Layer):
+    """It keeps moving statistics, as MindSpore's checkpoints do, and never normalises by them."""
+
+    num_features: int = attribute(COUNT, "The number of channels.", follows=CHANNELS)
+    eps: float = attribute(Number(0), EPSILON, default=1e-5)
+    momentum: float = attribute(
+        Number(0, 1), "The share of the new value in the moving statistics.", default=0.1
+    )
+    affine: bool = attribute(Flag(), AFFINE, default=True)
+    gamma_init: Start = initial("gamma", default="ones")
+    beta_init: Start = initial("beta", default="zeros")
+    dtype: Any = weights_dtype(default="float32")
+
+    adjustable = ("eps", "momentum")
+    layout: ClassVar[str]
+
+    def setup(self) -> None:
+        shape = (self.num_features,)
+        self.moving_mean = Parameter.starting_as("zeros", shape, self.dtype, False)
+        self.moving_variance = Parameter.starting_as("ones", shape, self.dtype, False)
+        self.gamma = self.parameter("gamma_init", shape, self.affine)
+        self.beta = self.parameter("beta_init", shape, self.affine)
+
+    def construct(self, x: Operand) -> Tensor:
+        values = Tensor.wrap(like(x, self.gamma.value))
+        self.expect_axes(values.value, self.layout)
+        self.expect_size("num_features", self.num_features, values.shape[1])
+        if self.training:
+            cells = values.detach().flatten(2)
+            measured = cells.mean(2), cells.var(2, int(cells.shape[2] != 1))
+            for moving, new in zip((self.moving_mean, self.moving_variance), measured, strict=True):
+                assign(moving.value, (moving + (new.mean(0) - moving) * self.momentum).value)
+        return ops.group_norm(values, self.num_features, self.gamma, self.beta, self.eps)
+
+    def extend_repr(self) -> str:
+        return f"num_features={self.num_features}, eps={self.eps}, momentum={self.momentum}"
+
+
+class InstanceNorm1d(InstanceNorm, family="normalization"):
+    """Normalises each channel of each signal on its own."""
+
+    layout = "N×C×L"
+
+
+class InstanceNorm2d(InstanceNorm, family="normalization"):
+    """Normalises each channel of each image on its own, as style transfer and GANs do."""
+
+    layout = "N×C×H×W"
+
+
+class InstanceNorm3d(InstanceNorm, family="normalization"):
+    """Normalises each channel of each volume on its own."""
+
+    layout = "N×C×D×H×W"
 
 
 class LayerNorm(Layer, family="normalization"):
@@ -125,6 +203,11 @@ class LayerNorm(Layer, family="normalization"):
         self.gamma = self.parameter("gamma_init", self.normalized_shape)
         self.beta = self.parameter("beta_init", self.normalized_shape)
 
+    @property
+    def layer_norm(self) -> ops.LayerNorm:
+        """The primitive that MindSpore's layer holds, which subclasses call."""
+        return ops.LayerNorm(self.begin_norm_axis, self.begin_params_axis, self.epsilon)
+
     def construct(self, input_x: Operand) -> Tensor:
         gamma, beta = self.gamma.value, self.beta.value
         x = like(input_x, gamma)
@@ -133,7 +216,7 @@ class LayerNorm(Layer, family="normalization"):
         self.expect_size("normalized_shape", gamma.shape, x.shape[parameters_axis:])
         if axis == parameters_axis:
             return Tensor.wrap(LayerNormalization(axis, self.epsilon)(x, gamma, beta))
-        return Tensor.wrap(_standardised(x, axis, self.epsilon) * gamma + beta)
+        return Tensor.wrap(standardised(x, axis, self.epsilon) * gamma + beta)
 
     def extend_repr(self) -> str:
         # MindSpore prints no "=" after gamma.
@@ -170,13 +253,8 @@ class GroupNorm(Layer, family="normalization"):
     def construct(self, x: Operand) -> Tensor:
         values = like(x, self.gamma.value)
         self.expect_axes(values, "N×C", "N×C×L", "N×C×H×W", "N×C×D×H×W")
-        batch, channels, *sizes = values.shape
-        self.expect_size("num_channels", self.num_channels, channels)
-        each = channels // self.num_groups * product(sizes)
-        groups = _standardised(Reshape((batch, self.num_groups, each))(values), 2, self.eps)
-        by_channel = Reshape((channels, *[1] * len(sizes)))
-        scaled = Reshape(values.shape)(groups) * by_channel(self.gamma.value)
-        return Tensor.wrap(scaled + by_channel(self.beta.value))
+        self.expect_size("num_channels", self.num_channels, values.shape[1])
+        return ops.group_norm(Tensor.wrap(values), self.num_groups, self.gamma, self.beta, self.eps)
 
     def extend_repr(self) -> str:
         return f"num_groups={self.num_groups}, num_channels={self.num_channels}"

@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from cellcraft import ops
-from cellcraft.catalogue.kinds import Flag, Integer, Number
+from cellcraft.catalogue.kinds import Choice, Flag, Integer, Number
 from cellcraft.nn.layer import COUNT, Layer, attribute, size_of_axis, weights_dtype
 from cellcraft.ops.initializers import Uniform
 from cellcraft.ops.operands import like
 from cellcraft.ops.parameter import Parameter
 from cellcraft.ops.tensor import Operand, Tensor
 from cellcraft_kernel.errors import InvalidTypeError, ShapeError
-from cellcraft_kernel.graph import format_shape
+from cellcraft_kernel.graph import Value, format_shape
 from cellcraft_kernel.operators import recurrent
+
+NONLINEARITY = Choice("tanh", "relu")
 
 
 class Recurrent(Layer):
@@ -33,9 +35,17 @@ class Recurrent(Layer):
     dtype: Any = weights_dtype(default="float32")
 
     adjustable = ("batch_first", "dropout")
-    recurrence: ClassVar[type[recurrent.Recurrence]]
-    gate_order: ClassVar[tuple[int, ...]]
+    states: ClassVar[int] = 1
+    gate_order: ClassVar[tuple[int, ...]] = (0,)
     """The gates of MindSpore's weights, in the order in which the kernel takes them."""
+
+    def run_level(self, *inputs: Value) -> Sequence[Value]:
+        """One level over all steps, with the inputs and outputs of the kernel's Recurrence."""
+        raise NotImplementedError
+
+    @property
+    def direction(self) -> str:
+        return "bidirectional" if self.bidirectional else "forward"
 
     @property
     def suffixes(self) -> tuple[str, ...]:
@@ -44,7 +54,7 @@ class Recurrent(Layer):
     def setup(self) -> None:
         start = Uniform(1 / math.sqrt(self.hidden_size))
         rows, stacked = (
-            self.recurrence.gates * self.hidden_size,
+            len(self.gate_order) * self.hidden_size,
             self.hidden_size * len(self.suffixes),
         )
         kinds = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")[: 4 if self.has_bias else 2]
@@ -70,7 +80,7 @@ class Recurrent(Layer):
         sides = len(self.suffixes)
         if given is None:
             zeros = ops.zeros((sides, x.shape[1], self.hidden_size), x.dtype)
-            return [[zeros] * self.num_layers] * self.recurrence.states
+            return [[zeros] * self.num_layers] * self.states
         shape = (self.num_layers * sides, x.shape[1], self.hidden_size)
         states = [Tensor.wrap(like(state, x.value)) for state in given]
         for state in states:
@@ -93,7 +103,6 @@ class Recurrent(Layer):
         initial = self._initial_states(given, x)
         lengths = [] if seq_length is None else [ops.cast(seq_length, "int32")]
         sides, size = len(self.suffixes), self.hidden_size
-        operator = self.recurrence(size, "bidirectional" if self.bidirectional else "forward")
         finals = []
         for level in range(self.num_layers):
             if level:
@@ -102,9 +111,9 @@ class Recurrent(Layer):
             if self.has_bias:
                 bias = self._joined(level, "bias_ih", "bias_hh")
             else:
-                bias = ops.zeros((sides, 2 * operator.gates * size), x.dtype)
+                bias = ops.zeros((sides, 2 * len(self.gate_order) * size), x.dtype)
             inputs = x, *weights, bias, *[state[level] for state in initial], *lengths
-            y, *last = map(Tensor.wrap, operator.all_outputs(*[each.value for each in inputs]))
+            y, *last = map(Tensor.wrap, self.run_level(*[each.value for each in inputs]))
             x = (y.swapaxes(1, 2) if sides > 1 else y).reshape(steps, batch, sides * size)
             finals.append(last)
         states = [ops.concat(s) if len(s) > 1 else s[0] for s in zip(*finals, strict=True)]
@@ -118,8 +127,10 @@ class Recurrent(Layer):
 class LSTM(Recurrent, family="recurrent", outputs=("output", "h_n", "c_n"), tuple_ports=("hx",)):
     """Reads sequences with a long short-term memory. It gives `output, (h_n, c_n)`."""
 
-    recurrence = recurrent.LSTM
-    gate_order = (0, 3, 1, 2)
+    states, gate_order = 2, (0, 3, 1, 2)
+
+    def run_level(self, *inputs: Value) -> Sequence[Value]:
+        return recurrent.LSTM(self.hidden_size, self.direction).all_outputs(*inputs)
 
     def construct(
         self, x: Operand, hx: Sequence[Operand] | None = None, seq_length: Operand | None = None
@@ -133,8 +144,42 @@ class LSTM(Recurrent, family="recurrent", outputs=("output", "h_n", "c_n"), tupl
 class GRU(Recurrent, family="recurrent", outputs=("output", "h_n")):
     """Reads sequences with gated recurrent units, a lighter LSTM. It gives `output, h_n`."""
 
-    recurrence = recurrent.GRU
     gate_order = (1, 0, 2)
+
+    def run_level(self, *inputs: Value) -> Sequence[Value]:
+        return recurrent.GRU(self.hidden_size, self.direction).all_outputs(*inputs)
+
+    def construct(
+        self, x: Operand, hx: Operand | None = None, seq_length: Operand | None = None
+    ) -> tuple[Tensor, Tensor]:
+        output, hidden = self.scan(x, None if hx is None else [hx], seq_length)
+        return output, hidden
+
+
+class RNN(Recurrent, family="recurrent", outputs=("output", "h_n")):
+    """The plainest recurrent layer: one Dense step on input and state. It gives `output, h_n`.
+
+    Its steps are unrolled, so a design needs to know their number.
+    """
+
+    nonlinearity: str = attribute(NONLINEARITY, "What follows each step.", default="tanh")
+
+    def run_level(self, *inputs: Value) -> Sequence[Value]:
+        x, w, r, bias, initial, *lengths = map(Tensor.wrap, inputs)
+        activate, sequences, finals = getattr(ops, self.nonlinearity), [], []
+        for side, backwards in enumerate(recurrent.BACKWARDS[self.direction]):
+            w_bias, r_bias = bias[side].chunk(2)
+            steps = ops.unstack(ops.dense(x, w[side], w_bias + r_bias))
+            state, weight, outputs = initial[side], r[side], list(steps)
+            for t in range(len(steps))[:: -1 if backwards else 1]:
+                outputs[t] = new = activate(steps[t] + ops.dense(state, weight))
+                for length in lengths:
+                    running = length.expand_dims(1) > t
+                    outputs[t], new = ops.where(running, new, 0), ops.where(running, new, state)
+                state = new
+            sequences.append(ops.stack(outputs))
+            finals.append(state)
+        return ops.stack(sequences, 1).value, ops.stack(finals).value
 
     def construct(
         self, x: Operand, hx: Operand | None = None, seq_length: Operand | None = None

@@ -8,14 +8,19 @@ import numpy as np
 
 from cellcraft import ops
 from cellcraft.catalogue.kinds import Choice, Integer, TupleOf
-from cellcraft.nn.layer import Layer, attribute
-from cellcraft.ops.array_ops import END_DIM, START_DIM
+from cellcraft.nn.layer import COUNT, Layer, attribute
+from cellcraft.ops.array_ops import END_DIM, SIZES, START_DIM
 from cellcraft.ops.nn_ops import RESIZING, UPSCALE, check_resizing
 from cellcraft.ops.operands import value_of
-from cellcraft.ops.tensor import Operand, Tensor
-from cellcraft_kernel.errors import ShapeError
+from cellcraft.ops.rearranging import DOWNSCALE, patches
+from cellcraft.ops.tensor import Operand, Tensor, as_tensor
+from cellcraft.ops.windows import window
+from cellcraft_kernel.errors import InvalidValueError, ShapeError
 from cellcraft_kernel.graph import constant
 from cellcraft_kernel.operators import indexing
+from cellcraft_kernel.operators.shape import resolve_axis
+
+FOUR = TupleOf(COUNT, 4)
 
 
 def _resizing(name: str, *, default: Any) -> Any:
@@ -93,3 +98,71 @@ class PixelShuffle(Layer, family="shape"):
 
     def construct(self, input: Operand) -> Tensor:
         return ops.pixel_shuffle(input, self.upscale_factor)
+
+
+class PixelUnshuffle(Layer, family="shape"):
+    """Trades height and width for channels: each square of pixels becomes a group of channels."""
+
+    downscale_factor: int = attribute(DOWNSCALE.kind, DOWNSCALE.help, palette=2, common=True)
+
+    def construct(self, input: Operand) -> Tensor:
+        return ops.pixel_unshuffle(input, self.downscale_factor)
+
+
+class ChannelShuffle(Layer, family="shape"):
+    """Interleaves groups of channels, so that grouped convolutions exchange what they found."""
+
+    groups: int = attribute(COUNT, "The number of groups.", palette=2, common=True)
+
+    def construct(self, x: Operand) -> Tensor:
+        values = as_tensor(x)
+        self.expect_axes(values.value, "N×C×L", "N×C×H×W", "N×C×D×H×W")
+        batch, channels, *_ = values.shape
+        if channels % self.groups:
+            raise ShapeError(f"cannot split {channels} channels into {self.groups} groups.")
+        grouped = values.reshape(batch, self.groups, channels // self.groups, -1)
+        return grouped.swapaxes(1, 2).reshape(values.shape)
+
+
+class Unflatten(Layer, family="shape"):
+    """Splits one axis into several, as a decoder does to turn a vector into an image."""
+
+    axis: int = attribute(Integer(), "The axis to split.", palette=1, common=True)
+    unflattened_size: Sequence[int] = attribute(
+        SIZES, "Its new sizes; one may be -1.", palette=(-1, 1), common=True
+    )
+
+    def construct(self, input_x: Operand) -> Tensor:
+        shape = ops.shape(input_x)
+        axis = resolve_axis(self.axis, shape)
+        return ops.reshape(input_x, (*shape[:axis], *self.unflattened_size, *shape[axis + 1 :]))
+
+
+class Unfold(Layer, family="shape"):
+    """Lays the patch under each position of a window along the channels, cell after cell."""
+
+    ksizes: Sequence[int] = attribute(
+        FOUR, "The window: (1, height, width, 1).", palette=(1, 2, 2, 1), common=True
+    )
+    strides: Sequence[int] = attribute(
+        FOUR, "How far it moves: (1, down, across, 1).", palette=(1, 2, 2, 1), common=True
+    )
+    rates: Sequence[int] = attribute(
+        FOUR, "The distance between its cells, in the same form.", palette=(1, 1, 1, 1)
+    )
+    padding: str = attribute(
+        Choice("valid", "same"), "'same' keeps the size (at stride 1), with zeros.", default="valid"
+    )
+
+    def check(self) -> None:
+        for name in ("ksizes", "strides", "rates"):
+            if (given := getattr(self, name))[0] != 1 or given[3] != 1:
+                raise InvalidValueError(
+                    f"needs {name} of the form (1, rows, columns, 1), not {given}."
+                )
+
+    def construct(self, input_x: Operand) -> Tensor:
+        x = value_of(input_x)
+        self.expect_axes(x, "N×C×H×W")
+        extents = self.ksizes[1:3], self.strides[1:3], self.rates[1:3]
+        return ops.concat(patches(x, window(x.shape[2:], *extents, self.padding, 0)), 1)

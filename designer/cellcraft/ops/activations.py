@@ -4,7 +4,7 @@ from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Choice, Integer, Number
 from cellcraft.ops.function import function
 from cellcraft.ops.operands import floating, like, numeric
-from cellcraft.ops.tensor import Operand, Tensor
+from cellcraft.ops.tensor import Operand, Tensor, as_tensor
 from cellcraft_kernel.errors import ShapeError
 from cellcraft_kernel.operators import activations
 from cellcraft_kernel.operators.shape import Reshape, resolve_axis
@@ -105,3 +105,56 @@ def log_softmax(logits: Operand, axis: int = -1) -> Tensor:
     """The logarithm of the softmax, without overflow."""
     x = floating(logits)
     return wrap(activations.LogSoftmax(resolve_axis(axis, x.shape))(x))
+
+
+# These are made of the functions above, which is how a design shows them.
+
+
+def mish(x: Operand) -> Tensor:
+    """x times the tanh of its softplus."""
+    return tanh(softplus(x)) * x
+
+
+def selu(input_x: Operand) -> Tensor:
+    """An ELU with the two constants under which mean 0 and variance 1 are kept."""
+    below = elu(as_tensor(input_x).clamp(max=0))
+    return (relu(input_x) + below * 1.6732632423543772) * 1.0507009873554805
+
+
+def celu(x: Operand, alpha: float = 1.0) -> Tensor:
+    """An ELU whose slope has no kink at zero."""
+    return elu(as_tensor(x) / alpha) * alpha
+
+
+def hardtanh(input: Operand, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
+    """Keeps values within two bounds."""
+    return as_tensor(input).clamp(min_val, max_val)
+
+
+def softsign(x: Operand) -> Tensor:
+    """x divided by one more than its absolute value."""
+    return as_tensor(x) / (as_tensor(x).abs() + 1)
+
+
+def logsigmoid(x: Operand) -> Tensor:
+    """The logarithm of the sigmoid, without overflow."""
+    return -softplus(-as_tensor(x))
+
+
+def softmin(x: Operand, axis: int = -1) -> Tensor:
+    """The softmax of the negated scores."""
+    return softmax(-as_tensor(x), axis)
+
+
+def fast_gelu(x: Operand) -> Tensor:
+    """A cheap GELU: x times the sigmoid of 1.702 x."""
+    return sigmoid(as_tensor(x) * 1.702) * x
+
+
+def glu(x: Operand, axis: int = -1) -> Tensor:
+    """The first half of an axis, times the sigmoid of the second half."""
+    whole = as_tensor(x)
+    if (size := whole.shape[resolve_axis(axis, whole.shape)]) % 2 or not size:
+        raise ShapeError(f"needs an even size along axis {axis}, but got {size}.")
+    values, gates = whole.chunk(2, axis)
+    return sigmoid(gates) * values

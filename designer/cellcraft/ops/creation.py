@@ -1,6 +1,5 @@
 """Functions that make tensors from a shape. The default dtype is float32."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,16 +11,13 @@ from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Either, Integer, Number, TupleOf, one_or, optional
 from cellcraft.ops.dtypes import FLOATS, DType
 from cellcraft.ops.function import function
-from cellcraft.ops.methods import spread
-from cellcraft.ops.operands import floating, value_of
+from cellcraft.ops.operands import value_of
 from cellcraft.ops.tensor import Operand, Tensor, to_array
 from cellcraft_kernel.errors import InvalidValueError
-from cellcraft_kernel.graph import Dim, Value, constant, random_source
+from cellcraft_kernel.graph import Dim, constant
 from cellcraft_kernel.operators.broadcasting import Expand
-from cellcraft_kernel.operators.elementary import Cos, Log, Sqrt
 from cellcraft_kernel.operators.indexing import Range
 from cellcraft_kernel.operators.logic import Equal, cast
-from cellcraft_kernel.operators.noise import Noise
 from cellcraft_kernel.operators.shape import Reshape
 
 wrap = Tensor.wrap
@@ -114,51 +110,26 @@ def eye(n: Dim, m: Dim | None = None, dtype: DTypeLike | None = None) -> Tensor:
     return wrap(cast(diagonal, str(dtype or "float32")))
 
 
-NOISE = {
-    "seed": Attribute(
-        optional(Integer(0, 2**63 - 1)), "With a seed, every call gives the same numbers."
-    ),
-    "dtype": replace(DTYPE, kind=optional(DType(*FLOATS))),
-}
+def linspace(start: Any, end: Any, steps: Any) -> Tensor:
+    """`steps` evenly spaced numbers from `start` to `end`, both included."""
+    dtype = start.dtype if isinstance(start, Tensor) and start.dtype in FLOATS else "float32"
+    count = Attribute(Integer(1), "", name="steps").parse(
+        int(steps) if isinstance(steps, Tensor) else steps, "linspace"
+    )
+    return Tensor(np.linspace(float(start), float(end), count), dtype)
 
 
-def _noise(like: Operand, normal: bool, seed: int | None, dtype: DTypeLike | None) -> Tensor:
-    x = floating(like)
-
-    def uniform(draw: int) -> Value:
-        clock, stream = random_source() if seed is None else (constant((seed, draw), np.int64), 0)
-        return Noise(stream)(x, clock)
-
-    numbers = uniform(0)
-    if normal:  # Box and Muller's transform.
-        numbers = Sqrt()(-2 * Log()(numbers)) * Cos()(2 * math.pi * uniform(1))
-    return wrap(cast(numbers, str(dtype or x.dtype)))
+def fill(type: DTypeLike, shape: Sequence[Dim], value: Operand) -> Tensor:
+    """`full`, under its older name."""
+    return full(shape, value, dtype=type)
 
 
-@function("RandLike", "array", **NOISE)  # type: ignore[arg-type]
-def rand_like(input: Operand, seed: int | None = None, *, dtype: DTypeLike | None = None) -> Tensor:
-    """Random numbers, uniform from 0 to 1, in the shape of a tensor."""
-    return _noise(input, False, seed, dtype)
+def tuple_to_array(input_x: Sequence[float]) -> Tensor:
+    """The numbers as a vector of int32, or of float32."""
+    is_whole = all(isinstance(number, int) for number in input_x)
+    return Tensor(input_x, "int32" if is_whole else "float32")
 
 
-@function("RandnLike", "array", **NOISE)  # type: ignore[arg-type]
-def randn_like(
-    input: Operand, seed: int | None = None, *, dtype: DTypeLike | None = None
-) -> Tensor:
-    """Standard normal noise in the shape of a tensor, as a variational autoencoder adds."""
-    return _noise(input, True, seed, dtype)
-
-
-def rand(*size: Any, dtype: DTypeLike | None = None, seed: int | None = None) -> Tensor:
-    """Random numbers, uniform from 0 to 1."""
-    return rand_like(zeros(spread(size)), seed, dtype=dtype)
-
-
-def randn(*size: Any, dtype: DTypeLike | None = None, seed: int | None = None) -> Tensor:
-    """Random numbers from the standard normal distribution."""
-    return randn_like(zeros(spread(size)), seed, dtype=dtype)
-
-
-def standard_normal(shape: Sequence[Dim], seed: int | None = None) -> Tensor:
-    """`randn`, under its older name."""
-    return randn(shape, seed=seed)
+def scalar_to_tensor(input_x: float, dtype: DTypeLike = "float32") -> Tensor:
+    """The number as a tensor with no axes."""
+    return Tensor(input_x, dtype)

@@ -243,6 +243,9 @@ class TensorMethods:
     def unbind(self, dim: int = 0) -> tuple[Tensor, ...]:
         return ops.unstack(self, dim)
 
+    def gather_nd(self, indices: Operand) -> Tensor:
+        return ops.gather_nd(self, indices)
+
     def gather_elements(self, dim: int, index: Operand) -> Tensor:
         return ops.gather_elements(self, dim, index)
 

@@ -335,6 +335,26 @@ class LogSoftmax(Softmax):
         return activations.log_softmax(input, self.axis)
 
 
+class LayerNorm(Primitive):
+    """Gives the normalised tensor, and the mean and the variance that it was normalised by."""
+
+    begin_norm_axis: int = 1
+    begin_params_axis: int = 1
+    epsilon: float = 1e-7
+
+    def __call__(self, input_x: Operand, gamma: Operand, beta: Operand) -> tuple[Tensor, ...]:
+        x = as_tensor(input_x)
+        first, scaled = (
+            resolve_axis(axis, x.shape) for axis in (self.begin_norm_axis, self.begin_params_axis)
+        )
+        if first == scaled:
+            y = nn_ops.layer_norm(x, x.shape[first:], gamma, beta, self.epsilon)
+        else:
+            y = nn_ops.layer_norm(x, x.shape[first:], eps=self.epsilon) * gamma + beta
+        axes = tuple(range(first, x.ndim))
+        return y, reductions.mean(x, axes, True), reductions.var(x, axes, keepdims=True)
+
+
 class L2Normalize(Primitive):
     axis: int = 0
     epsilon: float = 1e-4

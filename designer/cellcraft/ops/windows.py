@@ -6,21 +6,37 @@ from typing import TypeAlias
 import numpy as np
 
 from cellcraft.catalogue.kinds import Choice, Integer, one_or
-from cellcraft_kernel.errors import InvalidValueError, ShapeError
-from cellcraft_kernel.graph import Array, Shape, TensorDesc, Value, constant, format_shape
+from cellcraft_kernel.errors import InvalidValueError, LimitError, ShapeError
+from cellcraft_kernel.graph import (
+    MAX_NODES,
+    Array,
+    Shape,
+    TensorDesc,
+    Value,
+    constant,
+    format_shape,
+)
+from cellcraft_kernel.operators.broadcasting import Reduction
+from cellcraft_kernel.operators.indexing import Slice
 from cellcraft_kernel.operators.matrix import MatMul
 from cellcraft_kernel.operators.pooling import AveragePool
 from cellcraft_kernel.operators.reductions import ReduceMean
+from cellcraft_kernel.operators.shape import Concat, Reshape
 from cellcraft_kernel.operators.windows import Window
 
 Extent: TypeAlias = int | Sequence[int]
 
 PAIR = one_or(2, Integer(1))
+TRIPLE = one_or(3, Integer(1))
 PAD_MODE = Choice("same", "valid", "pad")
 
 
 def pair(extent: Extent) -> tuple[int, ...]:
     return (extent, extent) if isinstance(extent, int) else tuple(extent)
+
+
+def per_axis(extent: Extent, axes: int) -> tuple[int, ...]:
+    return (extent,) * axes if isinstance(extent, int) else tuple(extent)
 
 
 def expect_images(x: Value) -> None:
@@ -37,7 +53,7 @@ def check_padding(pad_mode: str, padding: Extent) -> None:
 
 
 def explicit_pads(padding: Extent) -> tuple[int, ...]:
-    """From one number, (height, width) or (top, bottom, left, right), the pads in ONNX's order."""
+    """The pads in ONNX's order, from one number, (height, width), or both ends of each axis."""
     amounts = pair(padding)
     return amounts * 2 if len(amounts) == 2 else amounts[0::2] + amounts[1::2]
 
@@ -60,6 +76,29 @@ def window(
         for size, span, step in zip(sizes, unpadded.spans, unpadded.strides, strict=True)
     ]
     return unpadded._replace(pads=halves(totals))
+
+
+def volume_padding(padding: Extent) -> tuple[int, ...]:
+    """Both ends of each of three axes, from one number, one for each axis, or those six."""
+    amounts = per_axis(padding, 3)
+    return amounts if len(amounts) == 6 else tuple(end for n in amounts for end in (n, n))
+
+
+def adaptive_pool(x: Value, sizes: Sequence[int | None], reduction: type[Reduction]) -> Value:
+    """Reduces the last axes to `sizes`, one at a time, over bins that may overlap."""
+    for axis, new in enumerate(sizes, len(x.shape) - len(sizes)):
+        if new == 1:
+            x = reduction((axis,))(x)
+        elif new is not None and (old := int(x.shape[axis])) % new == 0:
+            binned = Reshape((*x.shape[:axis], new, old // new, *x.shape[axis + 1 :]))(x)
+            x = reduction((axis + 1,), keepdims=False)(binned)
+        elif new is not None:
+            if new > MAX_NODES:
+                raise LimitError(f"would need {new:,} uneven bins, and the limit is {MAX_NODES:,}.")
+            ends = [(bin * old // new, -(-(bin + 1) * old // new)) for bin in range(new)]
+            bins = [Slice((start,), (end,), (axis,), (1,))(x) for start, end in ends]
+            x = Concat(axis)(*map(reduction((axis,)), bins))
+    return x
 
 
 def adaptive_average(x: Value, output_size: int | Sequence[int | None]) -> Value:
