@@ -107,7 +107,7 @@ FUNCTIONS = {
     ],
     "modes": lambda x: [
         ops.if_training(x, -x, False),
-        ops.batch_norm(x, x[0, :, 0, 0], x[0, :, 0, 1].exp(), x[0, :, 0, 2], x[0, :, 0, 3]),
+        ops.batch_norm(x, *np.float32([[0, 1, 2, 3], [4, 3, 2, 1], [1, 2, 1, 2], [0, 5, 0, 5]])),
     ],
     "windows": lambda x: [
         ops.conv2d(x, ops.stack((x[0, :, :2, :3],) * 2), stride=2, pad_mode="same"),

@@ -15,7 +15,8 @@ from cellcraft.ops.windows import explicit_pads, pair, per_axis
 Writer = Callable[[Values], Expr]
 
 
-def _short(extent: tuple[int, ...]) -> Any:
+def short(extent: tuple[int, ...]) -> Any:
+    """One number in place of several that are equal."""
     return extent[0] if len(set(extent)) == 1 else extent
 
 
@@ -44,7 +45,7 @@ def _convolution(values: Values) -> Expr:
         return _filters("nn.Conv1d", values, padding=values("padding", 0))
     pads = explicit_pads(_built(values).sides())
     before, after = pads[: len(pads) // 2], pads[len(pads) // 2 :]
-    even = _filters(f"nn.{name}", values, padding=values("padding", 0, _short(before)))
+    even = _filters(f"nn.{name}", values, padding=values("padding", 0, short(before)))
     general = _filters(f"Padded{name}", values, sides=_sides(before, after))
     return Either(even if before == after else general, general)
 
@@ -69,10 +70,10 @@ def _transposed(values: Values) -> Expr:
     extra = tuple(n + cut for n, cut in zip(added, before, strict=True))
     if not all(0 <= n < step for n, step in zip(extra, operator.strides[-axes:], strict=True)):
         return Either(general, general)
-    padding = values("padding", 0, _short(before))
-    extras: Expr = Hole(_short(extra), "output_padding", default=0)
+    padding = values("padding", 0, short(before))
+    extras: Expr = Hole(short(extra), "output_padding", default=0)
     if "output_padding" in values.info.node_type.attributes:
-        extras = values("output_padding", 0, _short(extra))
+        extras = values("output_padding", 0, short(extra))
     plain = _filters(f"nn.ConvTranspose{axes}d", values, padding=padding, output_padding=extras)
     return Either(plain, general)
 
@@ -274,3 +275,8 @@ SLOT_NAMES = {
     "bn2d": "",
 }
 """PyTorch's word for each part of a parameter's name, where it has another or none."""
+
+
+def torch_slot(slot: str) -> str:
+    """PyTorch's name for a layer's parameter: "running_mean" for "moving_mean"."""
+    return ".".join(filter(None, (SLOT_NAMES.get(part, part) for part in slot.split("."))))

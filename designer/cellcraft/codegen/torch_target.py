@@ -19,7 +19,7 @@ from cellcraft.codegen.target import (
 )
 from cellcraft.codegen.torch_definitions import DEFINITIONS
 from cellcraft.codegen.torch_functions import FUNCTIONS
-from cellcraft.codegen.torch_layers import LAYERS, SLOT_NAMES
+from cellcraft.codegen.torch_layers import LAYERS, torch_slot
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.document.structure import Fixed
 from cellcraft.ops import initializers
@@ -174,7 +174,7 @@ class TorchTarget(Target):
         yield f"{member}.requires_grad_(False)"
 
     def slot_name(self, info: NodeInfo, slot: str) -> str:
-        return ".".join(filter(None, (SLOT_NAMES.get(part, part) for part in slot.split("."))))
+        return torch_slot(slot)
 
     def convert(self, info: NodeInfo, slot: str, array: Array) -> Array:
         return array[:, :, 0] if info.type.startswith("Conv1d") and slot == "weight" else array

@@ -81,8 +81,14 @@ class FitPicture(Transform):
             paper = Image.new("RGBA", image.size, "white")
             image = Image.alpha_composite(paper, image.convert("RGBA"))
         image = image.convert("L" if self.channels == 1 else "RGB")
-        image = ImageOps.fit(image, (self.width, self.height), Image.Resampling.BILINEAR)
-        return np.asarray(np.atleast_3d(np.asarray(image)).transpose(2, 0, 1) / np.float32(255))
+        levels = np.atleast_3d(np.asarray(self.resized(image)))
+        return np.asarray(levels.transpose(2, 0, 1) / np.float32(255))
+
+    def resized(self, image: Any) -> Any:
+        """A Pillow image at the network's size."""
+        from PIL import Image, ImageOps
+
+        return ImageOps.fit(image, (self.width, self.height), Image.Resampling.BILINEAR)
 
 
 def column_key(name: object) -> str:
