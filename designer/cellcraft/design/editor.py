@@ -7,7 +7,7 @@ import json
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -37,17 +37,19 @@ from cellcraft.design.edits import (
 )
 from cellcraft.design.edits.draft import Draft
 from cellcraft.design.edits.placing import Where
-from cellcraft.design.history import State
+from cellcraft.design.history import Claim, State
 from cellcraft.design.review.checks import blank_weights
 from cellcraft.design.review.network import Network
 from cellcraft.design.review.remedies import Finding, Remedy
 from cellcraft.design.review.trial import Review
 from cellcraft.design.storage import DesignFile
 from cellcraft.design.view import DesignView
+from cellcraft.design.weights import redrawing, resetting
 from cellcraft.design.weights.meaning import Meaning
 from cellcraft.design.weights.pool import WeightPool
 from cellcraft.nn.cell import Cell
-from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
+from cellcraft.nn.recording import record
+from cellcraft_kernel.errors import CellcraftError, InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph import Array
 
 
@@ -190,7 +192,7 @@ class DesignEditor(DesignView):
     def _become(self, state: State) -> None:
         with self.editing():
             self.revision += 1
-            self._history.present = state._replace(born=self.revision)
+            self._history.present = state
 
     @contextmanager
     def drafting(self) -> Iterator[Draft]:
@@ -199,24 +201,30 @@ class DesignEditor(DesignView):
             state = self._history.present
             if not self.revision or state.document.ties:
                 self.derived.claim_weights()
-            draft = Draft(state.document, state.pool, self._ids)
+            draft = Draft(state.document, state.pool.copy(), self._ids)
             yield draft
-            if (document := draft.finish()) != state.document or draft.pool is not state.pool:
+            document = draft.finish()
+            if draft.pool.is_edited or not document.same_network_as(state.document):
                 self._become(State(document, draft.pool))
+            elif document != state.document:
+                self._become(State(document, state.pool))
 
-    def _travel(self, step: Callable[[], bool]) -> bool:
+    def _travel(self, step: Callable[[Claim], bool]) -> bool:
         with self.lock:
             if self._depth:
                 raise InvalidValueError("Undo and redo cannot be used inside `editing()`.")
-            moved = step()
+            moved = step(lambda: self.derived.weights_by_layer())
             self.revision += moved
-            self.derived.claim_weights()  # A next edit starts from these, and not the undone ones.
         if moved:
             self._announce()
         return moved
 
     def undo(self) -> bool:
-        """Take back the last edit, weights included. Returns whether there was one."""
+        """Take back the last edit. Returns whether there was one.
+
+        Training since then stays, unless the undo brings earlier weights back. Then all layers
+        return to that moment, as `weight_changes` says, and `redo` gives the training again.
+        """
         return self._travel(self._history.undo)
 
     def redo(self) -> bool:
@@ -225,24 +233,29 @@ class DesignEditor(DesignView):
     def forget_history(self) -> None:
         """Make the present state the first, with nothing to undo or redo."""
         with self.lock:
-            self._history.past.clear()
-            self._history.future.clear()
+            self._history.forget()
 
     def replace(self, other: DesignView) -> None:
         """Become a copy of another design, on its Parameters."""
         state = other.detached_state()
         with self.editing():
+            self.derived.claim_weights()  # Or undo would look for them among the other's.
             self._skip_ids(state.document)
             self._become(state)
 
     def reset_weights(self) -> None:
-        """Start every layer afresh, on new Parameters. Weights without an initializer stay."""
+        """Start every layer that is not frozen afresh, on new Parameters.
+
+        An imported model's weights are drawn to suit the operators that read them. That takes a
+        network that runs; `weight_changes` tells which stayed.
+        """
         with self.editing():
-            pool, weights = WeightPool(), self.derived.weights
-            for info in self.nodes:
-                for name, slot in info.slots.items():
-                    if info.is_operator and slot.init is None:
-                        pool.adopt(info.id, name, weights[info.id][name])
+            self.derived.claim_weights()
+            pool, starts = self.state.pool.copy(), {}
+            if any(i.is_operator and s.init is None for i in self.nodes for s in i.slots.values()):
+                with suppress(CellcraftError):
+                    starts = redrawing.starts(record(self.cell, self.inputs, training=False))
+            resetting.reset(pool, self.document, self.nodes, starts)
             self._become(State(self.document, pool))
 
     # Nodes and wires.

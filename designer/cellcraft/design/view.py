@@ -28,23 +28,19 @@ from cellcraft.design.weights.resizing import WeightChanges
 from cellcraft.ops.parameter import Parameter
 from cellcraft_kernel.data.encoding import Encoding
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
-from cellcraft_kernel.graph import MAX_NODES, Array, TensorDesc
+from cellcraft_kernel.graph import MAX_NODES, Array, TensorDesc, Weight
 
 
 class Revision:
     """One structure with its weights. Moving a node or writing a note keeps the same Revision."""
 
-    def __init__(self, state: State, history: History, serial: int) -> None:
+    def __init__(self, state: State) -> None:
         self.document, self.pool = state.document, state.pool
-        self._horizon, self._serial = history.oldest.born, serial
-        self._born = state.born
         self._registrations = len(registry.registered)
 
     def describes(self, state: State) -> bool:
-        mine, other = self.document, state.document
-        same = (mine.blocks, mine.frozen, mine.ties) == (other.blocks, other.frozen, other.ties)
-        is_current = self._registrations == len(registry.registered)
-        return same and is_current and self.pool is state.pool
+        """Edits that change the network give it another pool."""
+        return self.pool is state.pool and self._registrations == len(registry.registered)
 
     @cached_property
     def inference(self) -> Inference:
@@ -60,9 +56,13 @@ class Revision:
 
     @cached_property
     def weights(self) -> dict[str, dict[str, Parameter]]:
-        claimed = self.pool.claim(self.document, self.inference.nodes, self._serial, self._born)
-        self.pool.forget(self._horizon, self.inference.by_id)
-        return claimed
+        return self.pool.claim(self.document, self.inference.nodes)
+
+    def weights_by_layer(self) -> dict[str, set[Weight]]:
+        by_id = self.inference.by_id
+        return {
+            by_id[id].address: {p.value for p in own.values()} for id, own in self.weights.items()
+        }
 
     def claim_weights(self) -> None:
         """Settle which Parameters the nodes have, before the pool is copied or an edit made."""
@@ -84,7 +84,7 @@ class DesignView:
         self.revision = 0
         """Grows with every edit, undo and redo."""
         self._history = History(state)
-        self._derived = Revision(state, self._history, 0)
+        self._derived = Revision(state)
 
     @property
     def document(self) -> Document:
@@ -100,7 +100,7 @@ class DesignView:
         """What follows from the present state, worked out when it is first asked for."""
         with self.lock:
             if not self._derived.describes(self._history.present):
-                self._derived = Revision(self._history.present, self._history, self.revision)
+                self._derived = Revision(self._history.present)
             return self._derived
 
     @property
@@ -124,7 +124,9 @@ class DesignView:
         """The present state, for another design to go on from."""
         with self.lock:
             self.derived.claim_weights()
-            return State(self.document, self.derived.pool.copy())
+            pool = self.derived.pool.copy()
+            pool.in_use = frozenset()
+            return State(self.document, pool)
 
     def node(self, reference: str) -> NodeInfo:
         """The node with this address, such as "features.0" or "relu#2", or with this id."""

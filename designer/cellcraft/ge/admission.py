@@ -61,8 +61,6 @@ class Members:
     def follow(self, draft: Draft, operator: Operator, port: str | None) -> list[Operator]:
         """Make one change of an operator to its node. Returns the operators that this added."""
         added = self.admit(draft, list(operator.sources())) if port is not None else []
-        if port is not None or isinstance(operator, ConstOperator):
-            draft.pool = draft.pool.copy()
         self._write(draft, operator, [] if port is None else [port])
         block = draft.block(ROOT)
         node = block.nodes[self.ids[operator]]

@@ -81,8 +81,7 @@ def build_model(graph: DesignEditor, options: Options = None) -> OfflineModel:
     if ir_option.OUTPUT_TYPE in given:
         _cast_outputs(copy, str(given[ir_option.OUTPUT_TYPE]))
     optimise(copy)
-    weights = {name: parameter.value.array for name, parameter in copy.parameters.items()}
-    built = Graph.from_json(copy.to_json(), weights)
+    built = copy.snapshot()
     model = OfflineModel(built, context=context)
     model.graph = built
     return model

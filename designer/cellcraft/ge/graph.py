@@ -51,9 +51,7 @@ class Graph(Design):
         """A copy of any design, on the same Parameters, to be edited with GE's calls."""
         if not isinstance(design, DesignView):
             raise InvalidTypeError(f"A graph is made from a Design, not from {design!r:.80}.")
-        with design.lock:
-            design.derived.claim_weights()
-            return cls.from_state(State(design.document, design.derived.pool.copy()))
+        return cls.from_state(design.detached_state())
 
     def get_name(self) -> str:
         return self.name

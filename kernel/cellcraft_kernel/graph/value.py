@@ -107,6 +107,14 @@ class Weight(Value):
             draw = self._fetch if self.is_unused else None
         return draw() if draw else self.array
 
+    def remember(self) -> Callable[[], Array]:
+        """What gives the present values later on. That neither copies them nor counts as a use."""
+        with self._lock:
+            if self._fetch and self.is_unused:
+                return self._fetch
+        array = self.array
+        return lambda: array
+
     @property
     def has_array(self) -> bool:
         return True

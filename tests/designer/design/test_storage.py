@@ -134,7 +134,8 @@ def test_a_file_saved_by_an_editor_reads_the_same(saved, resave):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "format version 2.*Upgrade"),
+        ('"version": 2', '"version": 3', "format version 3.*Upgrade"),
+        ('"frozen": []', '"frozen": [7]', r"damaged at frozen\.0: .*string"),
         ("cellcraft-design", "notebook", "not a Cellcraft design"),
         ('"frozen"', '<<<<<<< HEAD\n"frozen"', "not valid JSON at line"),
         ('"net.design.safetensors"', '"../other.safetensors"', "outside its own folder"),

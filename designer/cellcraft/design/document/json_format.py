@@ -4,12 +4,12 @@ Reading refuses a file whose structure is broken. Unknown types and bad attribut
 and become problems that can be mended.
 """
 
+from __future__ import annotations
+
 import json
-import math
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from cellcraft.design.document import literals
 from cellcraft.design.document.limits import check_count, check_limits
@@ -38,14 +38,14 @@ from cellcraft.design.document.structure import (
 from cellcraft.design.operators.registry import is_operator
 from cellcraft_kernel.errors import FileError, LimitError
 
+if TYPE_CHECKING:
+    from cellcraft.design.document import json_schema
+
 FORMAT = "cellcraft-design"
-VERSION = 1
-MAX_OUTPUTS = 100_000
-
-T = TypeVar("T")
+VERSION = 2
 
 
-def to_text(document: Document, weights_file: str | None = None) -> str:
+def to_text(document: Document, weights_file: str | None = None, version: int = VERSION) -> str:
     def block_text(block: Block) -> str:
         head = {"id": block.id, "name": block.name, "packing": block.packing}
         arguments = {name: literals.encode(value) for name, value in block.arguments.items()}
@@ -57,7 +57,7 @@ def to_text(document: Document, weights_file: str | None = None) -> str:
 
     sections = {
         "format": _json(FORMAT),
-        "version": _json(VERSION),
+        "version": _json(version),
         "weights": _json(weights_file),
         "blocks": _lines("[]", list(map(block_text, document.blocks.values())), 2),
         "frozen": _lines("[]", list(map(_json, sorted(document.frozen))), 2),
@@ -101,35 +101,39 @@ def _node_data(node: Node) -> dict[str, Any]:
 
 def from_text(text: str | bytes, name: str) -> tuple[Document, str | None]:
     """The document, and the name of its weights file. `name` is the file's, for messages."""
+    from cellcraft.design.document import json_schema
+
     with _reading(name):
         data = json.loads(text)
         if not isinstance(data, dict) or data.get("format") != FORMAT:
             raise FileError(f'{name} is not a Cellcraft design: it lacks "format": "{FORMAT}".')
-        if _typed(data["version"], int) > VERSION:
+        if (version := json_schema.Header.model_validate(data).version) > VERSION:
             raise FileError(
-                f"{name} has format version {data['version']}, and this Cellcraft reads up to "
+                f"{name} has format version {version}, and this Cellcraft reads up to "
                 f"{VERSION}. Upgrade Cellcraft to open it."
             )
         check_count(sum(len(block["nodes"]) for block in data["blocks"]) // 2)
-        blocks = {block.id: block for block in map(_read_block, _typed(data["blocks"], list))}
+        stored = json_schema.Design.model_validate(data)
+        blocks = {block.id: block for block in map(_read_block, stored.blocks)}
         _require(ROOT in blocks, f"there is no block {ROOT}")
         _check_references(blocks)
         document = Document(
             blocks,
-            frozenset(_typed(key, str) for key in _typed(data.get("frozen", []), list)),
-            {key: _typed(owner, str) for key, owner in data.get("ties", {}).items()},
-            {id: (_real(x), _real(y)) for id, (x, y) in data.get("positions", {}).items()},
-            {_id(id): _read_note(note) for id, note in data.get("notes", {}).items()},
-            _typed(data.get("settings", {}), dict),
-            _typed(data.get("metadata", {}), dict),
+            frozenset(stored.frozen),
+            stored.ties,
+            {id: (x, y) for id, (x, y) in stored.positions.items()},
+            {id: Note(**dict(note)) for id, note in stored.notes.items()},
+            stored.settings,
+            stored.metadata,
         )
-        to_text(document).encode()  # JSON can spell half a character, which could never be saved.
-        weights = data.get("weights")
-        return document, None if weights is None else _typed(weights, str)
+        _json(data).encode()  # JSON can spell half a character, which could never be saved.
+        return document, stored.weights
 
 
 @contextmanager
 def _reading(name: str) -> Iterator[None]:
+    from pydantic import ValidationError
+
     try:
         yield
     except (FileError, LimitError):
@@ -138,6 +142,10 @@ def _reading(name: str) -> Iterator[None]:
         raise FileError(
             f"{name} is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}."
         ) from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise FileError(f"{name} is damaged at {place:.200}: {first['msg']}.") from None
     except KeyError as error:
         raise FileError(f"{name} is damaged: {error} is missing.") from None
     except (TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
@@ -149,57 +157,33 @@ def _require(condition: object, otherwise: str) -> None:
         raise ValueError(otherwise)
 
 
-def _typed(value: Any, kind: type[T]) -> T:
-    if type(value) is not kind:
-        raise TypeError(f"found {value!r:.60} where a value of type {kind.__name__} belongs")
-    return value
+def _read_source(stored: str | json_schema.Fixed) -> Source:
+    if not isinstance(stored, str):
+        return Fixed(literals.decode(stored.value))
+    node, _, output = stored.partition(":")
+    return Link(node, int(output or 0))
 
 
-def _real(value: Any) -> float:
-    _require(math.isfinite(value), f"{value} is not a position")
-    return float(value)
-
-
-def _id(value: Any) -> str:
-    _require(re.fullmatch(r"#[0-9]{1,15}", _typed(value, str)), f"{value!r:.60} is not an id")
-    return str(value)
-
-
-def _read_note(data: Any) -> Note:
-    text, inside = _typed(data["text"], str), _typed(data.get("inside", ""), str)
-    return Note(text, _real(data["x"]), _real(data["y"]), inside)
-
-
-def _read_source(data: Any) -> Source:
-    if isinstance(data, dict):
-        return Fixed(literals.decode(data["value"]))
-    node, _, output = _typed(data, str).partition(":")
-    _require(0 <= int(output or 0) < MAX_OUTPUTS, f"{data!r:.60} is not an output")
-    return Link(_id(node), int(output or 0))
-
-
-def _read_block(data: Any) -> Block:
-    block = Block(_id(data["id"]), check_name(data["name"]), data.get("packing", "separate"))
+def _read_block(stored: json_schema.Block) -> Block:
+    block = Block(stored.id, check_name(stored.name), stored.packing)
     _require(block.packing in PACKINGS, f"{block.packing!r:.60} is not one of {PACKINGS}")
-    block.arguments = {k: literals.decode(v) for k, v in data.get("arguments", {}).items()}
-    for entry in _typed(data["nodes"], list):
+    block.arguments = {name: literals.decode(value) for name, value in stored.arguments.items()}
+    for entry in stored.nodes:
         node = Node(
-            _id(entry["id"]),
-            _typed(entry["type"], str),
-            check_imported_name(entry["name"]) if entry.get("name") else "",
-            {key: literals.decode(value) for key, value in entry.get("attributes", {}).items()},
+            entry.id,
+            entry.type,
+            check_imported_name(entry.name) if entry.name else "",
+            {key: literals.decode(value) for key, value in entry.attributes.items()},
             {
-                port: tuple(map(_read_source, _typed(sources, list)))
-                for port, sources in entry.get("inputs", {}).items()
-                if sources
+                port: tuple(map(_read_source, given))
+                for port, given in entry.inputs.items()
+                if given
             },
-            entry.get("in"),
-            _typed(entry.get("block", ""), str),
-            tuple(map(_id, _typed(entry.get("reuses", []), list))),
-            _typed(entry.get("metadata", {}), dict),
+            entry.parent,
+            entry.block,
+            tuple(entry.reuses),
+            entry.metadata,
         )
-        for tensor in _typed(node.metadata.get("outputs", []), list):
-            _typed(tensor, str)
         if node.name and node.type not in (INPUT, OUTPUT, SCOPE) and not is_operator(node.type):
             check_name(node.name)
         holder = block.nodes.get(node.parent or "")

@@ -258,6 +258,10 @@ class Document:
     def root(self) -> Block:
         return self.blocks[ROOT]
 
+    def same_network_as(self, other: Document) -> bool:
+        """Whether the two differ in no more than the canvas and the settings."""
+        return (self.blocks, self.frozen, self.ties) == (other.blocks, other.frozen, other.ties)
+
     def highest_id(self) -> int:
         ids = [id for block in self.blocks.values() for id in (block.id, *block.nodes)]
         return max(int(id[1:]) for id in (*ids, *self.notes))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import takewhile
 from typing import NamedTuple
 
 from cellcraft.catalogue import NodeType, suggestion
@@ -121,6 +123,25 @@ class Draft:
         """What the ids of the block's nodes start with, in each of its instances."""
         infos = self._expand().walk()
         return [f"{i.id}/" if i.id else "" for i in infos if i.node.block == block.id]
+
+    def paired_instances(self, old: Place, new: Place) -> list[tuple[str, str]]:
+        """For a node that goes to another block, the instance that gives each one its weights.
+
+        That is the nearest in the tree, and of those that are as near, the one that was named.
+        """
+
+        def named_first(place: Place) -> list[str]:
+            own = place.id.removesuffix(place.node_id)
+            return sorted(self.instances_of(place.block), key=lambda prefix: prefix != own)
+
+        def nearness(start: str, end: str) -> int:
+            return sum(takewhile(bool, map(str.__eq__, start.split("/"), end.split("/"))))
+
+        starts, pairs = named_first(old), []
+        for end in named_first(new)[: len(starts)]:
+            pairs.append((max(starts, key=partial(nearness, end)), end))
+            starts.remove(pairs[-1][0])
+        return pairs
 
     def rekey(self, moves: dict[str, str]) -> None:
         """Carry what is kept by instance over to new ids, for these instances and all inside.

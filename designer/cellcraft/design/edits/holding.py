@@ -113,7 +113,6 @@ def _stored(name: str, array: Array, old: object) -> Stored:
 
 
 def _adopt(draft: Draft, place: Place, slot: str, array: Array) -> None:
-    draft.pool = draft.pool.copy()  # Undo must find the earlier values in the old pool.
     draft.ties.pop(f"{place.id}:{slot}", None)
     for prefix in draft.instances_of(place.block):
         draft.pool.adopt(prefix + place.node_id, slot, parameter_of(array.copy()), repr(None))

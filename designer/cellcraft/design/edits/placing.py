@@ -285,7 +285,8 @@ def _joins(place: Place, container: Place) -> bool:
 
 def change_block(draft: Draft, old: Place, new: Place) -> Place:
     carried = [old.node, *old.block.walk(old.node_id)]
-    draft.rekey({old.beside(node).id: new.beside(node).id for node in carried})
+    pairs = draft.paired_instances(old, new)
+    draft.rekey({start + node.id: end + node.id for start, end in pairs for node in carried})
     for node in carried:
         values = attributes.literal_values(draft, old.beside(node))
         top = {"parent": None, "name": ""} if node.id == old.node_id else {}
@@ -361,7 +362,6 @@ def _hand_down_weights(draft: Draft, doomed: set[str]) -> None:
             draft.ties[key] = heirs[owner]
             continue
         id, colon, slot = key.partition(":")
-        draft.pool = draft.pool.copy()  # Undo must find the heir's own weights in the old pool.
         for name, parameter in draft.pool.latest(owner_id).items():
             if not colon or name == owner_slot:
                 draft.pool.adopt(id, slot if colon else name, parameter)

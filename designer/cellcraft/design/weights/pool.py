@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
@@ -17,17 +19,24 @@ from cellcraft.design.weights.resizing import Runs, WeightChanges, input_runs, r
 from cellcraft.ops.parameter import Parameter
 from cellcraft_kernel.graph import Array, TensorDesc, Weight
 
+MOST_SPARES = 2
+"""Beside a slot's last trained Parameter, those that a run of edits without training returns to."""
 
-@dataclass(eq=False)
-class _Held:
-    slot: str
+
+class _Held(NamedTuple):
     parameter: Parameter
     recipe: str | None
     """The initializer that it started from. None until a node claims an adopted Parameter."""
-    last_used: int
-    born: int = 0
-    """The revision of the edit that it was made for."""
     runs: Runs = ()
+    first: Callable[[], Array] | None = None
+    """The values that it was made with, if a pool made it."""
+
+    def suits(self, desc: TensorDesc, recipe: str) -> bool:
+        return self.parameter.value.desc == desc and self.recipe in (None, recipe)
+
+
+_Slots: TypeAlias = Mapping[str, tuple[_Held, ...]]
+"""For each slot its spares, and last its present Parameter. Pools share these, unchanged."""
 
 
 @dataclass
@@ -64,15 +73,23 @@ def _start(slot: Slot) -> Parameter:
 
 
 class WeightPool:
-    """For each instance, the Parameters that it has now and those that undo may bring back."""
+    """The Parameters of one state of a design. An edit works on a copy, so undo finds them all.
+
+    Nodes get theirs when the pool is claimed, which waits until somebody asks for weights.
+    """
 
     def __init__(self) -> None:
-        self._held: dict[str, list[_Held]] = {}
-        self._now = self._last_serial = 0
-        self._claimed: set[Weight] = set()
+        self._held: dict[object, _Slots] = {}
+        self._keys: dict[str, object] = {}
+        """An instance's key in `_held`, where that is not its id: it stays when the id changes."""
+        self._hints: Mapping[object, _Slots] = {}
         self._shared = _Shared(Meaning())
+        self.in_use: Set[Weight] = frozenset()
+        """The weights that the nodes computed with at the latest claim."""
         self.changes = WeightChanges()
         """What the latest claim did to weights that had been used."""
+        self.is_edited = False
+        """Whether it got or lost a Parameter since it was copied."""
 
     @classmethod
     def of(cls, arrays: Mapping[str, Array], meaning: Meaning) -> WeightPool:
@@ -92,10 +109,22 @@ class WeightPool:
     def meaning(self, meaning: Meaning) -> None:
         self._shared.meaning = meaning
 
+    def part(self) -> None:
+        """From here on, have a Meaning that training the pool's copies does not change."""
+        self._shared = _Shared(self.meaning)
+
+    def _key(self, instance_id: str) -> object:
+        return self._keys.get(instance_id, instance_id)
+
     def adopt(
         self, instance_id: str, slot: str, parameter: Parameter, recipe: str | None = None
     ) -> None:
-        self._held.setdefault(instance_id, []).append(_Held(slot, parameter, recipe, self._now))
+        key, self.is_edited = self._key(instance_id), True
+        self._held[key] = {**self._held.get(key, {}), slot: (_Held(parameter, recipe),)}
+
+    def drop(self, instance_id: str, slot: str) -> None:
+        key, self.is_edited = self._key(instance_id), True
+        self._held[key] = {name: held for name, held in self._held[key].items() if name != slot}
 
     def adopt_named(
         self, nodes: Sequence[NodeInfo], ties: Mapping[str, str], arrays: Mapping[str, Array]
@@ -114,99 +143,110 @@ class WeightPool:
             self.adopt(instance_id, slot, parameter_of(array))
 
     def rekey(self, moved: Callable[[str], str], present: Iterable[str]) -> None:
-        """Let instances that get new ids go on with their weights, under the old ids too."""
-        for id in present:
-            if moved(id) != id:
-                self._held[moved(id)] = self._held.setdefault(id, [])
+        """Let instances that get new ids go on with their weights. The old ids are left empty."""
+        moves = {id: new for id in present if (new := moved(id)) != id}
+        keys = {new: self._key(id) for id, new in moves.items()}
+        self._keys = self._keys | {id: object() for id in moves} | keys
 
     def copy(self) -> WeightPool:
         """Another pool on the same Parameters, and on one Meaning until either gets new ones."""
-        twin = WeightPool()
-        twin._held = {id: [replace(held, born=0) for held in all] for id, all in self._held.items()}
-        twin._now, twin._shared = self._now, self._shared
+        twin = copy.copy(self)
+        vars(twin).update(_held=dict(self._held), is_edited=False)
         return twin
+
+    def follow(self, other: WeightPool) -> None:
+        """Come after a neighbour in history. What only that one has claimed, this one takes too."""
+        self._hints, self.in_use = other._held, other.in_use
 
     def latest(self, instance_id: str) -> dict[str, Parameter]:
         """What an instance had when its sizes were last known."""
-        held = sorted(self._held.get(instance_id, ()), key=lambda held: held.last_used)
-        return {entry.slot: entry.parameter for entry in held}
+        slots = self._held.get(self._key(instance_id), {})
+        return {slot: held[-1].parameter for slot, held in slots.items()}
+
+    def weights(self) -> list[Weight]:
+        return [h[-1].parameter.value for slots in self._held.values() for h in slots.values()]
+
+    def first_values(self) -> dict[Weight, Callable[[], Array] | None]:
+        """Each weight, with what gives the values that it was made with, if the pool made it."""
+        present = (held[-1] for slots in self._held.values() for held in slots.values())
+        return {held.parameter.value: held.first for held in present}
 
     def claim(
-        self, document: Document, nodes: Sequence[NodeInfo], serial: int, born: int
+        self, document: Document, nodes: Sequence[NodeInfo]
     ) -> dict[str, dict[str, Parameter]]:
-        """Each instance's Parameters by slot: those that still fit, and otherwise new ones.
-
-        `serial` is the design's revision, and `born` that of the edit which made the document.
-        """
-        self._now = max(self._now + 1, serial)
+        """Each instance's Parameters by slot: those that still fit, and otherwise new ones."""
         holders = [info for info in nodes if info.slots]
         joins = any(info.type == "Concat" for info in nodes)
-        owned, outcomes = {}, {}
+        owned, made = {}, dict[Weight, str]()
         for info in holders:
-            runs = input_runs(info) if joins else ()
-            owned[info.id], outcomes[info.address] = self._own(document, info, born, runs)
-        were_used = not all(weight.is_unused for weight in self._claimed)
-        self.changes = WeightChanges.of(outcomes) if were_used else WeightChanges()
-        self._claimed = {p.value for slots in owned.values() for p in slots.values()}
-        self._last_serial = serial
-        if not document.ties:
-            return owned
-        return {
-            id: {slot: _tied(document.ties, owned, id, slot) for slot in parameters}
-            for id, parameters in owned.items()
+            owned[info.id] = self._own(document, info, input_runs(info) if joins else (), made)
+        if document.ties:
+            owned = {
+                id: {slot: _tied(document.ties, owned, id, slot) for slot in parameters}
+                for id, parameters in owned.items()
+            }
+        keys = (self._key(info.id) for info in nodes)
+        self._held, self._hints = {key: self._held[key] for key in keys if key in self._held}, {}
+        users = {i.address: [p.value for p in owned[i.id].values()] for i in holders}
+        outcomes = {
+            address: {"kept" if w in self.in_use else made.get(w, "restored") for w in weights}
+            for address, weights in users.items()
         }
-
-    def _choose(self, alike: list[_Held], desc: TensorDesc, born: int) -> _Held | None:
-        """Undo goes back to the weights of that time. An edit does so only if the present ones,
-        of another size, have learned nothing since."""
-        fitting = [held for held in alike if held.parameter.value.desc == desc]
-        if born <= self._last_serial:
-            return next(reversed([held for held in fitting if held.born <= born] or fitting), None)
-        if fitting and (fitting[-1] is alike[-1] or not alike[-1].parameter.value.version):
-            return fitting[-1]
-        return None
+        were_used = not all(weight.is_unused for weight in self.in_use)
+        self.changes = WeightChanges.of(outcomes) if were_used else WeightChanges()
+        self.in_use = {weight for weights in users.values() for weight in weights}
+        return owned
 
     def _own(
-        self, document: Document, info: NodeInfo, born: int, runs: Runs
-    ) -> tuple[dict[str, Parameter], set[str]]:
-        resolved = info.resolved or {}
-        kept = self._held.setdefault(info.id, [])
+        self, document: Document, info: NodeInfo, runs: Runs, made: dict[Weight, str]
+    ) -> dict[str, Parameter]:
+        """A node's own Parameters. `made` is told how each that is new came about."""
+        resolved, key = info.resolved or {}, self._key(info.id)
+        slots = dict(self._held.get(key, {}))
         recipes = {
             attribute.initializes: repr(resolved[name])
             for name, attribute in info.node_type.attributes.items()
             if attribute.initializes is not None
         }
-        fresh, parameters, outcomes = None, {}, set()
+        fresh = None
         for name, slot in info.slots.items():
             recipe = repr(slot.init) if info.is_operator else recipes.get(name, "")
-            alike = [held for held in kept if held.slot == name and held.recipe in (None, recipe)]
-            alike.sort(key=lambda held: held.last_used)
-            if held := self._choose(alike, slot.desc, born):
-                outcomes.add("kept" if held.parameter.value in self._claimed else "restored")
-            else:
+            earlier = slots.get(name, ())
+            # An edit returns to a spare only if the present Parameter has learned nothing since.
+            earlier = earlier[-1:] if earlier and earlier[-1].parameter.value.version else earlier
+            hints = [held for held in self._hints.get(key, {}).get(name, ())[-1:] if held.first]
+            held = next((h for h in (*earlier[::-1], *hints) if h.suits(slot.desc, recipe)), None)
+            if held is None:
                 if info.is_operator:
                     fresh = {name: _start(slot)}
                 fresh = fresh or parameters_of(construct(info.node_type, resolved))
                 carried = None
-                if alike and not info.is_operator:
-                    last = alike[-1]
+                if earlier and not info.is_operator and earlier[-1].recipe in (None, recipe):
+                    last = earlier[-1]
                     carried = resize(info, name, last.parameter, fresh[name], last.runs, runs)
-                held = _Held(name, fresh[name] if carried is None else carried, recipe, 0, born)
-                outcomes.add("reset" if carried is None else "resized")
-                kept.append(held)
-                self._shared = _Shared(self.meaning)
-            held.recipe, held.last_used, held.runs = recipe, self._now, runs
+                parameter = fresh[name] if carried is None else carried
+                held = _Held(parameter, recipe, runs, parameter.value.remember())
+                made[parameter.value] = "reset" if carried is None else "resized"
+                self.part()
+            elif held.recipe is None and held.parameter.value.is_unused:
+                made[held.parameter.value] = "reset"
+            spares = [each for each in earlier if each is not held]
+            if (held.recipe, held.runs) != (recipe, runs):
+                held = held._replace(recipe=recipe, runs=runs)
+            slots[name] = (*spares[:1], *spares[1:][-MOST_SPARES:], held)
             trainable = slot.trainable and not is_frozen(document, info.id, name)
             if _asked.get(held.parameter.value) != trainable:
                 held.parameter.requires_grad = _asked[held.parameter.value] = trainable
-            parameters[name] = held.parameter
-        return parameters, outcomes
+        if not _same(slots, self._held.get(key, {})):  # States of history share what they can.
+            self._held[key] = slots
+        return {name: slots[name][-1].parameter for name in info.slots}
 
-    def forget(self, before: int, present: Mapping[str, object]) -> None:
-        """Drop what no revision from `before` on has used, but a present node's latest weights."""
-        for id, kept in list(self._held.items()):
-            newest = max((held.last_used for held in kept), default=0) if id in present else before
-            kept[:] = [held for held in kept if held.last_used >= min(before, newest)]
+
+def _same(one: _Slots, other: _Slots) -> bool:
+    def identities(slots: _Slots) -> list[int]:
+        return [id(held) for chain in slots.values() for held in chain]
+
+    return identities(one) == identities(other)
 
 
 def is_frozen(document: Document, instance_id: str, slot: str) -> bool:

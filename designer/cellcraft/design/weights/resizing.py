@@ -7,7 +7,7 @@ outputs stay as they were, and the zeros get a gradient, after which the new uni
 from __future__ import annotations
 
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -41,6 +41,8 @@ class WeightChanges(NamedTuple):
     resized: tuple[str, ...] = ()
     restored: tuple[str, ...] = ()
     reset: tuple[str, ...] = ()
+    rewound: tuple[str, ...] = ()
+    """Those that an undo or a redo returned to the moment of the weights that it brought back."""
 
     @classmethod
     def of(cls, outcomes: Mapping[str, set[str]]) -> WeightChanges:
@@ -49,12 +51,30 @@ class WeightChanges(NamedTuple):
             groups[max(own, key=cls._fields.index)].append(address)
         return cls(*map(tuple, groups.values()))
 
+    def rewinding(self, layers: Iterable[str]) -> WeightChanges:
+        """The changes, once these layers have got their earlier values."""
+        rewound = set(layers)
+        return self._replace(
+            kept=tuple(name for name in self.kept if name not in rewound),
+            rewound=tuple(name for name in self.kept if name in rewound),
+        )
+
+    def settled(self) -> WeightChanges:
+        """The changes of a further step that touches no weight."""
+        return WeightChanges(kept=sum(self, ()))
+
     @property
     def is_notable(self) -> bool:
-        return bool(self.resized or self.restored or self.reset)
+        return any(self[1:])
 
     def __str__(self) -> str:
-        verbs = ("Kept", "Resized, keeping what fits", "Brought back", "Starting afresh")
+        verbs = (
+            "Kept",
+            "Resized, keeping what fits",
+            "Brought back",
+            "Starting afresh",
+            "Back to the same moment, without the training since",
+        )
         return " ".join(
             f"{verb}: {', '.join(names[:4])}{f' and {len(names) - 4} more' * (len(names) > 4)}."
             for verb, names in zip(verbs, self, strict=True)

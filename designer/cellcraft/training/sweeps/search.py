@@ -11,6 +11,7 @@ from tqdm.auto import tqdm
 from cellcraft.api.design import Design
 from cellcraft.cluster.connection import connected, count_workers
 from cellcraft.cluster.shipment import Shipment
+from cellcraft.design.document import json_format
 from cellcraft.design.document.literals import encode
 from cellcraft.inside.tables import Table
 from cellcraft.training.runs import Run, Runs, folder_for
@@ -74,10 +75,10 @@ class Sweep:
         bare = Design.from_json(self._design.to_json())
         bare.tidy()
         bare.configure(sweep=None)
+        # Stored sweeps go by this digest, so it does not change with the format's version.
+        structure = json_format.to_text(bare.document, version=1)
         space = self._space.choices, self._space.intervals
-        digest = hashlib.sha256(
-            repr((bare.to_json(), space, sorted(self._settings.items()))).encode()
-        )
+        digest = hashlib.sha256(repr((structure, space, sorted(self._settings.items()))).encode())
         columns = [column for part in self._data for column in part.columns]
         for array in (*columns, *frozen_weights(self._design).values()):
             digest.update(array.data)
