@@ -21,6 +21,7 @@ from cellcraft_kernel.operators.recurrent import BACKWARDS
 from cellcraft_kernel.operators.shape import Concat, Identity, Reshape, splice
 
 Step = Callable[..., Sequence[Value]]
+Curve = Callable[[Value], Value]
 
 
 def simplified(graph: Graph, target: str, accepts: Callable[[Node], bool]) -> Graph:
@@ -233,18 +234,29 @@ def _gates(sums: Value, count: int) -> list[Value]:
     return [_part(sums, 1, index * size, size) for index in range(count)]
 
 
-def _lstm_step(given: Value, weight: Value, bias: Value, hidden: Value, cell: Value) -> list[Value]:
-    *gates, candidate = _gates(given + Gemm(transB=True)(hidden, weight, bias), 4)
-    admit, emit, keep = map(Sigmoid(), gates)
-    cell = keep * cell + admit * Tanh()(candidate)
-    return [emit * Tanh()(cell), cell]
+def lstm_step(gate: Curve, squash: Curve, squash_cell: Curve) -> Step:
+    """One step of an LSTM, with these activations for its gates, its candidate and its cell."""
+
+    def step(given: Value, weight: Value, bias: Value, hidden: Value, cell: Value) -> list[Value]:
+        *gates, candidate = _gates(given + Gemm(transB=True)(hidden, weight, bias), 4)
+        admit, emit, keep = map(gate, gates)
+        cell = keep * cell + admit * squash(candidate)
+        return [emit * squash_cell(cell), cell]
+
+    return step
 
 
-def _gru_step(given: Value, weight: Value, bias: Value, hidden: Value) -> list[Value]:
-    inner, outer = _gates(Gemm(transB=True)(hidden, weight, bias), 3), _gates(given, 3)
-    keep, reset = (Sigmoid()(a + b) for a, b in zip(inner[:2], outer[:2], strict=True))
-    candidate = Tanh()(outer[2] + reset * inner[2])
-    return [candidate + keep * (hidden - candidate)]
+def gru_step(gate: Curve, squash: Curve) -> Step:
+    """One step of a GRU that resets after its product, with these activations."""
+
+    def step(given: Value, weight: Value, bias: Value, hidden: Value) -> list[Value]:
+        inner = _gates(Gemm(transB=True)(hidden, weight, bias), 3)
+        outer = _gates(given, 3)
+        keep, reset = (gate(a + b) for a, b in zip(inner[:2], outer[:2], strict=True))
+        candidate = squash(outer[2] + reset * inner[2])
+        return [candidate + keep * (hidden - candidate)]
+
+    return step
 
 
 REWRITES: dict[str, Callable[..., Value | Sequence[Value] | None]] = {
@@ -272,6 +284,8 @@ REWRITES: dict[str, Callable[..., Value | Sequence[Value] | None]] = {
     "Conv": _with_height,
     "ConvTranspose": _transposed_convolution,
     "BatchNormalization": _as_images,
-    "LSTM": lambda op, *inputs: unrolled(_lstm_step, op.direction, 2)(*inputs),
-    "GRU": lambda op, *inputs: unrolled(_gru_step, op.direction)(*inputs),
+    "LSTM": lambda op, *inputs: unrolled(lstm_step(Sigmoid(), Tanh(), Tanh()), op.direction, 2)(
+        *inputs
+    ),
+    "GRU": lambda op, *inputs: unrolled(gru_step(Sigmoid(), Tanh()), op.direction)(*inputs),
 }

@@ -242,9 +242,9 @@ def test_a_subgraph_follows_an_edit_and_a_change_of_opset(tmp_path):
 
 def test_an_option_that_is_not_implemented_is_a_problem():
     model = parse("""g (float[2, 1, 1] x, float[1, 4, 1] w) => (float[2, 1, 1, 1] y) {
-        [cell] y = LSTM<hidden_size = 1, clip = 0.1>(x, w, w) }""")
+        [cell] y = LSTM<hidden_size = 1, input_forget = 1>(x, w, w) }""")
     (problem,) = opened(model).problems
-    assert "cell (onnx.LSTM) has only the usual gates" in problem.message
+    assert "cell (onnx.LSTM) cannot run with coupled gates" in problem.message
 
 
 @pytest.fixture

@@ -14,6 +14,10 @@ from cellcraft_kernel.graph import Array, Shape, Symbolic, TensorDesc, format_sh
 MAX_KNOWN = 1024
 """Elements. Shape inference follows the values of tensors up to this size."""
 MAX_WRITTEN_OUT = 64
+GUESSED_USE = "guessed use"
+"""In a node's metadata: for a slot, the tensor of which the file did not say if it learns."""
+GUESSED_APART = "guessed apart"
+"""In a node's metadata: for a slot, the weight that the file may have meant it to share."""
 
 
 @dataclass(frozen=True)

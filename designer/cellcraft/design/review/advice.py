@@ -7,6 +7,7 @@ from cellcraft.design.analysis.problems import first_signal
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.edits import attributes, sharing
 from cellcraft.design.review.dtypes import mixed_dtypes
+from cellcraft.design.review.guesses import guesses
 from cellcraft.design.review.network import Network, upstream
 from cellcraft.design.review.remedies import Finding, Remedy, adding_output, inserting, removing
 from cellcraft.design.weights.pool import tie_target
@@ -128,6 +129,7 @@ def _is_advisable(network: Network, info: NodeInfo) -> bool:
 CHECKS: list[Check] = [
     _loose_end,
     _broken_tie,
+    guesses,
     _name_that_code_changes,
     mixed_dtypes,
     _empty_output,

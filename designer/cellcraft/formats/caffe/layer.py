@@ -74,6 +74,13 @@ class Layer:
         self.message.skip("include", "exclude")
         return included
 
+    @property
+    def stages(self) -> set[str]:
+        """The stages that it is only included in."""
+        return {
+            name for rule in self.message.children("include") for name in rule.all("stage", str)
+        }
+
     def blobs(self) -> list[Array]:
         arrays = []
         for blob in self.message.children("blobs"):
@@ -115,7 +122,7 @@ class Weights:
             array = np.array(values, dtype)
         except OverflowError:
             raise self._layer.message.fault(f"has a {role} that is too large.") from None
-        self._graph.constant(name := self.name(role), array)
+        self._graph.constant(name := self.name(role), array, trainable=False)
         return name
 
     def next(self, role: str, shape: Sizes | None, filler: Message | None, default: Any) -> str:
@@ -123,14 +130,12 @@ class Weights:
         layer, index = self._layer, self.count
         self.count += 1
         shared = layer.shared_names[index] if index < len(layer.shared_names) else ""
-        trainable = False if layer.rates[index : index + 1] == [0] else None
+        trainable = layer.rates[index : index + 1] != [0]
         name = self._shared.get(shared) or self.name(role)
         if shared in self._shared:
             pass
         elif self.blobs:
             array = self._fitting(index, role, shape)
-            # A single number, such as a shared slope, would otherwise be taken for a constant.
-            trainable = True if trainable is None and not array.ndim else trainable
             self._graph.constant(name, array, trainable)
         elif shape is None:
             raise NotImplementedHere("has no weights in the file, and their shape is not stated.")

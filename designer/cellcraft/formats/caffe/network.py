@@ -18,6 +18,7 @@ from cellcraft_kernel.errors import FileError, InvalidValueError
 from cellcraft_kernel.graph import Array
 
 SOURCES = ("Input", "Data", "ImageData", "MemoryData", "HDF5Data", "WindowData", "DummyData")
+MAX_STAGES = 16
 SINKS = ("Silence", "HDF5Output")
 REASONS = {
     "Python": "is a Python layer, and opening a file never runs code.",
@@ -51,7 +52,7 @@ def read(source: ModelSource) -> GraphImport:
     net, layers = _parse(content, name)
     state = net.child("state")
     level, stages = state.get("level", 0), set(state.all("stage", str))
-    layers = [layer for layer in layers if layer.is_in(source.phase, level, stages)]
+    layers = _included(layers, source.phase, level, stages, set(net.all("input", str)))
     if weights is None:
         trained, weights_name = None, name
     else:
@@ -72,6 +73,34 @@ def read(source: ModelSource) -> GraphImport:
         message = f"{name} starts from its fillers. For trained weights, open it with {unused}."
         warnings.warn(message, stacklevel=4)
     return reading.finish()
+
+
+def _included(
+    layers: list[Layer], phase: str, level: int, stages: set[str], inputs: set[str]
+) -> list[Layer]:
+    """The layers of a phase. If it is only whole at some stage, the first such stage is taken."""
+    offered = dict.fromkeys(frozenset(layer.stages) for layer in layers if layer.stages)
+    for tried in [stages] if stages else [stages, *list(offered)[:MAX_STAGES]]:
+        included = [layer for layer in layers if layer.is_in(phase, level, set(tried))]
+        written = inputs.union(*(layer.tops for layer in included))
+        if all(written.issuperset(layer.bottoms) for layer in included):
+            if tried != stages:
+                warnings.warn(
+                    f"{layers[0].file_name} is opened at the stage {', '.join(sorted(tried))}. "
+                    'For another, add state { stage: "…" } to the file.',
+                    stacklevel=5,
+                )
+            return included
+    included = [layer for layer in layers if layer.is_in(phase, level, stages)]
+    written = inputs.union(*(layer.tops for layer in included))
+    missing = {blob for layer in included for blob in layer.bottoms} - written
+    for layer in layers:
+        if layer.stages and (blobs := missing.intersection(layer.tops)):
+            raise layer.message.fault(
+                f"writes {min(blobs)!r:.80} only at the stage {', '.join(sorted(layer.stages))}, "
+                f'and the phase {phase} needs it. Name the stages with state {{ stage: "…" }}.'
+            )
+    return included
 
 
 def _parse(content: bytes, name: str) -> tuple[Message, list[Layer]]:

@@ -12,15 +12,16 @@ from google.protobuf.message import Message
 from onnx import helper
 
 from cellcraft.design.document.limits import check_count
-from cellcraft.design.importing import GraphImport, ModelSource
+from cellcraft.design.importing import CLASSES, GraphImport, ModelSource
 from cellcraft.design.operators.held import MAX_KNOWN
 from cellcraft.design.operators.registry import OPERATOR_TYPES
 from cellcraft.design.weights.meaning import Meaning
-from cellcraft.formats.onnx import messages
+from cellcraft.formats.onnx import messages, pytorch
 from cellcraft.formats.onnx.loading import load
 from cellcraft.formats.onnx.messages import OnnxCall
 from cellcraft.formats.onnx.operators import PREFIX, as_node
 from cellcraft.formats.onnx.rules.operands import PLAIN_TYPES, dtype_of
+from cellcraft.formats.onnx.ties import untie
 from cellcraft.formats.onnx.translation import plain_content
 from cellcraft_kernel.errors import FileError, UnsupportedError
 from cellcraft_kernel.graph import Array
@@ -29,7 +30,7 @@ WEIGHTED = (
     "Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU", "RNN", "PRelu", "BatchNormalization",
     "LayerNormalization", "InstanceNormalization", "GroupNormalization",
 )  # fmt: skip
-"""What one of these reads is a weight, even if a Constant node holds it."""
+"""The operators that read weights."""
 
 
 def read(source: ModelSource) -> GraphImport:
@@ -41,8 +42,9 @@ def read(source: ModelSource) -> GraphImport:
         graph.input(each.name, *_described(each, source.name))
     for each in model.graph.output:
         graph.output(each.name)
+    has_weights = any(_is_float(each) and each.dims for each in model.graph.initializer)
     _lift_weights(model.graph)
-    _add_nodes(graph, model)
+    _add_nodes(graph, model, has_weights)
     properties = {entry.key: entry.value for entry in model.metadata_props}
     graph.meaning = Meaning.from_metadata(properties, source.name)
     graph.metadata["onnx"] = _as_text(_header(model))
@@ -86,46 +88,65 @@ def _lift_weights(graph: onnx.GraphProto) -> None:
                 del inner.node[index]
 
 
-def _add_nodes(graph: GraphImport, model: onnx.ModelProto) -> None:
-    constants: list[tuple[str, Array, bool]] = []
+def _is_float(tensor: onnx.TensorProto) -> bool:
+    return tensor.data_type in PLAIN_TYPES and dtype_of(tensor.data_type).kind == "f"
+
+
+def _add_nodes(graph: GraphImport, model: onnx.ModelProto, has_weights: bool) -> None:
+    """Add the nodes and the tensors. Constant nodes learn only in a file without other weights."""
+    stored: dict[str, Array] = {}
+    constants: list[tuple[str, Array]] = []
     nodes, opsets = list(model.graph.node), messages.opsets_of(model)
     if model.graph.sparse_initializer:
         raise UnsupportedError(f"{graph.file_name} has sparse weights, which Cellcraft has not.")
     for tensor in model.graph.initializer:
+        if tensor.name in stored:
+            raise FileError(f"{graph.file_name} defines the tensor {tensor.name!r:.80} twice.")
         if tensor.data_type in PLAIN_TYPES:
-            constants.append((tensor.name, messages.to_array(tensor), True))
+            stored[tensor.name] = messages.to_array(tensor)
         else:
             nodes.insert(0, helper.make_node("Constant", [], [tensor.name], value=tensor))
+    if any(not node.output or not node.op_type or "." in node.op_type for node in nodes):
+        raise FileError(f"{graph.file_name} is damaged: a node lacks a type or outputs.")
+    state = pytorch.State(model.graph)
+    copies = untie(nodes, stored, state, by_pytorch=model.producer_name == "pytorch")
 
     def hold(array: Array) -> str:
-        constants.append((f"{node.output[0]}/setting{len(constants)}", array, False))
+        constants.append((f"{node.output[0]}/setting{len(stored) + len(constants)}", array))
         return constants[-1][0]
 
     calls = []
     for node in nodes:
-        if not node.output or not node.op_type or "." in node.op_type:
-            raise FileError(f"{graph.file_name} is damaged: a node lacks a type or outputs.")
         if (array := messages.constant_of(node)) is not None:
-            constants.append((node.output[0], array, False))
-            continue
-        calls.append(call := as_node(node, opsets, hold))
-        notes = onnx.NodeProto(metadata_props=node.metadata_props)
-        notes.MergeFrom(onnx.NodeProto(doc_string=node.doc_string or None))
-        graph.node(
-            PREFIX + call.type,
-            call.name,
-            call.inputs,
-            call.outputs,
-            call.attributes,
-            {"onnx": _as_text(notes)} if notes.ByteSize() else {},
-            reason="the kernel does not have its element type" * (call.type == "Constant"),
-        )
-    weights = {name for call in calls if call.type in WEIGHTED for name in call.inputs}
+            constants.append((node.output[0], array))
+        else:
+            calls.append(as_node(node, opsets, hold))
+            _add_node(graph, node, calls[-1])
+    weighted = {name for call in calls if call.type in WEIGHTED for name in call.inputs}
     settings = settings_of(calls)
-    for name, array, is_initializer in constants:
+    for name, array in (*stored.items(), *constants):
         is_setting = name in settings and array.size <= MAX_KNOWN
-        is_weight = (is_initializer or name in weights) and not is_setting
-        graph.constant(name, array, None if is_weight else False, known=is_setting)
+        may_learn = name in stored or (name in weighted and not has_weights)
+        learns = state.learns(name) if may_learn and not is_setting else False
+        graph.constant(name, array, learns, known=is_setting, copy_of=copies.get(name, ""))
+
+
+def _add_node(graph: GraphImport, node: onnx.NodeProto, call: OnnxCall) -> None:
+    notes = onnx.NodeProto(metadata_props=node.metadata_props)
+    notes.MergeFrom(onnx.NodeProto(doc_string=node.doc_string or None))
+    classes = pytorch.classes_around(node)
+    if classes:
+        graph.metadata.setdefault(CLASSES, {}).update(classes)
+    graph.node(
+        PREFIX + call.type,
+        call.name,
+        call.inputs,
+        call.outputs,
+        call.attributes,
+        {"onnx": _as_text(notes)} if notes.ByteSize() else {},
+        scope=next(reversed(classes), None),
+        reason="the kernel does not have its element type" * (call.type == "Constant"),
+    )
 
 
 def settings_of(calls: list[OnnxCall]) -> set[str]:

@@ -17,6 +17,8 @@ LAST_WITHOUT_SCALAR_SHAPES = 21
 """Up to this version of the format, a Placeholder's empty shape means an unknown one."""
 _ARITHMETIC = ("Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum")
 _GIVING_NOTHING = ("NoOp", "Assert")
+_VARIABLE_READ = re.compile(r"/(read|ReadVariableOp(_\d+)?)$")
+"""The name of what reads a Const that was a variable before the graph was frozen."""
 
 
 def read(source: ModelSource) -> GraphImport:
@@ -41,10 +43,11 @@ def read(source: ModelSource) -> GraphImport:
         for node in nodes.values()
         for tensor in (node.inputs if node.op in _ARITHMETIC else ())
     }
+    variables = {owner for name, owner in constants.items() if _VARIABLE_READ.search(name)}
     used = {producer(tensor) for tensor in read}
     for name, node in nodes.items():
         if constants.get(name) == name:
-            _add_constant(graph, node, is_operand=name in operands)
+            _add_constant(graph, node, name in operands, is_variable=name in variables)
         elif name in constants:
             graph.alias(name, constants[name])
         elif _is_input(node):
@@ -99,12 +102,13 @@ def _constants(nodes: dict[str, NodeDef]) -> dict[str, str]:
     return dict(pending)
 
 
-def _add_constant(graph: GraphImport, node: NodeDef, is_operand: bool) -> None:
+def _add_constant(graph: GraphImport, node: NodeDef, is_operand: bool, is_variable: bool) -> None:
     """What is added to a tensor is a weight if it is a vector, and else data, which is a node."""
     array = node.attributes["value"]
     is_statistic = re.search(r"moving_(mean|variance)", node.name)
     is_data = is_operand and sum(size > 1 for size in array.shape) > 1
-    graph.constant(node.name, array, False if is_statistic else None, standalone=is_data)
+    may_learn = None if array.ndim else False
+    graph.constant(node.name, array, not is_statistic and (is_variable or may_learn), is_data)
 
 
 def _add_operator(
