@@ -48,6 +48,22 @@ def test_the_context_menu_is_the_designers_own(show):
     expect(canvas.node("conv1").get_by_role("img", name="Frozen")).to_be_visible()
     expect(canvas.page.locator(".lm-Menu")).to_have_count(0)
 
+    canvas.title("conv1").click(button="right")
+    rows = canvas.dialog.get_by_role("button")
+    for key, row in (("ArrowUp", -1), ("ArrowDown", 0), ("ArrowDown", 1), ("Home", 0)):
+        canvas.press(key)
+        expect(rows.nth(row)).to_be_focused()
+    canvas.press("Enter")
+    expect(canvas.dialog).to_have_accessible_name("Add a node")
+
+
+def test_a_toast_goes_when_the_next_thing_is_done(show):
+    canvas = show()
+    canvas.press("Control+z")
+    expect(canvas.toast).to_have_text("There is nothing to undo.")
+    canvas.press("0")
+    assert canvas.toast.count() == 0
+
 
 def test_the_wheel_scrolls_the_notebook_and_zooms_only_with_control(show):
     canvas = show("cc.templates.lenet5()", "\n" * 80)
@@ -85,7 +101,7 @@ def test_wires_and_text_stand_out_in_both_themes(show, notebook):
             assert canvas.page.evaluate(CONTRAST, [part.element_handle(), colour]) ** power > least
 
 
-def test_two_views_agree_and_share_one_copy_of_the_bundle(show, notebook):
+def test_two_views_agree(show, notebook):
     first = show("", "designer")
     first.type("ReLU")
     second = Canvas(notebook, 1)
@@ -93,7 +109,18 @@ def test_two_views_agree_and_share_one_copy_of_the_bundle(show, notebook):
     second.focus()
     second.press("Control+z")
     expect(first.node("relu")).to_have_count(0)
-    assert notebook.ask("len(designer._esm)") < 650_000
+
+
+def test_a_step_inside_moves_only_the_view_that_takes_it(show, notebook):
+    first = show("cc.templates.resnet18()", "designer")
+    first.answer("Control+f", "layer1")
+    first.press("]")
+    expect(first.node("conv1")).to_have_count(0)
+    first.type("tanh")
+    expect(first.node("layer1.2")).to_be_attached()
+    second = Canvas(notebook, 1)
+    expect(second.root.get_by_label("Breadcrumb").get_by_role("button")).to_have_count(1)
+    expect(second.node("conv1")).to_be_attached()
 
 
 def test_a_busy_kernel_is_announced_and_edits_wait_for_it(show, notebook, tmp_path):
@@ -111,9 +138,18 @@ def test_a_busy_kernel_is_announced_and_edits_wait_for_it(show, notebook, tmp_pa
         canvas.expect_selected("conv1")
         canvas.type("Tanh")
         expect(canvas.banners).to_contain_text("The kernel is busy")
+        for key, answer in (("F2", "last"), ("Alt+b", "gelu"), ("F2", "aside")):
+            canvas.press(key)
+            canvas.type(answer)
+        canvas.press("F2")
+        canvas.page.keyboard.type("be")
     finally:
         (tmp_path / "free").touch()
-    expect(canvas.wire("conv1", "tanh")).to_be_attached()
+    expect(canvas.dialog).to_have_accessible_name("Rename aside")
+    canvas.type("side")
+    expect(canvas.wire("conv1", "last")).to_be_attached()
+    expect(canvas.wire("last", "beside")).to_be_attached()
+    assert notebook.ask("len(designer.design.nodes) - len(cc.templates.lenet5().nodes)") == 2
     expect(canvas.banners).to_have_text("")
 
 
@@ -136,15 +172,6 @@ def test_training_leaves_everything_usable_and_its_curves_survive_a_reload(show,
     notebook.wait_for_kernel()
     Canvas(notebook).tab("Training")
     expect(accuracy).to_have_text(shown, use_inner_text=True)
-
-
-def test_a_notebook_on_a_new_kernel_shows_the_picture(show, notebook):
-    show("cc.templates.lenet5()")
-    notebook.command("docmanager:save")
-    notebook.restart_kernel()
-    notebook.page.reload()
-    notebook.wait_for_kernel()
-    expect(notebook.page.get_by_role("img", name="The network")).to_be_visible()
 
 
 def test_it_is_usable_at_800_pixels_and_in_full_screen(show, notebook, request):

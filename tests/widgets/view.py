@@ -15,7 +15,11 @@ class View:
         self.design, self.replies, self.patches = design, [], []
         self.workbench = Workbench(design, self._receive)
         answer = self.ask("state")
-        self.serial, self.state = answer["serial"], answer["state"]
+        self.serial, self.shared = answer["serial"], answer["state"]
+
+    @property
+    def state(self):
+        return self.shared | self.shared["insides"].get("tested", {})
 
     def _receive(self, message, buffers):
         message = json.loads(json.dumps(message, allow_nan=False))
@@ -25,13 +29,15 @@ class View:
         assert message["serial"] == self.serial + 1
         self.serial += 1
         self.patches.append(message)
-        state = self.state | message["values"]
+        state = self.shared | message["values"]
         for name, changes in message["tables"].items():
             state[name] = {k: v for k, v in (state[name] | changes).items() if v is not None}
-        self.state = state
+        self.shared = state
 
     def ask(self, action, /, buffers=(), **arguments):
-        self.workbench.answer({"id": "1", "action": action, "arguments": arguments}, list(buffers))
+        self.workbench.answer(
+            {"id": "1", "view": "tested", "action": action, "arguments": arguments}, list(buffers)
+        )
         if "error" in self.replies[-1]:
             raise Refusal(self.replies[-1]["error"])
         return self.replies[-1]["result"]

@@ -1,20 +1,19 @@
 """The Jupyter widget."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import anywidget
-from IPython.display import display
+import ipywidgets
+import traitlets
 
 from cellcraft.api.design import Design
 from cellcraft.lessons.exercise import Exercise
+from cellcraft_widgets import bundle
 from cellcraft_widgets.exercise_panel import ExercisePanel
 from cellcraft_widgets.opening import open_design
-from cellcraft_widgets.still import StillPicture
+from cellcraft_widgets.still import StillPicture, display_live
 from cellcraft_widgets.workbench import Workbench
-
-STATIC = Path(__file__).parent / "static"
 
 
 class Designer(anywidget.AnyWidget):
@@ -25,9 +24,13 @@ class Designer(anywidget.AnyWidget):
     `data` is what to train on: a Dataset, or a training and a test part.
     """
 
-    _esm = STATIC / "designer.js"
-    _css = STATIC / "designer.css"
-    _parts: tuple[Workbench | StillPicture | ExercisePanel, ...] = ()
+    _esm = bundle.STATIC / "loader.js"
+    _css = bundle.STATIC / "loader.css"
+    _digest = traitlets.Unicode().tag(sync=True)
+    _channel = traitlets.Unicode().tag(sync=True)
+    """The id of the plain widget that carries the messages. anywidget drops all of its own, for
+    good, if a busy browser takes over two seconds to load it."""
+    _parts: tuple[Workbench | StillPicture | ExercisePanel | ipywidgets.Widget, ...] = ()
 
     def __init__(
         self,
@@ -41,15 +44,16 @@ class Designer(anywidget.AnyWidget):
         design, file, overruled = open_design(
             exercise.start() if exercise else source, path, inputs
         )
-        super().__init__()
+        channel = ipywidgets.Widget()
+        super().__init__(_digest=bundle.digest(), _channel=channel.model_id)
         self._design = design
-        workbench = Workbench(design, self.send, data)
+        workbench = Workbench(design, channel.send, data)
         self._still = StillPicture(design)
         self._panel = ExercisePanel(exercise, design) if exercise else None
-        self._parts = (workbench, self._still, *([self._panel] if self._panel else []))
+        self._parts = (workbench, self._still, *([self._panel] if self._panel else []), channel)
         if file is not None:
             workbench.autosave.keep(file, overruled)
-        self.on_msg(
+        channel.on_msg(
             lambda _, request, buffers: workbench.answer(request, list(map(bytes, buffers)))
         )
         workbench.compile_kernels()
@@ -67,8 +71,8 @@ class Designer(anywidget.AnyWidget):
         super().close()
 
     def _ipython_display_(self) -> None:
-        if bundle := self._repr_mimebundle_():
-            display(bundle[0], metadata=bundle[1], raw=True)  # type: ignore[no-untyped-call]
+        if shown := self._repr_mimebundle_():
+            display_live(shown[0], f"The designer of {self._design.name}", shown[1])
         self._still.display()
         if self._panel:
-            display(self._panel.widget)  # type: ignore[no-untyped-call]
+            display_live(self._panel.widget._repr_mimebundle_(), "The exercise's checks")

@@ -4,15 +4,28 @@ import base64
 import threading
 from typing import Any
 
-from IPython.display import DisplayHandle
+from IPython.display import DisplayHandle, display
 
 from cellcraft.api.design import Design
 
 REDRAW_AFTER_SECONDS = 3.0
+HINT = "Run this cell to open the designer."
+STYLE = """<style>
+.jp-OutputArea:has(.cellcraft-still) .jp-OutputArea-output.jupyter-widgets:not(:has(*)) {
+  display: none;
+}
+</style>"""
+"""Hides "model not found", which JupyterLab writes in place of a widget whose kernel is gone."""
+
+
+def display_live(bundle: dict[str, Any], title: str, metadata: Any = None) -> None:
+    """Display a widget. A notebook that is not trusted shows none, and the picture stands in."""
+    fallbacks = {"text/plain": f"{title}. {HINT}", "text/html": "<span></span>"}
+    display(bundle | fallbacks, metadata=metadata, raw=True)  # type: ignore[no-untyped-call]
 
 
 class StillPicture:
-    """`styles/theme.css` hides it while the widget above it is live."""
+    """`styles/loader.css` hides it while the widget above it is live."""
 
     def __init__(self, design: Design) -> None:
         self._design = design
@@ -35,7 +48,7 @@ class StillPicture:
         image = (
             f'<img alt="The network" src="data:image/svg+xml;base64,{picture}">' if picture else ""
         )
-        hint = "<p>Run this cell to open the designer.</p>"
+        hint = f"{STYLE}<p>{HINT}</p>"
         return bundle | {"text/html": f'<div class="cellcraft-still">{hint}{image}</div>'}
 
     def _redraw_later(self) -> None:

@@ -17,6 +17,7 @@ from cellcraft_kernel.devices import cpu
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_widgets import palette, settings
 from cellcraft_widgets.autosave import Autosave
+from cellcraft_widgets.bundle import Bundle
 from cellcraft_widgets.canvas.scene import Scene
 from cellcraft_widgets.edits import Edits
 from cellcraft_widgets.protocol import (
@@ -63,7 +64,7 @@ class Workbench:
         self._sweeping = Sweeping(design, self.state, controls.data)
         self._actions = Actions(
             [
-                self._sweeping,
+                *(Bundle(), self._sweeping),
                 *(self, self.state, self.autosave, self._scene, self._trainer),
                 *(controls.data, Insight(design, controls), RunsTab(design, controls)),
                 *(Edits(design, self._scene), Questions(design), Transfer(design, self._scene)),
@@ -123,17 +124,15 @@ class Workbench:
         design = self.design
         with design.lock, _collector_paused():
             self._redraw_is_due = False
-            picture = self._scene.picture
-            subject = picture, design.revision, len(registry.registered)
-            if self._drawn == subject:
+            subject = design.revision, len(registry.registered)
+            if self._drawn == (subject, self._scene.subject):
                 return
-            self._drawn = subject
+            whole, insides = self._scene.drawings()
+            self._drawn = subject, self._scene.subject
             with_fixes = settings.offers_fixes(design)
             self.state.update(
-                cards=picture.cards,
-                boxes=picture.layout.boxes,
-                wires=picture.wires,
-                outline=self._scene.outline(),
+                **whole,
+                insides=insides,
                 problems=[describe_problem(p, with_fixes) for p in design.problems[:MOST_PROBLEMS]],
                 palette=palette.entries(design.palette()),
             )
@@ -161,6 +160,7 @@ class Workbench:
     def _perform(self, request: Json, buffers: list[bytes]) -> Any:
         with self.design.lock, _collector_paused():
             before, self._answering = self.design.document, threading.get_ident()
+            self._scene.viewer = str(request.get("view"))
             try:
                 return self._with_weight_changes(self._actions.perform(request, buffers), before)
             finally:

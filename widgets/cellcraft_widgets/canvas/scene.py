@@ -14,11 +14,12 @@ from cellcraft_widgets.canvas import cards
 from cellcraft_widgets.canvas.cards import CONTAINERS, TERMINALS, Socket
 from cellcraft_widgets.canvas.layout import Layout, Tile, lay_out
 from cellcraft_widgets.protocol import Outcome, action
-from cellcraft_widgets.protocol.drawing import Card, Crumb, DrawnWire, Outline
+from cellcraft_widgets.protocol.drawing import Card, Crumb, Drawing, DrawnWire, Outline
 
 _shape_text = lru_cache(maxsize=1024)(format_shape)
 
 MOST_OUTPUTS = 1000
+MOST_INSIDE = 4
 OPENED_AT_ONCE = 24
 """Containers that nobody has folded yet open, level by level, while they add at most this many."""
 
@@ -32,31 +33,57 @@ class Picture:
     layout: Layout = field(default_factory=Layout)
 
 
+class _Viewpoint:
+    """The picture of the whole network or of one container, drawn again only when it changes."""
+
+    def __init__(self) -> None:
+        self.deck = cards.Deck()
+        self.subject: object = None
+        self.picture = Picture()
+
+
 class Scene:
-    """All views of a designer share one. Its methods expect the design's lock to be held."""
+    """A designer's views share its folds, and each steps inside containers by itself.
+
+    Its methods expect the design's lock to be held.
+    """
 
     def __init__(self, design: DesignEditor) -> None:
         self.design = design
-        self._scope = ""
+        self.viewer = ""
+        """The view whose request is being answered."""
+        self._scopes: dict[str, str] = {}
+        """For each view that has stepped inside a container, the container."""
         self._open: dict[str, bool] = {}
-        self._deck = cards.Deck()
-        self._restarts = self._drawings = 0
-        self._drawn: tuple[object, Picture] = (None, Picture())
+        self._viewpoints: dict[str, _Viewpoint] = {}
+        self._restarts = self._revision = 0
 
     @property
     def scope(self) -> NodeInfo:
-        """The container that fills the canvas."""
-        try:
-            info = self.design.node(self._scope) if self._scope else self.design.root
-        except InvalidValueError:
-            info = self.design.root
-        return info if info.kind in CONTAINERS else self.design.root
+        """The container that fills the viewer's canvas."""
+        return self._container(self._scopes.get(self.viewer, ""))
+
+    @property
+    def picture(self) -> Picture:
+        return self._picture(self.scope)
+
+    @property
+    def subject(self) -> object:
+        """All that the drawings depend on, other than the design."""
+        return self._scopes, self._open, self._restarts
+
+    def drawings(self) -> tuple[Drawing, dict[str, Drawing]]:
+        """That of the whole network, and that of each view that has stepped inside."""
+        scopes = {view: self._container(id) for view, id in self._scopes.items()}
+        for id in self._viewpoints.keys() - {"", *self._scopes.values()}:
+            del self._viewpoints[id]
+        insides = {view: self._drawing(scope) for view, scope in scopes.items() if scope.id}
+        return self._drawing(self.design.root), insides
 
     def restart(self) -> None:
         """Forget how the design was looked at, because it is another network now."""
-        self._scope, self._open = "", {}
+        self._scopes, self._open, self._viewpoints = {}, {}, {}
         self._restarts += 1
-        self._drawn = (None, Picture())
 
     @action
     def fold(self, nodes: list[str], open: bool) -> None:
@@ -65,24 +92,58 @@ class Scene:
     @action
     def enter(self, node: str | None) -> Outcome:
         left = self.scope
-        self._scope = self.design.node(node).id if node else ""
+        self._step(self.design.node(node).id if node else "")
         return Outcome(select=[left.id] if left.id in self.picture.cards else [])
 
     @action
     def reveal(self, node: str) -> Outcome:
         info = self.design.node(node)
         around = [container.id for container in _ancestors(info)]
-        if self._scope not in around:
-            self._scope = ""
+        if self.scope.id not in around:
+            self._step("")
         self._open = self._open | dict.fromkeys(around, True)
         return Outcome(select=[info.id])
 
     def outline(self) -> Outline:
-        design, scope = self.design, self.scope
+        return self._outline(self.scope)
+
+    def _step(self, scope: str) -> None:
+        # A view whose page is closed says nothing, so only the latest few are remembered.
+        others = [(view, id) for view, id in self._scopes.items() if view != self.viewer]
+        self._scopes = dict(others[1 - MOST_INSIDE :]) | ({self.viewer: scope} if scope else {})
+
+    def _container(self, id: str) -> NodeInfo:
+        try:
+            info = self.design.node(id) if id else self.design.root
+        except InvalidValueError:
+            info = self.design.root
+        return info if info.kind in CONTAINERS else self.design.root
+
+    def _picture(self, scope: NodeInfo) -> Picture:
+        viewpoint = self._viewpoints.setdefault(scope.id, _Viewpoint())
+        subject = self.design.document, len(registry.registered)
+        if viewpoint.subject != (subject, self._open):
+            self._revision += 1
+            self._decide_folds(scope)
+            viewpoint.picture = _Painter(self.design, scope, self._open, viewpoint.deck).picture
+            viewpoint.subject = subject, self._open
+        return viewpoint.picture
+
+    def _drawing(self, scope: NodeInfo) -> Drawing:
+        picture = self._picture(scope)
+        return Drawing(
+            cards=picture.cards,
+            boxes=picture.layout.boxes,
+            wires=picture.wires,
+            outline=self._outline(scope),
+        )
+
+    def _outline(self, scope: NodeInfo) -> Outline:
+        design = self.design
         inside = [*reversed(_ancestors(scope)), scope] if scope.id else []
         trail = [Crumb(id=info.id, name=info.name) for info in inside]
         return {
-            "revision": self._drawings,
+            "revision": self._revision,
             "picture": f"{self._restarts} {scope.id}",
             "trail": [{"id": None, "name": design.name}, *trail],
             "ordered": scope.kind in ("sequential", "list"),
@@ -93,19 +154,9 @@ class Scene:
             "canRedo": design.can_redo,
         }
 
-    @property
-    def picture(self) -> Picture:
-        subject = self.design.document, len(registry.registered)
-        if self._drawn[0] != (subject, self._scope, self._open):
-            self._drawings += 1
-            self._decide_folds()
-            picture = _Drawing(self.design, self.scope, self._open, self._deck).picture
-            self._drawn = (subject, self._scope, self._open), picture
-        return self._drawn[1]
-
-    def _decide_folds(self) -> None:
+    def _decide_folds(self, scope: NodeInfo) -> None:
         folds, room = dict(self._open), OPENED_AT_ONCE
-        level = self.scope.children
+        level = scope.children
         while containers := [info for info in level if info.kind in CONTAINERS]:
             fresh = [info for info in containers if info.id not in folds]
             room -= sum(len(info.children) for info in fresh)
@@ -122,7 +173,7 @@ def _ancestors(info: NodeInfo) -> list[NodeInfo]:
     return found
 
 
-class _Drawing:
+class _Painter:
     def __init__(
         self, design: DesignEditor, scope: NodeInfo, folds: dict[str, bool], deck: cards.Deck
     ) -> None:

@@ -1,7 +1,7 @@
 """What a view may ask.
 
-A request is `{"id", "action", "arguments"}`. Its action is a method marked with `@action`, whose
-annotations its arguments must match exactly. Whatever else arrives changes nothing.
+A request is `{"id", "view", "action", "arguments"}`. Its action is a method marked with `@action`,
+whose annotations its arguments must match exactly. Whatever else arrives changes nothing.
 """
 
 import inspect

@@ -72,3 +72,12 @@ class Outline(TypedDict):
     empty: bool
     canUndo: bool
     canRedo: bool
+
+
+class Drawing(TypedDict):
+    """All that the canvas shows of the network, or of the inside of one container."""
+
+    cards: dict[str, Card]
+    boxes: dict[str, Box]
+    wires: dict[str, DrawnWire]
+    outline: Outline

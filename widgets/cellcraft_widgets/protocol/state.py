@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, TypedDict, Unpack, cast
 
 from cellcraft_widgets.protocol.actions import Json, Send, action
-from cellcraft_widgets.protocol.drawing import Box, Card, DrawnWire, Outline
+from cellcraft_widgets.protocol.drawing import Box, Card, Drawing, DrawnWire, Outline
 from cellcraft_widgets.protocol.panels import Choices, Entry, FileStatus, ListedProblem
 from cellcraft_widgets.protocol.training import Reading, SweepStatus, TrainingStatus
 
@@ -16,6 +16,8 @@ class Tables(TypedDict, total=False):
     cards: dict[str, Card]
     boxes: dict[str, Box]
     wires: dict[str, DrawnWire]
+    insides: dict[str, Drawing]
+    """What each view that has stepped inside a container shows in place of the whole network."""
     trainCurve: dict[str, Reading]
     testCurve: dict[str, Reading]
 

@@ -1,6 +1,7 @@
 import { ReactFlowProvider } from "@xyflow/react";
-import { useEffect } from "react";
+import { type DragEvent, useEffect } from "react";
 import { Canvas } from "./canvas/Canvas";
+import { openFiles } from "./commands/files";
 import { useEditor, useView } from "./editor/editor";
 import { handleKey } from "./editor/keys";
 import { Banners, Toast } from "./panels/Banners";
@@ -9,6 +10,16 @@ import { Inspector } from "./panels/Inspector";
 import { Palette } from "./panels/Palette";
 import { Toolbar } from "./panels/Toolbar";
 import { Colouring } from "./training/Colouring";
+
+const MODIFIERS = ["Shift", "Control", "Alt", "Meta"];
+
+/** Files may be dropped anywhere on the designer, and the notebook then leaves them alone. */
+function claimsFiles(event: DragEvent) {
+  if (event.defaultPrevented || !event.dataTransfer.types.includes("Files")) return false;
+  event.preventDefault();
+  event.stopPropagation();
+  return true;
+}
 
 export function Designer() {
   const editor = useEditor();
@@ -23,12 +34,23 @@ export function Designer() {
     return () => document.removeEventListener("fullscreenchange", follow);
   }, [editor]);
 
+  // A toast is about what was last done, so it goes when the next thing begins.
+  const moveOn = () => editor.view.toast && editor.set({ toast: null });
+
   return (
     <section
       className="cc-root"
       aria-label="Network designer"
       data-kernel={kernel}
       tabIndex={-1}
+      onKeyDownCapture={({ key }) => MODIFIERS.includes(key) || moveOn()}
+      onPointerDownCapture={({ target }) => (target as Element).matches(".cc-toast") || moveOn()}
+      onDragOver={claimsFiles}
+      onDrop={(event) => {
+        if (!claimsFiles(event)) return;
+        editor.focus();
+        openFiles(editor, [...event.dataTransfer.files]);
+      }}
       onKeyDown={(event) => handleKey(editor, event)}
     >
       <Toolbar />

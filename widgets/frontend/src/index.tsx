@@ -1,38 +1,36 @@
-import type { Render } from "@anywidget/types";
+/** The bundle's entry. `loader.ts` calls it once the state has arrived. */
+
+import type { AnyModel } from "@anywidget/types";
 import { createRoot } from "react-dom/client";
 import { Designer } from "./Designer";
-import { Connection, GONE } from "./editor/connection";
+import type { Connection } from "./editor/connection";
 import { Editor, EditorContext } from "./editor/editor";
 import { keepFocus, shieldFromNotebook } from "./editor/host";
 import { followWidth, makeStore } from "./editor/store";
+import { Contained } from "./panels/Contained";
 import "./styles/index.css";
 
-const render: Render = ({ model, el, signal }) => {
-  el.classList.add("cc-host");
-  shieldFromNotebook(el, signal);
-  const root = createRoot(el);
+export function mount(
+  element: HTMLElement,
+  model: AnyModel,
+  connection: Connection,
+  signal: AbortSignal,
+) {
+  const store = makeStore(connection.state, element.clientWidth);
+  const editor = new Editor(model, element, connection, store);
+  connection.onState = (shared) => editor.set({ shared });
+  connection.onKernel = (kernel) => editor.set({ kernel });
+  shieldFromNotebook(element, signal);
+  keepFocus(element, signal, () => editor.focus());
+  followWidth(store, element, signal);
+
+  const root = createRoot(element);
   signal.addEventListener("abort", () => root.unmount());
-
-  const wait = (message: string) => root.render(<p className="cc-root cc-opening">{message}</p>);
-  wait("Opening the designer…");
-  const connection = new Connection(model, signal);
-  connection.onKernel = (kernel) => {
-    if (kernel === "busy") wait("The designer opens as soon as the kernel is free…");
-    if (kernel === "gone") wait(GONE);
-  };
-  connection.onState = (first) => {
-    const editor = new Editor(model, el, connection, makeStore(first, el.clientWidth));
-    keepFocus(el, signal, () => editor.focus());
-    followWidth(editor.store, el, signal);
-    connection.onState = (shared) => editor.set({ shared });
-    connection.onKernel = (kernel) => editor.set({ kernel });
-    root.render(
-      <EditorContext value={editor}>
+  root.render(
+    <EditorContext value={editor}>
+      <Contained what="The designer">
         <Designer />
-      </EditorContext>,
-    );
-  };
-  connection.synchronise().catch((error: Error) => wait(error.message));
-};
-
-export default { render };
+      </Contained>
+    </EditorContext>,
+  );
+}

@@ -60,6 +60,7 @@ export type DataSheet = {
   fields: Array<Field>;
   summary: string;
   fault: string;
+  notice: string;
   problems: Array<ListedProblem>;
   figures: Array<Figure>;
 };
@@ -80,6 +81,13 @@ export type DeviceChoice = {
 export type Downloaded = {
   names: Array<string>;
   message: string;
+};
+
+export type Drawing = {
+  cards: Record<string, Card>;
+  boxes: Record<string, Box>;
+  wires: Record<string, DrawnWire>;
+  outline: Outline;
 };
 
 export type DrawnWire = {
@@ -215,6 +223,7 @@ export type Parts = {
   cards: Record<string, Card>;
   boxes: Record<string, Box>;
   wires: Record<string, DrawnWire>;
+  insides: Record<string, Drawing>;
   trainCurve: Record<string, Reading>;
   testCurve: Record<string, Reading>;
   outline: Outline;
@@ -280,6 +289,8 @@ export type RunRow = {
   seconds: number;
   accuracy: number | null;
   loss: number | null;
+  isBest: boolean;
+  canGoOn: boolean;
 };
 
 export type Severity = "error" | "warning";
@@ -338,6 +349,7 @@ export type Tables = {
   cards: Record<string, Card>;
   boxes: Record<string, Box>;
   wires: Record<string, DrawnWire>;
+  insides: Record<string, Drawing>;
   trainCurve: Record<string, Reading>;
   testCurve: Record<string, Reading>;
 };
@@ -356,6 +368,8 @@ export type TrainingStatus = {
   problems: Array<ListedProblem>;
   diagnoses: Array<PinnedDiagnosis>;
   events: Array<[number, string]>;
+  outOfDate: boolean;
+  interrupted: number | null;
 };
 
 export type TriedSample = {
@@ -369,6 +383,7 @@ export type Actions = {
   add: [{ entry: string; spot: Spot; values: Array<string>; }, Outcome];
   as_operators: [Record<string, never>, Outcome];
   assign: [{ node: string; name: string; text: string | null; }, null];
+  bundle: [Record<string, never>, Downloaded];
   call_again: [{ node: string; }, Outcome];
   check: [{ node: string; name: string; text: string; }, null];
   code: [{ target: string; }, ListingText];
@@ -412,6 +427,7 @@ export type Actions = {
   resolve: [{ choice: Resolution; }, null];
   restore_run: [{ id: number; }, Outcome];
   results: [Record<string, never>, Array<Figure> | null];
+  resume_run: [{ id: number; }, Outcome];
   reveal: [{ node: string; }, Outcome];
   runs: [Record<string, never>, RunList];
   save_as: [{ name: string; }, Outcome];

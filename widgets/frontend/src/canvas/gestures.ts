@@ -2,8 +2,7 @@
 
 import type { ReactFlowProps } from "@xyflow/react";
 import type { DragEvent } from "react";
-import { editSelected, pickEntry } from "../commands/build";
-import { openFiles } from "../commands/files";
+import { editSelected, entryPicker } from "../commands/build";
 import type { Editor } from "../editor/editor";
 import { showMenu } from "../overlays/Menu";
 import type { Point, Spot } from "../protocol";
@@ -117,7 +116,7 @@ export function gestures(editor: Editor, routes: () => Map<string, Route>) {
       if (other === node) return;
       if (other === undefined) {
         const end = forwards ? { from: { node, output: index } } : { to: { node, port: index } };
-        pickEntry(editor, { spot: { at, ...end }, near: pointer(event) });
+        editor.show(entryPicker(editor, { spot: { at, ...end }, near: pointer(event) }));
       } else if (forwards)
         editor.send("connect", { source: node, output: index, target: other, port: null });
       else editor.send("connect", { source: other, output: 0, target: node, port: index });
@@ -137,27 +136,26 @@ export function gestures(editor: Editor, routes: () => Map<string, Route>) {
     },
     onDoubleClick: (event) => {
       if ((event.target as Element).closest(".react-flow__node")) return;
-      pickEntry(editor, { spot: spotUnder(event), near: event });
+      editor.show(entryPicker(editor, { spot: spotUnder(event), near: event }));
     },
   };
 
   const surface = {
     onDragOver(event: DragEvent) {
-      const { types } = event.dataTransfer;
-      if (!types.includes(ENTRY_TYPE) && !types.includes("Files")) return;
+      if (!event.dataTransfer.types.includes(ENTRY_TYPE)) return;
       event.preventDefault();
       event.stopPropagation();
-      if (types.includes(ENTRY_TYPE)) aim(spotUnder(event));
+      aim(spotUnder(event));
     },
     onDragLeave: () => aim(null),
     onDrop(event: DragEvent) {
+      const entry = event.dataTransfer.getData(ENTRY_TYPE);
+      if (!entry) return;
       event.preventDefault();
       event.stopPropagation();
       aim(null);
       editor.focus();
-      const entry = event.dataTransfer.getData(ENTRY_TYPE);
-      if (entry) editor.send("add", { entry, spot: spotUnder(event), values: [] });
-      else openFiles(editor, [...event.dataTransfer.files]);
+      editor.send("add", { entry, spot: spotUnder(event), values: [] });
     },
   };
   return { flow, surface };

@@ -26,7 +26,7 @@ export function addEntry(editor: Editor, entry: string, values: string[] = [], s
   );
 }
 
-export function pickEntry(
+export function entryPicker(
   editor: Editor,
   how: { spot?: Spot; near?: Anchor; typed?: string } = {},
 ) {
@@ -41,14 +41,14 @@ export function pickEntry(
       choose: () => addEntry(editor, entry.key, values, spot && (() => spot)),
     }));
   };
-  editor.show(
+  return (
     <Picker
       title="Add a node"
       hint="Values may follow the name: dense 10, or dense has_bias=False"
       options={search}
-      initial={how.typed}
+      typed={how.typed}
       near={how.near}
-    />,
+    />
   );
 }
 
@@ -69,19 +69,19 @@ function pickTarget(editor: Editor, source: Card) {
         })),
       ),
     );
-  editor.show(<Picker title={`Connect ${source.address} to`} options={options} />);
+  return <Picker title={`Connect ${source.address} to`} options={options} />;
 }
 
 function rename(editor: Editor, card: Card) {
   const inSequence = editor.shared.cards[card.parent ?? ""]?.kind === "sequential";
-  editor.show(
+  return (
     <Dialog
       title={`Rename ${card.address}`}
       explanation={inSequence ? "In a SequentialCell, the name is the OrderedDict's key." : ""}
       label="Name"
       initial={card.name}
       actions={{ Rename: (name) => editor.edit("rename", { node: card.id, name }) }}
-    />,
+    />
   );
 }
 
@@ -91,19 +91,19 @@ function writeNote(editor: Editor, note?: Card) {
     note
       ? editor.edit("assign", { node: note.id, name: "text", text })
       : editor.edit("note", { text, at });
-  editor.show(
+  return (
     <Dialog
       title="Sticky note"
       label="Text"
       initial={note?.caption ?? ""}
       actions={{ Save: save }}
-    />,
+    />
   );
 }
 
 export function editSelected(editor: Editor) {
   const [card] = editor.selected;
-  if (card?.kind === "note") writeNote(editor, card);
+  if (card?.kind === "note") editor.show(writeNote(editor, card));
   else editor.set({ inspectorOpen: true, editing: true });
 }
 
@@ -117,14 +117,15 @@ export const BUILD = {
     label: "Add a node",
     icon: icons.Plus,
     keys: ["Insert"],
-    run: (editor) => pickEntry(editor),
+    immediate: true,
+    run: (editor) => editor.show(entryPicker(editor)),
   },
   branch: {
     label: "Add a branch",
     icon: icons.GitBranch,
     keys: ["Alt+B"],
     obstacle: needsOne("node with an output", (card) => card.outputs.length > 0),
-    run: (editor) => pickEntry(editor, { spot: { from: { node: first(editor).id, output: 0 } } }),
+    ask: (editor) => entryPicker(editor, { spot: { from: { node: first(editor).id, output: 0 } } }),
   },
   edit: {
     label: "Edit attributes",
@@ -138,14 +139,14 @@ export const BUILD = {
     icon: icons.Pencil,
     keys: ["F2"],
     obstacle: needsNode,
-    run: (editor) => rename(editor, first(editor)),
+    ask: (editor) => rename(editor, first(editor)),
   },
   connect: {
     label: "Connect to",
     icon: icons.Cable,
     keys: ["Alt+C"],
     obstacle: needsOne("node with an output", (card) => card.outputs.length > 0),
-    run: (editor) => pickTarget(editor, first(editor)),
+    ask: (editor) => pickTarget(editor, first(editor)),
   },
   disconnect: {
     label: "Disconnect inputs",
@@ -177,6 +178,6 @@ export const BUILD = {
     label: "Add a sticky note",
     icon: icons.StickyNote,
     keys: ["Alt+N"],
-    run: (editor) => writeNote(editor),
+    ask: (editor) => writeNote(editor),
   },
 } satisfies Record<string, Command>;

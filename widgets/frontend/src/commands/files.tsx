@@ -35,14 +35,14 @@ function stem(editor: Editor) {
 }
 
 export function saveAs(editor: Editor) {
-  editor.show(
+  return (
     <Dialog
       title="Save the design"
       explanation="From now on, every edit is saved to this file."
       label="File name"
       initial={`${stem(editor)}.design.json`}
       actions={{ Save: (name) => editor.edit("save_as", { name }) }}
-    />,
+    />
   );
 }
 
@@ -85,7 +85,7 @@ function chooseExport(editor: Editor) {
     }),
   );
   const search = async (query: string) => narrowed(await options, query);
-  editor.show(<Picker title="Export as" options={search} />);
+  return <Picker title="Export as" options={search} />;
 }
 
 export const FILES = {
@@ -96,6 +96,6 @@ export const FILES = {
     immediate: true,
     run: chooseFiles,
   },
-  saveAs: { label: "Save as", icon: icons.Save, keys: ["Alt+V"], run: saveAs },
-  export: { label: "Export", icon: icons.Download, keys: ["Ctrl+E"], run: chooseExport },
+  saveAs: { label: "Save as", icon: icons.Save, keys: ["Alt+V"], ask: saveAs },
+  export: { label: "Export", icon: icons.Download, keys: ["Ctrl+E"], ask: chooseExport },
 } satisfies Record<string, Command>;

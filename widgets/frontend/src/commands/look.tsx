@@ -24,7 +24,7 @@ function find(editor: Editor) {
       editor.camera.approach();
       goTo(editor, id);
     });
-  editor.show(<Picker title="Find by name, type or parameter" options={search} />);
+  return <Picker title="Find by name, type or parameter" options={search} />;
 }
 
 export const LOOK = {
@@ -52,7 +52,7 @@ export const LOOK = {
     obstacle: ({ shared }) => shared.outline.trail.length < 2 && "This is the whole network.",
     run: (editor) => editor.edit("enter", { node: editor.shared.outline.trail.at(-2)?.id ?? null }),
   },
-  find: { label: "Find", icon: icons.Search, keys: ["Ctrl+F", "/"], run: find },
+  find: { label: "Find", icon: icons.Search, keys: ["Ctrl+F", "/"], ask: find },
   tidy: {
     label: "Tidy",
     icon: icons.WandSparkles,

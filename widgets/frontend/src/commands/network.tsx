@@ -13,7 +13,7 @@ function pickTemplate(editor: Editor) {
     detail: help,
     choose: () => editor.send("template", { key }),
   }));
-  editor.show(<Picker title="Start from a template" options={options} />);
+  return <Picker title="Start from a template" options={options} />;
 }
 
 export const NETWORK = {
@@ -28,6 +28,6 @@ export const NETWORK = {
     label: "Start from a template",
     icon: icons.LayoutTemplate,
     keys: ["Alt+A"],
-    run: pickTemplate,
+    ask: pickTemplate,
   },
 } satisfies Record<string, Command>;

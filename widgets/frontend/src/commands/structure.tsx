@@ -26,26 +26,26 @@ const GROUPINGS = {
 
 function group(editor: Editor, kind: keyof typeof GROUPINGS) {
   const nodes = editor.view.selection;
-  editor.show(
+  return (
     <Dialog
       {...GROUPINGS[kind]}
       explanation={
         kind === "block" ? "It joins the palette. Editing it changes every instance." : ""
       }
       actions={{ Group: (name) => editor.edit("group", { nodes, kind, name }) }}
-    />,
+    />
   );
 }
 
 function repeat(editor: Editor, card: Card) {
-  editor.show(
+  return (
     <Dialog
       title={`Repeat ${card.address}`}
       explanation="The copies form a CellList, one after another, each with its own weights."
       label="Times"
       initial="2"
       actions={{ Repeat: (count) => editor.edit("repeat", { node: card.id, count }) }}
-    />,
+    />
   );
 }
 
@@ -62,7 +62,7 @@ function pickContainer(editor: Editor) {
       choose: () => editor.send("move", { nodes, spot: { into: id } }),
     }),
   );
-  editor.show(<Picker title="Move into" options={options} />);
+  return <Picker title="Move into" options={options} />;
 }
 
 function pickOwner(editor: Editor, { id: node, address }: Card) {
@@ -70,7 +70,7 @@ function pickOwner(editor: Editor, { id: node, address }: Card) {
     matchOptions(await editor.ask("find", { query, like: node }), (other) =>
       editor.send("share", { node, other }),
     );
-  editor.show(<Picker title={`${address} shares the weights of`} options={search} />);
+  return <Picker title={`${address} shares the weights of`} options={search} />;
 }
 
 export const STRUCTURE = {
@@ -79,21 +79,21 @@ export const STRUCTURE = {
     icon: icons.Box,
     keys: ["Ctrl+G"],
     obstacle: needsSome,
-    run: (editor) => group(editor, "block"),
+    ask: (editor) => group(editor, "block"),
   },
   makeSequential: {
     label: "Make a SequentialCell",
     icon: icons.Rows3,
     keys: ["Alt+S"],
     obstacle: needsSome,
-    run: (editor) => group(editor, "sequential"),
+    ask: (editor) => group(editor, "sequential"),
   },
   makeList: {
     label: "Make a CellList",
     icon: icons.List,
     keys: ["Alt+L"],
     obstacle: needsSome,
-    run: (editor) => group(editor, "list"),
+    ask: (editor) => group(editor, "list"),
   },
   ungroup: {
     label: "Ungroup",
@@ -107,7 +107,7 @@ export const STRUCTURE = {
     icon: icons.Repeat,
     keys: ["Alt+R"],
     obstacle: needsNode,
-    run: (editor) => repeat(editor, first(editor)),
+    ask: (editor) => repeat(editor, first(editor)),
   },
   callAgain: {
     label: "Call again",
@@ -123,7 +123,7 @@ export const STRUCTURE = {
     icon: icons.FolderInput,
     keys: ["Alt+M"],
     obstacle: needsSome,
-    run: pickContainer,
+    ask: pickContainer,
   },
   earlier: {
     label: "Move earlier",
@@ -157,9 +157,10 @@ export const STRUCTURE = {
     icon: icons.Link2,
     keys: ["Alt+W"],
     obstacle: needsOne("node with weights", (card) => hasWeights(card) || card.shares !== null),
-    run: (editor) =>
-      first(editor).shares
-        ? editor.edit("share", { node: first(editor).id, other: null })
-        : pickOwner(editor, first(editor)),
+    ask: (editor) => {
+      const card = first(editor);
+      if (!card.shares) return pickOwner(editor, card);
+      editor.send("share", { node: card.id, other: null });
+    },
   },
 } satisfies Record<string, Command>;

@@ -2,18 +2,20 @@
 
 import * as icons from "lucide-react";
 import type { Editor } from "../editor/editor";
-import { Picker } from "../overlays/Picker";
+import { narrowed, Picker } from "../overlays/Picker";
 import type { Command } from "./command";
 import { isTraining } from "./conditions";
 
-async function pickDevice(editor: Editor) {
-  const options = (await editor.ask("devices", {})).map(({ name, available, detail }) => ({
-    key: name,
-    label: available ? name : `${name} (not here)`,
-    detail,
-    choose: () => editor.send("use_device", { name }),
-  }));
-  editor.show(<Picker title="Train on" options={options} />);
+function pickDevice(editor: Editor) {
+  const options = editor.ask("devices", {}).then((devices) =>
+    devices.map(({ name, available, detail }) => ({
+      key: name,
+      label: available ? name : `${name} (not here)`,
+      detail,
+      choose: () => editor.send("use_device", { name }),
+    })),
+  );
+  return <Picker title="Train on" options={async (query) => narrowed(await options, query)} />;
 }
 
 export const TRAINING = {
@@ -49,7 +51,7 @@ export const TRAINING = {
       !isTraining(editor) && editor.shared.training.phase !== "paused" && "It is not training.",
     run: (editor) => editor.edit("stop", {}),
   },
-  device: { label: "Choose the device", icon: icons.Cpu, keys: ["Alt+U"], run: pickDevice },
+  device: { label: "Choose the device", icon: icons.Cpu, keys: ["Alt+U"], ask: pickDevice },
   resetWeights: {
     label: "Reset weights",
     icon: icons.RotateCcw,

@@ -40,31 +40,41 @@ export class Connection {
   onState: (state: Parts) => void = () => {};
   onKernel: (kernel: View["kernel"]) => void = () => {};
   private known: { serial: number; state: Parts } | null = null;
+  private isCatchingUp = false;
   private early: Patch[] = [];
   private waiters = new Map<string, Waiter>();
   private timers: number[] = [];
   private gone = false;
   /** Replies reach every view of the widget, so each view marks its requests. */
-  private prefix = Math.random().toString(36).slice(2);
+  private view = Math.random().toString(36).slice(2);
   private count = 0;
 
   constructor(
     private model: AnyModel,
     signal: AbortSignal,
   ) {
-    model.on("msg:custom", (message: Patch | Reply, buffers) => {
+    const receive = (message: Patch | Reply, buffers: DataView[]) => {
       if (message.type === "patch") this.receivePatch(message);
       else this.receiveReply(message, buffers);
-    });
+    };
+    model.on("msg:custom", receive);
+    signal.addEventListener("abort", () => model.off("msg:custom", receive));
     watchKernel(model, signal, { lost: () => this.lose(), reconnected: () => this.catchUp() });
+  }
+
+  /** What this view shows: the shared state, with its own picture if it has stepped inside. */
+  get state(): Parts {
+    const state = this.known?.state as Parts;
+    return { ...state, ...state.insides[this.view] };
   }
 
   /** Ask for the whole state: when the view mounts, and whenever it may have missed a patch. */
   async synchronise() {
-    this.known = null;
+    this.isCatchingUp = true;
     const { result: known } = await this.request("state", {});
     this.known = known;
-    this.onState(known.state);
+    this.isCatchingUp = false;
+    this.onState(this.state);
     for (const patch of this.early.splice(0)) this.receivePatch(patch);
   }
 
@@ -74,9 +84,9 @@ export class Connection {
     buffers: ArrayBuffer[] = [],
   ): Promise<Received<Answer<Name>>> {
     if (this.gone) return Promise.reject(new Error(GONE));
-    const id = `${this.prefix}-${this.count++}`;
+    const id = `${this.view}-${this.count++}`;
     return new Promise((resolve, reject) => {
-      this.model.send({ id, action, arguments: args }, undefined, buffers);
+      this.model.send({ id, view: this.view, action, arguments: args }, undefined, buffers);
       this.waiters.set(id, { resolve, reject } as Waiter);
       if (this.waiters.size === 1) this.restartTimers();
     });
@@ -84,16 +94,16 @@ export class Connection {
 
   /** This fails only once the kernel is gone, which the view says already. */
   private catchUp() {
-    if (this.known) this.synchronise().catch(() => {});
+    if (this.known && !this.isCatchingUp) this.synchronise().catch(() => {});
   }
 
   private receivePatch(patch: Patch) {
-    if (!this.known || patch.serial > this.known.serial + 1) {
+    if (!this.known || this.isCatchingUp || patch.serial > this.known.serial + 1) {
       this.early.push(patch);
       this.catchUp();
     } else if (patch.serial > this.known.serial) {
       this.known = { serial: patch.serial, state: patched(this.known.state, patch) };
-      this.onState(this.known.state);
+      this.onState(this.state);
     }
   }
 

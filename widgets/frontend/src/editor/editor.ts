@@ -6,6 +6,7 @@ import { Camera } from "../canvas/camera";
 import type { Card, Outcome } from "../protocol";
 import type { Action, Answer, Arguments, Connection } from "./connection";
 import type { Store, View } from "./store";
+import { Turns } from "./turns";
 
 /** The actions that answer with nothing but what to select and what to say. */
 type Edit = { [Name in Action]: Answer<Name> extends Outcome | null ? Name : never }[Action];
@@ -13,7 +14,7 @@ type Edit = { [Name in Action]: Answer<Name> extends Outcome | null ? Name : nev
 /** One view of the designer: its state, and the verbs that every control is built from. */
 export class Editor {
   readonly camera = new Camera(this);
-  private queue: Promise<unknown> = Promise.resolve();
+  readonly turns = new Turns((error) => this.say(error.message, true));
 
   constructor(
     readonly model: AnyModel,
@@ -46,9 +47,9 @@ export class Editor {
     this.set({ toast: { message, failed } });
   }
 
-  /** Run after everything asked for so far, so that fast typing sees each edit's selection. */
+  /** Run after everything asked for so far. */
   inTurn(task: () => unknown) {
-    this.queue = this.queue.then(task).catch((error: Error) => this.say(error.message, true));
+    this.turns.add(task);
   }
 
   /** As `inTurn`, but without waiting for a kernel that is busy. */

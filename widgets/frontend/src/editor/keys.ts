@@ -1,6 +1,6 @@
 import type { KeyboardEvent } from "react";
 import { COMMANDS } from "../commands";
-import { pickEntry } from "../commands/build";
+import { entryPicker } from "../commands/build";
 import { perform } from "../commands/command";
 import { TABS, toggleTab } from "../panels/Drawer";
 import type { Point } from "../protocol";
@@ -47,7 +47,9 @@ function actionFor(editor: Editor, event: KeyboardEvent): (() => void) | undefin
   const arrow = ARROWS[event.key];
   if (arrow && keys === `Ctrl+${event.key}`) return () => editor.inTurn(() => shift(editor, arrow));
   if (arrow && !isChord) return () => editor.soon(() => step(editor, arrow, event.shiftKey));
-  if (/^\p{L}$/u.test(event.key) && !isChord) return () => pickEntry(editor, { typed: event.key });
+  // Letters that are meant for a field which the inspector still waits for add no node.
+  if (/^\p{L}$/u.test(event.key) && !isChord && !editor.view.editing)
+    return () => editor.show(entryPicker(editor, { typed: event.key }));
 }
 
 export function handleKey(editor: Editor, event: KeyboardEvent) {

@@ -1,5 +1,5 @@
 import { useState } from "react";
-import { useEditor } from "../editor/editor";
+import { type Editor, useEditor } from "../editor/editor";
 import { Popover } from "./Popover";
 
 type Action = (text: string) => Promise<unknown>;
@@ -9,6 +9,8 @@ type Props = {
   explanation?: string;
   label: string;
   initial: string;
+  /** What was typed for it before it was shown. */
+  typed?: string;
   /** By the label of their button. Enter runs the first. */
   actions: Record<string, Action>;
   /** Offered only after a refusal that matches. */
@@ -16,9 +18,9 @@ type Props = {
 };
 
 /** Asks for one line of text, and stays open with the reason if Python refuses it. */
-export function Dialog({ title, explanation, label, initial, actions, lastResort }: Props) {
+export function Dialog({ title, explanation, label, initial, typed, actions, lastResort }: Props) {
   const editor = useEditor();
-  const [text, setText] = useState(initial);
+  const [text, setText] = useState(typed ?? initial);
   const [refusal, setRefusal] = useState("");
   const [working, setWorking] = useState(false);
 
@@ -46,7 +48,7 @@ export function Dialog({ title, explanation, label, initial, actions, lastResort
           value={text}
           spellCheck={false}
           aria-invalid={refusal !== ""}
-          onFocus={({ target }) => target.select()}
+          onFocus={({ target }) => target.setSelectionRange(typed ? text.length : 0, text.length)}
           onChange={({ target }) => {
             setText(target.value);
             setRefusal("");
@@ -78,3 +80,6 @@ export function Dialog({ title, explanation, label, initial, actions, lastResort
     </Popover>
   );
 }
+
+Dialog.answer = (_: Editor, { actions, initial }: Props, text: string) =>
+  Object.values(actions)[0]?.(text || initial);

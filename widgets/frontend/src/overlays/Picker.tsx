@@ -1,6 +1,6 @@
 import { type KeyboardEvent, useEffect, useId, useMemo, useState } from "react";
 import { tinted } from "../canvas/families";
-import { useEditor } from "../editor/editor";
+import { type Editor, useEditor } from "../editor/editor";
 import { type Anchor, Popover } from "./Popover";
 
 export type Option = {
@@ -11,7 +11,7 @@ export type Option = {
   choose(): void;
 };
 type Source = Option[] | ((query: string) => Option[] | Promise<Option[]>);
-type Props = { title: string; options: Source; hint?: string; initial?: string; near?: Anchor };
+type Props = { title: string; options: Source; hint?: string; typed?: string; near?: Anchor };
 
 const MOST_SHOWN = 50;
 
@@ -23,17 +23,18 @@ export function narrowed(options: Option[], query: string) {
     .sort((a, b) => starts(b) - starts(a));
 }
 
+function search(options: Source, query: string) {
+  return Array.isArray(options) ? narrowed(options, query) : options(query);
+}
+
 /** A list to choose from, narrowed by typing. */
-export function Picker({ title, options, hint, initial = "", near }: Props) {
+export function Picker({ title, options, hint, typed = "", near }: Props) {
   const editor = useEditor();
   const id = useId();
-  const [query, setQuery] = useState(initial);
+  const [query, setQuery] = useState(typed);
   const [active, setActive] = useState(0);
   const [arrived, setArrived] = useState<Option[] | null>(null);
-  const found = useMemo(
-    () => (Array.isArray(options) ? narrowed(options, query) : options(query)),
-    [options, query],
-  );
+  const found = useMemo(() => search(options, query), [options, query]);
   const shown = (Array.isArray(found) ? found : arrived)?.slice(0, MOST_SHOWN);
 
   useEffect(() => {
@@ -102,3 +103,9 @@ export function Picker({ title, options, hint, initial = "", near }: Props) {
     </Popover>
   );
 }
+
+Picker.answer = async (editor: Editor, { title, options }: Props, text: string) => {
+  const [best] = await search(options, text);
+  if (!best) throw new Error(`${title}: nothing matches "${text}".`);
+  editor.turns.ahead(best.choose);
+};

@@ -5,6 +5,16 @@ export type Anchor = { clientX: number; clientY: number };
 
 type Props = { label: string; near?: Anchor; className?: string; children: ReactNode };
 
+/** Move the focus through a sheet's commands, as in any menu. False if the key does not. */
+function moveAmongCommands(sheet: HTMLElement, key: string) {
+  const rows = [...sheet.querySelectorAll<HTMLElement>("button.cc-command")];
+  const at = rows.indexOf(document.activeElement as HTMLElement);
+  const to = { ArrowDown: at + 1, ArrowUp: Math.max(at, 0) - 1, Home: 0, End: -1 }[key];
+  if (to === undefined || rows.length === 0) return false;
+  rows.at(to % rows.length)?.focus();
+  return true;
+}
+
 /** A sheet over the designer that takes the focus, and closes on Escape or a click outside. */
 export function Popover({ label, near, className = "", children }: Props) {
   const editor = useEditor();
@@ -39,9 +49,9 @@ export function Popover({ label, near, className = "", children }: Props) {
         aria-label={label}
         tabIndex={-1}
         onKeyDown={(event) => {
-          if (event.key !== "Escape") return;
+          if (event.key === "Escape") editor.dismiss();
+          else if (!moveAmongCommands(event.currentTarget, event.key)) return;
           event.preventDefault();
-          editor.dismiss();
         }}
       >
         {children}

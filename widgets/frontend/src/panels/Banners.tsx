@@ -1,4 +1,4 @@
-import { useEffect } from "react";
+import { useEffect, useRef } from "react";
 import { GONE } from "../editor/connection";
 import { useEditor, useView } from "../editor/editor";
 
@@ -42,18 +42,21 @@ export function Banners() {
   );
 }
 
+/** It stays for as long as it takes to read, and while the pointer rests on it. */
 export function Toast() {
   const editor = useEditor();
   const toast = useView((view) => view.toast);
+  const element = useRef<HTMLParagraphElement>(null);
   useEffect(() => {
     if (!toast) return;
-    const timer = setTimeout(() => editor.set({ toast: null }), 3000 + 50 * toast.message.length);
-    return () => clearTimeout(timer);
+    const leave = () => element.current?.matches(":hover") || editor.set({ toast: null });
+    const timer = setInterval(leave, Math.min(2500 + 40 * toast.message.length, 12_000));
+    return () => clearInterval(timer);
   }, [editor, toast]);
   return (
     <div role="alert">
       {toast && (
-        <p className="cc-toast" data-failed={toast.failed}>
+        <p ref={element} className="cc-toast" data-failed={toast.failed}>
           {toast.message}
         </p>
       )}

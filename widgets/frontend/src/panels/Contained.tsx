@@ -1,7 +1,7 @@
 import { Component, type PropsWithChildren } from "react";
 
-/** A panel that fails to draw says so, and does not take the canvas with it. */
-export class Contained extends Component<PropsWithChildren, { failure: string }> {
+/** A part that fails to draw says so, and takes nothing else with it. */
+export class Contained extends Component<PropsWithChildren<{ what: string }>, { failure: string }> {
   override state = { failure: "" };
 
   static getDerivedStateFromError(error: unknown) {
@@ -11,6 +11,10 @@ export class Contained extends Component<PropsWithChildren, { failure: string }>
   override render() {
     const { failure } = this.state;
     if (!failure) return this.props.children;
-    return <p className="cc-quiet">This tab could not be drawn ({failure}). Reload the page.</p>;
+    return (
+      <p className="cc-quiet">
+        {this.props.what} could not be drawn ({failure}). Reload the page.
+      </p>
+    );
   }
 }

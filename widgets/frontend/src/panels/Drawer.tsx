@@ -87,7 +87,7 @@ export function Drawer() {
       </div>
       {Panel && (
         <div className="cc-tab" role="tabpanel" aria-label={tab ?? ""} style={{ height }}>
-          <Contained key={tab}>
+          <Contained key={tab} what="This tab">
             <Panel />
           </Contained>
         </div>

@@ -41,7 +41,11 @@ function SaveState() {
     );
   }
   return (
-    <button type="button" className="cc-state cc-unsaved" onClick={() => saveAs(editor)}>
+    <button
+      type="button"
+      className="cc-state cc-unsaved"
+      onClick={() => editor.show(saveAs(editor))}
+    >
       <CircleAlert />
       Unsaved · <u>Save…</u>
     </button>

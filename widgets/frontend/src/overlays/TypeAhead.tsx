@@ -1,0 +1,54 @@
+/**
+ * A command's question depends on the edits before it, which a busy kernel has not yet made. What
+ * is typed meanwhile is kept as its answer, where it would otherwise reach the canvas as keys.
+ */
+
+import { cloneElement, type ReactElement } from "react";
+import { type Editor, useEditor } from "../editor/editor";
+import { Popover } from "./Popover";
+
+type Typed = { text: string; isEntered: boolean };
+
+/** An overlay that asks for a line of text, and can take that line without being shown. */
+type Question = ReactElement<{ typed?: string }> & {
+  type: { answer(editor: Editor, props: unknown, text: string): Promise<unknown> };
+};
+
+function TypeAhead({ title, typed }: { title: string; typed: Typed }) {
+  const editor = useEditor();
+  return (
+    <Popover label={title} className="cc-dialog">
+      <h4>{title}</h4>
+      <input
+        aria-label={title}
+        spellCheck={false}
+        onChange={({ target }) => {
+          typed.text = target.value;
+        }}
+        onKeyDown={({ key }) => {
+          if (key !== "Enter") return;
+          typed.isEntered = true;
+          editor.dismiss();
+        }}
+      />
+      <p className="cc-quiet">This applies after the edits that are waiting for the kernel.</p>
+    </Popover>
+  );
+}
+
+/** Show the question that `ask` gives in its turn. If that is not now, take its answer ahead. */
+export function askInTurn(editor: Editor, title: string, ask: () => ReactElement | undefined) {
+  if (!editor.turns.isBusy) return editor.show(ask());
+  const typed = { text: "", isEntered: false };
+  const standIn = <TypeAhead title={title} typed={typed} />;
+  editor.show(standIn);
+  editor.inTurn(() => {
+    const isOpen = editor.view.overlay === standIn;
+    if (isOpen) editor.dismiss();
+    const question =
+      (isOpen || typed.isEntered) && (editor.turns.ahead(ask) as Question | undefined);
+    if (!question) return;
+    if (isOpen) return editor.show(cloneElement(question, { typed: typed.text || undefined }));
+    return question.type.answer(editor, question.props, typed.text);
+  });
+}
