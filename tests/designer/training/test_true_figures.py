@@ -177,7 +177,7 @@ def test_a_model_follows_a_tensor_that_is_changed_in_place(holder):
 
 def test_a_sweep_of_a_network_that_no_variant_mends_is_refused(tmp_path):
     design = stack(8, outputs=5)
-    with pytest.raises(cc.CellcraftError, match="cannot train.*2 classes"):
+    with pytest.raises(cc.CellcraftError, match=r"cannot train.*2 classes"):
         cc.sweep(
             design,
             {"learning_rate": (0.001, 0.1), "fc0.out_channels": [4, 8]},
