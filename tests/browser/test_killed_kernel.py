@@ -45,7 +45,7 @@ def test_a_killed_run_is_reopened_exported_and_goes_on(show, notebook, tmp_path)
     canvas, steps = Canvas(notebook), runs[1].record.steps
     expect(canvas.tab("Runs").get_by_role("row").last).to_contain_text("interrupted")
 
-    export(canvas, "Model file")
+    export(canvas, "Cellcraft model")
     model = cc.Model.load(tmp_path / "net.cellcraft")
     np.testing.assert_allclose(model.predict_labels([HOUSE]), [[PRICE]], rtol=0.03)
     export(canvas, "ONNX")
