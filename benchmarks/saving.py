@@ -65,7 +65,9 @@ def measure(template, shape, seconds):
     spent = sum(b - a for a, b in designs + readings + runs if start <= a < end)
     loss = max(longest_loss(spans, start) for spans in (designs, runs))
     megabytes = 4e-6 * view.design.summary().parameters
-    print(f"{template} ({megabytes:.1f} MB): {spent / seconds:.2%} of the time, at most {loss:.0f} s lost")
+    print(
+        f"{template}, {megabytes:.1f} MB: {spent / seconds:.2%} of the time, {loss:.0f} s at risk"
+    )
 
 
 def main():

@@ -20,7 +20,9 @@ def write_houses(path):
     areas = np.random.default_rng(0).integers(40, 200, 400)
     lines = [
         f"{area},{district},{2000 * area + extra}"
-        for area, (district, extra) in zip(areas, [("north", 50_000), ("south", 0)] * 200, strict=True)
+        for area, (district, extra) in zip(
+            areas, [("north", 50_000), ("south", 0)] * 200, strict=True
+        )
     ]
     path.write_text("\n".join(["area,district,price", *lines]))
 
@@ -51,7 +53,9 @@ def test_a_killed_run_is_reopened_exported_and_goes_on(show, notebook, tmp_path)
     export(canvas, "ONNX")
     session = onnxruntime.InferenceSession(tmp_path / "net.onnx")
     (scaled,) = session.run(None, {"x": model.preprocess([HOUSE])})
-    np.testing.assert_allclose(cc.Design.open(tmp_path / "net.onnx").encoding.answers(scaled), [[PRICE]], rtol=0.03)
+    np.testing.assert_allclose(
+        cc.Design.open(tmp_path / "net.onnx").encoding.answers(scaled), [[PRICE]], rtol=0.03
+    )
 
     status = canvas.tab("Training").get_by_label("Training status")
     expect(status).to_contain_text("Run 1 was interrupted after")

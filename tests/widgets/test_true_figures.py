@@ -159,3 +159,10 @@ def test_a_summary_has_no_exponents():
     )
     message = "Stopped after 2,030.5 of 3,000 epochs. The test loss is 312,457."
     assert status.conclusion(record, False) == ("stopped", message)
+
+
+def test_reset_calls_only_the_new_weights_fresh(view):
+    train(view)
+    assert view.ask("reset_weights")["message"].startswith("The weights are fresh.")
+    view.design.freeze("fc0")
+    assert "but for frozen" in view.ask("reset_weights")["message"]

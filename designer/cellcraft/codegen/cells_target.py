@@ -112,6 +112,15 @@ class CellcraftTarget(Target):
         yield f"for parameter in {member}.get_parameters():"
         yield "    parameter.requires_grad = False"
 
+    def hold_statistics(self, member: str, info: NodeInfo) -> Iterator[str]:
+        member += ".bn2d" * ("bn2d.moving_mean" in info.slots)
+        if "use_batch_statistics" not in info.node_type.attributes:
+            yield f"{member}.momentum = 0.0"
+        elif info.attributes.get("use_batch_statistics"):
+            yield f"{member}.momentum = 1.0"
+        else:
+            yield f"{member}.use_batch_statistics = False"
+
     def write_weights(self, arrays: Mapping[str, Array], shared: Mapping[str, str]) -> bytes:
         return safetensors.numpy.save(
             {k: np.array(a, order="C", copy=None) for k, a in arrays.items()}
@@ -181,6 +190,15 @@ class MindSporeTarget(CellcraftTarget):
 
     def finish(self, root: NodeInfo, members: list[NodeInfo], locate: Locate) -> Iterator[str]:
         return iter(())
+
+    def hold_statistics(self, member: str, info: NodeInfo) -> Iterator[str]:
+        member += ".bn2d" * ("bn2d.moving_mean" in info.slots)
+        if "use_batch_statistics" not in info.node_type.attributes:
+            yield f"{member}.momentum = 0.0"
+        elif info.attributes.get("use_batch_statistics"):
+            yield f"{member}.momentum = 1.0"
+        else:
+            yield f"{member}.use_batch_statistics = False"
 
     def write_weights(self, arrays: Mapping[str, Array], shared: Mapping[str, str]) -> bytes:
         from cellcraft.formats.checkpoint import write_ckpt

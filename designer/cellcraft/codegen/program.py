@@ -113,6 +113,8 @@ class SourceFile:
         for info in self._included:
             if info.frozen and info.is_cell and not (info.parent and info.parent.frozen):
                 yield from target.freeze(reach(info))
+            if info.frozen and any(slot.endswith("moving_mean") for slot in info.slots):
+                yield from target.hold_statistics(reach(info), info)
 
     def _weight_name(self, info: NodeInfo, slot: str) -> str:
         parts = (*self._members.path(info), self._target.slot_name(info, slot))

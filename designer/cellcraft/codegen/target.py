@@ -185,6 +185,10 @@ class Target(ABC):
     @abstractmethod
     def freeze(self, member: str) -> Iterator[str]: ...
 
+    @abstractmethod
+    def hold_statistics(self, member: str, info: NodeInfo) -> Iterator[str]:
+        """Lines that keep training from changing a frozen layer's moving statistics."""
+
     def slot_name(self, info: NodeInfo, slot: str) -> str:
         return slot
 

@@ -173,6 +173,9 @@ class TorchTarget(Target):
     def freeze(self, member: str) -> Iterator[str]:
         yield f"{member}.requires_grad_(False)"
 
+    def hold_statistics(self, member: str, info: NodeInfo) -> Iterator[str]:
+        yield f"{member}.momentum = 0.0"
+
     def slot_name(self, info: NodeInfo, slot: str) -> str:
         return torch_slot(slot)
 

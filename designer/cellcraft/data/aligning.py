@@ -134,7 +134,7 @@ def _require_near(column: Column, noun: str, least_spread: float) -> None:
     some = np.asarray(column[:: len(column) // 256 + 1], np.float64)
     if len(some) and np.median(np.abs(some), 0).max() > MOST_DEVIATIONS:
         raise InvalidValueError(f"These {noun} lie far from any that it has seen.")
-    if len(some) > MOST_DEVIATIONS and some.std(0).max() < least_spread:
+    if len(some) > 10 and some.std(0).max() < least_spread:
         raise InvalidValueError(f"These {noun} vary far less than those that it learned.")
 
 

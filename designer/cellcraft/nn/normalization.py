@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 from cellcraft import ops
 from cellcraft.catalogue import Follows
 from cellcraft.catalogue.kinds import Choice, Flag, Integer, Number, TupleOf
+from cellcraft.nn import members
+from cellcraft.nn.cell import Cell
 from cellcraft.nn.layer import (
     COUNT,
     Layer,
@@ -177,6 +179,17 @@ class InstanceNorm3d(InstanceNorm, family="normalization"):
     """Normalises each channel of each volume on its own."""
 
     layout = "N×C×D×H×W"
+
+
+def hold_statistics(frozen: Cell) -> None:
+    """Have a layer, and those inside it, train as in eval mode and keep its moving statistics."""
+    for _, layer in members.walk(frozen):
+        if isinstance(layer, InstanceNorm):
+            layer.momentum = 0.0
+        elif isinstance(layer, BatchNorm) and layer.use_batch_statistics:
+            layer.momentum = 1.0
+        elif isinstance(layer, BatchNorm):
+            layer.use_batch_statistics = False
 
 
 class LayerNorm(Layer, family="normalization"):

@@ -13,6 +13,7 @@ from cellcraft.training import trainer as trainer_module
 from cellcraft_kernel.numerals import decimal, percent
 from tests.designer.training.stacks import SPIRALS, same, stack, trainer, weights
 
+HERE = Path(__file__).parent
 MOONS = cc.data.moons().split()
 
 
@@ -89,7 +90,7 @@ def test_stopping_a_paused_run_keeps_the_weights_that_its_figure_is_of(tmp_path)
 
 
 def test_a_run_of_version_1_that_learned_on_after_its_last_test_has_no_figure(tmp_path):
-    shutil.copytree(Path(__file__).with_name("samples") / "version1.runs/0001", tmp_path / "0001")
+    shutil.copytree(HERE / "samples/version1.runs/0001", tmp_path / "0001")
     path = tmp_path / "0001" / "run.json"
     content = json.loads(path.read_text())
     path.write_text(
@@ -133,7 +134,7 @@ def test_a_restored_run_leaves_defaults_as_defaults(tmp_path):
         ("BatchNorm2d", {}),
         ("BatchNorm2d", {"use_batch_statistics": True}),
         ("BatchNorm2d", {"affine": False}),
-        ("ge.BatchNorm", {"data_format": "NCHW", "is_training": True}),
+        ("InstanceNorm2d", {}),
     ],
 )
 def test_a_frozen_block_does_not_change(kind, attributes):
@@ -153,8 +154,47 @@ def test_a_frozen_block_does_not_change(kind, attributes):
         return {name for name, now in weights(design).items() if (now != before[name]).any()}
 
     assert changed() == {"dense.weight", "dense.bias"}
+    namespace = {"__name__": "exported"}
+    exec(design.to_code(), namespace)
+    exported = namespace[design.name]().set_train()
+    exported(cc.Tensor(x))
+    assert not exported.stem.norm.moving_mean.asnumpy().any()
     design.freeze(block, False)
     assert any("mean" in name for name in changed())
+
+
+def test_frozen_statistics_stay_in_an_imported_graph_and_in_a_function():
+    class Normalised(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.mean, self.variance = (
+                cc.Parameter(np.ones(4, "f"), requires_grad=False) for _ in "mv"
+            )
+            self.scale = cc.Parameter(np.ones(4, "f"))
+
+        def construct(self, x):
+            return cc.ops.batch_norm(
+                x, self.mean, self.variance, self.scale, self.scale, self.training
+            )
+
+    x, samples = (
+        np.random.default_rng(0).random((2, 4, 6, 7), np.float32),
+        HERE.parent / "ge/samples",
+    )
+    traced = cc.Design.from_cell(nn.SequentialCell(Normalised(), nn.ReLU()), x)
+    imported = cc.Design.open(
+        samples / "caffe_trained.prototxt", weights=samples / "caffe_trained.caffemodel"
+    )
+    labels = np.int32([0, 1]), np.ones((2, 4), np.float32)
+    for design, node, batch in (
+        (traced, "0", [x]),
+        (imported, "norm", [x, *labels]),
+    ):
+        for frozen in (True, False):
+            design.freeze(node, frozen)
+            before = weights(design)
+            design.cell.set_train()(*map(cc.Tensor, batch))
+            assert same(weights(design), before) == frozen
 
 
 @pytest.mark.parametrize("holder", [lambda t: t, lambda t: [t], lambda t: {"masks": (t,)}])

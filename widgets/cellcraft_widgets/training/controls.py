@@ -309,11 +309,13 @@ class Controls(Callback):
     @action
     def reset_weights(self) -> Outcome:
         self.end_run()
+        before = {parameter.value for parameter in self._design.parameters.values()}
         try:
             self.data.trainer.reset()
         except CellcraftError:
             self._design.reset_weights()
-        return Outcome(message="The weights are fresh. Undo brings the trained ones back.")
+        after = {parameter.value for parameter in self._design.parameters.values()}
+        return Outcome(message=status.after_reset(len(after - before), len(after & before)))
 
     @action
     def training_plan(self) -> TrainingPlan:

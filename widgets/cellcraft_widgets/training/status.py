@@ -45,6 +45,15 @@ def interruption(run: Run) -> str:
     return f"Run {run.id} was interrupted after {_so_far(run.record)}."
 
 
+def after_reset(fresh: int, kept: int) -> str:
+    """What Reset weights did, from how many weights it drew and how many it left."""
+    if not kept:
+        return "The weights are fresh. Undo brings the trained ones back."
+    if not fresh:
+        return "Nothing was reset: all weights are frozen or constant."
+    return "The weights are fresh, but for frozen and constant ones. Undo brings them back."
+
+
 class Speedometer:
     """Tells the speed of a run and the time that is left, smoothed over its latest reports."""
 

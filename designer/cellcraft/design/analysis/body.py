@@ -6,7 +6,7 @@ from typing import Any
 
 from cellcraft.design.analysis.inference import Inference
 from cellcraft.design.analysis.operator_nodes import sources_of
-from cellcraft.design.document.instances import NodeInfo
+from cellcraft.design.document.instances import NodeInfo, Signal
 from cellcraft.design.document.structure import OUTPUT, Block, Fixed, Mode, Source
 from cellcraft.design.operators import registry
 from cellcraft.design.operators.held import slot_name
@@ -61,6 +61,7 @@ class Body:
         if info.kind in ("output", "list"):
             return arguments["x"]
         if info.kind == "function":
+            training = training and not _reads_frozen_statistics(info)
             for name, value in (info.resolved or {}).items():
                 arguments[name] = training if isinstance(value, Mode) else substitute(value, sizes)
             with located(info.address, info.type):
@@ -91,3 +92,11 @@ class Body:
                 return list(map(Tensor.wrap, lower_operator(info.node_type, info.resolved, inputs)))
         finally:
             registry.training.reset(token)
+
+
+def _reads_frozen_statistics(info: NodeInfo) -> bool:
+    """Whether a function in a frozen block is given Parameters, which it might update."""
+    sources = (
+        s.source for signals in info.inputs.values() for s in signals if isinstance(s, Signal)
+    )
+    return bool(info.parent and info.parent.frozen) and any(s.kind == "parameter" for s in sources)

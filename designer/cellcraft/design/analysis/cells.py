@@ -16,7 +16,7 @@ from cellcraft.design.probe import construct_blank, leaves
 from cellcraft.nn import members
 from cellcraft.nn.cell import Cell
 from cellcraft.nn.containers import CellList, SequentialCell
-from cellcraft.nn.normalization import BatchNorm
+from cellcraft.nn.normalization import hold_statistics
 from cellcraft.ops.parameter import Parameter
 from cellcraft_kernel.errors import InvalidTypeError
 
@@ -113,8 +113,8 @@ class Assembly:
                 holder, name = _holder(member, slot)
                 members.attach(holder, name, parameter)
                 vars(holder)[name] = parameter
-            if info.frozen and isinstance(member, BatchNorm):
-                _hold_statistics(member)
+            if info.frozen:
+                hold_statistics(member)
         self.members[info.id] = member
         return member
 
@@ -148,14 +148,6 @@ class Assembly:
         if info.reuses and "parameter" in info.attributes:
             return self._weights.get(owner.id, {}).get(info.attributes["parameter"])
         return self.members.get(owner.id)
-
-
-def _hold_statistics(layer: BatchNorm) -> None:
-    """Have a frozen layer compute in training what it does in eval mode, and note nothing."""
-    if layer.use_batch_statistics:
-        layer.momentum = 1.0
-    else:
-        layer.use_batch_statistics = False
 
 
 def only_member_of(root: NodeInfo) -> NodeInfo | None:
