@@ -17,7 +17,6 @@ from cellcraft.design.document.names import check_name
 from cellcraft.design.document.structure import (
     PACKINGS,
     ROOT,
-    Document,
     Note,
     empty_document,
     follow,
@@ -26,12 +25,14 @@ from cellcraft.design.edits import (
     arguments,
     attributes,
     branches,
+    composites,
     copying,
     cutting,
     grouping,
     holding,
     placing,
     sharing,
+    swapping,
     ungrouping,
     wiring,
 )
@@ -240,7 +241,7 @@ class DesignEditor(DesignView):
         state = other.detached_state()
         with self.editing():
             self.derived.claim_weights()  # Or undo would look for them among the other's.
-            self._skip_ids(state.document)
+            self._ids = itertools.count(max(next(self._ids), state.document.highest_id() + 1))
             self._become(state)
 
     def reset_weights(self) -> None:
@@ -303,6 +304,19 @@ class DesignEditor(DesignView):
         with self.drafting() as draft:
             places = grouping.outermost(draft, _listed(nodes))
             return [place.id for place in branches.move(draft, places, Where(**where))]
+
+    def swap(self, node: str, type: str, /, **values: Any) -> str:
+        """Give a node another type, in place. Its wires stay, and attributes and weights that fit.
+
+        A name that only says the old type follows: `relu2` becomes `gelu2`.
+        """
+        with self.drafting() as draft:
+            return swapping.swap(draft, draft.find(node), type, values).id
+
+    def swap_all(self, old_type: str, type: str, /, **values: Any) -> list[str]:
+        """Swap every node of one type."""
+        with self.drafting() as draft:
+            return swapping.swap_all(draft, self.nodes, old_type, type, values)
 
     def remove(self, *nodes: str) -> None:
         """Remove nodes, and join what fed each to what it fed: at a merge, the main branch."""
@@ -405,6 +419,22 @@ class DesignEditor(DesignView):
         with self.drafting() as draft:
             ungrouping.unchain(draft, draft.find(node))
 
+    def look_inside(self, node: str) -> Self:
+        """The inside of a layer that is made of others, as a design on the same Parameters."""
+        with self.lock:
+            info = self.node(node).reuses or self.node(node)
+            return self.from_state(composites.opened(info, self.derived.weights.get(info.id, {})))
+
+    def to_block(self, node: str, name: str | None = None) -> str:
+        """Turn such a layer into a block that can be edited, of the class `name`.
+
+        Its weights, their names and the network's outputs stay as they are.
+        """
+        with self.drafting() as draft:
+            info = self.node(node).reuses or self.node(node)
+            composites.to_block(draft, info, name, self.derived)
+            return info.id
+
     def repeat(self, node: str, count: int) -> str:
         """Make `count` of a Cell in a chain, in a CellList unless it is in a container already."""
         with self.drafting() as draft:
@@ -418,14 +448,8 @@ class DesignEditor(DesignView):
 
     def paste(self, text: str, **where: Any) -> list[str]:
         """Add copied nodes with the wires among them: loose, or at a place given as for `add`."""
-        with self.editing():
-            with self.drafting() as draft:
-                ids = [place.id for place in copying.paste(draft, text, Where(**where))]
-            self._skip_ids(self.document)  # The nodes of a pasted block keep theirs.
-            return ids
-
-    def _skip_ids(self, document: Document) -> None:
-        self._ids = itertools.count(max(next(self._ids), document.highest_id() + 1))
+        with self.drafting() as draft:
+            return [place.id for place in copying.paste(draft, text, Where(**where))]
 
     def duplicate(self, nodes: Iterable[str], weights: bool = False) -> list[str]:
         """Copy nodes. In a container the copies follow the originals; elsewhere they are loose."""

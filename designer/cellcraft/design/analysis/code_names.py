@@ -5,7 +5,7 @@ import keyword
 import re
 
 from cellcraft.design.analysis.cells import RESERVED
-from cellcraft.design.document.structure import Block
+from cellcraft.design.document.instances import NodeInfo
 
 # The public attributes of MindSpore's Cell that people might also call a layer.
 _IN_MINDSPORE = (
@@ -17,9 +17,12 @@ CELL_ATTRIBUTES = frozenset((*RESERVED, *_IN_MINDSPORE.split()))
 _TAKEN = frozenset((*CELL_ATTRIBUTES, *keyword.kwlist))
 
 
-def name_in_code(block: Block, name: str) -> str:
-    """The name itself if a Cell can have such a member, or else a free one like it that it can."""
+def name_in_code(info: NodeInfo) -> str:
+    """A node's name, or if it is a member that no Cell could have, a free name like it."""
+    name, block = info.node.name, info.block
     if name.isidentifier() and name not in _TAKEN and not name.startswith("__"):
+        return name
+    if not name or info.node.parent or not (info.is_cell or info.kind == "parameter"):
         return name
     stem = re.sub(r"\W+", "_", name).strip("_")
     stem = next((each for each in (stem, f"n{stem}") if each.isidentifier()), "member")

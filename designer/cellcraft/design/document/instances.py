@@ -155,11 +155,14 @@ class NodeInfo:
             value = self.attributes.get(name, attribute.default)
             if not attribute.common or attribute.is_inferred or value is MISSING:
                 continue
-            if name == "kernel_size":
+            if self.node.block:
+                # An argument may have any name and any value, so it is shown with its name.
+                parts += [f"{name} {value}"] * (value != attribute.default)
+            elif name == "kernel_size":
                 square = (value, value) if "2d" in self.type else (value,)
                 parts.append(format_shape(value if isinstance(value, tuple) else square))
             elif name == "shape":
-                parts += [] if self.kind == "input" else [f"{value}"]
+                parts += [] if self.kind == "input" or value is None else [f"{value}"]
             elif attribute.default is MISSING or (
                 isinstance(value, str) and value != attribute.default
             ):

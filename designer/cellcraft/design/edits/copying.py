@@ -15,6 +15,7 @@ from cellcraft.design.document.structure import INPUT, ROOT, Block, Document, Li
 from cellcraft.design.edits import attributes, branches, placing, wiring
 from cellcraft.design.edits.cloning import clone
 from cellcraft.design.edits.draft import Draft, Place
+from cellcraft.design.edits.guests import Guest
 from cellcraft.design.operators.registry import is_operator
 from cellcraft.design.weights.pool import parameter_of
 from cellcraft_kernel.errors import FileError, InvalidValueError
@@ -107,24 +108,11 @@ def paste(draft: Draft, text: str, where: placing.Where) -> list[Place]:
     except FileError as error:
         raise InvalidValueError(f"Only nodes copied from a design can be pasted. {error}") from None
     chain, block, anchor = where.locate(draft)
-    imported: dict[str, str] = {}
-
-    def with_local_blocks(original: Block) -> Block:
-        twin = original.copy()
-        for node in original.composites.values():
-            if node.block:
-                if node.block not in imported:
-                    imported[node.block] = _adopt(
-                        draft, with_local_blocks(copied.blocks[node.block])
-                    )
-                twin.put(replace(node, block=imported[node.block]))
-        return twin
-
-    fragment = with_local_blocks(copied.blocks[ROOT])
-    ids = {id: draft.new_id() for id in fragment.nodes}
-    nodes = clone(fragment, fragment.children(), block, ids)
+    guest = Guest(draft, copied.blocks)
+    fragment = guest.renumbered(ROOT)
+    nodes = clone(fragment, fragment.children(), block, {id: id for id in fragment.nodes})
     places = [Place(chain, block, node.id) for node in nodes if OUTSIDE not in node.metadata]
-    _carry_weights(draft, block, copied, ids)
+    _carry_weights(draft, block, copied, guest)
     for place in places:
         placing.enter(draft, place, None, None)
         if place.node.type == INPUT and not chain and not place.node.attributes:
@@ -138,22 +126,16 @@ def paste(draft: Draft, text: str, where: placing.Where) -> list[Place]:
     return places
 
 
-def _carry_weights(draft: Draft, block: Block, copied: Document, ids: Mapping[str, str]) -> None:
+def _carry_weights(draft: Draft, block: Block, copied: Document, guest: Guest) -> None:
     """Give the new nodes the weights that the text has, frozen and shared as they were."""
     arrays = _arrays_in(copied) or _of_originals(draft, copied.root)
-    if not (arrays or copied.ties):
-        return
-    for prefix in draft.instances_of(block):
-
-        def here(key: str, prefix: str = prefix) -> str:
-            top = key.partition(":")[0].partition("/")[0]
-            return prefix + ids.get(top, "#0") + key[len(top) :]
-
+    for prefix in draft.instances_of(block) if arrays or copied.ties else ():
         for key, array in arrays.items():
-            id, _, slot = here(key).partition(":")
-            draft.pool.adopt(id, slot, parameter_of(array.copy()))
-        draft.frozen |= set(map(here, copied.frozen))
-        draft.ties |= {here(key): here(owner) for key, owner in copied.ties.items()}
+            id, _, slot = guest.key(key).partition(":")
+            draft.pool.adopt(prefix + id, slot, parameter_of(array.copy()))
+        draft.frozen |= {prefix + guest.key(key) for key in copied.frozen}
+        for key, owner in copied.ties.items():
+            draft.ties[prefix + guest.key(key)] = prefix + guest.key(owner)
 
 
 def _of_originals(draft: Draft, fragment: Block) -> dict[str, Array]:
@@ -166,17 +148,3 @@ def _of_originals(draft: Draft, fragment: Block) -> dict[str, Array]:
         if (originals[id].type, originals[id].name) == (node.type, node.name)
         for slot, parameter in draft.pool.latest(id).items()
     }
-
-
-def _adopt(draft: Draft, block: Block) -> str:
-    """The id of the design's block that equals `block`, which is added if there is none."""
-    namesakes = [other for other in draft.blocks.values() if other.name == block.name]
-    for other in namesakes:
-        same_shape = (other.packing, other.arguments) == (block.packing, block.arguments)
-        if other.id != ROOT and same_shape and list(other.walk()) == list(block.walk()):
-            return other.id
-    taken = {other.name for other in draft.blocks.values()}
-    names = (f"{block.name}{number if number > 1 else ''}" for number in range(1, len(taken) + 2))
-    block.id, block.name = draft.new_id(), next(name for name in names if name not in taken)
-    draft.blocks[block.id] = block
-    return block.id

@@ -118,7 +118,7 @@ def _make_block(draft: Draft, places: list[Place], name: str | None, index: int)
     for node in list(outer.nodes.values()):
         if node.reuses and node.id in ids and node.reuses[0] not in ids:
             _separate(draft, places[0].beside(node))
-    inner = Block(draft.new_id(), _block_name(draft, name))
+    inner = Block(draft.new_id(), block_name(draft, name))
     instance = Node(draft.new_id(), BLOCK, block=inner.id)
     prefixes = draft.instances_of(outer)
     draft.rekey({p + id: f"{p}{instance.id}/{id}" for p in prefixes for id in ids})
@@ -165,7 +165,8 @@ def _reroute_reuses(draft: Draft, outer: Block, steps: Mapping[str, tuple[str, .
         draft.block(block_id).put(replace(node, reuses=route))
 
 
-def _block_name(draft: Draft, name: str | None) -> str:
+def block_name(draft: Draft, name: str | None) -> str:
+    """A name for a new class: this one if it is free, or without one Block, Block1, …"""
     taken = {*(block.name for block in draft.blocks.values()), *NODE_TYPES, *STRUCTURAL}
     if name is None:
         return next(n for i in range(len(taken) + 1) if (n := f"Block{i or ''}") not in taken)
@@ -176,7 +177,7 @@ def _block_name(draft: Draft, name: str | None) -> str:
 
 def rename_block(draft: Draft, block_id: str, name: str) -> None:
     if name != draft.blocks[block_id].name:
-        draft.block(block_id).name = _block_name(draft, name)
+        draft.block(block_id).name = block_name(draft, name)
 
 
 def _add_end(draft: Draft, block: Block, type_name: str, link: Link | None = None) -> Link:

@@ -59,7 +59,7 @@ def add(
     draft: Draft, type_name: str, name: str | None, where: Where, values: Mapping[str, Any]
 ) -> Place:
     chain, block, anchor = where.locate(draft)
-    place = Place(chain, block, block.put(_new_node(draft, type_name)).id)
+    place = Place(chain, block, block.put(new_node(draft, type_name)).id)
     start = {} if chain and type_name == INPUT else starting_attributes(draft.type_of(place))
     block.put(replace(place.node, attributes=start))
     settle(draft, place, where, anchor)
@@ -69,7 +69,7 @@ def add(
     return place
 
 
-def _new_node(draft: Draft, type_name: str) -> Node:
+def new_node(draft: Draft, type_name: str) -> Node:
     blocks = {block.name: id for id, block in reversed(draft.blocks.items()) if id != ROOT}
     blocks |= {id: id for id in draft.blocks if id != ROOT}
     if type_name in blocks:

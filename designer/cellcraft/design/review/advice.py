@@ -50,10 +50,8 @@ def _broken_tie(network: Network, info: NodeInfo) -> Iterator[Finding]:
 
 
 def _name_that_code_changes(network: Network, info: NodeInfo) -> Iterator[Finding]:
-    is_attribute = info.node.name and not info.node.parent and info.node_type.is_layer
-    if not is_attribute or (name := name_in_code(info.block, info.node.name)) == info.node.name:
-        return
-    if any(inner.slots for inner in info.walk()):
+    name = name_in_code(info)
+    if name != info.node.name and any(inner.slots for inner in info.walk()):
         rename = Remedy(
             f"Rename {info.address} to {name}",
             lambda draft: attributes.rename(draft, draft.find(info), name),
