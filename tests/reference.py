@@ -6,6 +6,7 @@ The recordings are in `tests/recorded`. The rest is in `FOLDER`, outside the rep
 import json
 import os
 import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -74,8 +75,8 @@ def assert_close(got, want, tolerance=2e-5):
 
 
 def run_in_peer(peer, script, folder):
-    """Run Python text in the environment of "torch" or "mindspore", and return what it printed."""
-    python = PEERS / peer / "bin" / "python"
+    """Run Python text where "torch" or "mindspore" is installed, and return what it printed."""
+    python = Path(sys.executable) if peer == "torch" else PEERS / peer / "bin" / "python"
     if not python.exists():
         unavailable(f"{python} is missing; `.ci/run --full` makes it")
     file = Path(folder) / f"run_in_{peer}.py"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from cellcraft import pytorch
 from cellcraft.design.analysis.listing import Listing
 from cellcraft.design.analysis.problems import Problem
 from cellcraft.design.document.instances import NodeInfo
@@ -47,6 +48,29 @@ class Design(DesignEditor):
         design has what can be found without shapes, and a problem that asks for them.
         """
         return cls.from_state(trace(net, inputs))
+
+    @classmethod
+    def from_torch(cls, module: Any, /, *examples: Any, **named_examples: Any) -> Self:
+        """The design of a PyTorch module, on copies of its weights.
+
+        The examples are the arguments of one call. Their batch size and length become symbols.
+        """
+        pytorch.require("torch")
+        from cellcraft.pytorch.importing import from_torch
+
+        return cls.from_state(from_torch(module, examples, named_examples))
+
+    @classmethod
+    def from_pretrained(cls, name_or_folder: PathLike) -> Self:
+        """A `transformers` model, by its name on the Hugging Face hub or from a folder.
+
+        Its tokenizer or picture scaling and its class names become the design's Encoding. No code
+        from the model's repository is run.
+        """
+        pytorch.require("torch", "transformers")
+        from cellcraft.pytorch.pretrained import from_pretrained
+
+        return cls.from_state(from_pretrained(name_or_folder))
 
     @classmethod
     def open(
@@ -134,6 +158,13 @@ class Design(DesignEditor):
         from cellcraft.codegen import generate
 
         return generate(self, target, training).listing
+
+    def to_torch(self) -> Any:
+        """A `torch.nn.Module` in eval mode, on copies of the weights: `to_code("torch")`, run."""
+        pytorch.require("torch")
+        from cellcraft.pytorch.exporting import to_torch
+
+        return to_torch(self)
 
     def as_operators(self) -> Self:
         """The network in eval mode as a new design of GE operators, on copies of its weights."""

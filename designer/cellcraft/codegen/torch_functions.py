@@ -94,9 +94,13 @@ def _filled(function: str, size: str) -> Writer:
 
 
 def _arange(values: Values, ports: Ports) -> Expr:
-    ends = ("0", values("start")) if values["end"] is None else (values("start"), values("end"))
+    bounds = [values("start")] if values["end"] is None else [values("start"), values("end")]
+    if values["step"] != 1:
+        bounds = [*["0"] * (values["end"] is None), *bounds, values("step")]
     dtype = values.info.outputs[0].dtype.name if values.info.outputs[0] else "int64"
-    return call("torch.arange", *ends, values("step"), dtype=Hole(values.dtype(dtype), "dtype"))
+    is_whole = not any(isinstance(values[name], float) for name in ("start", "end", "step"))
+    usual = values.dtype("int64" if is_whole else "float32")
+    return call("torch.arange", *bounds, dtype=Hole(values.dtype(dtype), "dtype", default=usual))
 
 
 def _one_hot(values: Values, ports: Ports) -> Expr:

@@ -1,0 +1,1 @@
+"""Another framework's network as modules, members and calls, and from there to a design."""

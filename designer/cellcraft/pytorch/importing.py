@@ -1,0 +1,158 @@
+"""From a PyTorch module to a design that is known to compute the same."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cellcraft.catalogue import NodeType
+from cellcraft.design.editor import DesignEditor
+from cellcraft.design.history import State
+from cellcraft.design.probe import leaves
+from cellcraft.design.tracing.programs.modes import merge_modes
+from cellcraft.design.tracing.programs.program import Program, Unknown
+from cellcraft.design.tracing.programs.replay import design_of
+from cellcraft.ops.tensor import Tensor
+from cellcraft.pytorch.examples import BATCH, Examples
+from cellcraft.pytorch.recording import Forward, Recorder, Recording, outputs_of
+from cellcraft.pytorch.running import usable
+from cellcraft.pytorch.sizes import NeedsFixedSizes
+from cellcraft.pytorch.tree import Tree
+from cellcraft.pytorch.watcher import NeedsOpening, ReadsValues
+from cellcraft_kernel.errors import CellcraftError, TraceError
+
+TOLERANCE = 1e-3
+"""How far an output may be from PyTorch's, as a share of the largest of its elements."""
+
+
+def remark(text: str) -> None:
+    """Tell the user of something that the module does and its design does not."""
+    warnings.warn(text, stacklevel=5)
+
+
+def from_torch(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> State:
+    module = usable(module)
+    return Import(module, module, Examples.of(module, args, kwargs)).state()
+
+
+class Import:
+    """Records a module again, with more caution each time, until its design is right."""
+
+    def __init__(self, module: Any, forward: Forward, examples: Examples) -> None:
+        self._module, self._forward = module, forward
+        self._examples = examples.with_symbols(self._runs)
+        if not self._examples.symbols and examples.tensors[0].ndim and not self._runs(examples):
+            self._examples = replace(examples, symbols={(0, 0): BATCH})
+        self._symbols = set(self._examples.symbols.values())
+        self._opened: set[type] = set()
+        self._exporting = False
+
+    def _runs(self, examples: Examples) -> bool:
+        try:
+            outputs_of(self._module, self._forward, examples)
+        except Exception:  # The module's own way of refusing a size.
+            return False
+        return True
+
+    def state(self) -> State:
+        while True:
+            try:
+                state, remarks = self._attempt()
+                break
+            except NeedsFixedSizes as need:
+                self._examples = self._examples.without(need.symbols)
+            except NeedsOpening as need:
+                self._opened.add(type(need.module))
+            except ReadsValues as reading:
+                if self._exporting:
+                    raise TraceError(
+                        f"{reading} cannot be drawn. It branches on, or reads, a tensor's values, "
+                        "and a design has one fixed structure. torch.where can choose between two "
+                        "results."
+                    ) from None
+                self._exporting = True
+        if fixed := self._symbols - set(self._examples.symbols.values()):
+            sizes = "batch size" if BATCH in fixed else "length"
+            remarks.append(f"The design has the examples' {sizes}, on which its steps depend.")
+        for text in remarks:
+            remark(text)
+        return state
+
+    def _attempt(self) -> tuple[State, list[str]]:
+        tree, examples = Tree(self._module, self._opened), self._examples.for_recording()
+        recorder = Recorder(self._module, self._forward, tree, examples, self._exporting)
+        recording = recorder.record(training=False)
+        if recording.size_branches and not self._exporting:
+            raise ReadsValues
+        program = recording.program
+        program.drop_dead_calls()
+        is_exact = not any(map(_is_noise, (call.target for call in program.calls)))
+        remarks = recording.remarks + [
+            f"{where} goes another way at other values of {' and '.join(sorted(symbols))}. The "
+            "design goes the examples' way at all."
+            for where, symbols in recording.size_branches.items()
+        ]
+        if program.failure is None:
+            remarks += self._add_training(recorder, recording)
+        state = design_of(program)
+        if program.failure or any(isinstance(call.target, Unknown) for call in program.calls):
+            return state, remarks
+        if difference := self._difference(state, is_exact):
+            if symbols := set(self._examples.symbols.values()):
+                raise NeedsFixedSizes([max(symbols)])
+            remarks.append(f"On the example inputs, the design {difference}.")
+        return state, list(dict.fromkeys(remarks))
+
+    def _add_training(self, recorder: Recorder, evaluating: Recording) -> list[str]:
+        rest = "In the design only its layers, such as Dropout and BatchNorm, follow the mode."
+        try:
+            training = recorder.record(training=True)
+        except TraceError as error:
+            return [f"In training, {str(error).rstrip('.')}. {rest}"]
+        except ReadsValues as reading:
+            if not self._exporting:
+                raise
+            return [f"In training, {reading} reads a tensor's values. {rest}"]
+        program: Program = training.program
+        program.drop_dead_calls()
+        if program.failure:
+            return [f"In training, the module fails on the example inputs. {rest}"]
+        is_known = not any(isinstance(call.target, Unknown) for call in program.calls)
+        with_branches = is_known and not training.draws_elsewhere
+        if merge_modes(evaluating.program, program, with_branches):
+            return training.remarks
+        return [
+            *training.remarks,
+            "In training the module has further steps or outputs, which the design leaves out. It "
+            "keeps the dropout and the batch statistics.",
+        ]
+
+    def _difference(self, state: State, is_exact: bool) -> str | None:
+        """How the design differs from the module, at other sizes than it was recorded at."""
+        examples = self._examples.for_checking()
+        try:
+            expected = outputs_of(self._module, self._forward, examples)
+        except Exception:  # It takes no batch of one.
+            examples = examples.resized({BATCH: 3})
+            expected = outputs_of(self._module, self._forward, examples)
+        try:
+            cell = DesignEditor.from_state(state).cell
+            found = leaves(
+                cell(*(Tensor(each.numpy(), each.numpy().dtype) for each in examples.tensors))
+            )
+        except CellcraftError as error:
+            return f"fails: {str(error).rstrip('.')}"
+        if [each.size for each in found] != [each.numel() for each in expected]:
+            return "gives other shapes than the module"
+        for ours, theirs in zip(found, expected, strict=True) if is_exact else ():
+            mine, wanted = (np.asarray(each, np.float64).ravel() for each in (ours, theirs.numpy()))
+            allowed = TOLERANCE * np.abs(wanted[np.isfinite(wanted)]).max(initial=1e-6)
+            if not np.allclose(mine, wanted, 0, allowed, equal_nan=True):
+                return f"is up to {np.nanmax(np.abs(mine - wanted)):.2g} from the module's outputs"
+        return None
+
+
+def _is_noise(target: object) -> bool:
+    return isinstance(target, NodeType) and "seed" in target.attributes

@@ -1,0 +1,75 @@
+"""A published model's tokenizer, picture scaling and class names, as the parts of an Encoding."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import transformers
+
+from cellcraft_kernel.data.encoding import Standardize
+from cellcraft_kernel.data.preprocessing import Transform
+from cellcraft_kernel.data.published import FILTERS, FitAsPublished, Tokenize
+
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.txt", "vocab.json")
+
+
+def text_step(name: str, config: Any) -> tuple[Transform, ...]:
+    # Without any of its files, `transformers` makes up a tokenizer that knows no words.
+    if Path(name).is_dir() and not any(Path(name, file).exists() for file in _TOKENIZER_FILES):
+        return ()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        return ()
+    ends = (tokenizer.pad_token_id, getattr(config, "pad_token_id", None), tokenizer.eos_token_id)
+    limits = (tokenizer.model_max_length, getattr(config, "max_position_embeddings", None), 10**6)
+    padding = next((each for each in ends if isinstance(each, int)), 0)
+    return (Tokenize(tokenizer.backend_tokenizer.to_str(), padding, min(filter(None, limits))),)
+
+
+def picture_steps(name: str, config: Any) -> tuple[Transform, ...]:
+    """From the processor's settings, since its class would need torchvision."""
+    file = transformers.utils.cached_file(
+        name, "preprocessor_config.json", _raise_exceptions_for_missing_entries=False
+    )
+    settings = json.loads(Path(file).read_text("utf-8")) if file else {}
+    if "size" not in settings:
+        return ()
+    by_shorter_side = "crop_pct" in settings or settings.get("do_center_crop", False)
+    scaled = _sizes(settings["size"], by_shorter_side)
+    height, width = (scaled * 2)[:2]
+    if settings.get("do_center_crop") and "crop_size" in settings:
+        height, width = _sizes(settings["crop_size"], False)
+    elif "crop_pct" in settings and len(scaled) == 1:
+        # ConvNeXt's processor squeezes large pictures, and crops the others.
+        scaled = (height, width) if height >= 384 else (int(height / settings["crop_pct"]),)
+    channels = getattr(config, "num_channels", 3)
+    fit = FitAsPublished(channels, height, width, scaled, FILTERS[settings.get("resample", 2)])
+    # The step before gives values from 0 to 1.
+    unit = 255 * (
+        settings.get("rescale_factor", 1 / 255) if settings.get("do_rescale", True) else 1
+    )
+    is_normalized = settings.get("do_normalize", True) and "image_mean" in settings
+    figures = (settings["image_mean"], settings["image_std"]) if is_normalized else (0.0, 1.0)
+    mean, std = (
+        tuple(round(x / unit, 9) for x in (each if isinstance(each, list) else [each] * channels))
+        for each in figures
+    )
+    return fit, Standardize(mean, std, 0)
+
+
+def _sizes(size: Any, by_shorter_side: bool) -> tuple[int, ...]:
+    """The height and the width, or only the shorter side."""
+    if isinstance(size, int):
+        return (size,) if by_shorter_side else (size, size)
+    if isinstance(size, list):
+        return tuple(size)
+    return (size["height"], size["width"]) if "height" in size else (size["shortest_edge"],)
+
+
+def class_names(model: Any) -> tuple[str, ...]:
+    """Every config has labels, so they count only for a model with a head that classifies."""
+    if not re.search("Classification|Segmentation", type(model).__name__):
+        return ()
+    labels = model.config.id2label
+    return tuple(str(labels[index]) for index in sorted(labels)) if len(labels) > 1 else ()

@@ -1,0 +1,121 @@
+"""Sizes that PyTorch takes for whole numbers, and that know which symbols they follow from."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Collection, Mapping
+from numbers import Integral
+from typing import Any
+
+from cellcraft_kernel.graph import Dim, Symbolic, product, substitute
+from cellcraft_kernel.graph.dims import symbols_in
+
+_FARTHER = (1, 2, 3, 5, 8, 10**6)
+"""What is added to the symbols to see whether a comparison would come out otherwise."""
+
+
+class NeedsFixedSizes(BaseException):
+    """The module uses these symbols in a way that a design can follow only for one value.
+
+    It is no Exception, so that the module's own handlers let it pass.
+    """
+
+    def __init__(self, symbols: Collection[str]) -> None:
+        self.symbols = set(symbols)
+
+
+class Sizes:
+    """The values that the symbols have in one run. `on_branch` hears of comparisons that are
+    true of those and not of larger ones."""
+
+    def __init__(self, values: Mapping[str, int], on_branch: Callable[[set[str]], None]) -> None:
+        self.values, self._on_branch = values, on_branch
+
+    def of(self, dim: Dim) -> int:
+        if not isinstance(dim, Symbolic):
+            return dim
+        size = Size(substitute(dim, self.values))
+        size.dim, size.sizes = dim, self
+        return size
+
+    def compare(self, relation: Callable[[Any, Any], bool], left: Dim, right: Dim) -> bool:
+        def outcome(values: Mapping[str, int]) -> bool:
+            return relation(*substitute((left, right), values))
+
+        now = outcome(self.values)
+        changing = {
+            name
+            for name in symbols_in((left, right))
+            if any(outcome({**self.values, name: self.values[name] + n}) != now for n in _FARTHER)
+        }
+        if changing:
+            self._on_branch(changing)
+        return now
+
+
+def dim_of(number: Any) -> Any:
+    return number.dim if isinstance(number, Size) else int(number)
+
+
+def _arithmetic(function: Callable[[Any, Any], Any], reflected: bool = False) -> Any:
+    def method(self: Size, other: Any) -> Any:
+        if isinstance(other, float):
+            raise NeedsFixedSizes(symbols_in(self.dim))
+        if not isinstance(other, Integral):
+            return NotImplemented
+        operands = (dim_of(other), self.dim) if reflected else (self.dim, dim_of(other))
+        return self.sizes.of(function(*operands))
+
+    return method
+
+
+def _comparison(relation: Callable[[Any, Any], bool]) -> Any:
+    def method(self: Size, other: Any) -> Any:
+        if not isinstance(other, Integral):
+            return relation(int.__int__(self), other)
+        return self.sizes.compare(relation, self.dim, dim_of(other))
+
+    return method
+
+
+def _remainder(a: Dim, b: Dim) -> Dim:
+    return a - a // b * b
+
+
+class Size(int):
+    """What `x.shape[0]` gives while a module is watched. Arithmetic on it gives more of them."""
+
+    dim: Symbolic
+    sizes: Sizes
+
+    __add__, __radd__ = _arithmetic(operator.add), _arithmetic(operator.add, True)
+    __sub__, __rsub__ = _arithmetic(operator.sub), _arithmetic(operator.sub, True)
+    __mul__, __rmul__ = _arithmetic(operator.mul), _arithmetic(operator.mul, True)
+    __mod__, __rmod__ = _arithmetic(_remainder), _arithmetic(_remainder, True)
+    __floordiv__ = _arithmetic(operator.floordiv)
+    __rfloordiv__ = _arithmetic(operator.floordiv, True)
+    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
+    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
+    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
+    __hash__ = int.__hash__
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
+
+    def __neg__(self) -> int:
+        return self.sizes.of(-self.dim)
+
+    def __pow__(self, exponent: Any, modulus: Any = None) -> Any:
+        if type(exponent) is int and exponent >= 0:
+            return self.sizes.of(product([self.dim] * exponent))
+        return self.__truediv__(exponent)
+
+    def __truediv__(self, other: Any) -> Any:
+        if isinstance(other, int | float):
+            raise NeedsFixedSizes(symbols_in(self.dim))
+        return NotImplemented
+
+    __rtruediv__ = __truediv__
+
+    def __deepcopy__(self, memo: object) -> Size:
+        return self

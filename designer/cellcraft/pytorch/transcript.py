@@ -1,0 +1,137 @@
+"""The calls of our own that stand for what a PyTorch module does, and the tensors they make."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from cellcraft import ops
+from cellcraft.catalogue import NodeType, observer
+from cellcraft.design.probe import leaves, map_leaves
+from cellcraft.design.tracing.programs.program import Call, Scope, is_constant, like, map_tensors
+from cellcraft.nn.cell import Cell
+from cellcraft.ops.tensor import Tensor
+from cellcraft.pytorch.places import Place
+from cellcraft_kernel.errors import ShapeError
+from cellcraft_kernel.graph import Builder, TensorDesc, Value
+
+SMALLEST_PATTERN = 8
+"""A constant of fewer elements is written out, even if a function could make it."""
+
+
+@dataclass
+class Twin:
+    """Our tensor for one of PyTorch's."""
+
+    theirs: Any
+    ours: Tensor
+    version: int | None
+    """PyTorch's count of changes in place, when the two were last known to agree."""
+    varies: bool
+    """Whether its values depend on those of an input, a parameter or a random draw."""
+    is_random: bool = False
+    born: int = 0
+    """The number of calls that had been made before it."""
+
+
+class Constants:
+    """One tensor for all constants with the same values."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[object, ...], Tensor] = {}
+        self.names: dict[Value, str] = {}
+
+    def of(self, array: Any, name: str | None = None) -> Tensor:
+        key = array.shape, array.dtype.name, array.tobytes()
+        if key not in self._known:
+            self._known[key] = Tensor(np.array(array), array.dtype)
+        if name:
+            self.names.setdefault(self._known[key].value, name)
+        return self._known[key]
+
+
+class Transcript:
+    """The Observer of our functions and layers while they stand in for PyTorch's."""
+
+    def __init__(self, scope: Scope, constants: Constants) -> None:
+        self.scope, self.constants = scope, constants
+        self.calls: list[Call] = []
+        self.failure: Call | None = None
+        self._place = Place()
+
+    @contextmanager
+    def listening(self, place: Place) -> Iterator[None]:
+        self._place, token = place, observer.set(self)
+        try:
+            with Builder():
+                yield
+        finally:
+            observer.reset(token)
+
+    def add(self, target: Any, arguments: Mapping[str, Any], results: list[Tensor]) -> Call:
+        def shared(tensor: Tensor) -> Tensor:
+            return self.constants.of(tensor.value.array) if is_constant(tensor) else tensor
+
+        self.calls.append(
+            Call(target, map_tensors(shared, arguments), results, self.scope, self._place)
+        )
+        return self.calls[-1]
+
+    def call_function(
+        self, node_type: NodeType, arguments: Mapping[str, Any], proceed: Callable[[], Any]
+    ) -> Any:
+        return self._note(node_type, arguments, proceed)
+
+    def call_cell(
+        self, cell: Cell, args: tuple[Any, ...], kwargs: dict[str, Any], proceed: Callable[[], Any]
+    ) -> Any:
+        arguments = inspect.signature(cell.construct).bind(*args, **kwargs).arguments
+        return self._note(cell, arguments, proceed)
+
+    def _note(self, target: Any, arguments: Mapping[str, Any], proceed: Callable[[], Any]) -> Any:
+        token = observer.set(None)
+        try:
+            result = map_leaves(like, proceed())
+        except ShapeError:
+            self.failure = self.add(target, arguments, [Tensor.wrap(Value(TensorDesc(())))])
+            raise
+        finally:
+            observer.reset(token)
+        self.add(target, arguments, leaves(result))
+        return result
+
+    def constant(self, tensor: Any, name: str | None) -> Tensor:
+        """As the call that makes it, if it is a well-known pattern, and otherwise by value."""
+        array = tensor.detach().numpy()
+        made = _pattern(array) if array.size >= SMALLEST_PATTERN else None
+        if made is None:
+            return self.constants.of(array, name)
+        return made if made.shape == array.shape else ops.reshape(made, array.shape)
+
+
+def _pattern(array: Any) -> Tensor | None:
+    flat, dtype = array.ravel(), None if array.dtype == "float32" else array.dtype.name
+    if (flat == flat[0]).all() and np.isfinite(flat[0]):
+        filled = {0: ops.zeros, 1: ops.ones}.get(flat[0].item())
+        if filled is None:
+            return ops.full(array.shape, flat[0].item(), dtype=array.dtype.name)
+        return filled(array.shape, dtype)  # type: ignore[operator]
+    if array.dtype.kind in "if" and (flat == np.arange(flat.size)).all():
+        return ops.arange(flat.size, dtype=None if dtype == "int64" else array.dtype.name)
+    square = array.shape[-2:]
+    if array.ndim > 1 and array.size == np.prod(square):
+        for keep, ours, diagonal in ((np.tril, ops.tril, 0), (np.triu, ops.triu, 1)):
+            if (array == keep(np.ones(square, array.dtype), diagonal)).all():
+                triangle = ours(ops.ones(square), diagonal)
+                return triangle if dtype is None else ops.cast(triangle, dtype)
+    return None
+
+
+def version_of(tensor: Any) -> int | None:
+    return None if torch.is_inference(tensor) else int(tensor._version)  # noqa: SLF001
