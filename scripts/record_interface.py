@@ -52,6 +52,7 @@ BETWEEN_PACKAGES = {
         "require_runnable", "derived", "detached_state", "drafting", "from_state", "input_called",
         "state", "held_arrays", "meaning", "snapshot",
     },
+    cc.Model: {"stored_design"},
     cc.Parameter: {"from_weight", "starting_as", "starts_as"},
     cc.ge.Graph: {"follow"},
     cc.ge.Operator: {"join"},

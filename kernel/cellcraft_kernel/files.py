@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import stat
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -25,13 +26,20 @@ def write_durably(path: Path, content: bytes) -> None:
         os.fsync(file.fileno())
 
 
+def move_over(source: Path, target: Path) -> None:
+    """Put a new file in the place of `target`, with the permissions that that one has."""
+    with suppress(OSError):  # There may be none yet, or the file system may have no permissions.
+        source.chmod(stat.S_IMODE(target.stat().st_mode))
+    source.replace(target)
+
+
 def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
     """Replace the file with `content`. After a crash or a full disk it is the old or the new."""
     target = as_path(path).resolve()
     scratch = target.with_name(f".{secrets.token_hex(6)}.part")
     try:
         write_durably(scratch, content)
-        scratch.replace(target)
+        move_over(scratch, target)
     except OSError as error:
         raise FileError(f"Cannot write {path}: {error.strerror}.") from error
     finally:

@@ -6,7 +6,6 @@ from dataclasses import MISSING
 from typing import ClassVar
 
 import numpy as np
-import safetensors.numpy
 
 from cellcraft.codegen import recipe
 from cellcraft.codegen.mindspore_definitions import DEFINITIONS
@@ -22,6 +21,7 @@ from cellcraft.codegen.target import (
 from cellcraft.common import initializer
 from cellcraft.design.analysis.code_names import CELL_ATTRIBUTES
 from cellcraft.design.document.instances import NodeInfo
+from cellcraft.formats.safetensors import write_safetensors
 from cellcraft.ops.initializers import Between
 from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import Array
@@ -121,10 +121,10 @@ class CellcraftTarget(Target):
         else:
             yield f"{member}.use_batch_statistics = False"
 
-    def write_weights(self, arrays: Mapping[str, Array], shared: Mapping[str, str]) -> bytes:
-        return safetensors.numpy.save(
-            {k: np.array(a, order="C", copy=None) for k, a in arrays.items()}
-        )
+    def write_weights(
+        self, arrays: Mapping[str, Array], shared: Mapping[str, str], metadata: Mapping[str, str]
+    ) -> bytes:
+        return write_safetensors(arrays, metadata)
 
     def loader(self, constructor: str, weights_file: str) -> str:
         return f'''\
@@ -200,7 +200,9 @@ class MindSporeTarget(CellcraftTarget):
         else:
             yield f"{member}.use_batch_statistics = False"
 
-    def write_weights(self, arrays: Mapping[str, Array], shared: Mapping[str, str]) -> bytes:
+    def write_weights(
+        self, arrays: Mapping[str, Array], shared: Mapping[str, str], metadata: Mapping[str, str]
+    ) -> bytes:
         from cellcraft.formats.checkpoint import write_ckpt
 
-        return write_ckpt(arrays)
+        return write_ckpt(arrays, metadata=metadata)

@@ -3,8 +3,6 @@
 from dataclasses import MISSING
 from typing import Any
 
-import safetensors.numpy
-
 from cellcraft.codegen.syntax import (
     Bracketed,
     Expr,
@@ -26,6 +24,7 @@ from cellcraft.design.editor import DesignEditor
 from cellcraft.design.operators.constants import CONST, SLOT
 from cellcraft.design.operators.held import Elements, Stored, slot_name
 from cellcraft.design.operators.registry import find_operator
+from cellcraft.formats.safetensors import write_safetensors
 from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import Array
 
@@ -67,6 +66,7 @@ class GeProgram:
         )
         self._taken = {info.node.name for info in design.nodes if info.kind != "output"}
         self._variables: dict[str, str] = {}
+        self._meaning = design.meaning
         self._arrays: dict[str, Array] = {}
         self._names: dict[str, str] = {}
         self._shared: dict[int, str] = {}
@@ -188,7 +188,7 @@ class GeProgram:
         return dict(self._names)
 
     def weights(self) -> bytes:
-        return safetensors.numpy.save({name: array.copy() for name, array in self._arrays.items()})
+        return write_safetensors(self._arrays, self._meaning.to_metadata())
 
 
 def _spelled(start: Any) -> Any:

@@ -29,7 +29,7 @@ class SourceFile:
         self._target, self._root = target, design.root
         self._members = Members(self._root, target, self._construct_block)
         self._writers: dict[str, ClassWriter] = {}
-        self._held = design.held_weights()
+        self._held, self._meaning = design.held_weights(), design.meaning
         self._included = list(self._members_under(self._root))
         self.weights_name = f"{stem}.{target.weights_suffix}"
 
@@ -41,7 +41,7 @@ class SourceFile:
         else:  # MindSpore refuses to read a checkpoint that is empty.
             page.write_text(f"def load(path=None):\n    return {constructor}(){target.to_eval}")
         if training:
-            page.write_text(f"\n\n{target.training_script(Recipe.of(design.settings))}")
+            page.write_text(f"\n\n{target.training_script(Recipe.of(design))}")
         code = "\n".join(page.lines)
         head = self._head(code)
         offset = head.count("\n")
@@ -134,7 +134,7 @@ class SourceFile:
                 arrays[name] = self._target.convert(info, slot, parameter.value.array)
             else:
                 shared[name] = first[id(parameter)]
-        return self._target.write_weights(arrays, shared)
+        return self._target.write_weights(arrays, shared, self._meaning.to_metadata())
 
     def _head(self, code: str) -> str:
         """The imports and the definitions that the code uses."""

@@ -1,10 +1,10 @@
 """The training settings of a design, checked, since they end up in code."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Choice, Integer, Number
+from cellcraft.design.view import DesignView
 
 # How Cellcraft and MindSpore spell each, and how PyTorch does.
 LOSSES = {
@@ -47,7 +47,11 @@ class Recipe(NamedTuple):
     epochs: int
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any]) -> "Recipe":
+    def of(cls, design: DesignView) -> "Recipe":
+        """The design's settings. Unless they name a loss, it is the one that was trained with."""
+        settings, trained = dict(design.settings), design.loss
+        if trained and trained.name in LOSSES and not trained.one_hot:
+            settings.setdefault("loss", trained.name)
         return cls(
             **{
                 name: attribute.parse(settings.get(name, attribute.default), "The design")

@@ -196,7 +196,9 @@ class Target(ABC):
         return array
 
     @abstractmethod
-    def write_weights(self, arrays: Mapping[str, Array], shared: Mapping[str, str]) -> bytes:
+    def write_weights(
+        self, arrays: Mapping[str, Array], shared: Mapping[str, str], metadata: Mapping[str, str]
+    ) -> bytes:
         """`shared` maps each further name of a tied Parameter to its name in `arrays`."""
 
     @abstractmethod

@@ -4,9 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
-import numpy as np
-import safetensors.numpy
-
 from cellcraft.codegen import recipe
 from cellcraft.codegen.syntax import Expr, Verbatim, call, literal
 from cellcraft.codegen.target import (
@@ -22,6 +19,7 @@ from cellcraft.codegen.torch_functions import FUNCTIONS
 from cellcraft.codegen.torch_layers import LAYERS, torch_slot
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.document.structure import Fixed
+from cellcraft.formats.safetensors import write_safetensors
 from cellcraft.ops import initializers
 from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import Array
@@ -182,9 +180,11 @@ class TorchTarget(Target):
     def convert(self, info: NodeInfo, slot: str, array: Array) -> Array:
         return array[:, :, 0] if info.type.startswith("Conv1d") and slot == "weight" else array
 
-    def write_weights(self, arrays: Mapping[str, Array], shared: Mapping[str, str]) -> bytes:
+    def write_weights(
+        self, arrays: Mapping[str, Array], shared: Mapping[str, str], metadata: Mapping[str, str]
+    ) -> bytes:
         everything = {**arrays, **{name: arrays[owner] for name, owner in shared.items()}}
-        return safetensors.numpy.save({k: np.array(a, order="C") for k, a in everything.items()})
+        return write_safetensors(everything, metadata)
 
     def loader(self, constructor: str, weights_file: str) -> str:
         return f'''\

@@ -25,6 +25,7 @@ from cellcraft.files.verifying import Verdict
 from cellcraft.files.writers import WRITERS, Options, Writer, writer_of
 from cellcraft_kernel.data.encoding import Encoding
 from cellcraft_kernel.errors import CellcraftError, FileError, InvalidValueError
+from cellcraft_kernel.files import move_over
 from cellcraft_kernel.graph import Origin
 
 __all__ = ["ExportReport", "Options", "export", "obstacles"]
@@ -148,8 +149,8 @@ def _remove_abandoned_drafts(folder: Path) -> None:
 
 def _move_into_place(draft: Path, beside: Sequence[str], target: Path) -> None:
     for name in beside:
-        draft.with_name(name).replace(target.with_name(name))
-    draft.replace(target)
+        move_over(draft.with_name(name), target.with_name(name))
+    move_over(draft, target)
 
 
 def _advice(encoding: Encoding) -> list[str]:

@@ -19,6 +19,7 @@ from cellcraft.design.editor import DesignEditor
 from cellcraft.design.history import State
 from cellcraft.design.importing import ModelSource
 from cellcraft.design.storage import DesignFile, MissingWeightsWarning, read_weights
+from cellcraft.design.weights.meaning import Meaning
 from cellcraft.design.weights.pool import WeightPool
 from cellcraft.files.checkpoints import SUFFIXES, load_checkpoint
 from cellcraft.formats.model_bytes import LFS_POINTER, read_model_file
@@ -148,8 +149,11 @@ def open_design(
     else:
         design = cls.from_file(DesignFile(source), weights)
     if inputs or outputs:
+        has_inputs = all(design.node(name).kind == "input" for name in inputs or ())
+        has_outputs = not outputs or any(design.node(name).kind == "output" for name in outputs)
         _cut(design, inputs or {}, outputs or ())
         design = cls.from_state(design.state)
+        design.meaning = design.meaning.for_part(has_inputs, has_outputs)
     return design
 
 
@@ -211,12 +215,15 @@ def _from_model(cls: type[D], source: PathLike | bytes, key: bytes | None) -> D:
     from cellcraft.model import Model
 
     model = Model.load(source, key=key)
-    if model.design_json is None:
+    if (stored := model.stored_design) is None:
         raise FileError(
             "This model was saved from a Cell, so it holds a graph to run but no design. Run it "
             "with Model.load, or save Model(Design.from_cell(net, x)) in its place."
         )
-    return cls.from_json(model.design_json, model.get_feature_maps())
+    design, inputs = cls.from_json(stored.json, model.get_feature_maps()), model.session.inputs
+    steps = inputs.steps().get(next(iter(design.inputs), ""), ())
+    design.meaning = Meaning(inputs.encoding._replace(steps=tuple(steps)), stored.loss)
+    return design
 
 
 def _cut(

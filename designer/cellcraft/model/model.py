@@ -14,7 +14,6 @@ from cellcraft.cluster.data_parallel import sharded
 from cellcraft.context import get_context
 from cellcraft.design.editor import DesignEditor
 from cellcraft.model import configuration, datasets, epochs, saving, sources
-from cellcraft.model.design_network import DesignNetwork
 from cellcraft.model.mindspore_names import RunContext, also_named
 from cellcraft.model.sources import File
 from cellcraft.nn.cell import Cell
@@ -84,7 +83,7 @@ class Model:
         loss: Network | None = None if loss_fn is None else LossNetwork(loss_fn)
         updater = None if optimizer is None else updater_of(optimizer)
         context = Context(get_context("device_target")) if context is None else context
-        self._stored_design: str | None = None
+        self._stored_design: sources.StoredDesign | None = None
         if isinstance(network, str | os.PathLike | bytes | bytearray | memoryview):
             state, self._stored_design = sources.open_file(network, key, loss, updater, context)
         elif key is not None:
@@ -97,7 +96,7 @@ class Model:
         known = self.session.inputs
         if isinstance(network, Model):
             known.take_over(network.session.inputs)
-            self._stored_design = network.design_json
+            self._stored_design = network.stored_design
         if seed is not None:
             state.position.seed = check_count("seed", seed, 0)
         if eval_network is not None:
@@ -473,10 +472,11 @@ class Model:
     @property
     def design_json(self) -> str | None:
         """The structure of the design that the model came from, if any. `Design.open` reads it."""
-        network = self.session.network
-        return (
-            network.design.to_json() if isinstance(network, DesignNetwork) else self._stored_design
-        )
+        return stored.json if (stored := self.stored_design) else None
+
+    @property
+    def stored_design(self) -> sources.StoredDesign | None:
+        return sources.stored_design(self.state, self._stored_design)
 
     @overload
     def save(self, path: None = None, **options: Any) -> bytes: ...
@@ -494,12 +494,28 @@ class Model:
 
         It holds all that training needs to go on, unless `training` is False. A `key` encrypts it.
         """
-        return saving.save(self.state, self.design_json, path, training, key, mode)
+        return saving.save(self.state, self.stored_design, path, training, key, mode)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A deep copy or a pickle is the model's file, opened with the same metrics and context."""
+        if self.loop.evaluator:
+            raise UnsupportedError("A Model with an eval_network cannot be copied. Make another.")
+        options = {"metrics": self.loop.metrics or None, "context": self.session.context}
+        return _reopened, (type(self), self.save(), options)
 
     def __repr__(self) -> str:
         weights = self.session.network.weights().values()
         numbers = sum(int(np.prod(weight.sizes)) for weight in weights)
         return f"<Model of {numbers:,} weights, at step {self.state.position.step:,}>"
+
+
+def _reopened(cls: type[Model], content: bytes, options: Mapping[str, Any]) -> Model:
+    return cls(content, **options)
 
 
 def _as_network(source: object) -> Network:

@@ -2,6 +2,8 @@
 
 import os
 
+from cellcraft.design.weights.meaning import Meaning
+from cellcraft.model.sources import StoredDesign
 from cellcraft_kernel.arguments import check_flags, look_up
 from cellcraft_kernel.encryption import MAGIC, encrypt
 from cellcraft_kernel.errors import InvalidValueError
@@ -16,7 +18,7 @@ _OTHER_FORMATS = {
 
 def save(
     state: TrainingState,
-    design: str | None,
+    design: StoredDesign | None,
     path: str | os.PathLike[str] | None,
     training: bool,
     key: bytes | None,
@@ -30,7 +32,8 @@ def save(
         raise InvalidValueError(
             f"save writes a .cellcraft file. For {suffix}, use {_OTHER_FORMATS[suffix]}."
         )
-    content = write_model(state, training, design)
+    texts = (design.json, Meaning(loss=design.loss).to_text()) if design else (None, None)
+    content = write_model(state, training, *texts)
     content = content if key is None else encrypt(content, key, mode)
     if path is None:
         return content

@@ -1,14 +1,15 @@
 """What a Model is made from: a Cell, a design, a model file, or a backbone and a head."""
 
 import os
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import cellcraft.formats.onnx.registration  # noqa: F401  (a model file may use its operator)
 from cellcraft.design.editor import DesignEditor
+from cellcraft.design.weights.meaning import Meaning, TrainedLoss
 from cellcraft.model.design_network import DesignNetwork
 from cellcraft.nn.cell import Cell
-from cellcraft.nn.networks import CellNetwork
-from cellcraft_kernel.data.encoding import EncodeRow, Encoding, FitPicture, Standardize
+from cellcraft.nn.networks import CellNetwork, LossNetwork
+from cellcraft_kernel.data.encoding import Encoding
 from cellcraft_kernel.errors import InvalidTypeError
 from cellcraft_kernel.files import read_bytes
 from cellcraft_kernel.runtime.context import Context
@@ -19,8 +20,12 @@ from cellcraft_kernel.training.updater import Updater
 
 File: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
-DATASET_STEPS = (EncodeRow, FitPicture, Standardize)
-"""In a model file these came from a Dataset, and any others from `set_preprocess`."""
+
+class StoredDesign(NamedTuple):
+    """What a model file holds of a design, beside its weights and its Encoding."""
+
+    json: str
+    loss: TrainedLoss | None
 
 
 def as_network(source: object) -> Network:
@@ -39,7 +44,7 @@ def as_network(source: object) -> Network:
 
 def open_file(
     file: File, key: bytes | None, loss: Network | None, updater: Updater | None, context: Context
-) -> tuple[TrainingState, str | None]:
+) -> tuple[TrainingState, StoredDesign | None]:
     """A model file's state and design. A `loss` or an `updater` takes the place of the file's."""
     from cellcraft_kernel.model_file import read_model
 
@@ -50,16 +55,22 @@ def open_file(
     session = Session(saved.network, context)
     inputs = session.inputs
     inputs.resized, inputs.given_steps = saved.inputs, dict(saved.preprocessing)
-    inputs.own_encoding, first = saved.labelling, next(iter(inputs.known()), "")
-    if all(isinstance(step, DATASET_STEPS) for step in inputs.given_steps.get(first, ())):
-        inputs.own_encoding = saved.labelling._replace(
-            steps=tuple(inputs.given_steps.pop(first, ()))
-        )
+    inputs.own_encoding = saved.encoding
     state = TrainingState(session, loss or saved.loss, updater or saved.updater)
     state.loss_name = saved.loss_name
     if updater is None:
         saved.resume(state)
-    return state, saved.design
+    noted = Meaning.from_text(saved.design_loss, "The model").loss
+    return state, None if saved.design is None else StoredDesign(saved.design, noted)
+
+
+def stored_design(state: TrainingState, opened: StoredDesign | None) -> StoredDesign | None:
+    """The design that a model follows, or the one that it `opened`, with its present loss."""
+    if isinstance(network := state.session.network, DesignNetwork):
+        return StoredDesign(network.design.to_json(), network.design.loss)
+    if opened and isinstance(state.loss, LossNetwork) and state.position.step:
+        return opened._replace(loss=TrainedLoss.of(state.loss.loss_fn))
+    return opened
 
 
 def inherit(state: TrainingState, backbone: TrainingState, head: TrainingState) -> None:

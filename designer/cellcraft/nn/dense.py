@@ -9,10 +9,12 @@ from cellcraft.catalogue.kinds import Flag, Integer, optional
 from cellcraft.nn.activations import Activation, get_activation
 from cellcraft.nn.layer import COUNT, Layer, attribute, initial, size_of_axis, weights_dtype
 from cellcraft.ops.initializers import Start
+from cellcraft.ops.operands import value_of
 from cellcraft.ops.parameter import Parameter
 from cellcraft.ops.tensor import Operand, Tensor
 from cellcraft_kernel.errors import InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array, Weight
+from cellcraft_kernel.operators.indexing import Gather
 
 
 class Dense(Layer, family="dense"):
@@ -92,7 +94,7 @@ class Embedding(Layer, family="dense"):
         if self.use_one_hot:
             vectors = ops.matmul(ops.one_hot(ids, table.shape[0]), table)
         else:
-            vectors = ops.gather(table, ids, 0)
+            vectors = Tensor.wrap(Gather(from_end=False)(table.value, value_of(ids)))
         if self.padding_learns or self.padding_idx is None:
             return vectors
         is_padding = ops.expand_dims(ops.equal(ids, self.padding_idx), -1)

@@ -134,6 +134,9 @@ class Weight(Value):
                 return self._array
         return array
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _weight_of, (self.desc, self.array, self.trainable)
+
     def assign(self, values: ArrayLike) -> None:
         """Take a copy of `values`, which must have this weight's shape."""
         array = np.array(values, self.dtype, order="C")
@@ -157,6 +160,10 @@ class Weight(Value):
             self._array, self._fetch = None, fetch
             self.version += 1
             return True
+
+
+def _weight_of(desc: TensorDesc, array: Array, trainable: bool) -> Weight:
+    return Weight(desc, lambda: array, trainable)
 
 
 def constant(values: ArrayLike, dtype: DTypeLike | None = None) -> Value:

@@ -10,7 +10,7 @@ import numpy as np
 import pydantic
 import safetensors.numpy
 
-from cellcraft_kernel.data.encoding import Encoding, Standardize
+from cellcraft_kernel.data.encoding import EncodeRow, Encoding, FitPicture, Standardize
 from cellcraft_kernel.data.preprocessing import TRANSFORMS, Transform
 from cellcraft_kernel.encryption import decrypt
 from cellcraft_kernel.errors import CellcraftError, FileError
@@ -26,6 +26,7 @@ from cellcraft_kernel.graph import (
     constant,
 )
 from cellcraft_kernel.model_file import schema
+from cellcraft_kernel.model_file.encodings import encoding_from_json
 from cellcraft_kernel.model_file.records import from_record
 from cellcraft_kernel.operators.optimizer_steps import OptimizerStep
 from cellcraft_kernel.runtime.network import GraphNetwork
@@ -43,7 +44,8 @@ class SavedModel:
     inputs: dict[str, TensorDesc] | None
     preprocessing: dict[str, list[Transform]]
     design: str | None
-    labelling: Encoding
+    design_loss: str | None
+    encoding: Encoding
     loss: GraphNetwork | None = None
     loss_name: str | None = None
     updater: Updater | None = None
@@ -101,14 +103,16 @@ class _Reader:
         self.operators = {n: c for n, c in OPERATORS.items() if ".operators." in c.__module__}
 
     def model(self, model: schema.Model) -> SavedModel:
-        record = model.label_scale
-        scale = from_record(record, {"Standardize": Standardize}) if record else None
+        steps = {n: [from_record(r, TRANSFORMS) for r in rs] for n, rs in model.preprocess.items()}
+        stored = model.encoding
+        encoding = _of_version_1(model, steps) if stored is None else encoding_from_json(stored)
         saved = SavedModel(
             self.network(model.network),
             _descs(model.inputs) if model.inputs else None,
-            {n: [from_record(r, TRANSFORMS) for r in rs] for n, rs in model.preprocess.items()},
+            steps,
             model.design,
-            Encoding((), tuple(model.classes), scale),
+            model.design_loss,
+            encoding,
         )
         if saved.inputs:
             saved.network.record(list(saved.inputs.values()), False)
@@ -171,6 +175,17 @@ class _Reader:
         updater = Updater(**{**dict(optimizer), "groups": groups, "state": state})
         updater.figures(updater.updates)
         return updater
+
+
+def _of_version_1(model: schema.Model, preprocessing: dict[str, list[Transform]]) -> Encoding:
+    """The Encoding. Its steps are taken out of `preprocessing`, if a Dataset made them all."""
+    record, steps = model.label_scale, []
+    scale = from_record(record, {"Standardize": Standardize}) if record else None
+    for first in (model.inputs or model.network.eval[0].inputs)[:1]:
+        own = preprocessing.get(first.name, [])
+        if all(isinstance(step, EncodeRow | FitPicture | Standardize) for step in own):
+            steps = preprocessing.pop(first.name, [])
+    return Encoding(tuple(steps), tuple(model.classes), scale)
 
 
 def _weight(array: Array, trainable: bool) -> Weight:

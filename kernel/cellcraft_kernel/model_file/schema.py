@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from cellcraft_kernel.graph import MAX_NODES, Array
 
 FORMAT = "cellcraft"
-VERSION = 1
+VERSION = 2
 
 Count: TypeAlias = Annotated[int, Field(ge=0, lt=2**63)]
 Amount: TypeAlias = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -105,8 +105,13 @@ class Model(Part):
     preprocess: dict[str, list[Record]]
     training: Training | None
     design: str | None
+    encoding: dict[str, Any] | None = None
+    """As `encodings.py` writes it. Version 1 has in its place the two fields below, and the steps
+    among `preprocess`."""
     classes: list[str] = []
     label_scale: Record | None = None
+    design_loss: str | None = None
+    """What the design notes of the loss that it was trained with."""
 
 
 def checksum(model: str, tensors: Mapping[str, Array]) -> str:

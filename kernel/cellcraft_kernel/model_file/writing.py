@@ -11,6 +11,7 @@ import safetensors.numpy
 from cellcraft_kernel.errors import CellcraftError, TraceError, UnsupportedError
 from cellcraft_kernel.graph import Array, Graph, Symbolic, TensorDesc, Value, Weight
 from cellcraft_kernel.model_file import schema
+from cellcraft_kernel.model_file.encodings import encoding_to_json
 from cellcraft_kernel.model_file.records import to_record
 from cellcraft_kernel.runtime.network import GraphNetwork, Network
 from cellcraft_kernel.training.schedules import Schedule
@@ -18,12 +19,14 @@ from cellcraft_kernel.training.state import TrainingState
 from cellcraft_kernel.training.updater import Updater
 
 
-def write_model(state: TrainingState, training: bool, design: str | None) -> bytes:
+def write_model(
+    state: TrainingState, training: bool, design: str | None, design_loss: str | None = None
+) -> bytes:
     """The model as it is at one step's boundary."""
     with state.session.lock:
         writer = _Writer(state.session.network)
         try:
-            model = writer.model(state, training, design)
+            model = writer.model(state, training, design, design_loss)
         except TraceError as error:
             raise UnsupportedError(
                 f"A model file holds a graph, but the network cannot be traced: {error} "
@@ -52,18 +55,19 @@ class _Writer:
                 self.trainable[key] = value.trainable
         return self.keys[value]
 
-    def model(self, state: TrainingState, training: bool, design: str | None) -> schema.Model:
+    def model(
+        self, state: TrainingState, training: bool, design: str | None, design_loss: str | None
+    ) -> schema.Model:
         inputs = state.session.inputs
         descs, declared = list(inputs.descs().values()), inputs.declared()
-        scale = inputs.encoding.label_scale
         return schema.Model(
             network=self.network(state.session.network, [descs], training),
             inputs=[_input(name, desc) for name, desc in declared.items()] if declared else None,
-            preprocess={n: list(map(to_record, s)) for n, s in inputs.steps().items()},
+            preprocess={n: list(map(to_record, s)) for n, s in inputs.given_steps.items()},
             training=self.training(state) if training else None,
             design=design,
-            classes=list(inputs.encoding.classes),
-            label_scale=to_record(scale) if scale else None,
+            design_loss=design_loss,
+            encoding=encoding_to_json(inputs.encoding),
             trainable=self.trainable,
         )
 

@@ -118,6 +118,8 @@ class SliceGrad(Slice):
 
 class Gather(Operator):
     axis: int = 0
+    from_end: bool = True
+    """Whether a negative index counts from the end, as in ONNX. A token's id cannot be one."""
 
     def infer(self, x: TensorDesc, indices: TensorDesc) -> TensorDesc:
         _require_integers(indices)
@@ -125,6 +127,8 @@ class Gather(Operator):
 
     def compute(self, x: Array, indices: Array) -> Array:
         check_range(indices, x.shape[self.axis])
+        if not self.from_end and (lowest := indices.min(initial=0)) < 0:
+            raise InvalidIndexError(f"got the index {lowest}, but they start at 0.")
         return x.take(indices.astype(np.int64, copy=False), self.axis)
 
     def gradient(self, node: Node, dy: Value) -> list[Value | None]:

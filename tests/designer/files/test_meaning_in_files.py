@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 import cellcraft as cc
 from cellcraft.cli import app
 from cellcraft.design.editor import DesignEditor
-from cellcraft.design.weights.meaning import Meaning
+from cellcraft.design.weights.meaning import Meaning, TrainedLoss
 from cellcraft_kernel.data.encoding import Encoding
 from cellcraft_kernel.data.preprocessing import TRANSFORMS
 from cellcraft_kernel.model_file.encodings import STEP
@@ -21,7 +21,7 @@ NETWORKS = [".onnx", ".mindir"]
 WEIGHTS = [".ckpt", ".safetensors"]
 
 
-@pytest.mark.parametrize("suffix", NETWORKS)
+@pytest.mark.parametrize("suffix", [*NETWORKS, ".cellcraft"])
 def test_a_model_file_gives_back_shared_weights_and_their_meaning(suffix, tmp_path):
     design = trained()
     design.export(tmp_path / f"net{suffix}")
@@ -42,6 +42,18 @@ def test_a_checkpoint_gives_its_meaning_to_a_design_that_takes_all_of_it(suffix,
     with pytest.warns(UserWarning, match="not in the checkpoint"):
         cc.load_checkpoint(path, larger)
     assert larger.meaning == Meaning()
+
+
+@pytest.mark.parametrize("target", ["cellcraft", "mindspore", "torch", "ge"])
+def test_exported_code_has_the_meaning_in_its_weights_file(target, tmp_path):
+    weights = trained().export(tmp_path / "net.py", target).files[1]
+    assert Meaning.from_metadata(cc.load_checkpoint(weights).metadata, "net") == MEANING
+
+
+def test_a_training_script_uses_the_loss_that_was_trained_with():
+    design = trained()
+    design.meaning = Meaning(loss=TrainedLoss.of(cc.nn.L1Loss()))
+    assert "loss_fn = nn.L1Loss()" in design.to_code("torch", training=True)
 
 
 def test_convert_carries_the_meaning_from_format_to_format(tmp_path):

@@ -130,6 +130,7 @@ REFUSALS = {
     "nn.Conv2d(3, 8, 3)(ones(2, 1, 5, 5))": "expects 3 input channels, but got 1",
     "nn.Conv2d(3, 8, 3)(ones(3, 5, 5))": "expects input of shape N×C×H×W, but got 3×5×5",
     "nn.Dense(2, 2)(ones(1, 2).int())": "Dense expects float32 input, not int32",
+    "nn.Embedding(5, 2)(Tensor([-1]))": "index -1, but they start at 0",
     "nn.Embedding(5, 2)(ones(2))": "expects whole numbers",
     "nn.Embedding(5, 2)(Tensor([5]))": "index 5, but there are only 5",
     "nn.LayerNorm((4,))(ones(2, 3))": "Set its normalized_shape to (3,)",

@@ -13,7 +13,7 @@ from pathlib import Path
 import filelock
 
 from cellcraft_kernel.errors import FileError
-from cellcraft_kernel.files import write_durably
+from cellcraft_kernel.files import move_over, write_durably
 
 WAIT_SECONDS = 30.0
 
@@ -61,7 +61,7 @@ class Journal:
             for staged, content in zip((self._first, self._second), files.values(), strict=False):
                 write_durably(staged, content)
             if files:
-                self._first.replace(next(iter(files)).resolve())
+                move_over(self._first, next(iter(files)).resolve())
         finally:
             self._settle()
 
@@ -70,4 +70,4 @@ class Journal:
             self._second.unlink(missing_ok=True)
             self._first.unlink()
         with suppress(FileNotFoundError):
-            self._second.replace(self._main)
+            move_over(self._second, self._main)

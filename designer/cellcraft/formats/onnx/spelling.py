@@ -144,6 +144,7 @@ class Spelling:
             raise error
         attributes = {} if kind == "Identity" else node.operator.attributes
         attributes |= _ALWAYS.get(kind, {})
+        attributes.pop("from_end", None)  # ONNX's Gather cannot refuse a negative index.
         inputs = [self._name(value) for value in node.inputs]
         if kind in _REDUCTIONS and not attributes["axes"]:
             attributes["noop_with_empty_axes"] = 1

@@ -41,12 +41,14 @@ def index_rows(
     weights: Floats,  # for each index, if any
     scatters: int,  # whether rows go from `picked` to `table`
     accumulate: int,
+    from_end: int,  # whether an index may be negative
     fault: Words,
 ) -> None:
+    lowest = -size if from_end else 0
     for plane in range(planes):
         for place in range(count):
             index = integer_at(indices, index_size, place)
-            if not -size <= index < size:
+            if not lowest <= index < size:
                 fault[0], index = 1, 0
             source = table + (plane * size + (index + size if index < 0 else index)) * width
             target = picked + (plane * count + place) * width

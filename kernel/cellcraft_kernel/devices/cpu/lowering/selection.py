@@ -36,6 +36,7 @@ def _index_rows(
     weights: View | None = None,
     scatters: bool = False,
     accumulate: bool = False,
+    from_end: bool = True,
 ) -> None:
     """Move rows between dense tensors of planes × size × width and planes × indices × width."""
     width = picked.size // planes // indices.size
@@ -54,7 +55,8 @@ def _index_rows(
         "index_rows", work, **sizes, **operands,
         picked=(work.reads if scatters else work.writes)(picked),
         size=table.size // planes // width, width=width, index_size=indices.buffer.dtype.itemsize,
-        scatters=scatters, accumulate=accumulate or scatters, fault=program.fault,
+        scatters=scatters, accumulate=accumulate or scatters, from_end=from_end,
+        fault=program.fault,
     )  # fmt: skip
 
 
@@ -63,7 +65,8 @@ def gather(context: LoweringContext, node: Node, _: Finish) -> View:
     table, indices = map(context.dense, node.inputs)
     planes = math.prod(table.shape[: node.operator.attributes["axis"]])
     picked = context.program.allocate(node.output.sizes)
-    _index_rows(context.program, table, picked, planes, indices)
+    from_end = node.operator.attributes["from_end"]
+    _index_rows(context.program, table, picked, planes, indices, from_end=from_end)
     return picked
 
 

@@ -90,10 +90,13 @@ def range_(context: LoweringContext, operator: indexing.Range) -> Formula:
     return counter * operator.delta + int(operator.start)
 
 
-def _shift(context: LoweringContext, indices: View, x: View, axis: int) -> Formula:
+def _shift(
+    context: LoweringContext, indices: View, x: View, axis: int, from_end: bool = True
+) -> Formula:
     """How far into `x` the indices lead. One out of range is reported, and leads nowhere."""
     index, size = load(indices).astype(np.int64), x.shape[axis]
-    is_wrong = (index < (-size if indices.buffer.dtype.kind == "i" else 0)) | (index >= size)
+    lowest = -size if from_end and indices.buffer.dtype.kind == "i" else 0
+    is_wrong = (index < lowest) | (index >= size)
     context.report(is_wrong)
     return where(is_wrong, 0, where(index < 0, index + size, index)) * x.strides[axis]
 
@@ -105,8 +108,8 @@ def _chosen(context: LoweringContext, operator: object, x: View, indices: View) 
         x = context.allocate((1,), x.buffer.dtype).restride(x.shape, (0,) * rank)
     match operator:
         case indexing.Gather(axis=axis) | indexing.GatherGrad(axis=axis):
-            axis %= rank
-            shift = _shift(context, with_units(indices, count, rank - axis - 1), x, axis)
+            axis, from_end = axis % rank, getattr(operator, "from_end", True)
+            shift = _shift(context, with_units(indices, count, rank - axis - 1), x, axis, from_end)
             return load(with_units(x.part(*[slice(None)] * axis, 0), axis, count), shift)
         case indexing.GatherElements(axis=axis) | indexing.GatherElementsGrad(axis=axis):
             strides = [0 if n == axis % rank else stride for n, stride in enumerate(x.strides)]
