@@ -43,6 +43,7 @@ def test_a_killed_run_is_reopened_exported_and_goes_on(show, notebook, tmp_path)
     os.kill(kernel, signal.SIGKILL)
     notebook.page.get_by_role("dialog").get_by_role("button", name="Ok").click()
     notebook.restart_kernel()
+    notebook.execute(f"import os; os.chdir({str(tmp_path)!r})")
     notebook.run_all()
     canvas, steps = Canvas(notebook), runs[1].record.steps
     expect(canvas.tab("Runs").get_by_role("row").last).to_contain_text("interrupted")

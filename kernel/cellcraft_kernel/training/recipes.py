@@ -29,7 +29,7 @@ class Evaluate(Recipe):
 
     def key(self) -> Hashable:
         loss = self.state.loss
-        return type(self), loss and loss.revision()
+        return type(self).__name__, loss and loss.revision()
 
     def check(self, batch: list[Array]) -> None:
         if not all(array.size for array in batch):

@@ -8,7 +8,7 @@ from cellcraft.design.analysis.wires import is_innermost
 from cellcraft.design.probe import per_sample
 from cellcraft.inside import timings
 from cellcraft.inside.passes import rms, run_pass
-from cellcraft.training.active_run import Stage
+from cellcraft.training.stage import Stage
 from cellcraft_kernel.graph import product
 from cellcraft_kernel.numerals import decimal
 from cellcraft_widgets.protocol.training import Colours

@@ -12,7 +12,7 @@ from cellcraft.inside import results
 from cellcraft.inside.passes import Pass, run_pass
 from cellcraft.inside.pictures import Picture, largest
 from cellcraft.inside.tables import Table
-from cellcraft.training.active_run import Stage
+from cellcraft.training.stage import Stage
 from cellcraft_kernel.data.encoding import FitPicture
 from cellcraft_kernel.data.preprocessing import make_batch
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError

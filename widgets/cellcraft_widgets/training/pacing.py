@@ -6,8 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from cellcraft.training.active_run import Stage
 from cellcraft.training.blas import one_blas_thread
+from cellcraft.training.stage import Stage
 
 LIVE_SHARE = 0.012
 """Each question's answers take at most this share of the time."""
