@@ -116,12 +116,12 @@ def test_a_large_design_opens_collapsed_and_find_opens_the_way_to_a_node(watch):
     view.design.repeat(block["select"][0], 500)
     view = watch(view.design)
     assert len(view.design.nodes) > 5000
-    assert len(view.state["cards"]) == 3
+    assert len(view.state["cards"]) == 3 + 1 + 10
     deep = view.design.nodes[3000]
     match = view.ask("find", query=deep.address, like=None)[0]
     view.ask("reveal", node=match["id"])
     assert deep.id in view.state["cards"]
-    assert len(view.state["cards"]) < 520
+    assert len(view.state["cards"]) == 3 + 500 + 2 * 10
 
 
 @pytest.mark.parametrize("names", [("a", "b"), ("b", "a")])
@@ -145,3 +145,23 @@ def test_a_growing_branch_stays_beside_the_place_where_it_left_the_trunk(watch):
         assert view.state["boxes"][last][1] < view.box("relu2")[1]
         assert view.box("pool1")[0] == view.box("relu1")[0]
         assert_orderly(view)
+
+
+def test_several_inputs_stand_side_by_side_in_their_order(watch):
+    design = cc.Design()
+    for entry in ("ReLU", "Tanh", "Concat"):
+        design.add(entry)
+    design.connect(design.add("Input", "mask", loose=True), "concat")
+    design.add("Input", "unused", loose=True)
+    view = watch(design)
+    boxes = [view.box(name) for name in ("x", "mask", "unused")]
+    assert {box[1] for box in boxes} == {0}
+    assert boxes == sorted(boxes)
+    assert_orderly(view)
+
+
+def test_a_branch_goes_on_beside_a_tall_neighbour(watch):
+    view = watch(cc.templates.resnet18())
+    view.ask("fold", nodes=["layer2", "layer2.0", "layer2.0.downsample"], open=True)
+    _, top, _, height = view.box("layer2.0.downsample")
+    assert top < view.box("layer2.0.bn1")[1] < top + height

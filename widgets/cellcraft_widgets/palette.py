@@ -53,6 +53,10 @@ def family_title(family: str) -> str:
     return FAMILIES[family][0] if family in FAMILIES else family[:1].upper() + family[1:]
 
 
+def has_colour(family: str) -> bool:
+    return family in FAMILIES and FAMILIES[family][1] is not None
+
+
 def entries(node_types: Iterable[NodeType]) -> list[Entry]:
     ranks = {family: rank for rank, family in enumerate(FAMILIES)}
     return [

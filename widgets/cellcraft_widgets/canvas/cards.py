@@ -8,8 +8,9 @@ from cellcraft.design.analysis.problems import Problem
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.document.structure import Note
 from cellcraft_kernel.graph import format_shape
+from cellcraft_widgets.canvas.families import family_of
 from cellcraft_widgets.canvas.layout import HEADER
-from cellcraft_widgets.palette import family_title
+from cellcraft_widgets.palette import family_title, has_colour
 from cellcraft_widgets.protocol.drawing import Card, CardKind
 
 Size: TypeAlias = tuple[float, float]
@@ -18,9 +19,18 @@ CONTAINERS = ("block", "sequential", "list")
 TERMINALS = ("input", "output")
 
 TITLE_HEIGHT, PILL_HEIGHT, ROW_HEIGHT, NOTE_LINE_HEIGHT = 30, 26, 15, 18
-TITLE_CHARACTER, ROW_CHARACTER, PROSE_CHARACTER = 7.4, 6.7, 6.4
+ROW_CHARACTER, PROSE_CHARACTER, BOLD = 6.7, 6.4, 1.14
+TITLE_CHARACTERS = (
+    dict.fromkeys("ijlI.,:;/|' ", 4.1)
+    | dict.fromkeys("frt()[]-", 5.2)
+    | dict.fromkeys("ABCDGHKNOQRUVXZ×", 9.7)
+    | dict.fromkeys("mwMW…", 12.5)
+)
+"""In pixels, in the widest of the usual system fonts. Any other character takes 8.2."""
 NARROWEST, WIDEST, WIDTH_STEP, NOTE_WIDTH = 240, 440, 40, 180
-MOST_ROWS, MOST_PROBLEM_LINES, MOST_NOTE_LINES = 8, 6, 20
+LONGEST_NAME = 28
+"""Of a parameter. One that is longer widens no card, and is shortened from the front."""
+MOST_ROWS, MOST_PROBLEM_LINES, MOST_NOTE_LINES, MOST_CONTENTS = 8, 6, 20, 8
 
 
 class Socket(NamedTuple):
@@ -43,11 +53,17 @@ def _rows(info: NodeInfo, is_open: bool) -> list[tuple[str, str]]:
         return [] if info.children else [("Drop layers here, or type a name", "")]
     if info.kind in CONTAINERS:
         layers = sum(1 for node in info.walk() if node.kind not in CONTAINERS + TERMINALS)
-        return [(f"{layers:,} node{'s' * (layers != 1)}", f"{parameter_count(info):,} parameters")]
+        count = parameter_count(info)
+        return [(f"{layers:,} node{'s' * (layers != 1)}", f"{count:,} parameters" if count else "")]
     rows = [(name, format_shape(desc.shape)) for name, desc in info.parameters.items()]
     if len(rows) > MOST_ROWS:
         rows[MOST_ROWS - 1 :] = [(f"and {len(rows) - MOST_ROWS + 1} more", "")]
     return rows
+
+
+def for_each(card: Card) -> list[tuple[str, str]]:
+    """A collapsed container's figures, where it stands for several."""
+    return [(left, right and f"{right} each") for left, right in card["rows"]]
 
 
 def parameter_count(info: NodeInfo) -> int:
@@ -91,6 +107,11 @@ class Deck:
 
 def _node_card(info: NodeInfo, parent: str | None, is_open: bool, problem: Problem | None) -> Card:
     kind = cast(CardKind, info.kind)
+    is_frame = is_open and kind == "list" and bool(info.children)
+    inlets = [] if is_frame else sockets(info)
+    inside = [] if is_open else [node for node in info.walk() if node.kind not in CONTAINERS]
+    contents = list(filter(has_colour, map(family_of, inside))) if info.children else []
+    family = contents[0] if len(set(contents)) == 1 else family_of(info)
     return {
         "id": info.id,
         "kind": kind,
@@ -99,17 +120,24 @@ def _node_card(info: NodeInfo, parent: str | None, is_open: bool, problem: Probl
         "address": info.address or info.type,
         "type": info.type,
         "caption": (info.reuses or info).caption,
-        "family": family_title(info.node_type.family),
+        "family": family_title(family),
+        "contents": list(map(family_title, contents[:MOST_CONTENTS])),
         "rows": _rows(info, is_open),
-        "inputs": []
-        if is_open and kind == "list" and info.children
-        else [s.port for s in sockets(info)],
-        "outputs": [] if is_open and kind == "list" and info.children else _outputs(info),
+        "inputs": [socket.port for socket in inlets],
+        "optional": [index for index, each in enumerate(inlets) if _is_optional(info, each)],
+        "outputs": [] if is_frame else _outputs(info),
+        "repeat": None,
         "problem": {"severity": problem.severity, "message": problem.message} if problem else None,
         "open": is_open,
         "frozen": info.frozen,
         "shares": info.shares.address if info.shares else None,
     }
+
+
+def _is_optional(info: NodeInfo, socket: Socket) -> bool:
+    """Whether the node does without a wire there: it may, holds a constant, or has others."""
+    given = info.node.inputs.get(socket.port, ())
+    return bool(given) or any(port.optional for port in info.ports if port.name == socket.port)
 
 
 def _outputs(info: NodeInfo) -> list[str]:
@@ -128,9 +156,12 @@ def note_card(id: str, note: Note) -> Card:
         "type": "",
         "caption": note.text,
         "family": "",
+        "contents": [],
         "rows": [],
         "inputs": [],
+        "optional": [],
         "outputs": [],
+        "repeat": None,
         "problem": None,
         "open": False,
         "frozen": False,
@@ -144,18 +175,27 @@ def _line_count(text: str, width: float, most: int) -> int:
     return min(most, sum(len(textwrap.wrap(line, per_line)) or 1 for line in paragraphs))
 
 
+def _title_width(text: str) -> float:
+    return sum(TITLE_CHARACTERS.get(character, 8.2) for character in text[:100])
+
+
 def card_size(card: Card) -> Size:
     """A card's size, or an open container's least. Widths come in steps, so that cards line up."""
     if card["kind"] == "note":
         lines = _line_count(card["caption"], NOTE_WIDTH - 34, MOST_NOTE_LINES)
         return NOTE_WIDTH, 18 + NOTE_LINE_HEIGHT * max(2, lines)
-    title = len(card["name"]) + len(card["caption"])
+    title = BOLD * _title_width(card["name"]) + _title_width(card["caption"])
     if card["kind"] in TERMINALS and not card["problem"]:
-        return min(WIDEST, 2 * round(title * TITLE_CHARACTER / 2) + 48), PILL_HEIGHT
-    icons = (card["kind"] in CONTAINERS) + card["frozen"] + bool(card["shares"])
-    needed = (title + len(card["type"])) * TITLE_CHARACTER + 20 * icons
+        return min(WIDEST, 2 * round(title / 2) + 44), PILL_HEIGHT
+    icons = (
+        (card["kind"] in CONTAINERS)
+        + card["frozen"]
+        + bool(card["shares"])
+        + 2.5 * bool(card["repeat"])
+    )
+    needed = title + _title_width(card["type"]) + 20 * icons
     for left, right in card["rows"]:
-        needed = max(needed, (len(left) + len(right)) * ROW_CHARACTER)
+        needed = max(needed, (min(len(left), LONGEST_NAME) + len(right)) * ROW_CHARACTER)
     width = min(WIDEST, max(NARROWEST, WIDTH_STEP * math.ceil((needed + 34) / WIDTH_STEP)))
     if card["open"]:
         return width, HEADER + 3 * ROW_HEIGHT

@@ -1,15 +1,20 @@
 """Boxes for nested tiles. Each container is laid out alone, around its own upright axis."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from cellcraft_widgets.canvas.rows import GAP_ACROSS, Item, arrange_rows
+from cellcraft_widgets.canvas.rows import GAP_ACROSS, Item, Link, Row, arrange_rows
 from cellcraft_widgets.protocol.drawing import Box
 
 Point: TypeAlias = tuple[float, float]
 
 GAP_DOWN = 32
+TURN = 7
+"""More room above a row for each wire that has to turn there, beside the one that is labelled."""
+MOST_TURNS = 5
+WIDEST_COLUMN = 360
 HEADER = 34
 PADDING = 14
 FOOTER = 26
@@ -30,9 +35,14 @@ class Tile:
     links: list[tuple[str, str]] = field(default_factory=list)
     is_frame: bool = False
     """Whether wires cross its border, so that its children are laid out with its neighbours."""
+    is_entry: bool = False
+    stretches: bool = False
+    """Whether it may be made as wide as the others of its column."""
     x: float = 0
     """Once arranged, its top centre, measured as `pin` is."""
     y: float = 0
+    axis: float = 0
+    """How far right of its centre the origin of its children is."""
 
 
 @dataclass
@@ -52,7 +62,7 @@ def lay_out(root: Tile) -> Layout:
         layout.boxes[tile.id] = (x - tile.width / 2, y, tile.width, tile.height)
         layout.origins[tile.id] = origin
         if tile.children:
-            inner = origin if tile.is_frame else (x, y + HEADER)
+            inner = origin if tile.is_frame else (x + tile.axis, y + HEADER)
             pending += [(child, inner) for child in tile.children]
     return layout
 
@@ -76,43 +86,103 @@ def _arrange(container: Tile, bounded: bool = True) -> None:
         # A wired tile that was dragged away keeps its row, so that nothing else moves.
         if tile.pin is None or tile.id in linked:
             tiles.append(tile)
-            items.append(Item(tile.width, frames))
+            items.append(Item(tile.width, frames, tile.is_entry))
     index = {tile.id: position for position, tile in enumerate(tiles)}
-    rows, lanes = arrange_rows(items, [(index[a], index[b]) for a, b in container.links])
+    links = [(index[a], index[b]) for a, b in container.links]
+    rows, lanes = arrange_rows(items, links)
 
+    _align_column(tiles, items, rows)
+    _stack(tiles, items, rows, links)
+    for tile in container.children:
+        if tile.is_frame:
+            _wrap(tile)
+    if bounded and tiles:
+        left, right = _extent([*tiles, *(each for each in container.children if each.is_frame)])
+        container.axis = -round((left + right) / 2)
+    _apply_pins(container.children, bounded)
+    if bounded:
+        reach = max(abs(container.axis + tile.x) + tile.width / 2 for tile in container.children)
+        side = PADDING + LANE * min(lanes, MOST_LANES)
+        container.width = max(container.width, 2 * (reach + side))
+        container.height = HEADER + max(t.y + t.height for t in container.children) + PADDING
+
+
+def _align_column(tiles: list[Tile], items: list[Item], rows: list[Row]) -> None:
+    """Give one width to the tiles that are alone on the axis, unless a frame would meet others."""
+    alone = [row[0][0] for row in rows if len(row) == 1 and row[0][1] == 0]
+    if len(alone) < len(rows) and any(item.frames for item in items):
+        return
+    column = [tiles[i] for i in alone if tiles[i].stretches and not tiles[i].children]
+    width = min(WIDEST_COLUMN, max((tile.width for tile in column), default=0))
+    for tile in column:
+        tile.width = max(tile.width, width) if tile.pin is None else tile.width
+
+
+def _stack(tiles: list[Tile], items: list[Item], rows: list[Row], links: list[Link]) -> None:
+    """Put each tile as high as its sources and the tiles above it allow.
+
+    So a branch goes on beside a tall neighbour. Nothing rises past the top or bottom of a frame.
+    """
     spans: dict[str, list[int]] = {}
     for number, row in enumerate(rows):
         for position, _ in row:
             for frame in items[position].frames:
                 spans.setdefault(frame, [number, number])[1] = number
-    top = 0.0
+    sources: dict[int, list[Tile]] = {}
+    for source, target in links:
+        sources.setdefault(target, []).append(tiles[source])
+    turns = _turns(rows, links)
+    above: list[Tile] = []
+    floor = 0.0
     for number, row in enumerate(rows):
-        around = [items[position].frames for position, _ in row] if spans else []
-        top += HEADER * max((sum(spans[f][0] == number for f in fs) for fs in around), default=0)
-        tallest = 0.0
+        opening, closing = (
+            max(sum(spans[f][end] == number for f in items[at].frames) for at, _ in row)
+            for end in (0, 1)
+        )
+        if opening:
+            floor = max([floor, *map(_below, above)]) + HEADER * opening
         for position, x in row:
-            tile = tiles[position]
-            tile.x, tile.y, tallest = x, top, max(tallest, tile.height)
-        top += FOOTER * max((sum(spans[f][1] == number for f in fs) for fs in around), default=0)
-        top += tallest + GAP_DOWN
+            tile, feeding = tiles[position], sources.get(position, ())
+            in_the_way = [
+                other
+                for other in above
+                if abs(other.x - x) < (other.width + tile.width) / 2 + LANE
+                or any(other is each for each in feeding)
+            ]
+            tile.x, tile.y = x, max([floor, *map(_below, in_the_way)]) + TURN * turns[number]
+        placed = [tiles[position] for position, _ in row]
+        floor = min(tile.y for tile in placed)
+        above = [tile for tile in above if _below(tile) > floor] + placed
+        if closing:
+            floor = max(map(_below, above)) + FOOTER * closing
 
-    for tile in container.children:
-        if tile.is_frame:
-            _wrap(tile)
-    _apply_pins(container.children, bounded)
-    if bounded:
-        reach = max(abs(tile.x) + tile.width / 2 for tile in container.children)
-        side = PADDING + LANE * min(lanes, MOST_LANES)
-        container.width = max(container.width, 2 * (reach + side))
-        container.height = HEADER + max(t.y + t.height for t in container.children) + PADDING
+
+def _below(tile: Tile) -> float:
+    return tile.y + tile.height + GAP_DOWN
+
+
+def _extent(tiles: list[Tile]) -> tuple[float, float]:
+    return min(t.x - t.width / 2 for t in tiles), max(t.x + t.width / 2 for t in tiles)
+
+
+def _turns(rows: list[Row], links: list[Link]) -> Counter[int]:
+    """For each row, how many heights the wires that turn in the gap above it need."""
+    places = {item: (number, x) for number, row in enumerate(rows) for item, x in row}
+    bent: dict[int, set[int]] = {}
+    for source, target in links:
+        (above, start), (below, end) = places[source], places[target]
+        if start != end or below != above + 1:
+            bent.setdefault(below, set()).add(source)
+        if below > above + 1:
+            bent.setdefault(above + 1, set()).add(source)
+    return Counter({row: min(MOST_TURNS, 1 + len(sources)) for row, sources in bent.items()})
 
 
 def _wrap(frame: Tile) -> None:
     for tile in frame.children:
         if tile.is_frame:
             _wrap(tile)
-    left = min(tile.x - tile.width / 2 for tile in frame.children)
-    right = max(tile.x + tile.width / 2 for tile in frame.children)
+    left, right = _extent(frame.children)
     frame.x, frame.width = (left + right) / 2, right - left + 2 * PADDING
     frame.y = min(tile.y for tile in frame.children) - HEADER
     frame.height = max(tile.y + tile.height for tile in frame.children) + FOOTER - frame.y

@@ -6,6 +6,7 @@ alone. So an edit can rearrange only its own piece, and pieces that look alike a
 
 import heapq
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, pairwise
@@ -29,6 +30,8 @@ class Item(NamedTuple):
     width: float
     frames: tuple[str, ...] = ()
     """The frames around it, outermost first. Nothing else is placed inside a frame."""
+    is_entry: bool = False
+    """Entries stand side by side in the first row."""
 
 
 class Rows(NamedTuple):
@@ -38,7 +41,7 @@ class Rows(NamedTuple):
 
 
 def arrange_rows(items: Sequence[Item], links: Sequence[Link]) -> Rows:
-    order = _flow_order(len(items), links)
+    order = sorted(_flow_order(len(items), links), key=lambda index: not items[index].is_entry)
     rank = dict(zip(order, range(len(order)), strict=True))
     sources: list[list[int]] = [[] for _ in order]
     for source, target in dict.fromkeys(links):
@@ -119,7 +122,8 @@ def _pieces(items: list[Item], sources: list[list[int]]) -> Iterator[tuple[int, 
     for inside in members.values():
         if inside[-1] - inside[0] >= len(inside):
             interleaved[inside[0]] = max(inside[-1], interleaved.get(inside[0], 0))
-    start = furthest = 0
+    entries = sum(item.is_entry for item in items)
+    start, furthest = 0, entries if entries > 1 else 0
     for index in range(len(items)):
         furthest = max(furthest, interleaved.get(index, 0))
         if furthest <= index or index + 1 - start == LARGEST_PIECE or index + 1 == len(items):
@@ -132,7 +136,7 @@ def _anonymous(items: list[Item]) -> tuple[Item, ...]:
     """Number the frames, so that no user's text reaches Graphviz and equal pieces are equal."""
     names: dict[str, str] = {}
     return tuple(
-        Item(item.width, tuple(names.setdefault(f, str(len(names))) for f in item.frames))
+        item._replace(frames=tuple(names.setdefault(f, str(len(names))) for f in item.frames))
         if item.frames
         else item
         for item in items
@@ -166,13 +170,18 @@ def _lay_out(items: tuple[Item, ...], links: tuple[Link, ...]) -> Rows:
         )
         closing = "}" * len(item.frames)
         lines.append(f"{opening}{index}[width={item.width / POINTS_PER_INCH}]{closing}")
+    entries = [str(index) for index, item in enumerate(items, 1) if item.is_entry]
+    lines += [f"{{rank=same;{'->'.join(entries)}}}"] * (len(entries) > 1)
     # A skip connection needs only a lane at the side, which the browser finds.
     short = [link for link in links if depth[link[1]] - depth[link[0]] == 1]
     followed = {source for source, _ in short}
     kept = short + [link for link in links if link[0] not in followed]
+    leaving, entering = Counter(link[0] for link in kept), Counter(link[1] for link in kept)
     for source, target in kept:
         on_trunk = depth[source] + 1 + height[target] == height[0]
-        lines.append(f"{source}->{target}[weight={8 if on_trunk else 1}]")
+        # The heavier a link, the straighter and shorter: a branch begins high, and stays in line.
+        weight = 1 if entering[target] > 1 else 2 if leaving[source] > 1 else 12
+        lines.append(f"{source}->{target}[weight={weight + 6 * on_trunk}]")
 
     centres = {}
     for line in run_graphviz(f"digraph{{{';'.join(lines)}}}", "plain").decode().splitlines():

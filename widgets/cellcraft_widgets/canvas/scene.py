@@ -1,36 +1,19 @@
 """The part of a design that is in view: the open containers, and the one stepped into."""
 
-from dataclasses import dataclass, field
-from functools import lru_cache
-
-from cellcraft.design.analysis.problems import Problem
-from cellcraft.design.analysis.wires import Wire
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.operators import registry
 from cellcraft_kernel.errors import InvalidValueError
-from cellcraft_kernel.graph import format_shape
 from cellcraft_widgets.canvas import cards
-from cellcraft_widgets.canvas.cards import CONTAINERS, TERMINALS, Socket
-from cellcraft_widgets.canvas.layout import Layout, Tile, lay_out
+from cellcraft_widgets.canvas.cards import CONTAINERS, TERMINALS
+from cellcraft_widgets.canvas.painter import Painter, Picture
+from cellcraft_widgets.canvas.repeats import Repeats
 from cellcraft_widgets.protocol import Outcome, action
-from cellcraft_widgets.protocol.drawing import Card, Crumb, Drawing, DrawnWire, Outline
+from cellcraft_widgets.protocol.drawing import Crumb, Drawing, Outline
 
-_shape_text = lru_cache(maxsize=1024)(format_shape)
-
-MOST_OUTPUTS = 1000
 MOST_INSIDE = 4
 OPENED_AT_ONCE = 24
 """Containers that nobody has folded yet open, level by level, while they add at most this many."""
-
-
-@dataclass(eq=False)
-class Picture:
-    cards: dict[str, Card] = field(default_factory=dict)
-    wires: dict[str, DrawnWire] = field(default_factory=dict)
-    behind: dict[str, Wire] = field(default_factory=dict)
-    """The design's wire that each drawn wire stands for."""
-    layout: Layout = field(default_factory=Layout)
 
 
 class _Viewpoint:
@@ -55,6 +38,8 @@ class Scene:
         self._scopes: dict[str, str] = {}
         """For each view that has stepped inside a container, the container."""
         self._open: dict[str, bool] = {}
+        self._unfolded: frozenset[str] = frozenset()
+        """Nodes that are to be drawn even if they repeat the one before them."""
         self._viewpoints: dict[str, _Viewpoint] = {}
         self._restarts = self._revision = 0
 
@@ -70,7 +55,7 @@ class Scene:
     @property
     def subject(self) -> object:
         """All that the drawings depend on, other than the design."""
-        return self._scopes, self._open, self._restarts
+        return self._scopes, self._open, self._unfolded, self._restarts
 
     def drawings(self) -> tuple[Drawing, dict[str, Drawing]]:
         """That of the whole network, and that of each view that has stepped inside."""
@@ -83,11 +68,21 @@ class Scene:
     def restart(self) -> None:
         """Forget how the design was looked at, because it is another network now."""
         self._scopes, self._open, self._viewpoints = {}, {}, {}
+        self._unfolded = frozenset()
         self._restarts += 1
 
     @action
     def fold(self, nodes: list[str], open: bool) -> None:
-        self._open = self._open | {self.design.node(node).id: open for node in nodes}
+        ids = [self.design.node(node).id for node in nodes]
+        self._open = self._open | dict.fromkeys(ids, open)
+        if open:
+            self._unfolded |= set(ids)
+
+    @action
+    def fold_repeat(self, members: list[str], folded: bool) -> Outcome:
+        ids = [self.design.node(node).id for node in members]
+        self._unfolded = self._unfolded - set(ids) if folded else self._unfolded | set(ids)
+        return Outcome(select=ids[:1])
 
     @action
     def enter(self, node: str | None) -> Outcome:
@@ -102,6 +97,7 @@ class Scene:
         if self.scope.id not in around:
             self._step("")
         self._open = self._open | dict.fromkeys(around, True)
+        self._unfolded |= {info.id, *around}
         return Outcome(select=[info.id])
 
     def outline(self) -> Outline:
@@ -121,11 +117,13 @@ class Scene:
 
     def _picture(self, scope: NodeInfo) -> Picture:
         viewpoint = self._viewpoints.setdefault(scope.id, _Viewpoint())
-        subject = self.design.document, len(registry.registered)
+        subject = self.design.document, len(registry.registered), self._unfolded
         if viewpoint.subject != (subject, self._open):
             self._revision += 1
-            self._decide_folds(scope)
-            viewpoint.picture = _Painter(self.design, scope, self._open, viewpoint.deck).picture
+            repeats = Repeats(self.design, self._unfolded)
+            self._decide_folds(scope, repeats)
+            painter = Painter(self.design, scope, self._open, repeats, viewpoint.deck)
+            viewpoint.picture = painter.picture
             viewpoint.subject = subject, self._open
         return viewpoint.picture
 
@@ -154,14 +152,17 @@ class Scene:
             "canRedo": design.can_redo,
         }
 
-    def _decide_folds(self, scope: NodeInfo) -> None:
+    def _decide_folds(self, scope: NodeInfo, repeats: Repeats) -> None:
+        def drawn(container: NodeInfo) -> list[NodeInfo]:
+            return [series.members[0] for series in repeats.inside(container)]
+
         folds, room = dict(self._open), OPENED_AT_ONCE
-        level = scope.children
+        level = drawn(scope)
         while containers := [info for info in level if info.kind in CONTAINERS]:
             fresh = [info for info in containers if info.id not in folds]
-            room -= sum(len(info.children) for info in fresh)
+            room -= sum(len(drawn(info)) for info in fresh)
             folds |= {info.id: room >= 0 for info in fresh}
-            level = [child for info in containers if folds[info.id] for child in info.children]
+            level = [child for info in containers if folds[info.id] for child in drawn(info)]
         self._open = folds
 
 
@@ -171,77 +172,3 @@ def _ancestors(info: NodeInfo) -> list[NodeInfo]:
         info = info.parent
         found.append(info)
     return found
-
-
-class _Painter:
-    def __init__(
-        self, design: DesignEditor, scope: NodeInfo, folds: dict[str, bool], deck: cards.Deck
-    ) -> None:
-        self.picture, self._deck = Picture(), deck
-        deck.start_drawing()
-        self._folds, self._positions = folds, design.positions
-        self._problems: dict[str, Problem] = {}
-        # Errors come first, and a collapsed container shows the first problem inside it.
-        for problem in design.problems:
-            info = design.node(problem.node_id) if problem.node_id else None
-            while info and info.id not in self._problems:
-                if info.id == problem.node_id or not folds.get(info.id):
-                    self._problems[info.id] = problem
-                info = info.parent
-        self._stand_ins: dict[str, tuple[str, Tile]] = {}
-        """For each node that wires can reach, the card that they reach and the tile around it."""
-
-        root = Tile("", 0, 0)
-        root.children = [self._tile(info, None, root) for info in scope.children]
-        for wire in design.wires:
-            self._wire(wire)
-        self.picture.layout = layout = lay_out(root)
-        for id, note in design.notes.items():
-            if note.inside == scope.id:
-                card = self.picture.cards[id] = cards.note_card(id, note)
-                width, height = cards.card_size(card)
-                layout.boxes[id] = (note.x - width / 2, note.y, width, height)
-
-    def _tile(self, info: NodeInfo, parent: str | None, holder: Tile) -> Tile:
-        kind = info.kind
-        is_open = kind in CONTAINERS and self._folds[info.id]
-        card, size = self._deck.card(info, parent, is_open, self._problems.get(info.id))
-        self.picture.cards[info.id] = card
-        is_ordered = info.parent is not None and info.parent.kind != "block"
-        pin = None if is_ordered else self._positions.get(info.id)
-        tile = Tile(info.id, *size, pin)
-        if is_open:
-            tile.is_frame = kind == "list" and bool(info.children)
-            inner = holder if tile.is_frame else tile
-            tile.children = [self._tile(child, info.id, inner) for child in info.children]
-        hidden = [info]
-        for member in hidden if not tile.is_frame else ():
-            self._stand_ins[member.id] = info.id, holder
-            hidden += member.children if member.kind == "list" else ()
-        return tile
-
-    def _wire(self, wire: Wire) -> None:
-        start, end = self._stand_ins.get(wire.source.id), self._stand_ins.get(wire.target.id)
-        if start is None or end is None or start[0] == end[0]:
-            return
-        (source, holder), (target, _) = start, end
-        output = wire.output if source == wire.source.id else 0
-        if output >= len(outputs := self.picture.cards[source]["outputs"]):
-            # A node whose input is broken cannot say how many outputs it has.
-            more = map(str, range(len(outputs), min(output + 1, MOST_OUTPUTS)))
-            self.picture.cards[source] = self.picture.cards[source] | {"outputs": [*outputs, *more]}
-        port = 0
-        if target == wire.target.id and len(self.picture.cards[target]["inputs"]) > 1:
-            sockets, socket = cards.sockets(wire.target), Socket(wire.port, wire.position)
-            port = sockets.index(socket) if socket in sockets else 0
-        id = f"{source}:{output}>{target}:{port}"
-        shape = _shape_text(wire.desc.shape) if wire.desc else ""
-        self.picture.wires[id] = {
-            "source": source,
-            "output": output,
-            "target": target,
-            "port": port,
-            "shape": shape,
-        }
-        self.picture.behind[id] = wire
-        holder.links.append((source, target))

@@ -25,6 +25,13 @@ class Complaint(TypedDict):
     message: str
 
 
+class Repeat(TypedDict):
+    """Equal blocks in a row. While they are folded, the first is drawn for them all."""
+
+    members: list[str]
+    folded: bool
+
+
 class Card(TypedDict):
     """A node or a sticky note."""
 
@@ -36,10 +43,15 @@ class Card(TypedDict):
     type: str
     caption: str
     family: str
+    contents: list[str]
+    """The families of the first layers inside a collapsed container."""
     rows: list[tuple[str, str]]
     """Lines under the title, each with a left and a right part: a parameter and its shape."""
     inputs: list[str]
+    optional: list[int]
+    """The inputs that need no wire."""
     outputs: list[str]
+    repeat: Repeat | None
     problem: Complaint | None
     open: bool
     frozen: bool

@@ -1,6 +1,7 @@
 import { ReactFlowProvider } from "@xyflow/react";
 import { type DragEvent, useEffect } from "react";
 import { Canvas } from "./canvas/Canvas";
+import { Rail } from "./canvas/Rail";
 import { openFiles } from "./commands/files";
 import { useEditor, useView } from "./editor/editor";
 import { handleKey } from "./editor/keys";
@@ -9,7 +10,7 @@ import { Drawer } from "./panels/Drawer";
 import { Inspector } from "./panels/Inspector";
 import { Palette } from "./panels/Palette";
 import { Toolbar } from "./panels/Toolbar";
-import { Colouring } from "./training/Colouring";
+import { Legend } from "./training/Colouring";
 
 const MODIFIERS = ["Shift", "Control", "Alt", "Meta"];
 
@@ -58,10 +59,11 @@ export function Designer() {
       <div className="cc-middle">
         {paletteOpen && <Palette />}
         <div className="cc-stage">
+          <Legend />
           <ReactFlowProvider>
             <Canvas />
+            <Rail />
           </ReactFlowProvider>
-          <Colouring />
           <Toast />
         </div>
         {inspectorOpen && <Inspector />}

@@ -2,6 +2,7 @@ import {
   Background,
   ConnectionLineType,
   ReactFlow,
+  useConnection,
   useReactFlow,
   useViewportStore,
   ViewportPortal,
@@ -9,14 +10,12 @@ import {
 import { useEffect, useMemo, useRef } from "react";
 import { useShallow } from "zustand/shallow";
 import { useEditor, useView } from "../editor/editor";
-import { CommandButton } from "../panels/CommandButton";
 import type { Box } from "../protocol";
 import { CardNode } from "./CardNode";
 import { MIN_ZOOM } from "./camera";
 import { membersOf } from "./dropping";
 import { elementsIn, type FlowEdge, type FlowNode } from "./elements";
 import { gestures } from "./gestures";
-import { Minimap } from "./Minimap";
 import { routeWires } from "./routing";
 import { Welcome } from "./Welcome";
 import { WireEdge } from "./WireEdge";
@@ -72,13 +71,14 @@ export function Canvas() {
         fullScreen,
       })),
     );
+  const isWiring = useConnection((connection) => connection.inProgress);
   const flow = useReactFlow();
   editor.camera.flow = flow;
 
   const sight = useSight(useMemo(() => Object.keys(cards).length, [cards]));
   const scene = useMemo(() => {
     const boxes = Object.keys(dragged).length ? { ...settled, ...dragged } : settled;
-    return { cards, boxes, wires, routes: routeWires(cards, boxes, wires, sight) };
+    return { cards, boxes, wires, ...routeWires(cards, boxes, wires, sight) };
   }, [cards, settled, wires, dragged, sight]);
   const { nodes, edges } = useMemo(
     () => elementsIn(sight, scene, new Set([...selection, ...selectedWires])),
@@ -107,6 +107,7 @@ export function Canvas() {
   return (
     <div
       className="cc-canvas"
+      data-wiring={isWiring || undefined}
       role="application"
       aria-label="Canvas. Type to add a node, or press ? for all keys."
       // biome-ignore lint/a11y/noNoninteractiveTabindex: the canvas takes keys
@@ -138,22 +139,17 @@ export function Canvas() {
         zoomOnDoubleClick={false}
         panOnScroll={fullScreen}
         preventScrolling={fullScreen}
-        attributionPosition="top-right"
+        attributionPosition="bottom-right"
       >
         <Background gap={20} />
         <ViewportPortal>
           <InsertionMark />
         </ViewportPortal>
       </ReactFlow>
-      {empty ? <Welcome /> : <Minimap />}
+      {empty && <Welcome />}
       <p className="cc-spoken" aria-live="polite">
         {selection.length > 1 ? `${selection.length} nodes` : cards[selection[0] ?? ""]?.address}
       </p>
-      <div className="cc-zoom">
-        <CommandButton id="zoomIn" />
-        <CommandButton id="zoomOut" />
-        <CommandButton id="fit" />
-      </div>
     </div>
   );
 }

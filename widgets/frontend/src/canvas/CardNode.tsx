@@ -2,24 +2,55 @@ import { Handle, type NodeProps, Position } from "@xyflow/react";
 import { ChevronDown, ChevronRight, Link2, Snowflake, Stethoscope } from "lucide-react";
 import { type CSSProperties, memo } from "react";
 import { useEditor, useView } from "../editor/editor";
-import type { Card } from "../protocol";
+import type { Card, Repeat } from "../protocol";
 import type { FlowNode } from "./elements";
-import { tinted } from "./families";
-import { isContainer, portOffset } from "./geometry";
+import { striped, tinted } from "./families";
+import { isContainer, standsFor } from "./geometry";
+import { isShuffled, type Ports } from "./ports";
 
-function Ports({ card, width, type }: { card: Card; width: number; type: "source" | "target" }) {
+const COMMUTATIVE = /\b(Add|AddN|Sum|Mul|Eltwise|Maximum|Minimum)$/;
+
+/** Dots that need no wire are `spare`, and stay out of sight until one is dragged. */
+function Dots({ card, ports, type }: { card: Card; ports: Ports; type: "source" | "target" }) {
   const names = type === "source" ? card.outputs : card.inputs;
-  return names.map((name, index) => (
+  const isSpare = (port: number) => (type === "source" ? port > 0 : card.optional.includes(port));
+  const isNumbered = isShuffled(ports) && !COMMUTATIVE.test(card.type);
+  return names.map((name, port) => (
     <Handle
       // biome-ignore lint/suspicious/noArrayIndexKey: a port is known by its index
-      key={index}
-      id={String(index)}
+      key={port}
+      id={String(port)}
       type={type}
       position={type === "source" ? Position.Bottom : Position.Top}
-      style={{ left: portOffset(width, index, names.length) }}
+      style={{ left: ports.offsets[port] }}
       title={`${type === "source" ? "Output" : "Input"} ${name}`}
+      data-spare={(isSpare(port) && !ports.wired.includes(port)) || undefined}
+      data-number={isNumbered && ports.wired.includes(port) ? port + 1 : undefined}
     />
   ));
+}
+
+function RepeatBadge({ repeat: { members, folded } }: { repeat: Repeat }) {
+  const editor = useEditor();
+  const label = `Show ${folded ? "each of the" : "once the"} ${members.length} equal blocks`;
+  return (
+    <button
+      type="button"
+      className="cc-repeat nodrag"
+      tabIndex={-1}
+      data-folded={folded || undefined}
+      aria-label={label}
+      title={`${label} (Alt+E)`}
+      onClick={(event) => {
+        event.stopPropagation();
+        editor.focus();
+        editor.send("fold_repeat", { members, folded: !folded });
+      }}
+      onDoubleClick={(event) => event.stopPropagation()}
+    >
+      {folded ? `×${members.length}` : `1/${members.length}`}
+    </button>
+  );
 }
 
 function Fold({ card }: { card: Card }) {
@@ -43,20 +74,32 @@ function Fold({ card }: { card: Card }) {
   );
 }
 
-export const CardNode = memo(({ data: card, width = 0 }: NodeProps<FlowNode>) => {
+export const CardNode = memo(({ data: { card, inlets, outlets } }: NodeProps<FlowNode>) => {
   const palette = useView((view) => view.shared.palette);
   const receiving = useView((view) => view.dropSpot?.into === card.id);
+  const members = standsFor(card);
   const share = useView((view) => (card.open ? undefined : view.colours?.nodes[card.id]?.[0]));
-  const figure = useView((view) => view.colours?.nodes[card.id]?.[1]);
+  const figure = useView(({ colours }) => {
+    const [first, last] = [card.id, members.at(-1) ?? ""].map((id) => colours?.nodes[id]?.[1]);
+    return first === last ? first : `${first} … ${last}`;
+  });
   const diagnosis = useView(
-    (view) => view.shared.training.diagnoses.find(({ nodes }) => nodes.includes(card.id))?.message,
+    ({ shared }) =>
+      shared.training.diagnoses.find(({ nodes }) => nodes.some((id) => members.includes(id)))
+        ?.message,
   );
   if (card.kind === "note") return <div className="cc-note">{card.caption}</div>;
   const isTerminal = card.kind === "input" || card.kind === "output";
   return (
     <div
       className="cc-card"
-      style={{ ...tinted(palette, card.family), "--cc-share": share } as CSSProperties}
+      style={
+        {
+          ...tinted(palette, card.family),
+          ...striped(palette, card.contents),
+          "--cc-share": share,
+        } as CSSProperties
+      }
       data-coloured={share !== undefined || undefined}
       data-shape={card.open ? "frame" : isContainer(card) ? "stack" : isTerminal ? "pill" : "tile"}
       data-problem={card.problem?.severity}
@@ -64,14 +107,19 @@ export const CardNode = memo(({ data: card, width = 0 }: NodeProps<FlowNode>) =>
     >
       <div className="cc-title" title={`${card.address} · ${card.type} ${card.caption}`}>
         {isContainer(card) && <Fold card={card} />}
-        <b>{card.name}</b>
+        <b>
+          <bdi>{card.name}</bdi>
+        </b>
         <span>{isTerminal ? card.caption : `${card.type} ${card.caption}`}</span>
+        {card.repeat && <RepeatBadge repeat={card.repeat} />}
         {card.frozen && <Snowflake role="img" aria-label="Frozen" />}
         {card.shares && <Link2 role="img" aria-label={`Shares the weights of ${card.shares}`} />}
       </div>
       {card.rows.map(([left, right]) => (
         <div className="cc-row" key={left} title={left}>
-          <span>{left}</span>
+          <span>
+            <bdi>{left}</bdi>
+          </span>
           <span>{right}</span>
         </div>
       ))}
@@ -86,8 +134,8 @@ export const CardNode = memo(({ data: card, width = 0 }: NodeProps<FlowNode>) =>
           {figure}
         </div>
       )}
-      <Ports card={card} width={width} type="target" />
-      <Ports card={card} width={width} type="source" />
+      <Dots card={card} ports={inlets} type="target" />
+      <Dots card={card} ports={outlets} type="source" />
     </div>
   );
 });

@@ -1,11 +1,10 @@
 import { useViewportStore } from "@xyflow/react";
 import { type PointerEvent, useEffect, useMemo, useRef } from "react";
 import { useEditor, useView } from "../editor/editor";
-import type { Point } from "../protocol";
 import { familyColour } from "./families";
-import { bounds, contains } from "./geometry";
+import { bounds } from "./geometry";
 
-const [WIDTH, HEIGHT, MARGIN] = [72, 128, 6];
+const [WIDTH, HEIGHT, MARGIN] = [40, 260, 4];
 
 /** Painted on a canvas, because xyflow's own is given only the nodes that are near the screen. */
 export function Minimap() {
@@ -19,14 +18,10 @@ export function Minimap() {
   // Networks are tall and thin, so each direction has its own scale.
   const map = useMemo(() => {
     const [x, y, across, down] = bounds(Object.values(boxes));
-    const scaleX = Math.min(0.12, (WIDTH - 2 * MARGIN) / across);
-    const scaleY = Math.min(0.25, (HEIGHT - 2 * MARGIN) / down);
+    const scaleX = Math.min(0.08, (WIDTH - 2 * MARGIN) / across);
+    const scaleY = Math.min(0.2, (HEIGHT - 2 * MARGIN) / down);
     const left = x + across / 2 - WIDTH / 2 / scaleX;
-    const corners: Point[] = [
-      [x, y],
-      [x + across, y + down],
-    ];
-    return { scaleX, scaleY, left, top: y + down / 2 - HEIGHT / 2 / scaleY, corners };
+    return { scaleX, scaleY, left, top: y - MARGIN / scaleY };
   }, [boxes]);
 
   useEffect(() => {
@@ -54,9 +49,6 @@ export function Minimap() {
     ]);
   };
   const [x, y, zoom] = transform;
-  const seesAll = map.corners.every((corner) =>
-    contains([-x / zoom, -y / zoom, width / zoom, height / zoom], corner),
-  );
   const sight = {
     left: (-x / zoom - map.left) * map.scaleX,
     top: (-y / zoom - map.top) * map.scaleY,
@@ -68,7 +60,6 @@ export function Minimap() {
       className="cc-minimap"
       role="img"
       aria-label="Minimap"
-      hidden={seesAll}
       style={{ width: WIDTH, height: HEIGHT }}
       onPointerDown={pan}
       onPointerMove={pan}

@@ -5,10 +5,10 @@ import { bounds, overlaps } from "./geometry";
 
 export const MIN_ZOOM = 0.1;
 const READABLE_ZOOM = 0.9;
+/** The least at which a network is first shown, if that shows all of it, or all its width. */
+const LEGIBLE_ZOOM = 0.7;
 const MARGIN = 24;
 const NOTE_ROOM = [204, 90] as const;
-/** The minimap's width and margins, at the right. */
-const MINIMAP_ROOM = 92;
 
 type Flow = Pick<
   ReactFlowInstance,
@@ -48,25 +48,33 @@ export class Camera {
     }
   }
 
-  /** Show everything, or as much from the top as can be shown at `smallest` zoom. */
-  fit(smallest = MIN_ZOOM) {
-    const [x, y, width, height] = bounds(Object.values(this.editor.shared.boxes));
-    const frame = this.frame;
-    const whole = Math.min(
-      (frame.width - 2 * MARGIN) / width,
-      (frame.height - 2 * MARGIN) / height,
-    );
-    this.width = Math.round(frame.width);
-    const zoom = Math.min(1, Math.max(smallest, whole));
-    this.flow?.setViewport({
-      x: frame.width / 2 - (x + width / 2) * zoom,
-      y: MARGIN - y * zoom,
-      zoom,
-    });
+  /** Show everything. */
+  fit() {
+    this.showFromTop((whole) => Math.max(MIN_ZOOM, whole));
   }
 
+  /** Show everything if it can be read so, and otherwise its top. */
   fitReadably() {
-    this.fit(READABLE_ZOOM);
+    this.showFromTop((whole, across) =>
+      whole >= LEGIBLE_ZOOM ? whole : Math.max(LEGIBLE_ZOOM, Math.min(READABLE_ZOOM, across)),
+    );
+  }
+
+  /** `choose` is given the zooms at which all of the picture, and all its width, would fit. */
+  private showFromTop(choose: (whole: number, across: number) => number) {
+    const boxes = Object.values(this.editor.shared.boxes);
+    const [, y, width, height] = bounds(boxes);
+    const frame = this.frame;
+    const across = (frame.width - 2 * MARGIN) / width;
+    const zoom = Math.min(
+      1,
+      choose(Math.min(across, (frame.height - 2 * MARGIN) / height), across),
+    );
+    // Of a picture that is too wide, the beginning is what must be in sight.
+    const [left, , span] = bounds(zoom > across ? boxes.filter((box) => box[1] === y) : boxes);
+    this.width = Math.round(frame.width);
+    const x = frame.width / 2 - (left + span / 2) * zoom;
+    this.flow?.setViewport({ x, y: MARGIN - y * zoom, zoom });
   }
 
   /** When a panel opens or the window changes, what was in the middle stays there. */
@@ -113,9 +121,8 @@ export class Camera {
     // A node with no room for its margins gets equal ones.
     const [left, across] = [x + box[0] * zoom, box[2] * zoom];
     const fits = across + 2 * MARGIN <= width;
-    const right = left + across + MARGIN > width ? MINIMAP_ROOM : MARGIN;
     this.flow.setViewport({
-      x: x + (fits ? shift(left, across, width, right) : (width - across) / 2 - left),
+      x: x + (fits ? shift(left, across, width, MARGIN) : (width - across) / 2 - left),
       y: y + shift(y + box[1] * zoom, box[3] * zoom, height, 3 * MARGIN),
       zoom,
     });

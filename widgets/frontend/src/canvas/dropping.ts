@@ -1,8 +1,8 @@
 /** What it means to let go of something at a point of the canvas. */
 
 import type { Card, Parts, Point, Spot } from "../protocol";
-import { around, contains, isOrdered, lineage } from "./geometry";
-import { pieces, type Route } from "./routing";
+import { around, contains, isOrdered, lineage, pieces, standsFor } from "./geometry";
+import type { Route } from "./routing";
 
 const WIRE_REACH = 16;
 
@@ -13,11 +13,12 @@ export function cardAt({ cards, boxes }: Parts, point: Point, accepts: (card: Ca
     .sort((a, b) => lineage(cards, b.id).length - lineage(cards, a.id).length)[0];
 }
 
-/** The members of an open container, or of what is shown, from top to bottom. */
+/** The members of an open container, or of what is shown, from top to bottom, each as its card. */
 export function membersOf({ cards, boxes }: Parts, parent: string | null) {
   return Object.values(cards)
     .filter((card) => card.parent === parent && card.kind !== "note")
-    .sort((a, b) => (boxes[a.id]?.[1] ?? 0) - (boxes[b.id]?.[1] ?? 0));
+    .sort((a, b) => (boxes[a.id]?.[1] ?? 0) - (boxes[b.id]?.[1] ?? 0))
+    .flatMap((card) => standsFor(card).map(() => card));
 }
 
 export function spotAt(

@@ -2,22 +2,23 @@
 
 import { type Edge, type Node, Position } from "@xyflow/react";
 import type { Box, Card, DrawnWire } from "../protocol";
-import { type Boxes, type Cards, lineage, overlaps, portOffset } from "./geometry";
-import type { Route } from "./routing";
+import { type Boxes, type Cards, lineage, overlaps } from "./geometry";
+import type { Ports } from "./ports";
+import type { Route, Sides } from "./routing";
 
-export type FlowNode = Node<Card, "card">;
+export type FlowNode = Node<{ card: Card } & Sides, "card">;
 export type FlowEdge = Edge<{ route: Route; shape: string }, "wire">;
 
 const HANDLE = 10;
 
-function flowNode(card: Card, box: Box, depth: number, selected: boolean): FlowNode {
+function flowNode(card: Card, box: Box, sides: Sides, depth: number, selected: boolean): FlowNode {
   const [x, y, width, height] = box;
-  const handles = (names: string[], type: "source" | "target") =>
-    names.map((_, index) => ({
+  const handles = ({ offsets }: Ports, type: "source" | "target") =>
+    offsets.map((offset, index) => ({
       id: String(index),
       type,
       position: type === "source" ? Position.Bottom : Position.Top,
-      x: portOffset(width, index, names.length) - HANDLE / 2,
+      x: offset - HANDLE / 2,
       y: (type === "source" ? height : 0) - HANDLE / 2,
       width: HANDLE,
       height: HANDLE,
@@ -25,12 +26,12 @@ function flowNode(card: Card, box: Box, depth: number, selected: boolean): FlowN
   return {
     id: card.id,
     type: "card",
-    data: card,
+    data: { card, ...sides },
     position: { x, y },
     width,
     height,
     measured: { width, height },
-    handles: [...handles(card.inputs, "target"), ...handles(card.outputs, "source")],
+    handles: [...handles(sides.inlets, "target"), ...handles(sides.outlets, "source")],
     selected,
     zIndex: card.open ? depth : 100 + Number(selected),
     className: card.open ? "cc-see-through" : undefined,
@@ -46,6 +47,7 @@ export function elementsIn(
     boxes: Boxes;
     wires: Record<string, DrawnWire>;
     routes: Map<string, Route>;
+    sides: Map<string, Sides>;
   },
   selected: Set<string>,
 ) {
@@ -72,8 +74,10 @@ export function elementsIn(
     });
   }
   const nodes = [...drawn].flatMap((id) => {
-    const [card, box] = [cards[id], boxes[id]];
-    return card && box ? [flowNode(card, box, lineage(cards, id).length, selected.has(id))] : [];
+    const [card, box, sides] = [cards[id], boxes[id], scene.sides.get(id)];
+    return card && box && sides
+      ? [flowNode(card, box, sides, lineage(cards, id).length, selected.has(id))]
+      : [];
   });
   return { nodes, edges };
 }

@@ -13,3 +13,12 @@ export function familyColour(palette: Entry[], family: string) {
 export function tinted(palette: Entry[], family: string) {
   return { "--cc-family": familyColour(palette, family) } as CSSProperties;
 }
+
+/** A band for each of the layers inside a collapsed container, from top to bottom. */
+export function striped(palette: Entry[], families: string[]): CSSProperties {
+  const at = (index: number) => `${(100 * index) / families.length}%`;
+  const bands = families.map(
+    (family, index) => `${familyColour(palette, family)} ${at(index)} ${at(index + 1)}`,
+  );
+  return bands.length ? ({ "--cc-stripes": `linear-gradient(${bands})` } as CSSProperties) : {};
+}

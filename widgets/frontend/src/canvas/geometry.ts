@@ -19,9 +19,13 @@ export function lineage(cards: Cards, id: string | null): string[] {
   return ids;
 }
 
-/** The first port sits on the node's axis, so that a chain is a straight line. */
-export function portOffset(width: number, index: number, count: number) {
-  return width / 2 + index * Math.min(36, (width / 2 - 10) / Math.max(1, count - 1));
+/** The nodes that a card is drawn for: itself, or all of a folded repeat. */
+export function standsFor({ id, repeat }: Card) {
+  return repeat?.folded ? repeat.members : [id];
+}
+
+export function pieces(points: Point[]): [Point, Point][] {
+  return points.slice(1).map((point, index) => [points[index] as Point, point]);
 }
 
 export function topCentre([x, y, width]: Box): Point {

@@ -5,10 +5,10 @@ import type { DragEvent } from "react";
 import { editSelected, entryPicker } from "../commands/build";
 import type { Editor } from "../editor/editor";
 import { showMenu } from "../overlays/Menu";
-import type { Point, Spot } from "../protocol";
+import type { Card, Point, Spot } from "../protocol";
 import { cardAt, spotAt } from "./dropping";
 import type { FlowEdge, FlowNode } from "./elements";
-import { type Boxes, isContainer, lineage, topCentre } from "./geometry";
+import { type Boxes, isContainer, lineage, standsFor, topCentre } from "./geometry";
 import type { Route } from "./routing";
 
 export const ENTRY_TYPE = "application/x-cellcraft-entry";
@@ -57,7 +57,7 @@ export function gestures(editor: Editor, routes: () => Map<string, Route>) {
       dragged[id] = [x + node.position.x - left, y + node.position.y - top, width, height];
     }
     editor.set({ dragged });
-    aim(node.data.kind === "note" ? null : spotUnder(pointer(event), carried));
+    aim(node.data.card.kind === "note" ? null : spotUnder(pointer(event), carried));
   };
 
   const drop = (event: MouseEvent | TouchEvent, node: FlowNode, nodes: FlowNode[]) => {
@@ -68,17 +68,18 @@ export function gestures(editor: Editor, routes: () => Map<string, Route>) {
       const box = editor.view.dragged[id];
       if (box) points[id] = topCentre(box);
     }
-    const isFixture = ["note", "input", "output"].includes(node.data.kind);
+    const isFixture = ["note", "input", "output"].includes(node.data.card.kind);
     const staysInParent = spot.wire
       ? carried.length > 1
-      : spot.at && spot.into === node.data.parent;
+      : spot.at && spot.into === node.data.card.parent;
     aim(null);
     editor.inTurn(async () => {
       try {
         if (isFixture || staysInParent) await editor.edit("place", { points });
         else {
+          const nodes = carried.flatMap((id) => standsFor(editor.shared.cards[id] as Card));
           const at = spot.at && points[carried[0] ?? ""];
-          await editor.edit("move", { nodes: carried, spot: { ...spot, at } });
+          await editor.edit("move", { nodes, spot: { ...spot, at } });
         }
       } finally {
         editor.set({ dragged: {} });
@@ -96,7 +97,7 @@ export function gestures(editor: Editor, routes: () => Map<string, Route>) {
     onNodeClick: (event, node) => {
       if (!event.shiftKey && !event.ctrlKey && !event.metaKey) editor.select([node.id]);
     },
-    onNodeDoubleClick: (_, { data: card }) =>
+    onNodeDoubleClick: (_, { data: { card } }) =>
       isContainer(card) ? editor.send("enter", { node: card.id }) : editSelected(editor),
     onNodeDrag: drag,
     onNodeDragStop: drop,

@@ -1,40 +1,19 @@
 /** Wires as right-angled lines that go around nodes and keep out of each other's lanes. */
 
 import type { Box, DrawnWire, Point } from "../protocol";
-import { around, type Boxes, type Cards, lineage, overlaps, portOffset } from "./geometry";
+import { around, type Boxes, type Cards, lineage, overlaps, pieces } from "./geometry";
+import { type Label, placeLabels } from "./labels";
+import { Obstacles } from "./obstacles";
+import { type Ports, spread } from "./ports";
 
-/** `crowded` says that some wire leaves the same output to the left, where the label would be. */
-export type Route = { points: Point[]; box: Box; crowded: boolean };
+export type Route = { points: Point[]; box: Box; label: Label };
+export type Sides = { inlets: Ports; outlets: Ports };
+type Traced = { id: string; wire: DrawnWire; signal: string; points: Point[] };
 
-const STUB = 11;
-const CLEARANCE = 12;
-const BAND = 256;
-
-type Obstacle = { id: string; box: Box };
-
-/** Boxes filed by horizontal band, so that a wire looks only at what it passes. */
-class Obstacles {
-  private bands = new Map<number, Obstacle[]>();
-
-  add(obstacle: Obstacle) {
-    const [, y, , height] = obstacle.box;
-    for (let band = Math.floor(y / BAND); band * BAND <= y + height; band++) {
-      const filed = this.bands.get(band);
-      if (filed) filed.push(obstacle);
-      else this.bands.set(band, [obstacle]);
-    }
-  }
-
-  between(top: number, bottom: number, ignored: string[]): Box[] {
-    const found = [];
-    for (let band = Math.floor(top / BAND); band * BAND <= bottom; band++) {
-      for (const { id, box } of this.bands.get(band) ?? []) {
-        if (box[1] < bottom && box[1] + box[3] > top && !ignored.includes(id)) found.push(box);
-      }
-    }
-    return found;
-  }
-}
+const STUB = 13;
+const CLEARANCE = 14;
+/** The distance between level pieces of different wires, as `canvas/layout.py` allows for. */
+const TURN = 7;
 
 /** The free vertical line that makes the shortest detour between two columns. */
 function freeLane(blocking: Box[], from: number, to: number) {
@@ -48,18 +27,18 @@ function freeLane(blocking: Box[], from: number, to: number) {
     else merged.push(span);
   }
   const isFree = (x: number) => !merged.some(([left, right]) => x > left && x < right);
-  const detour = (x: number) => Math.abs(x - from) + Math.abs(x - to) - (x > to ? 1 : 0);
+  const detour = (x: number) => 2 * Math.abs(x - from) + Math.abs(x - to) - (x > to ? 1 : 0);
   return [from, to].find(isFree) ?? merged.flat().reduce((a, b) => (detour(b) < detour(a) ? b : a));
 }
 
-function route([sx, sy]: Point, [tx, ty]: Point, port: number, blocking: Box[]): Point[] {
+function route([sx, sy]: Point, [tx, ty]: Point, blocking: Box[]): Point[] {
   const lane = freeLane(blocking, sx, tx);
   const across = (x: number, y: number) => {
     const line: Box = [Math.min(x, lane), y - 2, Math.abs(x - lane), 4];
     return blocking.find((box) => overlaps(box, line));
   };
-  // Wires that enter one node turn at different heights, so that they can be told apart.
-  let [upper, lower] = [sy + STUB, ty - STUB - 5 * (port % 3)];
+  // Where there is room, a wire turns below its label.
+  let [upper, lower] = [sy + (ty - sy > 4 * STUB ? 2 : 1) * STUB, ty - STUB];
   // A taller neighbour is passed below, and one that starts higher is passed above.
   for (let box = across(sx, upper); box && box[1] + box[3] < lower; box = across(sx, upper)) {
     upper = box[1] + box[3] + STUB;
@@ -75,6 +54,27 @@ function route([sx, sy]: Point, [tx, ty]: Point, port: number, blocking: Box[]):
           [lane, y],
         ];
   return [[sx, sy], ...turn(sx, upper), ...turn(tx, lower).reverse(), [tx, ty]];
+}
+
+/**
+ * Part the level pieces of different signals that would lie on one another. Of wires that go the
+ * same way, the one that comes down first stays lowest, and then they do not cross.
+ */
+function stagger(traced: Traced[]) {
+  const level = traced.flatMap(({ signal, points }) =>
+    pieces(points)
+      .map(([from, to], index) => ({ signal, from, to, ceiling: points[index - 1]?.[1] ?? 0 }))
+      .filter(({ from, to }) => from[1] === to[1]),
+  );
+  const progress = ({ from, to }: (typeof level)[number]) => Math.sign(to[0] - from[0]) * from[0];
+  const laid = new Obstacles();
+  for (const { signal, from, to, ceiling } of level.sort((a, b) => progress(a) - progress(b))) {
+    while (from[1] - TURN > ceiling + 5 && laid.meets(around([from, to], 3), [signal])) {
+      from[1] -= TURN;
+      to[1] -= TURN;
+    }
+    laid.add(signal, around([from, to], 3));
+  }
 }
 
 /** The wires that pass between two heights, and the heights that those wires span. */
@@ -94,61 +94,94 @@ function passing(boxes: Boxes, wires: Record<string, DrawnWire>, top: number, bo
   return found;
 }
 
-/** Routes for the wires in sight, and for those that they must keep clear of. */
-export function routeWires(
+/** A line for each wire, from and to the dots that `sides` gives, or else the nodes' axes. */
+function trace(
   cards: Cards,
   boxes: Boxes,
-  wires: Record<string, DrawnWire>,
-  sight: Box,
-) {
-  const seen = passing(boxes, wires, sight[1], sight[1] + sight[3]);
-  const near = passing(boxes, wires, seen.top, seen.bottom);
+  wires: [string, DrawnWire][],
+  sides: Map<string, Sides>,
+): Traced[] {
   const obstacles = new Obstacles();
-  for (const id in boxes) {
-    const box = boxes[id] as Box;
-    if (box[1] < near.bottom && box[1] + box[3] > near.top) obstacles.add({ id, box });
-  }
-  const ends = near.ids.map((id) => {
-    const wire = wires[id] as DrawnWire;
+  for (const [id, box] of Object.entries(boxes)) obstacles.add(id, box);
+  const ends = wires.map(([id, wire]) => {
     const [from, to] = [boxes[wire.source] as Box, boxes[wire.target] as Box];
-    const outputs = cards[wire.source]?.outputs.length ?? 1;
-    const inputs = cards[wire.target]?.inputs.length ?? 1;
-    const start: Point = [from[0] + portOffset(from[2], wire.output, outputs), from[1] + from[3]];
-    const end: Point = [to[0] + portOffset(to[2], wire.port, inputs), to[1]];
+    const outlet = sides.get(wire.source)?.outlets.offsets[wire.output] ?? from[2] / 2;
+    const inlet = sides.get(wire.target)?.inlets.offsets[wire.port] ?? to[2] / 2;
+    const start: Point = [from[0] + outlet, from[1] + from[3]];
+    const end: Point = [to[0] + inlet, to[1]];
     return { id, wire, start, end, length: Math.abs(end[1] - start[1]) };
   });
-
-  const routes = new Map<string, Route>();
-  const leftward = new Set<string>();
   // Short wires choose first, so that long skips nest around them.
-  for (const { id, wire, start, end } of ends.sort((a, b) => a.length - b.length)) {
+  ends.sort((a, b) => a.length - b.length);
+  return ends.map(({ id, wire, start, end }) => {
     const signal = `${wire.source}:${wire.output}`;
     const enclosing = [wire.source, wire.target].flatMap((end) => lineage(cards, end).slice(1));
     const top = Math.min(start[1], end[1] - STUB) + 1;
     const bottom = Math.max(start[1] + STUB, end[1]) - 1;
-    const points = route(
-      start,
-      end,
-      wire.port,
-      obstacles.between(top, bottom, [signal, ...enclosing]),
-    );
-    routes.set(id, { points, box: around(points, 1), crowded: false });
-    if ((points[2]?.[0] ?? start[0]) < start[0] && points[1]?.[1] === start[1] + STUB) {
-      leftward.add(signal);
-    }
+    const points = route(start, end, obstacles.between(top, bottom, [signal, ...enclosing]));
     if (points.length === 6) {
       const [x, y, , height] = around(points.slice(2, 4));
-      obstacles.add({ id: signal, box: [x, y + STUB, 6, Math.max(0, height - 2 * STUB)] });
+      obstacles.add(signal, [x - 2, y + 2 * STUB, 4, Math.max(0, height - 4 * STUB)]);
     }
-  }
-  for (const { id, wire } of ends) {
-    (routes.get(id) as Route).crowded = leftward.has(`${wire.source}:${wire.output}`);
-  }
-  return routes;
+    return { id, wire, signal, points };
+  });
 }
 
-export function pieces(points: Point[]): [Point, Point][] {
-  return points.slice(1).map((point, index) => [points[index] as Point, point]);
+/** The dots of each node, in the order in which the wires of a first tracing pass them. */
+function arrangeSides(cards: Cards, boxes: Boxes, traced: Traced[]) {
+  const wishes = new Map<string, number>();
+  for (const { wire, points } of traced) {
+    const [start, end] = [points[0] as Point, points.at(-1) as Point];
+    const lane = points.length === 6 ? points[2]?.[0] : undefined;
+    wishes.set(`in ${wire.target} ${wire.port}`, lane ?? start[0]);
+    const outlet = `out ${wire.source} ${wire.output}`;
+    if (!wishes.has(outlet)) wishes.set(outlet, lane ?? end[0]);
+  }
+  const sides = new Map<string, Sides>();
+  for (const [id, [left, , width]] of Object.entries(boxes)) {
+    const side = (kind: string, names: string[] = []): Ports => {
+      const wished = names.map((_, port) => wishes.get(`${kind} ${id} ${port}`));
+      const offsets = spread(
+        width,
+        wished.map((x) => (x === undefined ? x : x - left)),
+      );
+      return { offsets, wired: wished.flatMap((x, port) => (x === undefined ? [] : [port])) };
+    };
+    sides.set(id, {
+      inlets: side("in", cards[id]?.inputs),
+      outlets: side("out", cards[id]?.outputs),
+    });
+  }
+  return sides;
+}
+
+/** Routes for the wires in sight and for those that they must keep clear of, and their dots. */
+export function routeWires(
+  cards: Cards,
+  allBoxes: Boxes,
+  allWires: Record<string, DrawnWire>,
+  sight: Box,
+) {
+  const seen = passing(allBoxes, allWires, sight[1], sight[1] + sight[3]);
+  const near = passing(allBoxes, allWires, seen.top, seen.bottom);
+  const boxes = Object.fromEntries(
+    Object.entries(allBoxes).filter(
+      ([, box]) => box[1] < near.bottom && box[1] + box[3] > near.top,
+    ),
+  );
+  const wires = near.ids.map((id): [string, DrawnWire] => [id, allWires[id] as DrawnWire]);
+  const sides = arrangeSides(cards, boxes, trace(cards, boxes, wires, new Map()));
+  const traced = trace(cards, boxes, wires, sides);
+  stagger(traced);
+  const texts = traced.map((each) => ({ ...each, text: each.wire.shape }));
+  const labels = placeLabels(cards, boxes, texts);
+  const routes = new Map<string, Route>(
+    traced.map(({ id, points }, index) => [
+      id,
+      { points, box: around(points, 1), label: labels[index] as Label },
+    ]),
+  );
+  return { routes, sides };
 }
 
 /** An SVG path through the points, with rounded corners. */

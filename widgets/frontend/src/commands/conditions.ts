@@ -1,11 +1,11 @@
 /** What commands ask of the selection. A `needs…` gives the reason why it is not met, or false. */
 
-import { isContainer, isOrdered } from "../canvas/geometry";
+import { isContainer, isOrdered, standsFor } from "../canvas/geometry";
 import type { Editor } from "../editor/editor";
 import type { Card } from "../protocol";
 
 export const first = (editor: Editor) => editor.selected[0] as Card;
-export const ids = (editor: Editor) => editor.selected.map(({ id }) => id);
+export const ids = (editor: Editor) => editor.selected.flatMap(standsFor);
 export const needsSome = (editor: Editor) => editor.selected.length === 0 && "Select a node first.";
 export const needsOne =
   (what: string, fits: (card: Card, editor: Editor) => boolean) => (editor: Editor) =>

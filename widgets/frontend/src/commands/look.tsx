@@ -5,9 +5,9 @@ import { isContainer } from "../canvas/geometry";
 import type { Editor } from "../editor/editor";
 import { goTo } from "../editor/navigation";
 import { type Option, Picker } from "../overlays/Picker";
-import type { Match } from "../protocol";
+import type { Match, Repeat } from "../protocol";
 import type { Command } from "./command";
-import { first, needsContainer } from "./conditions";
+import { first, needsContainer, needsOne } from "./conditions";
 
 export function matchOptions(matches: Match[], choose: (id: string) => void): Option[] {
   return matches.map(({ id, address, detail }) => ({
@@ -36,6 +36,16 @@ export const LOOK = {
     run: (editor) => {
       const cards = editor.selected.filter(isContainer);
       return editor.edit("fold", { nodes: cards.map(({ id }) => id), open: !cards[0]?.open });
+    },
+  },
+  foldRepeat: {
+    label: "Show equal blocks once or each",
+    icon: icons.Layers,
+    keys: ["Alt+E"],
+    obstacle: needsOne("first block of several equal ones", (card) => card.repeat !== null),
+    run: (editor) => {
+      const { members, folded } = first(editor).repeat as Repeat;
+      return editor.edit("fold_repeat", { members, folded: !folded });
     },
   },
   enter: {

@@ -1,6 +1,6 @@
 import type { ReactNode } from "react";
 import { createStore } from "zustand";
-import type { Box, Colours, Parts, Spot } from "../protocol";
+import type { Box, Colours, Measure, Parts, Spot } from "../protocol";
 
 /** What belongs to one view. Everything about the network is Python's, and arrives in `shared`. */
 export type View = {
@@ -17,6 +17,7 @@ export type View = {
   inspectorOpen: boolean;
   tab: string | null;
   fullScreen: boolean;
+  measure: Measure | null;
   colours: Colours | null;
   /** The test sample that the Inside tab tries. Null is the uploaded picture. */
   sample: number | null;
@@ -25,7 +26,9 @@ export type View = {
 };
 
 /** The designer's least width at which each side panel leaves the canvas enough. */
-const ROOM_NEEDED = { paletteOpen: 760, inspectorOpen: 520 };
+const ROOM_NEEDED = { paletteOpen: 1200, inspectorOpen: 860 };
+/** An empty canvas needs little, and the palette shows how to begin. */
+const ROOM_TO_BEGIN = 760;
 type SidePanel = keyof typeof ROOM_NEEDED;
 
 function hasRoom(panel: SidePanel, width: number) {
@@ -58,10 +61,11 @@ export function makeStore(shared: Parts, width: number) {
     overlay: null,
     toast: null,
     kernel: "ready",
-    paletteOpen: hasRoom("paletteOpen", width),
+    paletteOpen: hasRoom("paletteOpen", width) || (shared.outline.empty && width >= ROOM_TO_BEGIN),
     inspectorOpen: hasRoom("inspectorOpen", width),
     tab: null,
     fullScreen: false,
+    measure: null,
     colours: null,
     sample: 0,
     editing: false,

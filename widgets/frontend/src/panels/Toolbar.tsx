@@ -75,9 +75,10 @@ export function Toolbar() {
       <Breadcrumb />
       <SaveState />
       <hr />
+      <CommandButton id="add" />
       <CommandButton id="undo" />
       <CommandButton id="redo" />
-      <CommandButton id="tidy" />
+      <CommandButton id="tidy" className="cc-optional" />
       <CommandButton id="find" />
       <CommandButton id="note" className="cc-optional" />
       <span className="cc-spacer" />

@@ -1,4 +1,4 @@
-import { type CSSProperties, useEffect, useState } from "react";
+import { type CSSProperties, useEffect } from "react";
 import { useEditor, useView } from "../editor/editor";
 import { goTo } from "../editor/navigation";
 import type { Colours, Measure } from "../protocol";
@@ -37,7 +37,7 @@ function Profile({ colours: { nodes, profile } }: { colours: Colours }) {
   );
 }
 
-function Legend({ measure }: { measure: Measure }) {
+function Scale({ measure }: { measure: Measure }) {
   const editor = useEditor();
   const { answer, error } = useLiveAnswer("colours", { measure });
   useEffect(() => editor.set({ colours: answer ?? null }), [editor, answer]);
@@ -54,25 +54,37 @@ function Legend({ measure }: { measure: Measure }) {
   );
 }
 
-/** The menu on the canvas that colours each node by a figure. */
-export function Colouring() {
-  const [measure, setMeasure] = useState<Measure | "">("");
+/** What the colours mean, in a strip above the canvas. */
+export function Legend() {
+  const measure = useView((view) => view.measure);
+  return (
+    measure && (
+      <div className="cc-colouring">
+        <b>{MEASURES[measure]}</b>
+        <Scale key={measure} measure={measure} />
+      </div>
+    )
+  );
+}
+
+/** The menu that colours each node by a figure. */
+export function ColourBy() {
+  const editor = useEditor();
+  const measure = useView((view) => view.measure);
   if (useView((view) => view.shared.outline.empty)) return null;
   return (
-    <div className="cc-colouring">
-      <select
-        aria-label="Colour by"
-        value={measure}
-        onChange={({ target }) => setMeasure(target.value as Measure)}
-      >
-        <option value="">{measure ? "No colours" : "Colour by…"}</option>
-        {Object.entries(MEASURES).map(([value, label]) => (
-          <option key={value} value={value}>
-            {label}
-          </option>
-        ))}
-      </select>
-      {measure && <Legend key={measure} measure={measure} />}
-    </div>
+    <select
+      className="cc-colour-by"
+      aria-label="Colour by"
+      value={measure ?? ""}
+      onChange={({ target }) => editor.set({ measure: (target.value as Measure) || null })}
+    >
+      <option value="">{measure ? "No colours" : "Colour by…"}</option>
+      {Object.entries(MEASURES).map(([value, label]) => (
+        <option key={value} value={value}>
+          {label}
+        </option>
+      ))}
+    </select>
   );
 }

@@ -1,0 +1,107 @@
+"""Equal blocks in a row, which the canvas draws once, with their number."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from cellcraft.design.document.instances import NodeInfo
+from cellcraft.design.document.structure import Link
+from cellcraft.design.editor import DesignEditor
+from cellcraft_widgets.canvas.cards import CONTAINERS
+
+FEWEST = 3
+
+
+class Series(NamedTuple):
+    """A node that is drawn, and the equal ones that it leads, with itself first."""
+
+    members: Sequence[NodeInfo]
+    is_folded: bool = False
+
+
+class Repeats:
+    def __init__(self, design: DesignEditor, unfolded: Collection[str]) -> None:
+        """A series is drawn in full once any member but its first is among `unfolded`."""
+        self._design, self._unfolded = design, unfolded
+        self._troubled = {problem.node_id for problem in design.problems}
+        self._found: dict[str, list[Series]] = {}
+
+    def inside(self, container: NodeInfo) -> list[Series]:
+        """One for each child that is drawn."""
+        if container.id not in self._found:
+            self._found[container.id] = list(self._series(container))
+        return self._found[container.id]
+
+    def _series(self, container: NodeInfo) -> Iterator[Series]:
+        rows: list[list[NodeInfo]] = []
+        for child in container.children:
+            if rows and self._continues(rows[-1][-1], child, container):
+                rows[-1].append(child)
+            else:
+                rows.append([child])
+        for first, *others in rows:
+            is_long = 1 + len(others) >= FEWEST
+            is_folded = is_long and not any(info.id in self._unfolded for info in others)
+            yield Series([first, *others] if is_long else [first], is_folded)
+            if not is_folded:
+                yield from (Series([info]) for info in others)
+
+    def _continues(self, before: NodeInfo, after: NodeInfo, container: NodeInfo) -> bool:
+        # Plain layers that someone has just put in a row stay as they were put.
+        is_numbered = container.kind != "block" and not container.is_scope
+        return (
+            before.type == after.type
+            and (before.kind in CONTAINERS or (is_numbered and bool(before.slots)))
+            and self._are_equal(before.walk(), after.walk())
+            and (container.kind == "sequential" or self._are_chained(before, after))
+        )
+
+    def _are_equal(self, one: list[NodeInfo], other: list[NodeInfo]) -> bool:
+        """Whether they compute alike on equal shapes, and no problem needs one to be seen."""
+        return (
+            len(one) == len(other)
+            and all(_looks(a) == _looks(b) for a, b in zip(one, other, strict=True))
+            and _wiring(one) == _wiring(other)
+            and self._troubled.isdisjoint(info.id for info in one + other)
+        )
+
+    def _are_chained(self, before: NodeInfo, after: NodeInfo) -> bool:
+        """Whether `before` feeds only `after`, which takes nothing else that `before` does not."""
+        feeders, readers = self._neighbours
+        first, second = ({info.id for info in each.walk()} for each in (before, after))
+
+        def beyond(table: dict[str, set[str]], ids: set[str]) -> set[str]:
+            return {other for id in ids for other in table.get(id, ())} - ids
+
+        onward = beyond(readers, first)
+        is_only_reader = bool(onward) and onward <= second
+        return is_only_reader and beyond(feeders, second) - first <= beyond(feeders, first)
+
+    @cached_property
+    def _neighbours(self) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
+        feeders, readers = defaultdict(set), defaultdict(set)
+        for wire in self._design.wires:
+            feeders[wire.target.id].add(wire.source.id)
+            readers[wire.source.id].add(wire.target.id)
+        return feeders, readers
+
+
+def _looks(info: NodeInfo) -> object:
+    weights = [slot.desc for slot in info.slots.values()]
+    attributes = info.caption if info.kind in CONTAINERS else info.resolved
+    return info.type, attributes, weights, info.outputs, info.frozen, info.shares is None
+
+
+def _wiring(nodes: list[NodeInfo]) -> list[object]:
+    """Where each node's inputs come from, among these nodes. None stands for any other."""
+    places = {(info.block.id, info.node.id): place for place, info in enumerate(nodes)}
+    return [
+        [
+            (places.get((info.block.id, source.node)), source.output)
+            for sources in info.node.inputs.values()
+            for source in sources
+            if isinstance(source, Link)
+        ]
+        for info in nodes[1:]
+    ]
