@@ -5,12 +5,27 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from cellcraft import common, context, nn, ops
+from cellcraft.catalogue.absent import refuse
 from cellcraft.catalogue.registry import DEFERRED
-from cellcraft.context import GRAPH_MODE, PYNATIVE_MODE, get_context, jit, set_context, set_device
+from cellcraft.context import (
+    COMPATIBLE,
+    GRAPH_MODE,
+    LAX,
+    PYNATIVE_MODE,
+    STRICT,
+    get_context,
+    jit,
+    jit_class,
+    lazy_inline,
+    mutable,
+    set_context,
+    set_device,
+)
 from cellcraft.ops import dtypes as dtype
 from cellcraft.ops.autodiff import grad, value_and_grad
 from cellcraft.ops.dtypes import (
     bool_,
+    dtype_to_nptype,
     float16,
     float32,
     float64,
@@ -18,18 +33,20 @@ from cellcraft.ops.dtypes import (
     int16,
     int32,
     int64,
+    pytype_to_dtype,
     uint8,
     uint16,
     uint32,
     uint64,
 )
+from cellcraft.ops.mapping import vmap
 from cellcraft.ops.parameter import Parameter, ParameterTuple
-from cellcraft.ops.tensor import Tensor
+from cellcraft.ops.tensor import Tensor, tensor
 from cellcraft_kernel.errors import CellcraftError
 from cellcraft_kernel.graph import TensorDesc, set_seed
 
 if TYPE_CHECKING:
-    from cellcraft import data, dataset, ge, inside, lessons, onnx_backend, templates, train
+    from cellcraft import amp, data, dataset, ge, inside, lessons, onnx_backend, templates, train
     from cellcraft.api.design import Design
     from cellcraft.api.export_and_load import export, load
     from cellcraft.files.checkpoints import load_checkpoint, load_param_into_net, save_checkpoint
@@ -49,6 +66,7 @@ _LAZY = {
     "Runs": "cellcraft.training.runs",
     "TrainCfg": "cellcraft.model",
     "Trainer": "cellcraft.training.trainer",
+    "amp": "cellcraft.amp",
     "inside": "cellcraft.inside",
     "data": "cellcraft.data",
     "dataset": "cellcraft.dataset",
@@ -71,8 +89,11 @@ DEFERRED["ge"] = partial(importlib.import_module, "cellcraft.ge.operators")
 DEFERRED["onnx"] = partial(importlib.import_module, "cellcraft.formats.onnx.operators")
 
 __all__ = [
+    "COMPATIBLE",
     "GRAPH_MODE",
+    "LAX",
     "PYNATIVE_MODE",
+    "STRICT",
     "CellcraftError",
     "Context",
     "Design",
@@ -86,6 +107,7 @@ __all__ = [
     "TensorDesc",
     "TrainCfg",
     "Trainer",
+    "amp",
     "bool_",
     "common",
     "context",
@@ -93,6 +115,7 @@ __all__ = [
     "dataset",
     "diff",
     "dtype",
+    "dtype_to_nptype",
     "export",
     "float16",
     "float32",
@@ -106,31 +129,37 @@ __all__ = [
     "int32",
     "int64",
     "jit",
+    "jit_class",
+    "lazy_inline",
     "lessons",
     "load",
     "load_checkpoint",
     "load_param_into_net",
+    "mutable",
     "nn",
     "onnx_backend",
     "ops",
+    "pytype_to_dtype",
     "save_checkpoint",
     "set_context",
     "set_device",
     "set_seed",
     "sweep",
     "templates",
+    "tensor",
     "train",
     "uint8",
     "uint16",
     "uint32",
     "uint64",
     "value_and_grad",
+    "vmap",
 ]
 
 
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
-        raise AttributeError(f"module 'cellcraft' has no attribute {name!r}")
+        refuse("mindspore", name, __all__, "module 'cellcraft'")
     module = importlib.import_module(_LAZY[name])
     return module if module.__name__ == f"{__name__}.{name}" else getattr(module, name)
 

@@ -1,6 +1,7 @@
 """The kinds of value that an attribute can hold. A kind checks a value and names its control."""
 
 import math
+import operator
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -49,6 +50,8 @@ class Integer(Kind):
     def parse(self, value: Any) -> Any:
         if self.symbolic and isinstance(value, Symbolic):
             return value
+        if getattr(value, "shape", None) == () and not isinstance(value, Integral):
+            value = operator.index(value)  # A tensor of one whole number.
         require(isinstance(value, Integral) and not isinstance(value, bool), TypeError)
         require(self.minimum is None or value >= self.minimum)
         require(self.maximum is None or value <= self.maximum)

@@ -2,19 +2,25 @@
 
 # ruff: noqa: I001
 # fmt: off
+from typing import TYPE_CHECKING
+
+from cellcraft.catalogue.absent import module_getattr
 from cellcraft.nn.activations import (
     CELU, ELU, GELU, GLU, HSigmoid, HSwish, Hardtanh, LeakyReLU, LogSigmoid, LogSoftmax, Mish,
     PReLU, ReLU, ReLU6, SeLU, SiLU, Sigmoid, Softmax, Softsign, Tanh, get_activation,
 )
 from cellcraft.nn.attention import MultiheadAttention
 from cellcraft.nn.cell import Cell
-from cellcraft.nn.containers import CellList, SequentialCell
+from cellcraft.nn.containers import CellDict, CellList, SequentialCell
 from cellcraft.nn.convolution import (
     Conv1d, Conv1dTranspose, Conv2d, Conv2dTranspose, Conv3d, Conv3dTranspose,
 )
 from cellcraft.nn.dense import Dense, Embedding
 from cellcraft.nn.dropout import Dropout, Dropout1d, Dropout2d, Dropout3d
 from cellcraft.nn.graph_cell import GraphCell
+from cellcraft.nn.loss_scaling import (
+    DynamicLossScaleUpdateCell, FixedLossScaleUpdateCell, TrainOneStepWithLossScaleCell,
+)
 from cellcraft.nn.normalization import (
     BatchNorm1d, BatchNorm2d, BatchNorm3d, GroupNorm, InstanceNorm1d, InstanceNorm2d,
     InstanceNorm3d, LayerNorm,
@@ -40,6 +46,9 @@ from cellcraft.nn.padding import (
     ConstantPad1d, ConstantPad2d, ConstantPad3d, ReflectionPad1d, ReflectionPad2d, ReplicationPad1d,
     ReplicationPad2d, ZeroPad2d,
 )
+from cellcraft.nn.rarer_losses import (
+    CosineEmbeddingLoss, DiceLoss, FocalLoss, MarginRankingLoss, SoftMarginLoss, TripletMarginLoss,
+)
 from cellcraft.nn.recurrent_cells import GRUCell, LSTMCell, RNNCell
 from cellcraft.nn.schedules import (
     CosineDecayLR, ExponentialDecayLR, InverseDecayLR, LearningRateSchedule, NaturalExpDecayLR,
@@ -54,8 +63,8 @@ from cellcraft.nn.transformer import (
     TransformerEncoderLayer,
 )
 from cellcraft_kernel.training.metrics import (
-    F1, MAE, MSE, Accuracy, Loss, Metric, Precision, Recall,
-    Top1CategoricalAccuracy, Top5CategoricalAccuracy,
+    Accuracy, ConfusionMatrix, F1, Fbeta, Loss, MAE, MSE, Metric, Precision, Recall,
+    Top1CategoricalAccuracy, Top5CategoricalAccuracy, TopKCategoricalAccuracy,
 )
 
 __all__ = [
@@ -63,22 +72,28 @@ __all__ = [
     "Adagrad", "Adam", "AdamWeightDecay", "AdaptiveAvgPool1d", "AdaptiveAvgPool2d",
     "AdaptiveAvgPool3d", "AdaptiveMaxPool1d", "AdaptiveMaxPool2d", "AvgPool1d", "AvgPool2d",
     "AvgPool3d", "BCELoss", "BCEWithLogitsLoss", "BatchNorm1d", "BatchNorm2d", "BatchNorm3d",
-    "Cell", "CellList", "ChannelShuffle", "ConstantPad1d", "ConstantPad2d", "ConstantPad3d",
-    "Conv1d", "Conv1dTranspose", "Conv2d", "Conv2dTranspose", "Conv3d", "Conv3dTranspose",
-    "CosineDecayLR", "CrossEntropyLoss", "Dense", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d",
-    "Embedding", "ExponentialDecayLR", "Flatten", "GRUCell", "GraphCell", "GroupNorm", "HSigmoid",
-    "HSwish", "Hardtanh", "HuberLoss", "Identity", "InstanceNorm1d", "InstanceNorm2d",
+    "Cell", "CellDict", "CellList", "ChannelShuffle", "ConfusionMatrix", "ConstantPad1d",
+    "ConstantPad2d", "ConstantPad3d", "Conv1d", "Conv1dTranspose", "Conv2d", "Conv2dTranspose",
+    "Conv3d", "Conv3dTranspose", "CosineDecayLR", "CosineEmbeddingLoss", "CrossEntropyLoss",
+    "Dense", "DiceLoss", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d",
+    "DynamicLossScaleUpdateCell", "Embedding", "ExponentialDecayLR", "Fbeta",
+    "FixedLossScaleUpdateCell", "Flatten", "FocalLoss", "GRUCell", "GraphCell", "GroupNorm",
+    "HSigmoid", "HSwish", "Hardtanh", "HuberLoss", "Identity", "InstanceNorm1d", "InstanceNorm2d",
     "InstanceNorm3d", "InverseDecayLR", "KLDivLoss", "L1Loss", "LSTMCell", "LayerNorm", "LeakyReLU",
     "LearningRateSchedule", "LogSigmoid", "LogSoftmax", "Loss", "LossBase", "MAELoss", "MSELoss",
-    "MaxPool1d", "MaxPool2d", "MaxPool3d", "Metric", "Mish", "Momentum", "MultiheadAttention",
-    "NLLLoss", "NaturalExpDecayLR", "Optimizer", "PReLU", "Pad", "PixelShuffle", "PixelUnshuffle",
-    "PolynomialDecayLR", "Precision", "RMSELoss", "RMSNorm", "RMSProp", "RNNCell", "ReLU", "ReLU6",
-    "Recall", "ReflectionPad1d", "ReflectionPad2d", "ReplicationPad1d", "ReplicationPad2d", "SeLU",
-    "SequentialCell", "SiLU", "Sigmoid", "SmoothL1Loss", "Softmax", "SoftmaxCrossEntropyWithLogits",
-    "Softsign", "Tanh", "Top1CategoricalAccuracy", "Top5CategoricalAccuracy", "TrainOneStepCell",
-    "Transformer", "TransformerDecoder", "TransformerDecoderLayer", "TransformerEncoder",
-    "TransformerEncoderLayer", "Unflatten", "Unfold", "Upsample", "WarmUpLR", "WithEvalCell",
-    "WithLossCell", "ZeroPad2d", "cosine_decay_lr", "exponential_decay_lr", "get_activation",
-    "inverse_decay_lr", "natural_exp_decay_lr", "piecewise_constant_lr", "polynomial_decay_lr",
-    "warmup_lr",
+    "MarginRankingLoss", "MaxPool1d", "MaxPool2d", "MaxPool3d", "Metric", "Mish", "Momentum",
+    "MultiheadAttention", "NLLLoss", "NaturalExpDecayLR", "Optimizer", "PReLU", "Pad",
+    "PixelShuffle", "PixelUnshuffle", "PolynomialDecayLR", "Precision", "RMSELoss", "RMSNorm",
+    "RMSProp", "RNNCell", "ReLU", "ReLU6", "Recall", "ReflectionPad1d", "ReflectionPad2d",
+    "ReplicationPad1d", "ReplicationPad2d", "SeLU", "SequentialCell", "SiLU", "Sigmoid",
+    "SmoothL1Loss", "SoftMarginLoss", "Softmax", "SoftmaxCrossEntropyWithLogits", "Softsign",
+    "Tanh", "Top1CategoricalAccuracy", "Top5CategoricalAccuracy", "TopKCategoricalAccuracy",
+    "TrainOneStepCell", "TrainOneStepWithLossScaleCell", "Transformer", "TransformerDecoder",
+    "TransformerDecoderLayer", "TransformerEncoder", "TransformerEncoderLayer", "TripletMarginLoss",
+    "Unflatten", "Unfold", "Upsample", "WarmUpLR", "WithEvalCell", "WithLossCell", "ZeroPad2d",
+    "cosine_decay_lr", "exponential_decay_lr", "get_activation", "inverse_decay_lr",
+    "natural_exp_decay_lr", "piecewise_constant_lr", "polynomial_decay_lr", "warmup_lr",
 ]
+
+if not TYPE_CHECKING:
+    __getattr__ = module_getattr(__name__, __all__)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Self
@@ -12,6 +12,8 @@ import numpy as np
 
 from cellcraft.catalogue import Attribute, observer
 from cellcraft.catalogue.kinds import Flag
+from cellcraft.nn.hooks import Hook, HookHandle, Hooks, with_bprop
+from cellcraft.nn.mindspore_methods import MindSporeMethods
 from cellcraft.ops.membership import Place, changes
 from cellcraft.ops.parameter import Parameter, ParameterTuple
 from cellcraft.ops.tensor import Tensor
@@ -34,7 +36,7 @@ def in_mode(training: bool) -> Iterator[None]:
         _imposed.reset(token)
 
 
-class Cell:
+class Cell(MindSporeMethods):
     """Subclass it, assign layers and Parameters in `__init__`, and connect them in `construct`.
 
     A new Cell is in eval mode until `set_train()`. With `auto_prefix=False` it wraps a network
@@ -48,6 +50,7 @@ class Cell:
     _init_arguments: tuple[tuple[Any, ...], dict[str, Any]]
     _keys: dict[int, str] | None
     _place: Place
+    _hooks: Hooks | None = None
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         cell = super().__new__(cls)
@@ -62,8 +65,9 @@ class Cell:
         )
         return cell
 
-    def __init__(self, auto_prefix: bool = True) -> None:
+    def __init__(self, auto_prefix: bool = True, flags: Mapping[str, Any] | None = None) -> None:
         self.auto_prefix = auto_prefix
+        self.add_flags(**flags or {})
 
     @property
     def training(self) -> bool:
@@ -90,16 +94,14 @@ class Cell:
         if kwargs:
             kwargs = {name: self._admit(each) for name, each in kwargs.items()}
         if (watching := observer.get()) is None:
+            if self._hooks:
+                return self._hooks.around(self, args, lambda given: self._run(given, kwargs))
             return self._run(args, kwargs)
         return watching.call_cell(self, args, kwargs, lambda: self._run(args, kwargs))
 
     def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if "bprop" in vars(type(self)):
-            raise UnsupportedError(
-                f"{type(self).__name__} defines bprop, and Cellcraft has no custom gradients. "
-                "Remove it; ops.stop_gradient can reshape a gradient."
-            )
-        return self.construct(*args, **kwargs)
+        result = self.construct(*args, **kwargs)
+        return with_bprop(self, args, result) if hasattr(type(self), "bprop") else result
 
     def _admit(self, argument: Any) -> Any:
         """Arrays become Tensors, and floating-point ones take the dtype of the Parameters."""
@@ -272,6 +274,33 @@ class Cell:
         fn(self)
         return self
 
+    def update_parameters_name(self, prefix: str = "") -> None:
+        """Put a prefix before the names of its Parameters, until another Cell holds this one."""
+        self._place.prefix = prefix
+
+    # Hooks
+
+    def _hook(self, kind: str, hook: Hook) -> HookHandle:
+        if self._hooks is None:
+            self._hooks = Hooks()
+        return self._hooks.add(kind, hook)
+
+    def register_forward_pre_hook(self, hook_fn: Hook) -> HookHandle:
+        """Call `hook_fn(cell, inputs)` before each call. It may return other inputs."""
+        return self._hook("forward_pre", hook_fn)
+
+    def register_forward_hook(self, hook_fn: Hook) -> HookHandle:
+        """Call `hook_fn(cell, inputs, output)` after each call. It may return another output."""
+        return self._hook("forward", hook_fn)
+
+    def register_backward_pre_hook(self, hook_fn: Hook) -> HookHandle:
+        """Call `hook_fn(cell, grad_output)` on the way back. It may return other gradients."""
+        return self._hook("backward_pre", hook_fn)
+
+    def register_backward_hook(self, hook_fn: Hook) -> HookHandle:
+        """Call `hook_fn(cell, grad_input, grad_output)`. It may return another `grad_input`."""
+        return self._hook("backward", hook_fn)
+
     # The printed tree
 
     def extend_repr(self) -> str:
@@ -298,7 +327,7 @@ class Cell:
 
 _MEMBERS = (Cell, Parameter, ParameterTuple)
 _RESERVED = frozenset(
-    ("training", "auto_prefix", "construct", "_cells", "_params", "_keys", "_place")
+    ("training", "auto_prefix", "construct", "_cells", "_params", "_keys", "_place", "_hooks")
 )
 
 

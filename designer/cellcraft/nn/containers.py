@@ -1,4 +1,4 @@
-"""Cells that hold other Cells in order."""
+"""Cells that hold other Cells, in order or by name."""
 
 from __future__ import annotations
 
@@ -186,3 +186,50 @@ class SequentialCell(Container):
         for cell in self:
             input_data = cell(input_data)
         return input_data
+
+
+class CellDict(Cell):
+    """Holds Cells by name, for its parent's `construct` to call."""
+
+    def __init__(
+        self, cells: Mapping[str, Cell] | Iterable[tuple[str, Cell]] = (), auto_prefix: bool = True
+    ) -> None:
+        super().__init__(auto_prefix)
+        self.update(cells)
+
+    def __getitem__(self, key: str) -> Cell:
+        return self._cells[key]
+
+    def __setitem__(self, key: str, cell: Cell) -> None:
+        # Not as an attribute, since a key such as "keys" would hide a method.
+        self._adopt(check_cell(cell, self))
+        self._register(check_name(key), None, cell)
+        changes.count += 1
+
+    def __delitem__(self, key: str) -> None:
+        self._register(key, self._cells[key], None)
+        changes.count += 1
+
+    def __len__(self) -> int:
+        return len(self._cells)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._cells)
+
+    def keys(self) -> list[str]:
+        return list(self._cells)
+
+    def values(self) -> list[Cell]:
+        return list(self._cells.values())
+
+    def items(self) -> list[tuple[str, Cell]]:
+        return list(self._cells.items())
+
+    def update(self, cells: Mapping[str, Cell] | Iterable[tuple[str, Cell]]) -> None:
+        for key, cell in dict(cells).items():
+            self[key] = cell
+
+    def pop(self, key: str) -> Cell:
+        cell = self[key]
+        del self[key]
+        return cell

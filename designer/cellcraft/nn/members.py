@@ -48,3 +48,7 @@ def call_unobserved(cell: Cell, args: tuple[Any, ...], kwargs: dict[str, Any]) -
 def printed(cell: Cell) -> str:
     """The printed tree of a Cell, as a part of its holder's."""
     return cell._tree()
+
+
+def has_hooks(cell: Cell) -> bool:
+    return bool(cell._hooks)

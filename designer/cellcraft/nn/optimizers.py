@@ -84,9 +84,10 @@ class Optimizer:
                     groups.append(ParameterGroup(own_rule, own_rate, weights, centralize))
         _check_members(members, order)
         self.parameters = order or ParameterTuple(members)
+        self.loss_scale = check_positive("loss_scale", loss_scale)
         self._updater = Updater(
             groups,
-            loss_scale=check_positive("loss_scale", loss_scale),
+            loss_scale=self.loss_scale,
             clip_norm=None if clip_norm is None else check_positive("clip_norm", clip_norm),
             clip_value=None if clip_value is None else check_positive("clip_value", clip_value),
             **settings,

@@ -42,6 +42,7 @@ bool_ = Type("bool")
 int8, int16, int32, int64 = Type("int8"), Type("int16"), Type("int32"), Type("int64")
 uint8, uint16, uint32, uint64 = Type("uint8"), Type("uint16"), Type("uint32"), Type("uint64")
 float16, float32, float64 = Type("float16"), Type("float32"), Type("float64")
+half, single, double = float16, float32, float64
 
 FLOATS = (float32, float64, float16)
 TYPES = {
@@ -85,3 +86,13 @@ def promote_with_number(dtype: NumpyType, number: object) -> NumpyType:
     if isinstance(number, float | np.floating):
         return float32.dtype
     return int64.dtype if dtype.kind == "b" else dtype
+
+
+def dtype_to_nptype(type_: Type) -> type:
+    """NumPy's type for a dtype."""
+    return np.dtype(type_).type
+
+
+def pytype_to_dtype(obj: Any) -> Type:
+    """The dtype for a Python or NumPy type."""
+    return TYPES[np.dtype(obj)]

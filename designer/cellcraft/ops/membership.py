@@ -20,11 +20,13 @@ class Holder(Protocol):
 class Place:
     """The holders of one member. They are referred to weakly, and checked when they are used."""
 
-    __slots__ = ("holders", "preferred")
+    __slots__ = ("holders", "preferred", "prefix")
 
     def __init__(self) -> None:
         self.holders: dict[int, weakref.ref[Holder]] = {}
         self.preferred: weakref.ref[Holder] | None = None
+        self.prefix = ""
+        """What the names of its members begin with, while nothing holds it."""
 
     def join(self, holder: Holder) -> None:
         self.holders[id(holder)] = weakref.ref(holder)
@@ -52,7 +54,7 @@ class Place:
             holder, key = found
             member, place = holder, holder._place
             keys.append(key)
-        return ".".join(reversed(keys))
+        return place.prefix + ".".join(reversed(keys)) if keys else ""
 
 
 class Changes:

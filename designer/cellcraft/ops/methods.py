@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from numbers import Number
+from numbers import Integral, Number
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
@@ -35,6 +35,27 @@ def _binary(name: str, reflected: bool = False) -> Callable[[TensorMethods, Oper
     return method
 
 
+def _forwarding(name: str, **spellings: str) -> Callable[..., Any]:
+    """`spellings` gives the function's keyword for each other one that the method takes."""
+
+    def method(self: TensorMethods, *args: Any, **kwargs: Any) -> Any:
+        renamed = {spellings.get(key, key): value for key, value in kwargs.items()}
+        if len(renamed) < len(kwargs):
+            raise InvalidTypeError(f"{name} got one argument under two names: {', '.join(kwargs)}.")
+        return getattr(ops, name)(self, *args, **renamed)
+
+    method.__name__, method.__doc__ = name, f"`ops.{name}`, with this tensor as its first argument."
+    return method
+
+
+def _in_place(function: str) -> Callable[..., Any]:
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return self.assign_value(getattr(self, function)(*args, **kwargs).astype(self.dtype))
+
+    method.__name__, method.__doc__ = f"{function}_", f"`{function}`, which changes this tensor."
+    return method
+
+
 def spread(arguments: tuple[Any, ...]) -> Any:
     """`x.reshape(2, 3)` and `x.reshape((2, 3))` are the same."""
     packed = len(arguments) == 1 and isinstance(arguments[0], tuple | list)
@@ -47,14 +68,8 @@ def _along(name: str, axis_name: str = "axis", keep_name: str = "keepdims") -> C
         **dict.fromkeys(("axis", "dim"), axis_name),
         **dict.fromkeys(("keepdims", "keepdim", "keep_dims"), keep_name),
     }
-
-    def method(self: TensorMethods, *args: Any, **kwargs: Any) -> Any:
-        renamed = {spellings.get(key, key): value for key, value in kwargs.items()}
-        if len(renamed) < len(kwargs):
-            raise InvalidTypeError(f"{name} got one argument under two names: {', '.join(kwargs)}.")
-        return getattr(ops, name)(self, *args, **renamed)
-
-    method.__name__, method.__doc__ = name, f"`ops.{name}` of this tensor, along `axis` or `dim`."
+    method = _forwarding(name, **spellings)
+    method.__doc__ = f"`ops.{name}` of this tensor, along `axis` or `dim`."
     return method
 
 
@@ -75,7 +90,7 @@ class TensorMethods:
     add = __add__ = _binary("add")
     sub = __sub__ = _binary("sub")
     mul = __mul__ = _binary("mul")
-    div = __truediv__ = _binary("div")
+    __truediv__ = _binary("div")
     pow = __pow__ = _binary("pow")
     matmul = __matmul__ = _binary("matmul")
     floor_divide = __floordiv__ = _binary("floor_divide")
@@ -116,22 +131,34 @@ class TensorMethods:
         _along("norm", "dim", "keepdim"),
     )
 
+    tan, asin, acos, atan = map(_unary, ("tan", "asin", "acos", "atan"))
+    sinh, cosh, expm1, log1p = map(_unary, ("sinh", "cosh", "expm1", "log1p"))
+    log2, log10, trunc, isinf = map(_unary, ("log2", "log10", "trunc", "isinf"))
+    t, trace, diag = map(_unary, ("t", "trace", "diag"))
+    negative, absolute, multiply, subtract = neg, abs, mul, sub
+    mm, dot, outer, atan2, fmod = map(_binary, ("mm", "dot", "outer", "atan2", "fmod"))
+    logical_xor, masked_select = map(_binary, ("logical_xor", "masked_select"))
+    bitwise_and = __and__ = __rand__ = _binary("bitwise_and")
+    bitwise_or = __or__ = __ror__ = _binary("bitwise_or")
+    bitwise_xor = __xor__ = __rxor__ = _binary("bitwise_xor")
+    roll, diagonal, movedim, lerp = map(_forwarding, ("roll", "diagonal", "movedim", "lerp"))
+    isclose, nan_to_num, nonzero = map(_forwarding, ("isclose", "nan_to_num", "nonzero"))
+    multinomial, is_floating_point = map(_forwarding, ("multinomial", "is_floating_point"))
+    narrow, index_select, scatter = map(_along, ("narrow", "index_select", "scatter"))
+    argsort, median, log_softmax = map(_along, ("argsort", "median", "log_softmax"))
+    repeat_interleave, tensor_split = map(_along, ("repeat_interleave", "tensor_split"))
+    cumprod, count_nonzero = _along("cumprod", "dim"), _along("count_nonzero", "axis", "keep_dims")
+    add_, sub_, mul_, div_, clamp_ = map(_in_place, ("add", "sub", "mul", "div", "clamp"))
+    masked_fill_ = _in_place("masked_fill")
+
+    def div(self, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
+        return ops.div(self, other, rounding_mode=rounding_mode)
+
     def __eq__(self, other: Any) -> Any:
         return ops.equal(self, other) if _comparable(other) else NotImplemented
 
     def __ne__(self, other: Any) -> Any:
         return ops.not_equal(self, other) if _comparable(other) else NotImplemented
-
-    def __and__(self, other: Operand) -> Tensor:
-        return ops.logical_and(_truths(self), _truths(other))
-
-    def __or__(self, other: Operand) -> Tensor:
-        return ops.logical_or(_truths(self), _truths(other))
-
-    def __xor__(self, other: Operand) -> Tensor:
-        return ops.not_equal(_truths(self), _truths(other))
-
-    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
 
     def __invert__(self) -> Tensor:
         return ops.logical_not(_truths(self))
@@ -185,6 +212,40 @@ class TensorMethods:
 
     def copy(self) -> Tensor:
         return ops.cast(self, ops.tensor.as_tensor(self).dtype)
+
+    clone = copy
+
+    def new_zeros(self, size: Any, dtype: DTypeLike | None = None) -> Tensor:
+        return ops.zeros(size, dtype or ops.dtype(self))
+
+    def new_ones(self, size: Any, dtype: DTypeLike | None = None) -> Tensor:
+        return ops.ones(size, dtype or ops.dtype(self))
+
+    def where(self, condition: Operand, y: Operand) -> Tensor:
+        return ops.where(condition, self, y)
+
+    def gather(self, *args: Any, **kwargs: Any) -> Tensor:
+        """Elements with `(dim, index)`, as in PyTorch, or slices with `(input_indices, axis)`."""
+        if "dim" in kwargs or (args and isinstance(args[0], Integral)):
+            return ops.gather_elements(self, *args, **kwargs)
+        return ops.gather(self, *args, **kwargs)
+
+    def take(self, indices: Operand, axis: Any = None) -> Tensor:
+        """The slices at some indices, of which those past an end stand for that end."""
+        x = ops.flatten(self, start_dim=0) if axis is None else self
+        return ops.gather(x, ops.clamp(indices, 0, x.shape[axis or 0] - 1), axis or 0)
+
+    def expand(self, *size: Any) -> Tensor:
+        return ops.broadcast_to(self, spread(size))
+
+    def repeat(self, *repeats: Any) -> Tensor:
+        """Copies of the whole tensor along each axis, as `tile` lays them."""
+        return ops.tile(self, spread(repeats))
+
+    def view_as(self, other: Tensor) -> Tensor:
+        return ops.reshape(self, other.shape)
+
+    reshape_as = view_as
 
     def reshape(self, *shape: Any) -> Tensor:
         return ops.reshape(self, spread(shape))
@@ -259,6 +320,9 @@ class TensorMethods:
     def float(self) -> Tensor:
         return ops.cast(self, "float32")
 
+    def double(self) -> Tensor:
+        return ops.cast(self, "float64")
+
     def half(self) -> Tensor:
         return ops.cast(self, "float16")
 
@@ -274,7 +338,7 @@ class TensorMethods:
 
 def _truths(operand: Operand) -> Operand:
     if (dtype := ops.tensor.as_tensor(operand).dtype) != "bool":
-        raise InvalidTypeError(f"&, |, ^ and ~ work on tensors of dtype Bool, not {dtype}.")
+        raise InvalidTypeError(f"~ works on tensors of dtype Bool, not {dtype}.")
     return operand
 
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import (
     Choice,
@@ -65,7 +67,7 @@ RESIZING = {
         common=True,
     ),
     "mode": Attribute(
-        Choice("nearest", "linear", "bilinear", "trilinear"),
+        Choice("nearest", "linear", "bilinear", "trilinear", "bicubic"),
         "How new values come from their neighbours.",
         common=True,
     ),
@@ -220,11 +222,20 @@ def layer_norm(
     return wrap(LayerNormalization(-len(shape), eps)(x, gamma, beta))
 
 
+class Amounts(TupleOf):
+    """It also reads MindSpore 1's form, a pair for each axis with the first axis first."""
+
+    def parse(self, value: Any) -> tuple[Any, ...]:
+        if isinstance(value, tuple | list) and all(np.shape(ends) == (2,) for ends in value):
+            value = [amount for ends in reversed(value) for amount in ends]
+        return super().parse(value)
+
+
 @function(
     "PadFunction",
     "nn",
     padding=Attribute(
-        TupleOf(Integer()),
+        Amounts(Integer()),
         "Before and after each axis, the last axis first. Negative amounts cut.",
         palette=(1, 1, 1, 1),
         common=True,
@@ -290,7 +301,7 @@ def interpolate(
     old = x.shape[2:]
     given: Any = scale_factor if size is None else size
     new = given if isinstance(given, tuple) else (given,) * len(old)
-    needed = {"linear": 1, "bilinear": 2, "trilinear": 3}.get(mode, len(new))
+    needed = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}.get(mode, len(new))
     if not old or not len(old) == len(new) == needed:
         raise ShapeError(
             f"cannot resize {format_shape(x.shape)} with {given} in {mode} mode: it expects a "
@@ -301,7 +312,8 @@ def interpolate(
     axes = tuple(range(2, len(x.shape)))
     if mode == "nearest":
         return wrap(Resize(new, axes, "nearest", "asymmetric", "floor")(x))
-    return wrap(Resize(new, axes, "linear", "align_corners" if align_corners else "half_pixel")(x))
+    curve = "cubic" if mode == "bicubic" else "linear"
+    return wrap(Resize(new, axes, curve, "align_corners" if align_corners else "half_pixel")(x))
 
 
 @function("PixelShuffleFunction", "nn", upscale_factor=UPSCALE)

@@ -101,8 +101,8 @@ class Parameter(Tensor):
     def data(self) -> Self:
         return self
 
-    def init_data(self) -> Self:
-        return self
+    def assign_value(self, value: Operand) -> Self:
+        return self.set_data(value)
 
     def set_data(self, data: Operand) -> Self:
         """Replace the values, which keep their shape and dtype. One number fills them all."""

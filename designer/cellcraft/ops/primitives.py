@@ -8,22 +8,24 @@ A primitive keeps the arguments of its constructor and passes them on to a funct
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, dataclass_transform
+from typing import Any, Self, dataclass_transform
 
 from cellcraft.ops import (
-    activations,
     array_ops,
     creation,
+    elementwise,
     indexing,
     math_ops,
     nn_ops,
     reductions,
+    scattering,
+    searching,
+    transcendental,
     updates,
 )
 from cellcraft.ops.dtypes import int32
 from cellcraft.ops.methods import Axes
 from cellcraft.ops.tensor import Operand, Tensor, as_tensor
-from cellcraft.ops.windows import Extent, pair
 from cellcraft_kernel.errors import InvalidValueError, ShapeError
 from cellcraft_kernel.operators.shape import resolve_axis
 
@@ -36,12 +38,17 @@ class Primitive:
         arguments = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
         return f"ops.{type(self).__name__}({arguments})"
 
+    def shard(self, in_strategy: Any = None, out_strategy: Any = None) -> Self:
+        """Says how to split the work among devices, which on one device is not split."""
+        return self
+
     def __init_subclass__(cls) -> None:
-        if cls.__module__ == __name__ and cls.__annotations__:
+        if cls.__module__.startswith("cellcraft.") and cls.__annotations__:
             dataclasses.dataclass(frozen=True, repr=False)(cls)
 
 
-def _plain(name: str, function: Callable[..., Any]) -> type[Primitive]:
+def plain(name: str, function: Callable[..., Any]) -> type[Primitive]:
+    """The class of a primitive that has no arguments of its own."""
     return type(
         name, (Primitive,), {"__call__": staticmethod(function), "__doc__": function.__doc__}
     )
@@ -49,42 +56,53 @@ def _plain(name: str, function: Callable[..., Any]) -> type[Primitive]:
 
 # The math family
 
-Add = _plain("Add", math_ops.add)
-Sub = _plain("Sub", math_ops.sub)
-Mul = _plain("Mul", math_ops.mul)
-Div = _plain("Div", math_ops.div)
-RealDiv = _plain("RealDiv", math_ops.div)
-FloorDiv = _plain("FloorDiv", math_ops.floor_divide)
-FloorMod = _plain("FloorMod", math_ops.remainder)
-Pow = _plain("Pow", math_ops.pow)
-Maximum = _plain("Maximum", math_ops.maximum)
-Minimum = _plain("Minimum", math_ops.minimum)
-Neg = _plain("Neg", math_ops.neg)
-Abs = _plain("Abs", math_ops.abs)
-Sign = _plain("Sign", math_ops.sign)
-Exp = _plain("Exp", math_ops.exp)
-Log = _plain("Log", math_ops.log)
-Sqrt = _plain("Sqrt", math_ops.sqrt)
-Rsqrt = _plain("Rsqrt", math_ops.rsqrt)
-Square = _plain("Square", math_ops.square)
-Reciprocal = _plain("Reciprocal", math_ops.reciprocal)
-Sin = _plain("Sin", math_ops.sin)
-Cos = _plain("Cos", math_ops.cos)
-Erf = _plain("Erf", math_ops.erf)
-Floor = _plain("Floor", math_ops.floor)
-Ceil = _plain("Ceil", math_ops.ceil)
-Round = _plain("Round", math_ops.round)
-Equal = _plain("Equal", math_ops.equal)
-NotEqual = _plain("NotEqual", math_ops.not_equal)
-Less = _plain("Less", math_ops.less)
-LessEqual = _plain("LessEqual", math_ops.less_equal)
-Greater = _plain("Greater", math_ops.greater)
-GreaterEqual = _plain("GreaterEqual", math_ops.greater_equal)
-LogicalAnd = _plain("LogicalAnd", math_ops.logical_and)
-LogicalOr = _plain("LogicalOr", math_ops.logical_or)
-LogicalNot = _plain("LogicalNot", math_ops.logical_not)
-IsNan = _plain("IsNan", math_ops.isnan)
-IsFinite = _plain("IsFinite", math_ops.isfinite)
+Add = plain("Add", math_ops.add)
+Sub = plain("Sub", math_ops.sub)
+Mul = plain("Mul", math_ops.mul)
+Div = plain("Div", math_ops.div)
+RealDiv = plain("RealDiv", math_ops.div)
+FloorDiv = plain("FloorDiv", math_ops.floor_divide)
+FloorMod = plain("FloorMod", math_ops.remainder)
+Pow = plain("Pow", math_ops.pow)
+Maximum = plain("Maximum", math_ops.maximum)
+Minimum = plain("Minimum", math_ops.minimum)
+Neg = plain("Neg", math_ops.neg)
+Abs = plain("Abs", math_ops.abs)
+Sign = plain("Sign", math_ops.sign)
+Exp = plain("Exp", math_ops.exp)
+Log = plain("Log", math_ops.log)
+Sqrt = plain("Sqrt", math_ops.sqrt)
+Rsqrt = plain("Rsqrt", math_ops.rsqrt)
+Square = plain("Square", math_ops.square)
+Reciprocal = plain("Reciprocal", math_ops.reciprocal)
+Sin = plain("Sin", math_ops.sin)
+Cos = plain("Cos", math_ops.cos)
+Erf = plain("Erf", math_ops.erf)
+Floor = plain("Floor", math_ops.floor)
+Ceil = plain("Ceil", math_ops.ceil)
+Round = plain("Round", math_ops.round)
+Equal = plain("Equal", math_ops.equal)
+NotEqual = plain("NotEqual", math_ops.not_equal)
+Less = plain("Less", math_ops.less)
+LessEqual = plain("LessEqual", math_ops.less_equal)
+Greater = plain("Greater", math_ops.greater)
+GreaterEqual = plain("GreaterEqual", math_ops.greater_equal)
+LogicalAnd = plain("LogicalAnd", math_ops.logical_and)
+LogicalOr = plain("LogicalOr", math_ops.logical_or)
+LogicalNot = plain("LogicalNot", math_ops.logical_not)
+IsNan = plain("IsNan", math_ops.isnan)
+IsFinite = plain("IsFinite", math_ops.isfinite)
+IsInf = plain("IsInf", elementwise.isinf)
+Mod = plain("Mod", elementwise.fmod)
+AddN = plain("AddN", elementwise.addn)
+Inv = plain("Inv", math_ops.reciprocal)
+Tan = plain("Tan", transcendental.tan)
+Atan = plain("Atan", transcendental.atan)
+Atan2 = plain("Atan2", transcendental.atan2)
+Asin = plain("Asin", transcendental.asin)
+ACos = plain("ACos", transcendental.acos)
+Log1p = plain("Log1p", transcendental.log1p)
+Expm1 = plain("Expm1", transcendental.expm1)
 
 
 class MatMul(Primitive):
@@ -175,33 +193,47 @@ class TopK(Primitive):
     sorted: bool = True
 
     def __call__(self, input_x: Operand, k: int) -> tuple[Tensor, Tensor]:
-        return reductions.topk(input_x, k, sorted=self.sorted)
+        return reductions.topk(input_x, k)  # Without `sorted`, any order will do.
 
 
 # The array family
 
-Cast = _plain("Cast", array_ops.cast)
-Reshape = _plain("Reshape", array_ops.reshape)
-Transpose = _plain("Transpose", array_ops.transpose)
-ExpandDims = _plain("ExpandDims", array_ops.expand_dims)
-Tile = _plain("Tile", array_ops.tile)
-Select = _plain("Select", array_ops.where)
-MaskedFill = _plain("MaskedFill", array_ops.masked_fill)
-Shape = _plain("Shape", array_ops.shape)
-Size = _plain("Size", array_ops.size)
-Rank = _plain("Rank", array_ops.rank)
-Flatten = _plain("Flatten", array_ops.flatten)
-Zeros = _plain("Zeros", creation.zeros)
-Ones = _plain("Ones", creation.ones)
-ZerosLike = _plain("ZerosLike", creation.zeros_like)
-OnesLike = _plain("OnesLike", creation.ones_like)
-Eye = _plain("Eye", creation.eye)
-GatherD = _plain("GatherD", indexing.gather_elements)
-GatherNd = _plain("GatherNd", indexing.gather_nd)
-Assign = _plain("Assign", updates.assign)
-AssignAdd = _plain("AssignAdd", updates.assign_add)
-AssignSub = _plain("AssignSub", updates.assign_sub)
-Depend = _plain("Depend", updates.depend)
+Cast = plain("Cast", array_ops.cast)
+Reshape = plain("Reshape", array_ops.reshape)
+Transpose = plain("Transpose", array_ops.transpose)
+ExpandDims = plain("ExpandDims", array_ops.expand_dims)
+Tile = plain("Tile", array_ops.tile)
+Select = plain("Select", array_ops.where)
+MaskedFill = plain("MaskedFill", array_ops.masked_fill)
+Shape = plain("Shape", array_ops.shape)
+Size = plain("Size", array_ops.size)
+Rank = plain("Rank", array_ops.rank)
+Flatten = plain("Flatten", array_ops.flatten)
+Zeros = plain("Zeros", creation.zeros)
+Ones = plain("Ones", creation.ones)
+ZerosLike = plain("ZerosLike", creation.zeros_like)
+OnesLike = plain("OnesLike", creation.ones_like)
+Eye = plain("Eye", creation.eye)
+GatherD = plain("GatherD", indexing.gather_elements)
+GatherNd = plain("GatherNd", indexing.gather_nd)
+Identity = plain("Identity", elementwise.identity)
+DType = plain("DType", elementwise.dtype)
+TupleToArray = plain("TupleToArray", creation.tuple_to_array)
+ScalarToTensor = plain("ScalarToTensor", creation.scalar_to_tensor)
+LinSpace = plain("LinSpace", creation.linspace)
+Range = plain("Range", creation.arange)
+FillV2 = plain("FillV2", creation.full)
+ScatterNd = plain("ScatterNd", scattering.scatter_nd)
+TensorScatterUpdate = plain("TensorScatterUpdate", scattering.tensor_scatter_update)
+TensorScatterAdd = plain("TensorScatterAdd", scattering.tensor_scatter_add)
+UnsortedSegmentSum = plain("UnsortedSegmentSum", scattering.unsorted_segment_sum)
+MaskedSelect = plain("MaskedSelect", searching.masked_select)
+NonZero = plain("NonZero", searching.nonzero)
+Unique = plain("Unique", searching.unique)
+Assign = plain("Assign", updates.assign)
+AssignAdd = plain("AssignAdd", updates.assign_add)
+AssignSub = plain("AssignSub", updates.assign_sub)
+Depend = plain("Depend", updates.depend)
 
 
 class Concat(Primitive):
@@ -293,120 +325,3 @@ class OneHot(Primitive):
         self, indices: Operand, depth: int, on_value: Operand, off_value: Operand
     ) -> Tensor:
         return indexing.one_hot(indices, depth, on_value, off_value, self.axis)
-
-
-# The nn family
-
-ReLU = _plain("ReLU", activations.relu)
-ReLU6 = _plain("ReLU6", activations.relu6)
-PReLU = _plain("PReLU", activations.prelu)
-Sigmoid = _plain("Sigmoid", activations.sigmoid)
-Tanh = _plain("Tanh", activations.tanh)
-HSwish = _plain("HSwish", activations.hardswish)
-HSigmoid = _plain("HSigmoid", activations.hardsigmoid)
-Softplus = _plain("Softplus", activations.softplus)
-BiasAdd = _plain("BiasAdd", nn_ops.bias_add)
-Dense = _plain("Dense", nn_ops.dense)
-
-
-class GeLU(Primitive):
-    """The tanh approximation."""
-
-    def __call__(self, input: Operand) -> Tensor:
-        return activations.gelu(input, "tanh")
-
-
-class Elu(Primitive):
-    alpha: float = 1.0
-
-    def __call__(self, input_x: Operand) -> Tensor:
-        return activations.elu(input_x, self.alpha)
-
-
-class Softmax(Primitive):
-    axis: int = -1
-
-    def __call__(self, input: Operand) -> Tensor:
-        return activations.softmax(input, self.axis)
-
-
-class LogSoftmax(Softmax):
-    def __call__(self, input: Operand) -> Tensor:
-        return activations.log_softmax(input, self.axis)
-
-
-class LayerNorm(Primitive):
-    """Gives the normalised tensor, and the mean and the variance that it was normalised by."""
-
-    begin_norm_axis: int = 1
-    begin_params_axis: int = 1
-    epsilon: float = 1e-7
-
-    def __call__(self, input_x: Operand, gamma: Operand, beta: Operand) -> tuple[Tensor, ...]:
-        x = as_tensor(input_x)
-        first, scaled = (
-            resolve_axis(axis, x.shape) for axis in (self.begin_norm_axis, self.begin_params_axis)
-        )
-        if first == scaled:
-            y = nn_ops.layer_norm(x, x.shape[first:], gamma, beta, self.epsilon)
-        else:
-            y = nn_ops.layer_norm(x, x.shape[first:], eps=self.epsilon) * gamma + beta
-        axes = tuple(range(first, x.ndim))
-        return y, reductions.mean(x, axes, True), reductions.var(x, axes, keepdims=True)
-
-
-class L2Normalize(Primitive):
-    axis: int = 0
-    epsilon: float = 1e-4
-
-    def __call__(self, x: Operand) -> Tensor:
-        squares = reductions.sum(math_ops.square(x), self.axis, True)
-        return math_ops.div(x, math_ops.maximum(squares, self.epsilon).sqrt())
-
-
-class Pad(Primitive):
-    """Zeros before and after each axis, the first axis first."""
-
-    paddings: Sequence[Sequence[int]]
-
-    def __call__(self, input_x: Operand) -> Tensor:
-        if [len(ends) for ends in self.paddings] != [2] * array_ops.rank(input_x):
-            raise ShapeError(f"Pad needs one pair for each axis of {array_ops.shape(input_x)}.")
-        return nn_ops.pad(input_x, [amount for ends in reversed(self.paddings) for amount in ends])
-
-
-class Conv2D(Primitive):
-    out_channel: int
-    kernel_size: Extent
-    mode: int = 1
-    pad_mode: str = "valid"
-    pad: Extent = 0
-    stride: Extent = 1
-    dilation: Extent = 1
-    group: int = 1
-
-    def __call__(self, x: Operand, weight: Operand) -> Tensor:
-        shape = array_ops.shape(weight)
-        if self.mode != 1 or shape[:1] + shape[2:] != (self.out_channel, *pair(self.kernel_size)):
-            raise ShapeError(f"{self} needs mode=1 and a weight to match, not one of {shape}.")
-        geometry = self.stride, self.pad_mode, self.pad, self.dilation, self.group
-        return nn_ops.conv2d(x, weight, None, *geometry)
-
-
-class MaxPool(Primitive):
-    kernel_size: Extent = 1
-    strides: Extent = 1
-    pad_mode: str = "valid"
-
-    def __post_init__(self) -> None:
-        if self.pad_mode.lower() != "valid":
-            name = type(self).__name__
-            raise InvalidValueError(f"ops.{name} has only pad_mode='valid'. Use nn.{name}2d.")
-
-    def __call__(self, x: Operand) -> Tensor:
-        return nn_ops.max_pool2d(x, self.kernel_size, self.strides)
-
-
-class AvgPool(MaxPool):
-    def __call__(self, x: Operand) -> Tensor:
-        return nn_ops.avg_pool2d(x, self.kernel_size, self.strides)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from cellcraft import ops
 from cellcraft.catalogue import Attribute
+from cellcraft.catalogue.absent import refuse
 from cellcraft.ops.dtypes import TYPES, DType, Type
 from cellcraft.ops.methods import TensorMethods
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, TraceError
@@ -98,6 +99,24 @@ class Tensor(TensorMethods):
     def nbytes(self) -> Any:
         return self.size * self.itemsize
 
+    @property
+    def strides(self) -> tuple[Any, ...]:
+        """The bytes from one element to the next along each axis."""
+        return tuple(step * self.itemsize for step in self.stride())
+
+    def stride(self) -> list[Any]:
+        """The elements from one to the next along each axis."""
+        return [product(self.shape[axis + 1 :]) for axis in range(self.ndim)]
+
+    def init_data(self) -> Self:
+        """The tensor itself, since values are made when they are first read."""
+        return self
+
+    def assign_value(self, value: Operand) -> Self:
+        """Take on another tensor's values."""
+        self.value = Tensor(value).value
+        return self
+
     def asnumpy(self) -> Array:
         """A copy of the values."""
         return self.value.array.copy()
@@ -156,6 +175,11 @@ class Tensor(TensorMethods):
     def __iter__(self) -> Iterator[Tensor]:
         return (self[position] for position in range(len(self)))
 
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            refuse("mindspore.Tensor", name, (), f"{type(self).__name__!r} object")
+
     def __hash__(self) -> int:
         return id(self)
 
@@ -174,6 +198,16 @@ class Tensor(TensorMethods):
             return f"{start})"
         gap = "\n" if self.ndim > 1 else " "
         return f"{start}, value={gap}{np.array2string(self.value.array, separator=', ')})"
+
+
+def tensor(
+    input_data: Operand | None = None,
+    dtype: DTypeLike | None = None,
+    shape: Sequence[int | None] | None = None,
+    init: Any = None,
+) -> Tensor:
+    """Makes a Tensor."""
+    return Tensor(input_data, dtype, shape, init)
 
 
 def to_array(data: object, dtype: DTypeLike | None = None) -> Array:

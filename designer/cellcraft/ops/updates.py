@@ -16,8 +16,12 @@ Result = TypeVar("Result")
 _LIMIT = Attribute(Number(0), "", name="limit")
 
 
-def clip_by_global_norm(x: Sequence[Operand], clip_norm: float = 1.0) -> tuple[Tensor, ...]:
+def clip_by_global_norm(
+    x: Sequence[Operand], clip_norm: float = 1.0, use_norm: None = None
+) -> tuple[Tensor, ...]:
     """Scales all the tensors by one factor, so that their joint length is at most `clip_norm`."""
+    if use_norm is not None:
+        raise InvalidTypeError("clip_by_global_norm measures the norm itself. Leave use_norm None.")
     limit = _LIMIT.parse(clip_norm, "clip_by_global_norm")
     length = reductions.norm(stack([reductions.norm(each) for each in x]))
     factor = math_ops.minimum(limit / math_ops.maximum(length, 1e-30), 1.0)

@@ -1,5 +1,8 @@
 """What `mindspore.train` has: Model, callbacks and metrics."""
 
+from typing import TYPE_CHECKING
+
+from cellcraft.catalogue.absent import module_getattr
 from cellcraft.files.checkpoints import load_checkpoint, load_param_into_net, save_checkpoint
 from cellcraft.model import Model, RunContext
 from cellcraft.nn.one_hot import OneHot
@@ -43,3 +46,6 @@ __all__ = [
     "Top5CategoricalAccuracy", "TopKCategoricalAccuracy", "load_checkpoint", "load_param_into_net",
     "save_checkpoint",
 ]  # fmt: skip
+
+if not TYPE_CHECKING:
+    __getattr__ = module_getattr(__name__, __all__)

@@ -186,7 +186,7 @@ ops.softmax(x, 1) | np.exp(x) / np.exp(x).sum(1, keepdims=True)
 ops.log_softmax(x) | log_softmax(x)
 ops.dense(x, w, b[:3]) | x @ w.T + b[:3]
 ops.bias_add(image, b) | image + b[:, None, None]
-ops.conv2d(image, filters) | np.einsum("nchwij,ocij->nohw", windows(image, 3), filters)
+ops.conv2d(image, filters) | convolved(image, filters)
 ops.max_pool2d(image, 2) | windows(image, 2)[:, :, ::2, ::2].max((4, 5))
 ops.avg_pool2d(image, 3) | windows(image, 3).mean((4, 5))
 ops.adaptive_avg_pool2d(image, (2, None)) | image.reshape(5, 4, 2, 3, 6).mean(3)
@@ -199,6 +199,32 @@ ops.pad(x, (2, 1), "circular") | np.pad(x, ((0, 0), (0, 0), (2, 1)), "wrap")
 ops.interpolate(image, (12, 3)) | image.repeat(2, 2)[..., ::2]
 ops.interpolate(x, 3, mode="linear") | (x[..., ::2] + x[..., 1::2]) / 2
 ops.pixel_shuffle(image, 2)[:, 0, 1::2, ::2] | image[:, 2]
+ops.sinh(y)
+ops.cosh(y)
+ops.expm1(y)
+ops.log1p(p)
+ops.atan(x) | np.arctan(x)
+ops.asin(p / 3) | np.arcsin(p / 3)
+ops.acos(p / 3) | np.arccos(p / 3)
+ops.outer(x[:, 0, 0], b)
+ops.cumprod(x, 2)
+ops.cumprod(x * (y > -1), 1)
+ops.roll(x, (1, -2), (1, 2))
+ops.roll(w, 4)
+ops.repeat_interleave(x, 2, 1) | x.repeat(2, 1)
+ops.repeat_interleave(x, (2, 0, 1, 3), 1) | x.repeat((2, 0, 1, 3), 1)
+ops.unfold(image, 3) | windows(image, 3).transpose(0, 1, 4, 5, 2, 3).reshape(5, 36, 16)
+ops.pixel_unshuffle(image, 2)[:, 2::4] | image[:, :, 1::2, ::2]
+ops.adaptive_max_pool2d(image, 2) | windows(image, 3)[:, :, ::3, ::3].max((4, 5))
+ops.group_norm(x, 4) | (x - x.mean(2)[..., None]) / (x.var(2)[..., None] + 1e-5) ** 0.5
+ops.conv3d(image[:, None], filters[:, None])[:, :, 0] | convolved(image, filters)
+ops.conv_transpose2d(image[:, :2], filters)[..., 2:6, 2:6] | convolved(image[:, :2], turned)
+ops.tensor_scatter_elements(x[:, 0] * 0, i, y[:, 0, :2], 1, "add").sum(1) | y[:, 0, :2].sum(1)
+ops.randint(3, 4, (2, 2)) | np.full((2, 2), 3)
+ops.multinomial(ops.eye(3), 2) | np.int32([[0, 0], [1, 1], [2, 2]])
+ops.if_training(x, y, False) | y
+ops.batch_norm(x, b, b * b, b, b * 0, eps=0.0) | (x - b[:, None]) * np.sign(b)[:, None]
+ops.scaled_dot_product_attention(x, y, p, scale=1.0) | np.exp(log_softmax(x @ y.swapaxes(1, 2))) @ p
 ops.Add()(x, ops.Mul()(y, 2)) | x + y * 2
 ops.MatMul(transpose_b=True)(x[:, 0], w) | x[:, 0] @ w.T
 ops.BatchMatMul(transpose_a=True)(x, y) | x.swapaxes(1, 2) @ y
@@ -215,7 +241,7 @@ ops.OneHot(1)(i, 4, b[0], b[1]) | np.where(np.eye(4)[i].swapaxes(1, 2), b[0], b[
 ops.GeLU()(x) | x * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))) / 2
 ops.L2Normalize(2)(x) | x / np.linalg.norm(x, axis=2, keepdims=True)
 ops.Pad(((0, 0), (1, 0), (0, 2)))(x) | np.pad(x, ((0, 0), (1, 0), (0, 2)))
-ops.Conv2D(2, 3)(image, filters) | np.einsum("nchwij,ocij->nohw", windows(image, 3), filters)
+ops.Conv2D(2, 3)(image, filters) | convolved(image, filters)
 ops.MaxPool(3)(image) | windows(image, 3).max((4, 5))
 ops.AvgPool(2, 2)(image) | windows(image, 2)[:, :, ::2, ::2].mean((4, 5))
 ops.clip_by_global_norm((b, w), 2.0)[0] | 2 * b / np.linalg.norm(np.r_[b, w.ravel()])
@@ -244,6 +270,8 @@ def in_numpy(expression):
         "erf": lambda x: np.vectorize(math.erf)(x).astype(x.dtype),
         "windows": lambda x, size: np.lib.stride_tricks.sliding_window_view(x, (size,) * 2, (2, 3)),
     }
+    scope["convolved"] = lambda x, w: np.einsum("nchwij,ocij->nohw", scope["windows"](x, 3), w)
+    scope["turned"] = SINGLE["filters"].swapaxes(0, 1)[..., ::-1, ::-1]
     result = eval(CASES[expression], scope | SINGLE)
     return result if isinstance(result, tuple) else (result,)
 

@@ -120,7 +120,7 @@ REFUSALS = {
     "x + None": "made of numbers",
     "x + x.T": "ops.add cannot combine 2×3 with 3×2",
     "bool(x)": "Reduce it first",
-    "x & x": "dtype Bool",
+    "x & x": "expects integers",
     "x[2]": "no index 2 along axis 0",
     "x[0.5]": "must be whole numbers",
     "x[::0]": "step other than 0",
@@ -140,8 +140,8 @@ REFUSALS = {
     "ops.arange(10**12)": "2 GB",
     "ops.randn(10**6, 10**6)": "2 GB",
     "Parameter(x).set_data(x.T)": "is 2×3, but the new values are 3×2",
-    "context.set_context(max_call_depth=9)": "no setting 'max_call_depth'",
-    "context.jit(jit_level='O1')": "remove jit_level",
+    "context.set_context(max_depth=9)": "no setting 'max_depth'",
+    "context.jit(level='O1')": "no option level",
 }
 
 
