@@ -2,11 +2,17 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
 
 from cellcraft.design.analysis.problems import Fix, Problem, about, first_signal
 from cellcraft.design.document.instances import NodeInfo, Signal
 from cellcraft.design.editor import DesignEditor
+from cellcraft.design.review.advice import first_dense_on_images
+from cellcraft.design.review.remedies import Remedy, inserting, removing, setting
 from cellcraft_kernel.graph import Shape, TensorDesc, format_shape
 
 DENSE_OPERATORS = ("ge.FullyConnection", "onnx.Gemm")
@@ -27,22 +33,21 @@ def misfits(
 ) -> Iterator[Problem]:
     """`samples` describes one sample for each input, and `wanted` is the output's shape for one."""
     inputs, outputs = terminals(design, "input"), terminals(design, "output")
-    if len(inputs) != len(samples) or (wanted is not None and len(outputs) != 1):
-        needs = f"{len(samples)} input(s){' and one output' * (wanted is not None)}"
-        counts = f"{len(inputs)} input(s) and {len(outputs)} output(s)"
-        yield Problem("", f"The data needs {needs}, but the network has {counts}.")
+    if len(inputs) != len(samples):
+        message = f"The data has {len(samples)} input(s), but the network has {_listed(inputs)}."
+        yield Problem("", message)
+        return
+    if wanted is not None and len(outputs) != 1:
+        message = f"The data needs one output, but the network has {_listed(outputs)}."
+        spare = [removing(end) for end in outputs] if len(outputs) == 2 else []
+        yield Problem("", message, fixes=_tried(design, *spare))
         return
     for start, sample in zip(inputs, samples, strict=True):
-        desc, shape = start.outputs[0], ("N", *sample.shape)
-        dtype = "float32" if sample.dtype.kind == "f" else sample.dtype.name
+        desc = start.outputs[0]
         if not desc or not _takes(desc, sample):
-            label = f"Set its shape to {format_shape(shape)}"
-            yield about(
-                start,
-                f"The data is {format_shape(shape)} {dtype}, but {start} is {desc or 'unknown'}.",
-                Fix(label, design, partial(design.set, start.id, shape=shape, dtype=dtype)),
-                error=True,
-            )
+            data = f"{format_shape(('N', *sample.shape))} {sample.dtype}"
+            message = f"The data is {data}, but {start} is {desc or 'unknown'}."
+            yield about(start, message, *_tried(design, _take(start, sample)), error=True)
             return
     signal = None if wanted is None else first_signal(outputs[0])
     if wanted is not None and signal and signal.desc and not _agrees(signal.desc.shape[1:], wanted):
@@ -50,7 +55,31 @@ def misfits(
             f"{reason}, so the network must give {format_shape(('N', *wanted))}, but "
             f"{signal.source.address} gives {format_shape(signal.desc.shape)}."
         )
-        yield about(outputs[0], message, _give(design, signal, outputs[0], wanted), error=True)
+        if len(wanted) == 1 and (dense := first_dense_on_images(signal)):
+            message += f" {dense} acts only on the last axis of its images."
+            remedy = inserting("Flatten", dense)
+        else:
+            remedy = _give(signal, outputs[0], wanted)
+        yield about(outputs[0], message, *_tried(design, remedy), error=True)
+
+
+def _listed(ends: list[NodeInfo]) -> str:
+    return f"{len(ends)}: {', '.join(end.address for end in ends)}" if ends else "none"
+
+
+def _tried(design: DesignEditor, *remedies: Remedy) -> list[Fix]:
+    return [fix for remedy in remedies if (fix := design.tried(remedy))]
+
+
+def _take(start: NodeInfo, sample: TensorDesc) -> Remedy:
+    """An Input keeps its dtype unless that is of the wrong kind: float16 takes any floats."""
+    values: dict[str, object] = {"shape": ("N", *sample.shape)}
+    label = f"Set {start.address}'s shape to {format_shape(('N', *sample.shape))}"
+    takes_floats = np.dtype(start.attributes.get("dtype", "float32")).kind == "f"
+    if takes_floats != (sample.dtype.kind == "f"):
+        values["dtype"] = sample.dtype.name if takes_floats else "float32"
+        label += f" and its dtype to {values['dtype']}"
+    return replace(setting(start, **values), label=label)
 
 
 def _agrees(declared: Shape, sizes: Shape) -> bool:
@@ -64,28 +93,27 @@ def _takes(desc: TensorDesc, sample: TensorDesc) -> bool:
     return same_kind and has_batch and _agrees(desc.shape[1:], sample.shape)
 
 
-def _give(design: DesignEditor, signal: Signal, end: NodeInfo, wanted: Shape) -> Fix:
+def _give(signal: Signal, end: NodeInfo, wanted: Shape) -> Remedy:
     assert signal.desc is not None
     last, given, softmaxes = signal.source, signal.desc.shape[1:], []
     if "Softmax" in last.type and (scores := first_signal(last)):
         last, softmaxes = scores.source, [last]
     is_last_enough = (last.type == "Dense" and len(given) == 1) or last.type.startswith("Conv")
     if is_last_enough and wanted and given[1:] == wanted[1:] and "out_channels" in last.attributes:
-        label = f"Set {last.address}'s out_channels to {wanted[0]}"
-        return Fix(label, design, lambda: design.set(last.id, out_channels=wanted[0]))
+        return setting(last, out_channels=wanted[0])
     size = math.prod(map(int, wanted))
     replaced = [last] * (last.type in DENSE_OPERATORS and len(wanted) == 1)
     if replaced and (features := first_signal(last)) and features.desc:
         given = features.desc.shape[1:]
-
-    def append() -> None:
-        design.remove(*(info.id for info in (*softmaxes, *replaced)))
-        if len(given) != 1:
-            design.add("Flatten", before=end.id)
-        design.add("Dense", before=end.id, out_channels=size)
-        if len(wanted) != 1:
-            design.add("Reshape", before=end.id, shape=(-1, *wanted))
-
-    if replaced:
-        return Fix(f"Replace {last.address} with a Dense layer of {size}", design, append)
-    return Fix(f"Add {'a Flatten and ' * (len(given) != 1)}a Dense layer of {size}", design, append)
+    layers = [("a Flatten", inserting("Flatten", end))] * (len(given) != 1)
+    values: dict[str, Any] = {"out_channels": size}
+    if signal.desc.dtype in ("float16", "float64"):
+        values["dtype"] = signal.desc.dtype.name
+    layers += [(f"a Dense layer of {size}", inserting("Dense", end, **values))]
+    layers += [("a Reshape", inserting("Reshape", end, shape=(-1, *wanted)))] * (len(wanted) != 1)
+    gone, added = [*replaced, *softmaxes], " and ".join(name for name, _ in layers)
+    label = f"Add {added} before {end.address}"
+    if gone:
+        label = f"Replace {' and '.join(info.address for info in gone)} with {added}"
+    steps = [*map(removing, gone), *(remedy for _, remedy in layers)]
+    return replace(reduce(Remedy.then, steps), label=label)

@@ -9,7 +9,7 @@ from cellcraft.catalogue import NODE_TYPES
 from cellcraft.catalogue.kinds import Integer
 from cellcraft.design.edits.composites import is_composite
 from cellcraft.nn.layer import Layer, attribute, size_of_axis
-from tests.designer import designs
+from tests.designer import designs, every_node
 from tests.designer.designs import chain
 
 
@@ -115,6 +115,19 @@ def test_a_users_own_layer_opens(monkeypatch):
     design = chain("Gate", shape=("N", 4))
     assert is_composite(design.node("gate"))
     assert_opens_unchanged(design, "gate")
+
+
+@pytest.mark.slow
+def test_every_layer_that_opens_computes_the_same():
+    opened = set()
+    for name, (design, inputs, want) in every_node.cases(for_files=False).items():
+        names = design.parameters.keys()
+        for node in [node for node in design.nodes if is_composite(node)]:
+            design.to_block(node.id)
+            opened.add(node.type)
+            assert design.parameters.keys() == names, name
+            designs.assert_same_outputs(designs.outputs(design.cell, inputs), want, 1e-4)
+    assert {"MultiheadAttention", "TransformerEncoderLayer", "TransformerDecoderLayer"} <= opened
 
 
 def test_what_has_no_inside_says_so():

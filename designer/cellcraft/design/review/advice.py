@@ -1,10 +1,11 @@
 """The checks of a node that has no fault. Most find what would run, but learn badly."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import takewhile
 
 from cellcraft.design.analysis.code_names import name_in_code
 from cellcraft.design.analysis.problems import first_signal
-from cellcraft.design.document.instances import NodeInfo
+from cellcraft.design.document.instances import NodeInfo, Signal
 from cellcraft.design.edits import attributes, sharing
 from cellcraft.design.review.dtypes import mixed_dtypes
 from cellcraft.design.review.guesses import guesses
@@ -75,12 +76,15 @@ def _empty_output(network: Network, info: NodeInfo) -> Iterator[Finding]:
             return
 
 
+def first_dense_on_images(signal: Signal | None) -> NodeInfo | None:
+    """The layer before which a Flatten is missing, on the way to a tensor that is still images."""
+    images = takewhile(lambda each: each.desc and each.desc.rank == 4, upstream(signal))
+    return next(reversed([each.source for each in images if each.source.type == "Dense"]), None)
+
+
 def _dense_on_images(network: Network, info: NodeInfo) -> Iterator[Finding]:
     signal = first_signal(info) if info.type == "Dense" and info.probe else None
-    if not signal or not signal.desc or signal.desc.rank != 4:
-        return
-    # The Dense layers after the first one lack the same Flatten.
-    if not any(each.source.type == "Dense" for each in upstream(signal)):
+    if signal and signal.desc and first_dense_on_images(info.signals[0]) is info:
         yield Finding(
             info,
             f"{info} acts only on the last axis of {format_shape(signal.desc.shape)}. To use the "

@@ -104,7 +104,11 @@ def _cut_before(info: NodeInfo) -> Iterator[Remedy]:
 
 
 def _connections(network: Network, info: NodeInfo, port: str) -> Iterator[Remedy]:
-    for end in network.loose_ends(network.around(info))[-2:]:
+    """From the loose end that comes just before the node in the tree, and from the last one."""
+    around = network.around(info) or network.inference.root
+    ends, order = network.loose_ends(around), {id: at for at, id in enumerate(around.members)}
+    before = [end for end in ends if order[end.node.id] < order[info.node.id]]
+    for end in dict.fromkeys([*before[-1:], *[end for end in ends if end is not info][-1:]]):
         is_wirable = end is not info and not info.block.in_sequence(info.node.parent)
         if is_wirable and info.node.id not in info.block.upstream(end.node.id):
             yield connecting(end, info, port)

@@ -21,6 +21,8 @@ class Remedy:
     edit: Callable[[Draft], object]
     nodes: tuple[NodeInfo, ...] = ()
     """All that the edit refers to, and first the one at which it acts."""
+    is_harmless: bool = False
+    """Whether the instances of a block that do not have the problem compute the same with it."""
 
     def then(self, other: Remedy) -> Remedy:
         """Both edits, one after the other."""
@@ -60,7 +62,13 @@ def setting(info: NodeInfo, /, **values: Any) -> Remedy:
 
 
 def dropping(label: str, info: NodeInfo, attribute: str) -> Remedy:
-    return Remedy(label, lambda d: attributes.drop(d, d.find(info), (attribute,)), (info,))
+    """Take off an attribute that can only be wrong or needless, such as a size that can follow."""
+    return Remedy(
+        label,
+        lambda draft: attributes.drop(draft, draft.find(info), (attribute,)),
+        (info,),
+        is_harmless=True,
+    )
 
 
 def inserting(

@@ -4,6 +4,7 @@ Documents do not change and a trial has no weights, so it needs no lock and leav
 """
 
 import itertools
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -19,10 +20,10 @@ from cellcraft.design.review.remedies import Finding, Remedy
 from cellcraft.design.weights.pool import WeightPool
 from cellcraft_kernel.errors import CellcraftError
 
-MOST_STEPS = 4
+MOST_STEPS = 3
 """Of a fix that also mends the errors which its first step brings to light."""
-MOST_TRIALS = 24
-"""Of such steps, for one problem."""
+MOST_ROUNDS = 8
+"""Of looking for a further step, for one problem."""
 MOST_NAMED = 3
 
 
@@ -35,18 +36,19 @@ class Review:
 
     def working_remedies(self, finding: Finding) -> list[Remedy]:
         """Those that end the finding, and leave no node in error that is not so now."""
-        attempts = list(self._attempts(finding))
+        attempts = list(self.attempts(finding))
         working = [each.remedy for each in attempts if self._ends(finding, each.review)]
         if working or not finding.is_error:
             return working
-        budget = iter(range(MOST_TRIALS))
-        completed = (self._completed(each, finding, budget) for each in attempts)
-        return list(itertools.islice(filter(None, completed), 1))
+        whole = self._completed(attempts, finding)
+        return [whole] if whole else []
 
     def tried(self, remedy: Remedy) -> Remedy | None:
         """A remedy for something that is no finding, if it can be had without new errors."""
         attempt = self._attempt(remedy, None)
-        return attempt and self._completed(attempt, None, iter(range(MOST_TRIALS)))
+        if attempt is None or self._ends(None, attempt.review):
+            return attempt and attempt.remedy
+        return self._completed([attempt], None)
 
     def _ends(self, finding: Finding | None, after: "Review") -> bool:
         if finding and finding.is_error:
@@ -54,36 +56,36 @@ class Review:
         stays = finding and any(each.message == finding.message for each in after.findings)
         return not stays and after.errors <= self.errors
 
-    def _completed(
-        self, attempt: "_Attempt", finding: Finding | None, budget: Iterator[int], steps: int = 1
-    ) -> Remedy | None:
-        """The remedy, followed by those for the errors that it leaves in its wake."""
-        remedy, after = attempt
-        if self._ends(finding, after):
-            return remedy
+    def _completed(self, attempts: list["Attempt"], finding: Finding | None) -> Remedy | None:
+        """The shortest way on from one of the attempts that also mends the errors in its wake."""
         tolerated = self.errors - ({finding.node_id} if finding else set())
-        left = [each for each in after.findings if each.is_error and each.node_id not in tolerated]
-        if not left or steps + len(left) > MOST_STEPS:
-            return None
-        for _, (further, review) in zip(budget, after._attempts(left[0]), strict=False):
-            # The nodes that a step makes get other ids when it is applied to the design itself.
-            if all(info.id in self.network.inference.by_id for info in further.nodes):
-                both = _Attempt(remedy.then(further), review)
-                if whole := self._completed(both, finding, budget, steps + 1):
-                    return whole
+        pending = deque((attempt, finding, 1) for attempt in attempts)
+        for _ in range(MOST_ROUNDS):
+            if not pending:
+                break
+            (remedy, after), mended, steps = pending.popleft()
+            left = [f for f in after.findings if f.is_error and f.node_id not in tolerated]
+            if steps + len(left) > MOST_STEPS or (mended and mended.node_id in after.errors):
+                continue
+            for further, review in after.attempts(left[0]):
+                # The nodes that a step makes get other ids when it is applied to the design itself.
+                if all(info.id in self.network.inference.by_id for info in further.nodes):
+                    if self._ends(finding, review):
+                        return remedy.then(further)
+                    pending.append((Attempt(remedy.then(further), review), left[0], steps + 1))
         return None
 
-    def _attempts(self, finding: Finding) -> Iterator["_Attempt"]:
+    def attempts(self, finding: Finding) -> Iterator["Attempt"]:
         return filter(None, (self._attempt(remedy, finding) for remedy in finding.remedies()))
 
-    def _attempt(self, remedy: Remedy, finding: Finding | None) -> "_Attempt | None":
-        """In a block with several instances, a remedy acts in all only if all have the problem."""
+    def _attempt(self, remedy: Remedy, finding: Finding | None) -> "Attempt | None":
+        """In a block with several instances, a remedy acts in all only if none is the worse."""
         try:
             document = self._edited(remedy)
             instances, before = self.network.instances, self.network.document.blocks
             edited = [id for id, block in before.items() if document.blocks[id] is not block]
             shared = next((instances[id] for id in edited if len(instances.get(id, ())) > 1), [])
-            if shared and finding and self._is_in_every_instance(finding):
+            if shared and (remedy.is_harmless or self._is_in_every_instance(finding)):
                 reach = f"in all {len(shared)} instances of {shared[0].type}"
                 remedy = replace(remedy, label=f"{remedy.label}, {reach}")
             elif shared and remedy.nodes:
@@ -92,7 +94,7 @@ class Review:
         except CellcraftError:
             return None
         after = Review(Network(document))
-        return _Attempt(self._with_side_effects(remedy, after.network), after)
+        return Attempt(self._with_side_effects(remedy, after.network), after)
 
     @cached_property
     def _first_free_id(self) -> int:
@@ -103,8 +105,8 @@ class Review:
         remedy.edit(draft)
         return draft.finish()
 
-    def _is_in_every_instance(self, finding: Finding) -> bool:
-        if finding.node is None:
+    def _is_in_every_instance(self, finding: Finding | None) -> bool:
+        if finding is None or finding.node is None:
             return False
         instances = self.network.instances[finding.node.block.id]
         troubled = {each.node_id for each in self.findings}
@@ -131,7 +133,7 @@ class Review:
         return replace(remedy, label=f"{remedy.label} ({also})")
 
 
-class _Attempt(NamedTuple):
+class Attempt(NamedTuple):
     remedy: Remedy
     review: Review
     """Of the document that it leads to."""
