@@ -79,7 +79,7 @@ class Model:
         if isinstance(network, TrainOneStepCell) and optimizer is None:
             network, optimizer = network.network, network.optimizer
         if isinstance(network, WithLossCell) and loss_fn is None:
-            network, loss_fn = network.backbone_network, loss_of(network)
+            loss_fn, network = loss_of(network), network.backbone_network
         loss: Network | None = None if loss_fn is None else LossNetwork(loss_fn)
         updater = None if optimizer is None else updater_of(optimizer)
         context = Context(get_context("device_target")) if context is None else context

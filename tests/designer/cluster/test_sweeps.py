@@ -53,6 +53,14 @@ def test_an_invalid_variant_is_reported_and_not_trained(design, client, tmp_path
     assert "must be a whole number from 1" in repr(sweep)
 
 
+def test_a_trial_keeps_its_meaning_and_fixes_only_what_was_chosen(design, client, tmp_path):
+    parts = cc.data.moons().split(normalize=True)
+    space = {"learning_rate": [0.01]}
+    best = cc.sweep(design, space, parts, client=client, runs=tmp_path, epochs=1).best.open()
+    assert (best.encoding, best.loss.name) == (parts[0].encoding, "CrossEntropyLoss")
+    assert best.settings == {"epochs": 1, "learning_rate": 0.01}
+
+
 def test_poor_trials_are_stopped_early(design, client, tmp_path):
     space = {"learning_rate": (1e-7, 0.05), "hidden.out_channels": range(8, 12)}
     sweep = cc.sweep(design, space, DATA, trials=9, client=client, runs=tmp_path, epochs=3)

@@ -30,7 +30,7 @@ from cellcraft_widgets.training.sources import (
 
 MOST_CLASSES_SHOWN, MOST_SUGGESTIONS = 30, 200
 KEPT = (
-    "The network gets this data with the classes and the scale that it was trained with. "
+    "The network gets this data in the scale and order that it was trained with. "
     "Reset weights starts afresh, with the data's own."
 )
 

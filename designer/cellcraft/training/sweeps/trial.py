@@ -73,8 +73,8 @@ class Trial:
                 self.design = _afresh(self.design)
                 trainer = Trainer(self.design, *data, **{**settings, **varied})
                 stage = trainer.current_stage()
+                stage.design.meaning = stage.meaning
                 self._saved, self.settings = stage.model.save(), stage.settings
-                self._meaning = stage.meaning
         except CellcraftError as error:
             self.fail(str(error))
             return
@@ -101,8 +101,4 @@ class Trial:
 
     def outcome(self) -> Design:
         """The design, with the weights that it has by now."""
-        if not self.record.steps:
-            return self.design
-        design = Design.open(self._saved)
-        design.meaning = self._meaning
-        return design
+        return Design.open(self._saved) if self.record.steps else self.design

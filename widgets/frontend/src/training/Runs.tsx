@@ -24,7 +24,7 @@ function Overlay({ ids, occasion }: { ids: number[]; occasion: string }) {
   const { answer } = useAnswer("compare_runs", { ids }, occasion);
   if (!answer?.curves.length) return null;
   const lines = answer.curves.map(({ id, readings }, colour) => ({
-    name: `run ${id}`,
+    name: `run ${id}:`,
     readings,
     colour,
   }));
