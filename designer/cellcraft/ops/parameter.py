@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
@@ -141,11 +142,17 @@ class Parameter(Tensor):
         return self.set_data(self / other)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        arguments = self.value.array, self._given_name, self.requires_grad
-        return Parameter, arguments, (None, {"_start": self._start})
+        """By its Weight, which an optimizer that is pickled with it holds too."""
+        slots = {"_start": self._start, "_given_name": self._given_name}
+        return Parameter.from_weight, (self.value,), (None, slots)
+
+    def __copy__(self) -> Parameter:
+        return self.clone()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
-        return self.clone()
+        twin = Parameter.from_weight(copy.deepcopy(self.value, memo))
+        twin._given_name, twin._start = self.name, self._start
+        return twin
 
     def __repr__(self) -> str:
         return (
