@@ -71,7 +71,7 @@ def test_sigmoids_fail_on_the_spirals_and_relu_learns(show, notebook, tmp_path):
     runs = canvas.tab("Runs")
     expect(runs.get_by_label("Overlay run 1")).to_be_checked()
     expect(figure(canvas, "Accuracy")).to_contain_text(
-        re.compile(r"run 1 [456]\d.*run 2 (9\d|100)")
+        re.compile(r"run 1: [456]\d.*run 2: (9\d|100)")
     )
     expect(figure(canvas, "Differences")).to_contain_text("sigmoid")
     shoot(canvas, tmp_path, "runs")
