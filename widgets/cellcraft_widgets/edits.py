@@ -1,67 +1,101 @@
 """The canvas's edits, in terms of the design's own. Each is one step of undo."""
 
+from collections.abc import Mapping
+from functools import partial
 from typing import Any, Literal
 
+from cellcraft.catalogue import NodeType
 from cellcraft.convert.to_ge import as_operators
+from cellcraft.design.analysis.code_names import name_in_code
 from cellcraft.design.editor import DesignEditor
 from cellcraft.templates import TEMPLATES
 from cellcraft_kernel.errors import InvalidValueError
-from cellcraft_widgets import fields, settings
+from cellcraft_widgets import clipboard, fields, settings
 from cellcraft_widgets.canvas.scene import Scene
 from cellcraft_widgets.palette import typed_attributes
 from cellcraft_widgets.protocol import Index, Outcome, Point, action
-from cellcraft_widgets.spots import Spot, drawn_wire, put, socket_of
+from cellcraft_widgets.spots import Spot, drawn_wire, open_for_branch, put, socket_of
 
 GROUP_KINDS = {"block": "Cell", "sequential": "SequentialCell", "list": "CellList"}
+
+
+def _typed_values(node_type: NodeType, words: list[str]) -> dict[str, str]:
+    """The text for each attribute, from the words after a name: `conv2d 16 5 stride=2`.
+
+    A tuple takes the words that no other attribute is left for, as in `reshape -1 784`.
+    """
+    unnamed, texts, last = typed_attributes(node_type), dict[str, str](), None
+    for word in words:
+        name, equals, text = word.rpartition("=")
+        if equals or unnamed:
+            name = name if equals else unnamed.pop(0)
+            texts[name], last = text, node_type.attributes.get(name)
+            unnamed = [other for other in unnamed if other != name]
+        elif last and fields.takes_tuple(last.kind):
+            texts[last.name] = f"{texts[last.name].rstrip(',')}, {text}"
+        else:
+            raise InvalidValueError(
+                f"{node_type.name} takes no more values. Write name={text:.80}."
+            )
+    return texts
 
 
 class Edits:
     def __init__(self, design: DesignEditor, scene: Scene) -> None:
         self._design, self._scene = design, scene
 
-    def _selecting(self, ids: list[str]) -> Outcome:
+    def _selecting(self, ids: list[str], message: str | None = None) -> Outcome:
         for id in ids[:1]:
             self._scene.reveal(id)
-        return Outcome(select=ids)
+        return Outcome(ids, message)
 
     def _without_notes(self, nodes: list[str]) -> list[str]:
         return [node for node in nodes if node not in self._design.notes]
 
+    def _entry(self, name: str) -> NodeType:
+        for node_type in self._design.palette():
+            if node_type.name == name:
+                return node_type
+        raise InvalidValueError(f"The palette has no {name!r:.80}.")
+
     @action
     def add(self, entry: str, spot: Spot, values: list[str]) -> Outcome:
-        design = self._design
-        node_type = next((each for each in design.palette() if each.name == entry), None)
-        if node_type is None:
-            raise InvalidValueError(f"The palette has no {entry!r:.80}.")
-        unnamed, attributes = typed_attributes(node_type), {}
-        for value in values:
-            name, equals, text = value.rpartition("=")
-            if not equals and not unnamed:
-                raise InvalidValueError(f"{entry} takes no more values. Write name={text:.80}.")
-            attributes[name if equals else unnamed.pop(0)] = text
+        design, node_type = self._design, self._entry(entry)
+        attributes = _typed_values(node_type, values)
 
         def edit(**where: Any) -> list[str]:
             id = design.add(entry, **where)
-            for name, text in attributes.items():
-                self._assign(id, name, text)
+            if attributes:
+                self._assign(id, attributes)
             return [id]
 
-        return self._selecting(put(self._scene, spot, edit, wired=bool(node_type.ports)))
+        with design.editing():
+            message = open_for_branch(design, spot)
+            ids = put(self._scene, spot, edit, wired=bool(node_type.ports))
+        return self._selecting(ids, message)
+
+    @action
+    def swap(self, nodes: list[str], entry: str, values: list[str], everywhere: bool) -> Outcome:
+        """With `everywhere`, also the other nodes of these types."""
+        design, attributes = self._design, _typed_values(self._entry(entry), values)
+        chosen = [design.node(node) for node in self._without_notes(nodes)]
+        with design.editing():
+            if everywhere:
+                types = dict.fromkeys(info.type for info in chosen)
+                ids = [id for type in types for id in design.swap_all(type, entry)]
+            else:
+                ids = [design.swap(info.id, entry) for info in chosen]
+            for id in ids if attributes else ():
+                self._assign(id, attributes)
+        message = f"{len(ids):,} node(s) are {entry} now." if everywhere else None
+        return Outcome([info.id for info in chosen], message)
 
     @action
     def move(self, nodes: list[str], spot: Spot) -> Outcome:
         design = self._design
         chosen = {design.node(node).id for node in self._without_notes(nodes)}
         in_order = [info.id for info in design.nodes if info.id in chosen]
-
-        def edit(**where: Any) -> list[str]:
-            moved: list[str] = []
-            for node in in_order:
-                moved.append(design.move(node, **where))
-                where = {"after": moved[-1]}
-            return moved
-
-        return self._selecting(put(self._scene, spot, edit))
+        return self._selecting(put(self._scene, spot, partial(design.move_together, in_order)))
 
     @action
     def nudge(self, node: str, by: Literal[-1, 1]) -> None:
@@ -111,8 +145,11 @@ class Edits:
 
     @action
     def connect(self, source: str, output: Index, target: str, port: Index | None) -> None:
-        name = None if port is None else socket_of(self._design.node(target), port).port
-        self._design.connect(source, target, name, output)
+        """A wire that is dropped on a dot replaces the one that is there."""
+        name, position = (
+            (None, None) if port is None else socket_of(self._design.node(target), port)
+        )
+        self._design.connect(source, target, name, output, position)
 
     @action
     def assign(self, node: str, name: str, text: str | None) -> None:
@@ -125,27 +162,30 @@ class Edits:
             design.set_packing(text or "separate", node or None)
         elif not node:
             self._configure(name, text)
+        elif text is None:
+            design.unset(node, name)
         else:
-            self._assign(node, name, text)
+            self._assign(node, {name: text})
 
     def _configure(self, name: str, text: str | None) -> None:
         settings.named(name)
         value = None if text is None else settings.from_text(self._design, name, text)
         self._design.configure(**{name: value})
 
-    def _assign(self, node: str, name: str, text: str | None) -> None:
-        info = self._design.node(node)
-        if text is None:
-            self._design.unset(node, name)
-        elif name in info.node_type.attributes:
-            value = fields.parse(info.node_type.attributes[name], text, info.address)
-            self._design.set(node, **{name: value})
-        else:
-            self._design.set(node, **{name: text})  # Refused, with the name that was meant.
+    def _assign(self, node: str, texts: Mapping[str, str]) -> None:
+        info, values = self._design.node(node), dict[str, Any](texts)
+        # An attribute that the node lacks stays text, and is refused with the name that was meant.
+        for name in texts.keys() & info.node_type.attributes.keys():
+            values[name] = fields.parse(info.node_type.attributes[name], texts[name], info.address)
+        self._design.set(node, **values)
 
     @action
-    def expose(self, node: str, name: str) -> None:
-        self._design.expose(node, name)
+    def expose(self, node: str, name: str, argument: str | None = None) -> None:
+        self._design.expose(node, name, argument and argument.strip())
+
+    @action
+    def unexpose(self, node: str, name: str) -> None:
+        self._design.unexpose(node, name)
 
     @action
     def call_again(self, node: str) -> Outcome:
@@ -153,8 +193,18 @@ class Edits:
         return self._selecting([self._design.call_again((info.reuses or info).id, after=node)])
 
     @action
-    def rename(self, node: str, name: str) -> None:
-        self._design.rename(node, name.strip())
+    def rename(self, node: str, name: str) -> Outcome:
+        with self._design.editing():
+            self._design.rename(node, name.strip())
+            return Outcome(message=self._agree_with_code(node))
+
+    def _agree_with_code(self, node: str) -> str | None:
+        """Change a member's name where code would have to, so that weights load by name."""
+        info = self._design.node(node).reuses or self._design.node(node)
+        if (name := name_in_code(info)) == info.node.name:
+            return None
+        self._design.rename(node, name)
+        return f"It is called {name}, since in code a Cell cannot have a member {info.node.name}."
 
     @action
     def group(
@@ -168,7 +218,7 @@ class Edits:
                 nodes, None if is_numbered else name.strip() or None, GROUP_KINDS[kind]
             )
             design.place({info.id: None for info in design.node(id).children})
-        return self._selecting([id])
+            return self._selecting([id], self._agree_with_code(id))
 
     @action
     def ungroup(self, node: str) -> Outcome:
@@ -195,18 +245,17 @@ class Edits:
         self._design.share(node, other)
 
     @action
-    def copy(self, nodes: list[str]) -> str:
-        return self._design.copy(self._without_notes(nodes))
+    def copy(self, nodes: list[str], weights: bool = False) -> str:
+        return clipboard.copy(self._design, self._without_notes(nodes), weights)
 
     @action
     def paste(self, text: str, spot: Spot) -> Outcome:
-        return self._selecting(
-            put(self._scene, spot, lambda **where: self._design.paste(text, **where))
-        )
+        text, message = clipboard.content(text)
+        return self._selecting(put(self._scene, spot, partial(self._design.paste, text)), message)
 
     @action
-    def duplicate(self, nodes: list[str]) -> Outcome:
-        return self._selecting(self._design.duplicate(self._without_notes(nodes)))
+    def duplicate(self, nodes: list[str], weights: bool = False) -> Outcome:
+        return self._selecting(self._design.duplicate(self._without_notes(nodes), weights))
 
     @action
     def note(self, text: str, at: Point) -> Outcome:

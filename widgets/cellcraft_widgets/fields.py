@@ -1,12 +1,14 @@
 """Attributes as the inspector's fields, and the text typed there as values."""
 
 import ast
+from contextlib import suppress
 from dataclasses import MISSING
 from typing import Any
 
 from cellcraft.catalogue import Attribute
-from cellcraft.catalogue.kinds import Choice
+from cellcraft.catalogue.kinds import Choice, Either, Kind, TupleOf
 from cellcraft.design.document.structure import PACKINGS
+from cellcraft.design.operators.registry import Numbers
 from cellcraft_kernel.errors import CellcraftError, LimitError
 from cellcraft_widgets.protocol.panels import Field, Origin
 
@@ -57,15 +59,21 @@ def _literal(node: ast.expr | None) -> Any:
     return ast.literal_eval(node)
 
 
+def takes_tuple(kind: Kind) -> bool:
+    if isinstance(kind, Either):
+        return any(map(takes_tuple, kind.kinds))
+    return isinstance(kind, TupleOf | Numbers)
+
+
 def parse(attribute: Attribute, text: str, owner: str) -> Any:
-    """The value that `text` means. `1, 28, 28` may be typed as `1x28x28` too."""
+    """The value that `text` means. `1, 28, 28` may be typed as `1x28x28`, and `(5,)` as `5`."""
     try:
         return attribute.parse(from_text(text), owner)
-    except CellcraftError as error:
-        try:
-            return attribute.parse(from_text(text.replace("x", "×")), owner)
-        except CellcraftError:
-            raise error from None
+    except CellcraftError:
+        for value in (from_text(text.replace("x", "×")), (from_text(text),)):
+            with suppress(CellcraftError):
+                return attribute.parse(value, owner)
+        raise
 
 
 def describe(attribute: Attribute, value: Any, origin: Origin, label: str | None = None) -> Field:
@@ -80,8 +88,8 @@ def describe(attribute: Attribute, value: Any, origin: Origin, label: str | None
         "text": as_text(value),
         "origin": origin,
         "common": attribute.common or attribute.default is MISSING,
-        "resettable": origin == "set" and has_fallback,
-        "exposable": False,
+        "resettable": origin == "argument" or (origin == "set" and has_fallback),
+        "argument": None,
     }
 
 
@@ -104,5 +112,5 @@ def class_name(name: str) -> Field:
         "origin": "set",
         "common": True,
         "resettable": False,
-        "exposable": False,
+        "argument": None,
     }

@@ -9,6 +9,8 @@ from cellcraft.design.analysis.wires import is_innermost
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.document.names import check_name
 from cellcraft.design.document.structure import ROOT, Argument
+from cellcraft.design.edits.arguments import free_argument
+from cellcraft.design.edits.composites import is_composite
 from cellcraft.design.probe import per_sample
 from cellcraft.render.summary import cost_unit
 from cellcraft_kernel.errors import InvalidValueError
@@ -41,7 +43,9 @@ class Questions:
     def inspect(self, node: str) -> Details:
         info = self._info(node)
         member = info.reuses or info
-        described = _attribute_fields(member)
+        # A block's Input takes whatever it is given, so its shape and dtype mean nothing.
+        is_port = member.kind == "input" and member.parent is not None
+        described = [] if is_port else _attribute_fields(member)
         if member.kind == "block":
             described.append(fields.class_name(member.type))
             packing = self._design.document.blocks[member.node.block].packing
@@ -54,6 +58,7 @@ class Questions:
             "id": node,
             "help": help.replace("`", ""),
             "fields": described,
+            "composite": is_composite(member),
             "facts": _facts(info, cost_unit(self._design.root)),
         }
 
@@ -138,8 +143,10 @@ def _attribute_fields(info: NodeInfo) -> list[Field]:
             origin, value = "set", info.attributes[name]
         if isinstance(info.node.attributes.get(name), Argument):
             origin = "argument"
-        exposable = info.block.id != ROOT and origin in ("set", "default")
-        described.append(fields.describe(attribute, value, origin) | {"exposable": exposable})
+        field = fields.describe(attribute, value, origin)
+        if info.block.id != ROOT and not info.is_operator and origin != "follows":
+            field["argument"] = free_argument(info, name)
+        described.append(field)
     return described
 
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from cellcraft.design.analysis.wires import Wire
 from cellcraft.design.document.instances import NodeInfo
+from cellcraft.design.editor import DesignEditor
 from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError
 from cellcraft_widgets.canvas.cards import Socket, sockets
 from cellcraft_widgets.canvas.layout import GAP_DOWN, HEADER
@@ -51,6 +52,23 @@ def _in_sequence(info: NodeInfo) -> bool:
     return info.parent is not None and info.parent.kind == "sequential"
 
 
+def open_for_branch(design: DesignEditor, spot: Spot) -> str | None:
+    """Let a branch start in the middle of a SequentialCell. Returns what to say about that."""
+    start = design.node(spot.source.node) if spot.source else None
+    info = start
+    while info and info.parent and _in_sequence(info):
+        if info is not info.parent.children[-1]:
+            assert start is not None
+            sequence = info.parent
+            design.unchain(start.id)
+            is_listed = any(each.id == sequence.id for each in design.nodes)
+            return f"A SequentialCell cannot branch, so {sequence.name} is " + (
+                "a CellList now." if is_listed else "ungrouped."
+            )
+        info = info.parent
+    return None
+
+
 def _beside(info: NodeInfo) -> dict[str, Any]:
     """Unwired, in the block that `info` belongs to."""
     around = info.parent
@@ -70,9 +88,7 @@ def _where(scene: Scene, spot: Spot) -> dict[str, Any]:
         return {"before" if anchor.kind == "output" else "after": anchor.id}
     if end := spot.source or spot.to:
         anchor = design.node(end.node)
-        if _in_sequence(anchor):
-            return {"after" if spot.source else "before": anchor.id}
-        return _beside(anchor)
+        return {"before": anchor.id} if spot.to and _in_sequence(anchor) else _beside(anchor)
     container = design.node(spot.into) if spot.into else scene.scope
     return {"into": container.id or None, "position": spot.index, "loose": spot.at is not None}
 
@@ -101,8 +117,8 @@ def put(scene: Scene, spot: Spot, edit: Callable[..., list[str]], wired: bool = 
         if spot.source and where.get("loose"):
             design.connect(spot.source.node, ids[0], output=spot.source.output)
         if spot.to and where.get("loose"):
-            port = socket_of(design.node(spot.to.node), spot.to.port).port
-            design.connect(ids[-1], spot.to.node, port)
+            port, position = socket_of(design.node(spot.to.node), spot.to.port)
+            design.connect(ids[-1], spot.to.node, port, position=position)
         if spot.at and where.get("loose"):
             x, y, width, _ = before.boxes.get(where["into"], (0, -HEADER, 0, 0))
             design.place({ids[0]: (spot.at[0] - x - width / 2, spot.at[1] - y - HEADER)})

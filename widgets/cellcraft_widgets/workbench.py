@@ -19,7 +19,9 @@ from cellcraft_widgets import palette, settings
 from cellcraft_widgets.autosave import Autosave
 from cellcraft_widgets.bundle import Bundle
 from cellcraft_widgets.canvas.scene import Scene
+from cellcraft_widgets.composites import Composites
 from cellcraft_widgets.edits import Edits
+from cellcraft_widgets.problem_list import ProblemList
 from cellcraft_widgets.protocol import (
     Actions,
     Download,
@@ -28,7 +30,6 @@ from cellcraft_widgets.protocol import (
     Send,
     SharedState,
     action,
-    describe_problem,
 )
 from cellcraft_widgets.protocol.actions import Downloaded
 from cellcraft_widgets.questions import CODE_TARGETS, Questions
@@ -38,7 +39,6 @@ from cellcraft_widgets.training.runs_tab import RunsTab
 from cellcraft_widgets.training.sweeping import Sweeping
 from cellcraft_widgets.transfer import EXPORTS, Transfer
 
-MOST_PROBLEMS = 200
 _log = logging.getLogger(__name__)
 
 
@@ -60,11 +60,12 @@ class Workbench:
         self.state = SharedState(send)
         self.autosave = Autosave(design, self.state)
         self._scene = Scene(design)
+        self._problems = ProblemList(design, self.state)
         self._trainer = controls = Controls(design, self.state, self.autosave.save_weights, data)
         self._sweeping = Sweeping(design, self.state, controls.data)
         self._actions = Actions(
             [
-                *(Bundle(), self._sweeping),
+                *(Bundle(), self._sweeping, Composites(design, self._scene)),
                 *(self, self.state, self.autosave, self._scene, self._trainer),
                 *(controls.data, Insight(design, controls), RunsTab(design, controls)),
                 *(Edits(design, self._scene), Questions(design), Transfer(design, self._scene)),
@@ -107,6 +108,7 @@ class Workbench:
         self._sweeping.stop_sweep()
         self.autosave.close()
         self._redraws.shutdown()
+        self._problems.close()
 
     def _follow_edit(self) -> None:
         """An edit from Python is saved at once, and a loop of them is drawn only now and then."""
@@ -129,13 +131,12 @@ class Workbench:
                 return
             whole, insides = self._scene.drawings()
             self._drawn = subject, self._scene.subject
-            with_fixes = settings.offers_fixes(design)
             self.state.update(
                 **whole,
                 insides=insides,
-                problems=[describe_problem(p, with_fixes) for p in design.problems[:MOST_PROBLEMS]],
                 palette=palette.entries(design.palette()),
             )
+            self._problems.show()
             self._trainer.review()
 
     def answer(self, request: object, buffers: list[bytes]) -> None:
@@ -184,7 +185,7 @@ class Workbench:
         if not settings.offers_fixes(self.design):
             raise InvalidValueError("Fixes are turned off for this design.")
         for problem in (*self.design.problems, *self._trainer.obstacles):
-            for fix in problem.fixes:
-                if (problem.message, fix.label) == (message, label):
+            for fix in problem.fixes if problem.message == message else ():
+                if fix.label == label:
                     return fix.apply()
         raise InvalidValueError("That problem is no longer there.")

@@ -61,7 +61,10 @@ def arguments_of(function: Callable[..., Any]) -> type[Message]:
     """The model that checks a request's arguments, made from the action's signature."""
     parameters = inspect.signature(function, eval_str=True).parameters
     fields: Json = {
-        name: (parameter.annotation, ...)
+        name: (
+            parameter.annotation,
+            ... if parameter.default is parameter.empty else parameter.default,
+        )
         for name, parameter in parameters.items()
         if name not in ("self", "buffers")
     }

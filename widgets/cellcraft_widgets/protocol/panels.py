@@ -14,6 +14,8 @@ class ListedProblem(TypedDict):
     severity: Severity
     message: str
     fixes: list[str]
+    searching: bool
+    """Whether its fixes are still being tried."""
 
 
 def describe_problem(problem: Problem, with_fixes: bool) -> ListedProblem:
@@ -22,6 +24,7 @@ def describe_problem(problem: Problem, with_fixes: bool) -> ListedProblem:
         "severity": problem.severity,
         "message": problem.message,
         "fixes": [fix.label for fix in problem.fixes] if with_fixes else [],
+        "searching": False,
     }
 
 
@@ -52,8 +55,8 @@ class Field(TypedDict):
     origin: Origin
     common: bool
     resettable: bool
-    exposable: bool
-    """Whether it is the same in every instance of a block, and could be an argument instead."""
+    argument: str | None
+    """Inside a block, the name of the argument that it is, or one under which it could be one."""
 
 
 class Details(TypedDict):
@@ -61,6 +64,16 @@ class Details(TypedDict):
     help: str
     fields: list[Field]
     facts: list[tuple[str, str]]
+    composite: bool
+    """Whether it is a layer that can be looked into."""
+
+
+class LayerInside(TypedDict):
+    type: str
+    picture: str
+    """As SVG."""
+    composites: list[str]
+    """The addresses of the layers in it that can be looked into in turn."""
 
 
 class ListingText(TypedDict):

@@ -19,9 +19,12 @@ export type Card = {
   type: string;
   caption: string;
   family: string;
+  contents: Array<string>;
   rows: Array<[string, string]>;
   inputs: Array<string>;
+  optional: Array<number>;
   outputs: Array<string>;
+  repeat: Repeat | null;
   problem: Complaint | null;
   open: boolean;
   frozen: boolean;
@@ -70,6 +73,7 @@ export type Details = {
   help: string;
   fields: Array<Field>;
   facts: Array<[string, string]>;
+  composite: boolean;
 };
 
 export type DeviceChoice = {
@@ -123,7 +127,7 @@ export type Field = {
   origin: Origin;
   common: boolean;
   resettable: boolean;
-  exposable: boolean;
+  argument: string | null;
 };
 
 export type Figure = PictureFigure | GalleryFigure | TableFigure | BarsFigure | NumbersFigure | HistogramFigure | MatrixFigure;
@@ -160,11 +164,18 @@ export type Inlet = {
   port: number;
 };
 
+export type LayerInside = {
+  type: string;
+  picture: string;
+  composites: Array<string>;
+};
+
 export type ListedProblem = {
   node: string | null;
   severity: Severity;
   message: string;
   fixes: Array<string>;
+  searching: boolean;
 };
 
 export type ListingText = {
@@ -264,6 +275,11 @@ export type PinnedDiagnosis = {
 export type Point = [number, number];
 
 export type Reading = [number, number | null, number | null];
+
+export type Repeat = {
+  members: Array<string>;
+  folded: boolean;
+};
 
 export type Resolution = "mine" | "theirs" | "retry" | "source" | "dismiss";
 
@@ -390,24 +406,26 @@ export type Actions = {
   colours: [{ measure: Measure; }, Colours | null];
   compare_runs: [{ ids: Array<number>; }, RunComparison];
   connect: [{ source: string; output: number; target: string; port: number | null; }, null];
-  copy: [{ nodes: Array<string>; }, string];
+  copy: [{ nodes: Array<string>; weights?: boolean; }, string];
   cut_before: [{ node: string; }, Outcome];
   data: [Record<string, never>, DataSheet];
   devices: [Record<string, never>, Array<DeviceChoice>];
   download: [{ label: string; name: string; }, Downloaded];
-  duplicate: [{ nodes: Array<string>; }, Outcome];
+  duplicate: [{ nodes: Array<string>; weights?: boolean; }, Outcome];
   enter: [{ node: string | null; }, Outcome];
   export: [{ label: string; name: string; replace: boolean; }, Outcome];
   export_obstacles: [Record<string, never>, Record<string, string>];
-  expose: [{ node: string; name: string; }, null];
+  expose: [{ node: string; name: string; argument?: string | null; }, null];
   find: [{ query: string; like: string | null; }, Array<Match>];
   fit_network: [Record<string, never>, Outcome];
   fix: [{ message: string; label: string; }, null];
   fold: [{ nodes: Array<string>; open: boolean; }, null];
+  fold_repeat: [{ members: Array<string>; folded: boolean; }, Outcome];
   freeze: [{ nodes: Array<string>; frozen: boolean; }, null];
   group: [{ nodes: Array<string>; kind: "block" | "sequential" | "list"; name: string; }, Outcome];
   inspect: [{ node: string; }, Details];
   look_at: [{ node: string; sample: number | null; }, Array<Figure> | null];
+  look_inside: [{ node: string; path: Array<string>; }, LayerInside];
   move: [{ nodes: Array<string>; spot: Spot; }, Outcome];
   note: [{ text: string; at: Point; }, Outcome];
   nudge: [{ node: string; by: -1 | 1; }, null];
@@ -421,7 +439,7 @@ export type Actions = {
   reload_data: [Record<string, never>, null];
   remove: [{ nodes: Array<string>; wires: Array<string>; }, Outcome];
   remove_run: [{ id: number; }, null];
-  rename: [{ node: string; name: string; }, null];
+  rename: [{ node: string; name: string; }, Outcome];
   repeat: [{ node: string; count: string; }, Outcome];
   reset_weights: [Record<string, never>, Outcome];
   resolve: [{ choice: Resolution; }, null];
@@ -438,14 +456,17 @@ export type Actions = {
   stop: [Record<string, never>, null];
   stop_sweep: [Record<string, never>, null];
   summary: [Record<string, never>, SummaryTable];
+  swap: [{ nodes: Array<string>; entry: string; values: Array<string>; everywhere: boolean; }, Outcome];
   sweep_fields: [{ node: string; }, SweepFields];
   template: [{ key: string; }, Outcome];
   tidy: [Record<string, never>, null];
+  to_block: [{ node: string; }, Outcome];
   train: [Record<string, never>, null];
   training_plan: [Record<string, never>, TrainingPlan];
   tree: [Record<string, never>, ListingText];
   try_sample: [{ sample: number | null; }, TriedSample | null];
   undo: [Record<string, never>, null];
+  unexpose: [{ node: string; name: string; }, null];
   ungroup: [{ node: string; }, Outcome];
   upload_picture: [Record<string, never>, Outcome];
   use_device: [{ name: string; }, null];

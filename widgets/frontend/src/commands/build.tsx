@@ -26,21 +26,28 @@ export function addEntry(editor: Editor, entry: string, values: string[] = [], s
   );
 }
 
-export function entryPicker(
-  editor: Editor,
-  how: { spot?: Spot; near?: Anchor; typed?: string } = {},
-) {
-  const { spot } = how;
-  const search = (query: string) => {
+/** The palette's entries that match a typed line, whose further words are values. */
+export function entryOptions(editor: Editor, choose: (entry: string, values: string[]) => void) {
+  return (query: string) => {
     const [name, values] = splitValues(query);
     return searchEntries(editor.shared.palette, name).map((entry) => ({
       key: entry.key,
       label: entry.name,
       family: entry.family,
       detail: values.length ? entry.hint : entry.help,
-      choose: () => addEntry(editor, entry.key, values, spot && (() => spot)),
+      choose: () => choose(entry.key, values),
     }));
   };
+}
+
+export function entryPicker(
+  editor: Editor,
+  how: { spot?: Spot; near?: Anchor; typed?: string } = {},
+) {
+  const { spot } = how;
+  const search = entryOptions(editor, (entry, values) =>
+    addEntry(editor, entry, values, spot && (() => spot)),
+  );
   return (
     <Picker
       title="Add a node"

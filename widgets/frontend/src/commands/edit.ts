@@ -10,8 +10,8 @@ import { ids, needsSome } from "./conditions";
 /** Shared by all designers in this browser, and needing no permission. */
 const CLIPBOARD = "cellcraft.clipboard";
 
-async function copy(editor: Editor) {
-  localStorage.setItem(CLIPBOARD, await editor.ask("copy", { nodes: ids(editor) }));
+async function copy(editor: Editor, weights = false) {
+  localStorage.setItem(CLIPBOARD, await editor.ask("copy", { nodes: ids(editor), weights }));
 }
 
 export const EDIT = {
@@ -30,12 +30,19 @@ export const EDIT = {
     run: (editor) => editor.edit("redo", {}),
   },
   copy: { label: "Copy", icon: icons.Copy, keys: ["Ctrl+C"], obstacle: needsSome, run: copy },
+  copyWithWeights: {
+    label: "Copy with weights",
+    icon: icons.CopyCheck,
+    keys: ["Alt+Shift+C"],
+    obstacle: needsSome,
+    run: (editor) => copy(editor, true),
+  },
   cut: {
     label: "Cut",
     icon: icons.Scissors,
     keys: ["Ctrl+X"],
     obstacle: needsSome,
-    run: (editor) => copy(editor).then(() => remove(editor)),
+    run: (editor) => copy(editor, true).then(() => remove(editor)),
   },
   paste: {
     label: "Paste",

@@ -4,12 +4,15 @@ import * as icons from "lucide-react";
 import { isContainer, lineage } from "../canvas/geometry";
 import type { Editor } from "../editor/editor";
 import { Dialog } from "../overlays/Dialog";
+import { LayerInside } from "../overlays/LayerInside";
 import { Picker } from "../overlays/Picker";
 import type { Card } from "../protocol";
+import { entryOptions } from "./build";
 import type { Command } from "./command";
 import {
   first,
   hasWeights,
+  ids,
   needsContainer,
   needsMember,
   needsNode,
@@ -21,7 +24,7 @@ import { matchOptions } from "./look";
 const GROUPINGS = {
   block: { title: "Make a Cell", label: "Class name", initial: "Block" },
   sequential: { title: "Make a SequentialCell", label: "Name", initial: "layers" },
-  list: { title: "Make a CellList", label: "Name", initial: "cells" },
+  list: { title: "Make a CellList", label: "Name", initial: "blocks" },
 };
 
 function group(editor: Editor, kind: keyof typeof GROUPINGS) {
@@ -73,6 +76,27 @@ function pickOwner(editor: Editor, { id: node, address }: Card) {
   return <Picker title={`${address} shares the weights of`} options={search} />;
 }
 
+function pickType(editor: Editor, everywhere: boolean) {
+  const nodes = ids(editor);
+  const types = [...new Set(editor.selected.map(({ type }) => type))].join(" and ");
+  const options = entryOptions(editor, (entry, values) =>
+    editor.send("swap", { nodes, entry, values, everywhere }),
+  );
+  return (
+    <Picker
+      title={`Swap ${everywhere ? "every " : ""}${types} for`}
+      hint="Wires stay, and so do the attributes and weights that fit."
+      options={options}
+    />
+  );
+}
+
+const needsLayer = needsOne("layer", ({ kind }) => kind === "layer");
+const needsSwappable = (editor: Editor) =>
+  needsSome(editor) ||
+  (!editor.selected.every(({ kind }) => ["layer", "function", "block", "reuse"].includes(kind)) &&
+    "Select layers, functions or Cells first.");
+
 export const STRUCTURE = {
   makeCell: {
     label: "Make a Cell",
@@ -101,6 +125,34 @@ export const STRUCTURE = {
     keys: ["Ctrl+Shift+G"],
     obstacle: needsContainer,
     run: (editor) => editor.edit("ungroup", { node: first(editor).id }),
+  },
+  lookInside: {
+    label: "Look inside",
+    icon: icons.ScanEye,
+    keys: ["Alt+J"],
+    obstacle: needsLayer,
+    run: (editor) => editor.show(<LayerInside card={first(editor)} />),
+  },
+  toBlock: {
+    label: "Turn into a block",
+    icon: icons.PackageOpen,
+    keys: ["Alt+G"],
+    obstacle: needsLayer,
+    run: (editor) => editor.edit("to_block", { node: first(editor).id }),
+  },
+  swap: {
+    label: "Swap the type",
+    icon: icons.Replace,
+    keys: ["Alt+Y"],
+    obstacle: needsSwappable,
+    ask: (editor) => pickType(editor, false),
+  },
+  swapAll: {
+    label: "Swap all of this type",
+    icon: icons.ReplaceAll,
+    keys: ["Alt+Shift+Y"],
+    obstacle: needsSwappable,
+    ask: (editor) => pickType(editor, true),
   },
   repeat: {
     label: "Repeat",

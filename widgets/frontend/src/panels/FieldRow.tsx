@@ -1,18 +1,46 @@
 import { RotateCcw, Variable } from "lucide-react";
 import { useEffect, useId, useState } from "react";
 import { useEditor } from "../editor/editor";
+import { Dialog } from "../overlays/Dialog";
 import type { Field } from "../protocol";
 
+type Props = { node: string; field: Field };
+
 const CHECK_AFTER_MS = 150;
-const ORIGINS = { set: "", default: "", follows: "from its input", argument: "for this instance" };
+
+function originOf({ origin, name, argument }: Field) {
+  if (origin !== "argument") return origin === "follows" ? "from its input" : "";
+  return argument === name ? "for this instance" : `for this instance, as ${argument}`;
+}
+
+/** Asks what to call the block's argument that an attribute takes its value from. */
+function ArgumentDialog({ node, field: { name, label, origin, ...field } }: Props) {
+  const editor = useEditor();
+  const expose = (argument: string) => editor.edit("expose", { node, name, argument });
+  const unexpose = () => editor.edit("unexpose", { node, name });
+  return (
+    <Dialog
+      title={`${label} as an argument of its block`}
+      explanation="Each instance has its own value, and keeps the one that it has now."
+      label="Argument's name"
+      initial={field.argument ?? name}
+      actions={
+        origin === "argument"
+          ? { Rename: expose, [`Use ${field.text} in all`]: unexpose }
+          : { "Make an argument": expose }
+      }
+    />
+  );
+}
 
 /** One attribute of a node or, where `node` is empty, of the design as a whole. */
-export function FieldRow({ node, field }: { node: string; field: Field }) {
+export function FieldRow({ node, field }: Props) {
   const editor = useEditor();
   const id = useId();
   const [draft, setDraft] = useState<string | null>(null);
   const [refused, setRefused] = useState({ text: "", reason: "" });
   const { name, control } = field;
+  const isArgument = field.origin === "argument";
   const text = draft ?? field.text;
   const refusal = refused.text === draft ? refused.reason : "";
 
@@ -92,16 +120,21 @@ export function FieldRow({ node, field }: { node: string; field: Field }) {
         </datalist>
       )}
       <span className="cc-field-actions">
-        {field.exposable && (
+        {field.argument && (
           <button
             type="button"
             className="cc-icon"
-            aria-label={`Let each instance choose its ${field.label}`}
-            title="Make it an argument of the block, so that each instance has its own"
-            onClick={() => {
-              editor.focus();
-              editor.send("expose", { node, name });
-            }}
+            aria-label={
+              isArgument
+                ? `Rename or end the argument ${field.argument}`
+                : `Let each instance choose its ${field.label}`
+            }
+            title={
+              isArgument
+                ? "Rename the argument, or give all instances one value"
+                : "Make it an argument of the block, so that each instance has its own"
+            }
+            onClick={() => editor.show(<ArgumentDialog node={node} field={field} />)}
           >
             <Variable />
           </button>
@@ -123,7 +156,7 @@ export function FieldRow({ node, field }: { node: string; field: Field }) {
         )}
       </span>
       <small id={`${id}-note`} className={refusal ? "cc-refusal" : undefined}>
-        {refusal || (draft === null && ORIGINS[field.origin])}
+        {refusal || (draft === null && originOf(field))}
       </small>
     </div>
   );

@@ -40,6 +40,7 @@ function Sheet({ node }: { node: string }) {
   return (
     <div ref={form}>
       {answer.help && <p className="cc-quiet">{answer.help}</p>}
+      {answer.composite && <Actions labelled ids={["lookInside", "toBlock"]} />}
       {rows(true)}
       {rare.length > 0 && (
         <details>
@@ -64,7 +65,7 @@ function NodeInspector({ card }: { card: Card }) {
   const problems = useView((view) => view.shared.problems).filter(({ node }) => node === card.id);
   const structure: CommandId[] = isContainer(card)
     ? ["enter", "ungroup"]
-    : ["duplicate", "makeCell"];
+    : ["duplicate", "swap", "makeCell"];
   const isTerminal = card.kind === "input" || card.kind === "output";
   const actions: CommandId[] = isTerminal ? [] : [...structure, "repeat", "freeze", "share"];
   return (

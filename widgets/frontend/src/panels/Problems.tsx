@@ -4,7 +4,7 @@ import { goTo } from "../editor/navigation";
 import type { ListedProblem } from "../protocol";
 
 export function ProblemRow({
-  problem: { node, severity, message, fixes },
+  problem: { node, severity, message, fixes, searching },
 }: {
   problem: ListedProblem;
 }) {
@@ -19,7 +19,7 @@ export function ProblemRow({
       {fixes.map((label) => (
         <button
           type="button"
-          className="cc-button"
+          className="cc-button cc-fix"
           key={label}
           onClick={() => {
             editor.focus();
@@ -29,6 +29,7 @@ export function ProblemRow({
           {label}
         </button>
       ))}
+      {searching && <span className="cc-quiet">Trying fixes…</span>}
     </div>
   );
 }
