@@ -5,7 +5,7 @@ from cellcraft.codegen.ge_program import GeProgram
 from cellcraft.codegen.program import SourceFile
 from cellcraft.codegen.target import Target
 from cellcraft.codegen.torch_target import TorchTarget
-from cellcraft.convert.raising import as_cells
+from cellcraft.convert.raising import raise_to_layers
 from cellcraft.design.editor import DesignEditor
 from cellcraft_kernel.errors import InvalidValueError
 
@@ -33,13 +33,9 @@ def generate(
             return GeProgram(design, training, stem)
         if not any(info.is_operator or info.is_scope for info in design.nodes):
             return SourceFile(design, spelling, training, stem)
-        lifted, origins = as_cells(design)
-        lifted.configure(**design.settings)
-        program = SourceFile(lifted, spelling, training, stem)
-        ids = {info.address: info.id for info in design.nodes}
-        program.listing.lines = {
-            ids[address]: program.listing.lines.get(lifted.node(member).id, [])
-            for member, address in origins.items()
-            if address in ids
-        }
+        state, layers = raise_to_layers(design, for_code=True)
+        raised = DesignEditor.from_state(state)
+        program = SourceFile(raised, spelling, training, stem)
+        lines = {info.address: program.listing.lines.get(info.id, []) for info in raised.nodes}
+        program.listing.lines = {id: lines.get(address, []) for id, address in layers.items()}
         return program

@@ -16,6 +16,7 @@ from cellcraft.codegen.syntax import (
     literal,
     outline,
     text_of,
+    unbound,
 )
 from cellcraft.codegen.target import Target, Values
 from cellcraft.convert.identifiers import Namespace, is_plain_name
@@ -116,7 +117,7 @@ class Members:
                 values = Values(info, self.target, {})
                 return Mark((info.id,)), self.target.tensor_member(name, values)
             is_passed = len(forms[name]) > 1
-            member = Passed(made[info.id], name) if is_passed else made[info.id]
+            member = Passed(unbound(made[info.id]), name) if is_passed else made[info.id]
             return self.target.assignment(name, member)
 
         return {each.id: [(assignment(info),) for info in self.of(each)] for each in instances}

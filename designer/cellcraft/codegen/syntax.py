@@ -96,6 +96,20 @@ class Operation(tuple[Expr, ...]):
         return made
 
 
+def unbound(expr: Expr) -> Expr:
+    """An expression that is written outside its block, and so cannot use that block's arguments."""
+    match expr:
+        case Hole():
+            return replace(expr, is_argument=False, is_named=False)
+        case Bracketed():
+            return replace(expr, items=tuple(map(unbound, expr.items)))
+        case Either():
+            return Either(unbound(expr.simple), unbound(expr.general))
+        case tuple() if not isinstance(expr, Operation):
+            return tuple(map(unbound, expr))
+    return expr
+
+
 def bare(expr: Expr, above: int = -1) -> Expr:
     """The expression without its brackets, if it binds more tightly than `above`."""
     return expr[1] if isinstance(expr, Operation) and expr.level > above else expr

@@ -88,9 +88,8 @@ class Uses:
         if name in self._angles or BUFFER_NAME.search(word) or _is_sinusoid_table(array):
             return Verdict(False)
         reads = list(self._reads(name))
-        if layers := [node.type for node, _ in reads if LAYER.search(node.type)]:
-            # A norm without parameters is written with ones and zeros in their place.
-            is_filler = is_made_up and is_uniform(array) and layers == ["InstanceNormalization"]
+        if layers := [(node, tensor) for node, tensor in reads if LAYER.search(node.type)]:
+            is_filler = is_made_up and is_uniform(array) and all(_may_be_filled(*r) for r in layers)
             return Verdict(not is_filler)
         if _is_mask(array) or (array.size == 1 and is_made_up):
             return Verdict(False)
@@ -101,8 +100,9 @@ class Uses:
             return Verdict(False, is_guess=array.size > 1 and not is_made_up)
         is_bias = array.ndim > 0 and bool(others) and self._products.issuperset(others)
         is_vector = array.size > 1 and array.size in array.shape
-        is_added = all(node.type == "Add" for node, _ in reads)
-        return Verdict(True, is_guess=not (is_vector or (is_bias and is_added and array.size == 1)))
+        if is_vector or (is_bias and array.size == 1 and all(n.type == "Add" for n, _ in reads)):
+            return Verdict(True)
+        return Verdict(False) if word.lower().startswith("const") else Verdict(True, is_guess=True)
 
     def _reads(self, tensor: str) -> Iterator[tuple[Use, str]]:
         """The nodes that compute with a tensor or a rearrangement of it, and what each reads."""
@@ -119,6 +119,12 @@ class Uses:
 def is_uniform(array: Array) -> bool:
     """Whether all elements are one number, as in a norm or a bias that has not been trained."""
     return bool(array.size and array.flat[0] == array.flat[-1] and (array == array.flat[0]).all())
+
+
+def _may_be_filled(node: Use, tensor: str) -> bool:
+    """Whether exporters put ones or zeros there for want of a parameter or an initial state."""
+    states = (*node.ports.get("initial_h", ()), *node.ports.get("initial_c", ()))
+    return node.type == "InstanceNormalization" or tensor in states
 
 
 def _is_mask(array: Array) -> bool:
