@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -171,6 +172,19 @@ class Design(DesignEditor):
         from cellcraft.convert.to_ge import as_operators
 
         return self.from_state(as_operators(self))
+
+    def as_layers(self, inputs: Mapping[str, Any] | None = None) -> Self:
+        """An imported graph as a new design of layers and blocks, on copies of its weights.
+
+        An operator that matches nothing stays. The result is run beside this design on seeded
+        inputs, or on `inputs`, and there is a warning if it cannot be.
+        """
+        from cellcraft.files.layering import as_layers
+
+        layered = as_layers(self, inputs)
+        if layered.verdict.unchecked_because:
+            warnings.warn(str(layered), stacklevel=2)
+        return self.from_state(layered.design.state)
 
     def name_map(self, target: str) -> dict[str, str]:
         """For each weight's name in `target`'s code, its name here: `{"bn.weight": "bn.gamma"}`.

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,14 +10,11 @@ import numpy as np
 import torch
 
 from cellcraft import ops
-from cellcraft.catalogue import NodeType, observer
-from cellcraft.design.probe import leaves, map_leaves
-from cellcraft.design.tracing.programs.program import Call, Scope, is_constant, like, map_tensors
-from cellcraft.nn.cell import Cell
+from cellcraft.design.tracing.programs.listening import Listener
+from cellcraft.design.tracing.programs.program import Call, Scope, is_constant, map_tensors
 from cellcraft.ops.tensor import Tensor
 from cellcraft.pytorch.places import Place
-from cellcraft_kernel.errors import ShapeError
-from cellcraft_kernel.graph import Builder, TensorDesc, Value
+from cellcraft_kernel.graph import Value
 
 SMALLEST_PATTERN = 8
 """A constant of fewer elements is written out, even if a function could make it."""
@@ -56,55 +51,18 @@ class Constants:
         return self._known[key]
 
 
-class Transcript:
-    """The Observer of our functions and layers while they stand in for PyTorch's."""
+class Transcript(Listener):
+    """The calls of our functions and layers while they stand in for PyTorch's."""
 
     def __init__(self, scope: Scope, constants: Constants) -> None:
-        self.scope, self.constants = scope, constants
-        self.calls: list[Call] = []
-        self.failure: Call | None = None
-        self._place = Place()
-
-    @contextmanager
-    def listening(self, place: Place) -> Iterator[None]:
-        self._place, token = place, observer.set(self)
-        try:
-            with Builder():
-                yield
-        finally:
-            observer.reset(token)
+        super().__init__(scope)
+        self.constants, self._place = constants, Place()
 
     def add(self, target: Any, arguments: Mapping[str, Any], results: list[Tensor]) -> Call:
         def shared(tensor: Tensor) -> Tensor:
             return self.constants.of(tensor.value.array) if is_constant(tensor) else tensor
 
-        self.calls.append(
-            Call(target, map_tensors(shared, arguments), results, self.scope, self._place)
-        )
-        return self.calls[-1]
-
-    def call_function(
-        self, node_type: NodeType, arguments: Mapping[str, Any], proceed: Callable[[], Any]
-    ) -> Any:
-        return self._note(node_type, arguments, proceed)
-
-    def call_cell(
-        self, cell: Cell, args: tuple[Any, ...], kwargs: dict[str, Any], proceed: Callable[[], Any]
-    ) -> Any:
-        arguments = inspect.signature(cell.construct).bind(*args, **kwargs).arguments
-        return self._note(cell, arguments, proceed)
-
-    def _note(self, target: Any, arguments: Mapping[str, Any], proceed: Callable[[], Any]) -> Any:
-        token = observer.set(None)
-        try:
-            result = map_leaves(like, proceed())
-        except ShapeError:
-            self.failure = self.add(target, arguments, [Tensor.wrap(Value(TensorDesc(())))])
-            raise
-        finally:
-            observer.reset(token)
-        self.add(target, arguments, leaves(result))
-        return result
+        return super().add(target, map_tensors(shared, arguments), results)
 
     def constant(self, tensor: Any, name: str | None) -> Tensor:
         """As the call that makes it, if it is a well-known pattern, and otherwise by value."""

@@ -6,7 +6,17 @@ from typing import Any
 import numpy as np
 
 from cellcraft import nn, ops
-from cellcraft.convert.raising.matching import Either, Made, Match, Op, Pattern, Rule, lies_along
+from cellcraft.convert.raising.matching import (
+    Either,
+    Made,
+    Match,
+    Op,
+    Pattern,
+    Rule,
+    lies_along,
+    perhaps_reshaped,
+    reduced_axes,
+)
 from cellcraft.ops.tensor import Tensor
 from cellcraft.ops.windows import window
 from cellcraft_kernel.errors import CellcraftError
@@ -235,6 +245,14 @@ def _softmax(match: Match) -> Made:
     return Made((nn.Softmax if operator.name == "Softmax" else nn.LogSoftmax)(axis), [x])
 
 
+def _spelled_softmax(match: Match) -> Made | None:
+    axes = reduced_axes(match, "ReduceSum", "ReduceMax")
+    floor = match.stored.number(match["floor"]) if match.get("floor") else -np.inf
+    if len(axes) != 1 or floor is None or floor > -1e30:
+        return None
+    return Made(nn.Softmax(-1 if axes[0] == match["x"].desc.rank - 1 else axes[0]), [match["x"]])
+
+
 def _slopes(match: Match) -> Made | None:
     x, slopes = match["x"], match["slopes"]
     count = product(slopes.shape)
@@ -252,6 +270,8 @@ def _main(*operators: str) -> Either:
 _PRODUCTS = ("Gemm", "MatMul")
 _ON_ROWS = Either(*(Op(name, Op("Reshape", "x"), "weight", named="main") for name in _PRODUCTS))
 _TWICE_THE_NEGATIVE = Op("Sub", "x", Op("Abs", "x"))
+_LARGEST = Either(Op("ReduceMax", "x"), Op("Max", "floor", Op("ReduceMax", "x")))
+_POWERS = Op("Exp", Either(Op("Sub", "x", perhaps_reshaped(_LARGEST)), "x"))
 RULES = [
     Rule(Op("Add", Op("Reshape", _ON_ROWS), "bias"), _dense),
     Rule(Op("Reshape", _biased(*_PRODUCTS, x=Op("Reshape", "x"))), _dense),
@@ -267,6 +287,7 @@ RULES = [
     Rule(_main("Reshape"), _flatten),
     Rule(_main("Resize"), _upsample),
     Rule(_main("Softmax", "LogSoftmax"), _softmax),
+    Rule(Op("Div", _POWERS, perhaps_reshaped(Op("ReduceSum", _POWERS))), _spelled_softmax),
     Rule(_main("Dropping"), lambda m: Made(nn.Dropout(p=m["main"].operator.ratio), [m["x"]])),
     Rule(Op("PRelu", "x", "slopes"), _slopes),
     Rule(

@@ -37,6 +37,10 @@ class Either:
         self.patterns = patterns
 
 
+def perhaps_reshaped(pattern: Pattern) -> Either:
+    return Either(Op("Reshape", pattern), pattern)
+
+
 class Made(NamedTuple):
     """What stands for a match: `apply`, on the tensors of these values and on any plain numbers."""
 
@@ -159,3 +163,22 @@ def lies_along(value: Value, axis: int, x: Value) -> bool:
     """Whether a value has one element for each place along an axis of x, as it broadcasts."""
     shape = (1,) * (x.desc.rank - value.desc.rank) + value.shape
     return shape == tuple(n if at == axis % x.desc.rank else 1 for at, n in enumerate(x.shape))
+
+
+def reduced_axes(match: Match, *operators: str) -> tuple[int, ...]:
+    """The axes of x that all of a match's reductions work along, if they stay in place."""
+    x = match["x"]
+    reductions = [node for node in match.nodes if node.operator.name in operators]
+    each = {
+        tuple(sorted(a % x.desc.rank for a in n.operator.attributes["axes"])) for n in reductions
+    }
+    axes = min(each)
+    kept = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
+    reduced = {node.output for node in reductions}
+    for node in reversed(match.nodes):
+        if not reduced.isdisjoint(node.inputs):
+            if node.output.shape != x.shape:
+                reduced.add(node.output)
+            elif any(v.shape not in (kept, x.shape) for v in reduced.intersection(node.inputs)):
+                return ()
+    return axes if len(each) == 1 else ()

@@ -1,7 +1,17 @@
 """The patterns of the normalising layers, as single operators and spelled out in arithmetic."""
 
 from cellcraft import nn
-from cellcraft.convert.raising.matching import Either, Made, Match, Op, Pattern, Rule, lies_along
+from cellcraft.convert.raising.matching import (
+    Either,
+    Made,
+    Match,
+    Op,
+    Pattern,
+    Rule,
+    lies_along,
+    perhaps_reshaped,
+    reduced_axes,
+)
 from cellcraft_kernel.graph import Value, product
 
 
@@ -53,11 +63,8 @@ def _batch_norm(match: Match) -> Made | None:
 
 def _last_axes(match: Match) -> int:
     """How many of the last axes of x a spelled-out norm averages over, or 0 if it is others."""
-    rank, means = match["x"].desc.rank, [n for n in match.nodes if n.operator.name == "ReduceMean"]
-    axes = {tuple(sorted(axis % rank for axis in n.operator.attributes["axes"])) for n in means}
-    count = len(next(iter(axes)))
-    are_kept = all(node.output.desc.rank == rank for node in means)
-    return count if are_kept and axes == {tuple(range(rank - count, rank))} else 0
+    rank, axes = match["x"].desc.rank, reduced_axes(match, "ReduceMean")
+    return len(axes) if axes == tuple(range(rank - len(axes), rank)) else 0
 
 
 def _normalised_sizes(match: Match) -> tuple[tuple[int, ...], float] | None:
@@ -108,10 +115,6 @@ def _affine(standard: Pattern) -> Either:
     return Either(Op("Add", scaled, "beta"), scaled, Op("Add", standard, "beta"), standard)
 
 
-def _reshaped(pattern: Pattern) -> Either:
-    return Either(Op("Reshape", pattern), pattern)
-
-
 def _squared(x: Pattern) -> Either:
     return Either(Op("Mul", x, x), Op("Pow", x, 2))
 
@@ -123,17 +126,20 @@ def _inverse_root(variance: Pattern) -> Either:
 
 def _over_root(x: Pattern, variance: Pattern) -> Either:
     root = Op("Sqrt", Op("Add", variance, "epsilon"))
-    return Either(Op("Div", x, _reshaped(root)), Op("Mul", x, _reshaped(_inverse_root(variance))))
+    return Either(
+        Op("Div", x, perhaps_reshaped(root)),
+        Op("Mul", x, perhaps_reshaped(_inverse_root(variance))),
+    )
 
 
 def _spelled_out(mean: Pattern, variance: Pattern) -> Either:
     """(x - mean) / sqrt(variance + epsilon) * gamma + beta, in the orders that frameworks use."""
-    centred = Op("Sub", "x", mean)
+    centred = Op("Sub", "x", perhaps_reshaped(mean))
     factor = Either(_over_root("gamma", variance), _inverse_root(variance))
     shift = Either(Op("Sub", "beta", Op("Mul", mean, factor)), Op("Mul", Op("Neg", mean), factor))
     return Either(
-        Op("Add", Op("Mul", "x", _reshaped(factor)), _reshaped(shift)),
-        Op("Add", Op("Mul", centred, _reshaped(factor)), "beta"),
+        Op("Add", Op("Mul", "x", perhaps_reshaped(factor)), perhaps_reshaped(shift)),
+        Op("Add", Op("Mul", centred, perhaps_reshaped(factor)), "beta"),
         _affine(_over_root(centred, variance)),
     )
 
@@ -157,7 +163,7 @@ RULES = [
         Op("BatchNormalization", "x", "gamma", "beta", "mean", "variance", named="main"),
         _batch_norm,
     ),
-    Rule(_spelled_out(_MEAN, _VARIANCE), _layer_norm),
+    Rule(_spelled_out(_MEAN, perhaps_reshaped(_VARIANCE)), _layer_norm),
     Rule(_spelled_out("mean", "variance"), _batch_norm),
     Rule(Op("Mul", _over_root("x", _MEAN_SQUARE), "gamma"), _root_mean_square_norm),
     Rule(_affine(_STANDARDISED), _layer_norm),

@@ -5,6 +5,7 @@ images has a transpose on each side of every convolution. Those after one are ca
 through whatever does not mind the order of the axes, until they meet the next and cancel.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,10 +13,21 @@ from typing import Any
 import numpy as np
 
 from cellcraft_kernel.compiler.dead_code import remove_dead_code
-from cellcraft_kernel.graph import Builder, Graph, Node, Operator, TensorDesc, Value, Weight
+from cellcraft_kernel.graph import (
+    Builder,
+    Graph,
+    Node,
+    Operator,
+    TensorDesc,
+    Value,
+    Weight,
+    product,
+)
 from cellcraft_kernel.operators.arithmetic import Binary
+from cellcraft_kernel.operators.broadcasting import Expand, ReduceSum
 from cellcraft_kernel.operators.indexing import Pad
 from cellcraft_kernel.operators.recurrent import Recurrence
+from cellcraft_kernel.operators.reductions import ReduceMean
 from cellcraft_kernel.operators.shape import Reshape, Transpose, splice
 
 TO_NHWC, TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
@@ -139,6 +151,10 @@ class _Tidying:
                 return [self._transposed(x, operator.perm)]
             case "Mul" | "Div" | "Add" | "Sub" if self._is_neutral(node):
                 return [x]
+            case "Mul" | "Div" if mean := self._mean(node):
+                return mean
+            case "Mul" | "Div" | "Add" | "Sub":
+                return self._broadcasting(node)
             case "Concat" if 0 < len(parts := [v for v in node.inputs if 0 not in v.shape]) < 2:
                 return parts
             case "Concat" if 0 < len(parts) < len(node.inputs):
@@ -155,6 +171,27 @@ class _Tidying:
         neutral = int(node.operator.name in ("Mul", "Div"))
         is_constant = other.has_array and not isinstance(other, Weight)
         return is_constant and x.desc == node.output.desc and bool(np.all(other.array == neutral))
+
+    def _mean(self, node: Node) -> Sequence[Value] | None:
+        """A sum that is divided by the number of its terms."""
+        (total, x), factor = self._source(node.inputs[0], ReduceSum), node.inputs[1]
+        if not total or factor.shape or not factor.has_array or isinstance(factor, Weight):
+            return None
+        count, number = product(x.shape[axis] for axis in total.axes), float(factor.array)
+        if not isinstance(count, int) or not count or x.dtype.kind != "f":
+            return None
+        is_count = math.isclose(
+            number, count if node.operator.name == "Div" else 1 / count, rel_tol=1e-6
+        )
+        return self._apply(ReduceMean(total.axes, total.keepdims), x) if is_count else None
+
+    def _broadcasting(self, node: Node) -> Sequence[Value] | None:
+        """Arithmetic needs no operand to be expanded to the other's shape."""
+        for at, operand in enumerate(node.inputs):
+            expand, source = self._source(operand, Expand)
+            if expand and node.inputs[1 - at].shape == node.output.shape:
+                return self._apply(node.operator, *node.inputs[:at], source, *node.inputs[at + 1 :])
+        return None
 
     def _with_padding(self, operator: Any, x: Value, *weights: Value) -> Sequence[Value] | None:
         """Zeros that are put around images before a convolution become its own padding."""

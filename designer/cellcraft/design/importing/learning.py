@@ -13,6 +13,7 @@ REARRANGING = frozenset(
     "Split Expand Tile BroadcastTo".split()
 )
 ARITHMETIC = frozenset(("Add", "Sub", "Mul", "Div", "RealDiv"))
+COMPARISON = re.compile("Equal|NotEqual|Less|Greater")
 PRODUCT = re.compile("Conv|Gemm|MatMul|Einsum|FullyConnection|LSTM|GRU|RNN")
 LAYER = re.compile(f"{PRODUCT.pattern}|Norm|BNInference|PRelu|BiasAdd|Embed|Gather")
 """The operators whose stored operands are weights."""
@@ -91,7 +92,8 @@ class Uses:
         if layers := [(node, tensor) for node, tensor in reads if LAYER.search(node.type)]:
             is_filler = is_made_up and is_uniform(array) and all(_may_be_filled(*r) for r in layers)
             return Verdict(not is_filler)
-        if _is_mask(array) or (array.size == 1 and is_made_up):
+        is_compared = bool(reads) and all(COMPARISON.match(node.type) for node, _ in reads)
+        if is_compared or _is_mask(array) or (array.size == 1 and is_made_up):
             return Verdict(False)
         if is_named_weight and (array.ndim or len(word) > 1):
             return Verdict(True)

@@ -9,6 +9,7 @@ from typing import Any
 
 from cellcraft.design.document.node_types import named_type
 from cellcraft.design.document.structure import ROOT, Argument, Block, Document, Link, Node
+from cellcraft.design.operators.registry import is_operator
 from cellcraft.design.tracing.sketch import Sketch, layer_type
 from cellcraft.design.weights.pool import WeightPool
 from cellcraft.nn import members
@@ -41,7 +42,7 @@ class Generaliser:
         nodes = [
             replace(
                 node,
-                attributes=node.attributes if node.reuses else {},
+                attributes=node.attributes if node.reuses or is_operator(node.type) else {},
                 block=self._block_of[sketch.inner[node.id]] if node.id in sketch.inner else "",
             )
             for node in sketch.block.walk()

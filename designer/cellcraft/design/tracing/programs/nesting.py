@@ -223,7 +223,8 @@ class _Nesting:
                 module = Module("Masks" if has_masks else "Positions")
                 name = free_key(body.target, module.class_name.lower())
                 body.target.members = {name: module, **body.target.members}
-                body.steps = [Body(module, body.names, group), *others]
+                names = {tensor.value: "" for tensor in body.reads} | body.names
+                body.steps = [Body(module, names, group), *others]
 
 
 def free_key(module: Module, wanted: str) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from cellcraft.catalogue import NodeType
+from cellcraft.design.document.structure import Node
 from cellcraft.design.probe import leaves, map_leaves
 from cellcraft.nn import members
 from cellcraft.nn.cell import Cell
@@ -68,9 +69,15 @@ class Unknown(NamedTuple):
     """Words that continue the node's name."""
 
 
+class Operation(NamedTuple):
+    """As a call's target: one of the program's `operations`. Its one argument lists its tensors."""
+
+    number: int
+
+
 @dataclass(eq=False)
 class Call:
-    target: NodeType | Cell | Return | Unknown
+    target: NodeType | Cell | Return | Unknown | Operation
     """A function's type, or a layer."""
     arguments: dict[str, Any]
     """Tensors among them are inputs, results of calls, Parameters, or constants with values."""
@@ -98,6 +105,8 @@ class Program:
     constant_names: dict[Value, str] = field(default_factory=dict)
     failure: Call | None = None
     """The call whose shapes did not fit, at which the program ends."""
+    operations: list[Node] = field(default_factory=list)
+    """Operator nodes that go into the design as they are. A call's tensors fill their Links."""
 
     def drop_dead_calls(self) -> None:
         needed: set[Value] = set()

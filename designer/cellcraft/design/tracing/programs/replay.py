@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from cellcraft.catalogue import Attribute, NodeType, Port, observer
-from cellcraft.design.document.structure import PARAMETER, Mode, Node
+from cellcraft.design.document.structure import PARAMETER, Link, Mode, Node
 from cellcraft.design.history import State
 from cellcraft.design.operators.registry import AnyLiteral, is_operator
 from cellcraft.design.probe import leaves
@@ -17,6 +17,7 @@ from cellcraft.design.tracing.programs.program import (
     Call,
     Member,
     Module,
+    Operation,
     Program,
     Return,
     Unknown,
@@ -154,11 +155,10 @@ class _Cells:
             case Return():
                 return arguments["x"]
             case Unknown(name, reason):
-                tracer = observer.get()
-                assert tracer is not None
-                results = tuple(map(like, step.results))
-                arguments["reason"] = reason, len(results)
-                return tracer.call_function(_unknown_type(name), arguments, lambda: results)
+                return _noted(name, arguments | {"reason": (reason, len(step.results))}, step)
+            case Operation(number):
+                name = self._program.operations[number].type
+                return _noted(name, arguments | {"reason": number}, step)
             case NodeType():
                 return step.target.target(**arguments)
         return step.target(**arguments)
@@ -169,6 +169,13 @@ def _distinct(names: list[str]) -> list[str]:
         f"{name}_{count + 1}" if (count := names[:at].count(name)) else name
         for at, name in enumerate(names)
     ]
+
+
+def _noted(name: str, arguments: Mapping[str, Any], call: Call) -> Any:
+    """Tell the tracer of a call that is not run. `_revised` then makes its node what it is."""
+    tracer, results = observer.get(), tuple(map(like, call.results))
+    assert tracer is not None
+    return tracer.call_function(_unknown_type(name), arguments, lambda: results)
 
 
 def _unknown_type(name: str) -> NodeType:
@@ -221,6 +228,8 @@ def _follows(layer: Cell, first: Tensor) -> bool:
 
 def _revised(node: Node, member: Any, program: Program, follows_input: bool) -> Node:
     """With what a Cell cannot say about it."""
+    if is_operator(node.type) and isinstance(number := node.attributes["reason"], int):
+        return _as_operator(node, program.operations[number])
     attributes = dict(node.attributes)
     metadata: dict[str, Any] = {}
     if member is not None and node.name and not _is_usual(node.name):
@@ -235,6 +244,18 @@ def _revised(node: Node, member: Any, program: Program, follows_input: bool) -> 
         declared = node_type.attributes
         attributes = {k: v for k, v in attributes.items() if not declared[k].is_inferred}
     return replace(node, attributes=attributes, metadata=metadata)
+
+
+def _as_operator(node: Node, operator: Node) -> Node:
+    wires = iter(node.inputs.get("tensors", ()))
+    inputs = {
+        port: tuple(next(wires) if isinstance(source, Link) else source for source in sources)
+        for port, sources in operator.inputs.items()
+    }
+    outputs = [f"{node.name}:{at}" for at in range(len(operator.metadata.get("outputs", ())))]
+    metadata = {key: operator.metadata[key] for key in operator.metadata.keys() & {"reason"}}
+    metadata["outputs"] = outputs
+    return replace(node, attributes=operator.attributes, inputs=inputs, metadata=metadata)
 
 
 def _is_usual(name: str) -> bool:
