@@ -18,7 +18,7 @@ from cellcraft_kernel.operators.logic import And, Equal, Greater, Not, Or, Where
 from cellcraft_kernel.operators.matrix import Gemm
 from cellcraft_kernel.operators.pooling import AveragePool, MaxPool
 from cellcraft_kernel.operators.recurrent import BACKWARDS
-from cellcraft_kernel.operators.shape import Concat, Identity, Reshape, splice
+from cellcraft_kernel.operators.shape import Concat, Identity, Reshape, Transpose, splice
 
 Step = Callable[..., Sequence[Value]]
 Curve = Callable[[Value], Value]
@@ -259,6 +259,14 @@ def gru_step(gate: Curve, squash: Curve) -> Step:
     return step
 
 
+def _scanning(operator: Any, x: Value, *others: Value) -> list[Value]:
+    """A recurrence that gives steps, batch and features as a layer does, a step at a time."""
+    swap = Transpose((1, 0, 2)) if operator.batch_first else Identity()
+    y, *states = REWRITES[operator.recurrence.name](operator.recurrence, swap(x), *others)  # type: ignore[misc]
+    steps, sides, batch, size = y.shape
+    return [swap(Reshape((steps, batch, sides * size))(Transpose((0, 2, 1, 3))(y))), *states]
+
+
 REWRITES: dict[str, Callable[..., Value | Sequence[Value] | None]] = {
     "LeakyRelu": lambda op, x: _if_positive(x, x * op.alpha),
     "PRelu": lambda _, x, slope: _if_positive(x, x * slope),
@@ -284,6 +292,7 @@ REWRITES: dict[str, Callable[..., Value | Sequence[Value] | None]] = {
     "Conv": _with_height,
     "ConvTranspose": _transposed_convolution,
     "BatchNormalization": _as_images,
+    "Scanning": _scanning,
     "LSTM": lambda op, *inputs: unrolled(lstm_step(Sigmoid(), Tanh(), Tanh()), op.direction, 2)(
         *inputs
     ),

@@ -11,11 +11,6 @@ from cellcraft.files import reference_run
 from cellcraft.files.reference_run import Trial
 from cellcraft.files.verifying import Verdict, run_original
 from cellcraft_kernel.errors import UnsupportedError
-from cellcraft_kernel.graph import Array, Value
-
-ROUNDING = 1e-6
-MARGIN = 10
-"""How many times further off than rounding alone would take it a result may be."""
 
 
 class Layered(NamedTuple):
@@ -52,37 +47,19 @@ def as_layers(design: DesignEditor, inputs: Mapping[str, Any] | None = None) -> 
     raised.require_runnable()
     if any(trial.is_random for trial in trials):
         return Layered(raised, Verdict(unchecked_because="its results are random."))
-    return Layered(
-        raised, Verdict("Cellcraft", max(_difference(original, raised, t) for t in trials))
-    )
+    return Layered(raised, Verdict("Cellcraft", max(_difference(raised, t) for t in trials)))
 
 
-def _difference(original: DesignEditor, raised: DesignEditor, trial: Trial) -> float:
+def _difference(raised: DesignEditor, trial: Trial) -> float:
     largest = 0.0
     for name, got in reference_run.run(raised, trial.inputs).outputs.items():
         want = trial.outputs[name]
         # Attention gives zeros for a query that sees no key, where its arithmetic gives NaN.
         got = np.where(np.isnan(want), want, got) if got.shape == want.shape else got
         largest = max(largest, gap := reference_run.difference(got, want))
-        allowed = reference_run.allowance(want, trial.rounds)
-        if gap > allowed and gap > MARGIN * _rounding(original, trial, name):
+        if gap > reference_run.allowance(want, trial.rounds):
             raise UnsupportedError(
                 f"{raised.name} cannot be made of layers: its output {name} would differ by "
                 f"{gap:.2g}. It still runs, trains and exports as it is."
             )
     return largest
-
-
-def _rounding(design: DesignEditor, trial: Trial, name: str) -> float:
-    """How far an output moves if the weights are off in their last digits.
-
-    A network may magnify that on inputs unlike its own, as a norm does of equal numbers.
-    """
-    random = np.random.default_rng(0)
-    weights = (p.value for p in design.parameters.values() if p.value.dtype.kind == "f")
-    nudged: dict[Value, Array] = {
-        each: (each.array * random.normal(1, ROUNDING, each.sizes)).astype(each.dtype)
-        for each in weights
-    }
-    moved = reference_run.run(design, trial.inputs, nudged).outputs[name]
-    return float(np.nan_to_num(reference_run.difference(moved, trial.outputs[name]), posinf=0))

@@ -12,9 +12,9 @@ from cellcraft_kernel.graph import OPERATORS, Array, Node, Value, constant
 
 LONGEST = 12
 """The number of operators that one activation may be spelled with."""
-POINTS = np.concatenate(
-    [[-1], np.linspace(-8.1, 8.1, 55), np.outer([-1, 1], [20, 1e3, 1e30]).ravel()]
-)
+POINTS = np.array([-1, 0, -1e3, -1e30, -20, 20, 1e3, 1e30, *np.linspace(-8.1, 8.1, 54)])
+EXACT = slice(1, 3)
+"""At these points no difference is too small to count: an added epsilon keeps a root from zero."""
 TOLERANCE = 2e-5
 """The two kinds of GELU differ by 5e-4."""
 
@@ -27,7 +27,8 @@ def activation(matcher: Matcher, node: Node) -> tuple[Made, Match] | None:
         curve = _tried(matcher, x, nodes)
         for layer in _candidates(curve):
             theirs = layer(Tensor.wrap(constant(POINTS))).asnumpy()
-            if np.allclose(curve, theirs, TOLERANCE, TOLERANCE):
+            is_near = np.allclose(curve, theirs, TOLERANCE, TOLERANCE)
+            if is_near and np.allclose(curve[EXACT], theirs[EXACT], TOLERANCE, 0):
                 return Made(layer, [x]), Match({}, nodes, matcher)
     return None
 
@@ -63,5 +64,5 @@ def _candidates(curve: Array) -> Iterator[nn.Cell]:
     kinds = (nn.ReLU, nn.ReLU6, nn.Sigmoid, nn.Tanh, nn.SiLU, nn.HSwish, nn.HSigmoid, nn.ELU)
     yield from (kind() for kind in kinds)
     yield from (nn.GELU(approximate) for approximate in (False, True))
-    if 0 < (slope := float(f"{-float(curve.flat[0]):.6g}")) < 1:
+    if 0 < (slope := float(f"{-float(curve.flat[0]):.6g}")) < 0.99:
         yield nn.LeakyReLU(slope)

@@ -61,7 +61,11 @@ def _batch_norm(op: Any, x: Tensor, *vectors: Tensor) -> Tensor:
 
 def _convolve(op: Any, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     extents = {"stride": short(op.strides), "dilation": short(op.dilations)}
-    return ops.conv2d(x, weight, bias, **extents, **convolution_padding(op.pads), groups=op.group)
+    convolve: Any = (ops.conv1d, ops.conv2d, ops.conv3d)[x.ndim - 3]
+    y: Tensor = convolve(
+        x, weight, bias, **extents, **convolution_padding(op.pads), groups=op.group
+    )
+    return y
 
 
 def _gemm(op: Any, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
@@ -182,11 +186,15 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Pad": _pad,
     "Gemm": _gemm,
     "Conv": _convolve,
+    "ConvTranspose": lambda op, x, weight, bias=None: ops.conv_transpose2d(
+        x, weight, bias, op.strides, op.pads[:2], op.output_padding or 0, op.group, op.dilations
+    ),
     "BatchNormalization": _batch_norm,
     "LayerNormalization": _standardise,
 }
 CONDITIONS: dict[str, Callable[..., Any]] = {
-    "Conv": lambda _, x, *weights: x.desc.rank == 4,
+    "Conv": lambda op, x, *_: x.desc.rank in (4, 5) or (x.desc.rank == 3 and len({*op.pads}) == 1),
+    "ConvTranspose": lambda op, x, *_: x.desc.rank == 4 and op.pads[:2] == op.pads[2:],
     "Split": lambda op, _: all(isinstance(size, int) and size > 0 for size in op.split),
     # PyTorch and MindSpore reflect only along the axes after the channels.
     "Pad": lambda op, x: (

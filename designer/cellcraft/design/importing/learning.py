@@ -86,6 +86,8 @@ class Uses:
         word = word.rpartition(".")[2]
         is_named_weight = bool(WEIGHT_NAME.search(word))
         is_made_up = bool(MADE_UP_NAME.search(name)) and not is_named_weight
+        if is_made_up and not array.ndim:
+            return Verdict(False)
         if name in self._angles or BUFFER_NAME.search(word) or _is_sinusoid_table(array):
             return Verdict(False)
         reads = list(self._reads(name))
