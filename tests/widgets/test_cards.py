@@ -103,3 +103,17 @@ def test_equal_layers_side_by_side_are_no_repeat(watch):
 
     view = watch(cc.Design.from_cell(Heads(), cc.ops.ones((2, 4))))
     assert {"heads.0", "heads.1", "heads.2"} <= addresses(view)
+
+
+def test_an_index_is_written_as_between_brackets(watch):
+    assert watch(cc.templates.lstm_classifier()).card("getitem")["caption"] == "[:, -1]"
+
+
+def test_a_node_dropped_into_a_lopsided_block_lands_where_it_was_dropped(watch):
+    view = watch(cc.templates.resnet18())
+    view.ask("fold", nodes=["layer2", "layer2.0"], open=True)
+    x, y, _, _ = view.box("layer2.0.conv2")
+    node = view.add("Tanh", into=view.id("layer2.0"), at=[x - 150, y])
+    left, top, width, _ = view.box(node)
+    anchor = view.box("layer2.0.conv2")
+    assert (left + width / 2 - anchor[0], top - anchor[1]) == (-150, 0)

@@ -10,7 +10,7 @@ from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.editor import DesignEditor
 from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError
 from cellcraft_widgets.canvas.cards import Socket, sockets
-from cellcraft_widgets.canvas.layout import GAP_DOWN, HEADER
+from cellcraft_widgets.canvas.layout import GAP_DOWN
 from cellcraft_widgets.canvas.scene import Scene
 from cellcraft_widgets.protocol import Index, Message, Point
 
@@ -120,8 +120,8 @@ def put(scene: Scene, spot: Spot, edit: Callable[..., list[str]], wired: bool = 
             port, position = socket_of(design.node(spot.to.node), spot.to.port)
             design.connect(ids[-1], spot.to.node, port, position=position)
         if spot.at and where.get("loose"):
-            x, y, width, _ = before.boxes.get(where["into"], (0, -HEADER, 0, 0))
-            design.place({ids[0]: (spot.at[0] - x - width / 2, spot.at[1] - y - HEADER)})
+            x, y = before.insides.get(where["into"], (0, 0))
+            design.place({ids[0]: (spot.at[0] - x, spot.at[1] - y)})
         elif spot.after in design.positions and spot.after in before.boxes and len(ids) == 1:
             _follow_pinned(scene, spot.after, before.boxes[spot.after][3], ids[0])
     return ids

@@ -19,7 +19,7 @@ HEADER = 34
 PADDING = 14
 FOOTER = 26
 """Under the last member of a frame: room for the shape on the wire that leaves it."""
-LANE = 18
+LANE = 20
 MOST_LANES = 4
 BAND = 256
 
@@ -50,6 +50,8 @@ class Layout:
     boxes: dict[str, Box] = field(default_factory=dict)
     origins: dict[str, Point] = field(default_factory=dict)
     """For each tile, the point from which its pin is measured."""
+    insides: dict[str, Point] = field(default_factory=dict)
+    """For each tile, the point from which the pins inside it are measured."""
 
 
 def lay_out(root: Tile) -> Layout:
@@ -61,9 +63,8 @@ def lay_out(root: Tile) -> Layout:
         x, y = origin[0] + tile.x, origin[1] + tile.y
         layout.boxes[tile.id] = (x - tile.width / 2, y, tile.width, tile.height)
         layout.origins[tile.id] = origin
-        if tile.children:
-            inner = origin if tile.is_frame else (x + tile.axis, y + HEADER)
-            pending += [(child, inner) for child in tile.children]
+        inner = layout.insides[tile.id] = origin if tile.is_frame else (x + tile.axis, y + HEADER)
+        pending += [(child, inner) for child in tile.children]
     return layout
 
 
@@ -93,9 +94,11 @@ def _arrange(container: Tile, bounded: bool = True) -> None:
 
     _align_column(tiles, items, rows)
     _stack(tiles, items, rows, links)
+    row_of = {position: number for number, row in enumerate(rows) for position, _ in row}
+    passed = {f for a, b in links if row_of[b] > row_of[a] + 1 for f in items[b].frames[-1:]}
     for tile in container.children:
         if tile.is_frame:
-            _wrap(tile)
+            _wrap(tile, passed)
     if bounded and tiles:
         left, right = _extent([*tiles, *(each for each in container.children if each.is_frame)])
         container.axis = -round((left + right) / 2)
@@ -151,6 +154,10 @@ def _stack(tiles: list[Tile], items: list[Item], rows: list[Row], links: list[Li
             ]
             tile.x, tile.y = x, max([floor, *map(_below, in_the_way)]) + TURN * turns[number]
         placed = [tiles[position] for position, _ in row]
+        lowest = max(tile.y for tile in placed)
+        for position, _ in row:
+            if position not in sources:  # A constant has nothing to follow but its neighbours.
+                tiles[position].y = lowest
         floor = min(tile.y for tile in placed)
         above = [tile for tile in above if _below(tile) > floor] + placed
         if closing:
@@ -178,12 +185,14 @@ def _turns(rows: list[Row], links: list[Link]) -> Counter[int]:
     return Counter({row: min(MOST_TURNS, 1 + len(sources)) for row, sources in bent.items()})
 
 
-def _wrap(frame: Tile) -> None:
+def _wrap(frame: Tile, passed: set[str]) -> None:
+    """Fit a frame around its children. One of those that are `passed` has a lane at each side."""
     for tile in frame.children:
         if tile.is_frame:
-            _wrap(tile)
+            _wrap(tile, passed)
     left, right = _extent(frame.children)
-    frame.x, frame.width = (left + right) / 2, right - left + 2 * PADDING
+    side = PADDING + LANE * (frame.id in passed)
+    frame.x, frame.width = (left + right) / 2, right - left + 2 * side
     frame.y = min(tile.y for tile in frame.children) - HEADER
     frame.height = max(tile.y + tile.height for tile in frame.children) + FOOTER - frame.y
 

@@ -23,7 +23,7 @@ LONGEST_LINK = 64
 LARGEST_PIECE = 200
 POINTS_PER_INCH = 72
 GAP_ACROSS = 36
-FRAME_MARGIN = 24
+FRAME_MARGIN = 36
 
 
 class Item(NamedTuple):
@@ -176,8 +176,10 @@ def _lay_out(items: tuple[Item, ...], links: tuple[Link, ...]) -> Rows:
     short = [link for link in links if depth[link[1]] - depth[link[0]] == 1]
     followed = {source for source, _ in short}
     kept = short + [link for link in links if link[0] not in followed]
-    leaving, entering = Counter(link[0] for link in kept), Counter(link[1] for link in kept)
-    for source, target in kept:
+    wired = [link for link in kept if link[1] in fed]
+    leaving, entering = Counter(link[0] for link in wired), Counter(link[1] for link in wired)
+    lines += [f"0->{index}[weight=0]" for index in range(1, last + 1) if index not in fed]
+    for source, target in wired:
         on_trunk = depth[source] + 1 + height[target] == height[0]
         # The heavier a link, the straighter and shorter: a branch begins high, and stays in line.
         weight = 1 if entering[target] > 1 else 2 if leaving[source] > 1 else 12
@@ -192,6 +194,8 @@ def _lay_out(items: tuple[Item, ...], links: tuple[Link, ...]) -> Rows:
     crossed = sum(centres[left][0] > centres[right][0] for left, right in neighbours)
     side = -1 if 2 * crossed > len(neighbours) else 1
     axis = centres.pop(0)[0]
+    if not leaving[0]:
+        axis = centres[last][0]
     levels: dict[float, Row] = {}
     for index, (x, y) in centres.items():
         levels.setdefault(y, []).append((index, side * (x - axis)))

@@ -161,6 +161,8 @@ class NodeInfo:
             elif name == "kernel_size":
                 square = (value, value) if "2d" in self.type else (value,)
                 parts.append(format_shape(value if isinstance(value, tuple) else square))
+            elif self.type == "GetItem":
+                parts.append(_index_text(value))
             elif name == "shape":
                 parts += [] if self.kind == "input" or value is None else [f"{value}"]
             elif attribute.default is MISSING or (
@@ -242,6 +244,18 @@ class NodeInfo:
 
     def __repr__(self) -> str:
         return f"<{self}>"
+
+
+def _index_text(index: Any) -> str:
+    """An index as it is written between brackets, such as `[:, -1]`."""
+
+    def text(part: Any) -> str:
+        if not isinstance(part, slice):
+            return "..." if part is Ellipsis else f"{part}"
+        ends = ("" if end is None else f"{end}" for end in (part.start, part.stop, part.step))
+        return ":".join(ends).removesuffix(":")
+
+    return f"[{', '.join(map(text, index if isinstance(index, tuple) else (index,)))}]"
 
 
 def expand(blocks: Mapping[str, Block]) -> NodeInfo:

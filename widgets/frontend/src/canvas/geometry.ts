@@ -24,6 +24,11 @@ export function standsFor({ id, repeat }: Card) {
   return repeat?.folded ? repeat.members : [id];
 }
 
+/** The node whose outputs a card's dots are. */
+export function exitOf(card: Card | undefined) {
+  return (card && standsFor(card).at(-1)) ?? "";
+}
+
 export function pieces(points: Point[]): [Point, Point][] {
   return points.slice(1).map((point, index) => [points[index] as Point, point]);
 }

@@ -8,7 +8,7 @@ import { showMenu } from "../overlays/Menu";
 import type { Card, Point, Spot } from "../protocol";
 import { cardAt, spotAt } from "./dropping";
 import type { FlowEdge, FlowNode } from "./elements";
-import { type Boxes, isContainer, lineage, standsFor, topCentre } from "./geometry";
+import { type Boxes, exitOf, isContainer, lineage, standsFor, topCentre } from "./geometry";
 import type { Route } from "./routing";
 
 export const ENTRY_TYPE = "application/x-cellcraft-entry";
@@ -30,6 +30,8 @@ function pointer(event: MouseEvent | TouchEvent) {
 export function gestures(editor: Editor, routes: () => Map<string, Route>) {
   const spotUnder = (event: { clientX: number; clientY: number }, carried?: string[]) =>
     spotAt(editor.shared, routes(), editor.camera.pointAt(event), carried);
+
+  const exit = (id: string) => exitOf(editor.shared.cards[id]);
 
   const aim = (dropSpot: Spot | null) => {
     const place = (spot: Spot | null) => [spot?.wire, spot?.into, spot?.index].join();
@@ -103,7 +105,7 @@ export function gestures(editor: Editor, routes: () => Map<string, Route>) {
     onNodeDragStop: drop,
     onConnect: ({ source, sourceHandle, target, targetHandle }) =>
       editor.send("connect", {
-        source,
+        source: exit(source),
         output: Number(sourceHandle),
         target,
         port: Number(targetHandle),
@@ -116,11 +118,13 @@ export function gestures(editor: Editor, routes: () => Map<string, Route>) {
       const other = cardAt(editor.shared, at, (card) => !card.open && card.kind !== "note")?.id;
       if (other === node) return;
       if (other === undefined) {
-        const end = forwards ? { from: { node, output: index } } : { to: { node, port: index } };
+        const end = forwards
+          ? { from: { node: exit(node), output: index } }
+          : { to: { node, port: index } };
         editor.show(entryPicker(editor, { spot: { at, ...end }, near: pointer(event) }));
       } else if (forwards)
-        editor.send("connect", { source: node, output: index, target: other, port: null });
-      else editor.send("connect", { source: other, output: 0, target: node, port: index });
+        editor.send("connect", { source: exit(node), output: index, target: other, port: null });
+      else editor.send("connect", { source: exit(other), output: 0, target: node, port: index });
     },
     onNodeContextMenu: (event, node) => {
       if (!node.selected) editor.select([node.id]);

@@ -1,7 +1,7 @@
 /** Adding, wiring and deleting nodes. */
 
 import * as icons from "lucide-react";
-import { isOrdered } from "../canvas/geometry";
+import { exitOf, isOrdered } from "../canvas/geometry";
 import type { Editor } from "../editor/editor";
 import { searchEntries, splitValues } from "../editor/search";
 import { Dialog } from "../overlays/Dialog";
@@ -17,7 +17,9 @@ export function spotBySelection(editor: Editor): Spot {
   const wire = editor.view.selectedWires.find((id) => editor.shared.wires[id]);
   if (!card) return wire ? { wire } : {};
   const isEmpty = !Object.values(editor.shared.cards).some(({ parent }) => parent === card.id);
-  return card.open && isOrdered(card) && isEmpty ? { into: card.id, index: 0 } : { after: card.id };
+  return card.open && isOrdered(card) && isEmpty
+    ? { into: card.id, index: 0 }
+    : { after: exitOf(card) };
 }
 
 export function addEntry(editor: Editor, entry: string, values: string[] = [], spot?: () => Spot) {
@@ -72,7 +74,7 @@ function pickTarget(editor: Editor, source: Card) {
           family: card.family,
           detail: `from ${named(source, source.outputs, output)}`,
           choose: () =>
-            editor.send("connect", { source: source.id, output, target: card.id, port }),
+            editor.send("connect", { source: exitOf(source), output, target: card.id, port }),
         })),
       ),
     );
@@ -132,7 +134,8 @@ export const BUILD = {
     icon: icons.GitBranch,
     keys: ["Alt+B"],
     obstacle: needsOne("node with an output", (card) => card.outputs.length > 0),
-    ask: (editor) => entryPicker(editor, { spot: { from: { node: first(editor).id, output: 0 } } }),
+    ask: (editor) =>
+      entryPicker(editor, { spot: { from: { node: exitOf(first(editor)), output: 0 } } }),
   },
   edit: {
     label: "Edit attributes",

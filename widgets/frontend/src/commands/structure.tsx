@@ -1,7 +1,7 @@
 /** Containers, repeats and shared weights. */
 
 import * as icons from "lucide-react";
-import { isContainer, lineage } from "../canvas/geometry";
+import { isContainer, lineage, standsFor } from "../canvas/geometry";
 import type { Editor } from "../editor/editor";
 import { Dialog } from "../overlays/Dialog";
 import { LayerInside } from "../overlays/LayerInside";
@@ -28,7 +28,7 @@ const GROUPINGS = {
 };
 
 function group(editor: Editor, kind: keyof typeof GROUPINGS) {
-  const nodes = editor.view.selection;
+  const nodes = ids(editor);
   return (
     <Dialog
       {...GROUPINGS[kind]}
@@ -54,7 +54,7 @@ function repeat(editor: Editor, card: Card) {
 
 function pickContainer(editor: Editor) {
   const { cards, outline } = editor.shared;
-  const nodes = editor.view.selection;
+  const nodes = ids(editor);
   const containers = Object.values(cards).filter(
     (card) => isContainer(card) && !lineage(cards, card.id).some((id) => nodes.includes(id)),
   );
@@ -199,7 +199,7 @@ export const STRUCTURE = {
     run: (editor) => {
       const cards = editor.selected.filter(hasWeights);
       return editor.edit("freeze", {
-        nodes: cards.map(({ id }) => id),
+        nodes: cards.flatMap(standsFor),
         frozen: !cards.every(({ frozen }) => frozen),
       });
     },

@@ -75,6 +75,12 @@ function NodeInspector({ card }: { card: Card }) {
         <b>{card.address}</b> <span>{card.type}</span>
       </h3>
       <Actions ids={["rename", ...actions, "remove"]} />
+      {card.repeat?.folded && (
+        <p className="cc-quiet">
+          The first of {card.repeat.members.length} equal blocks. Copy, move, freeze and delete act
+          on them all. What is below is this one's.
+        </p>
+      )}
       {problems.map((problem) => (
         <ProblemRow key={problem.message} problem={problem} />
       ))}
