@@ -52,6 +52,32 @@ def facts(design: cc.Design) -> dict[str, Any]:
         "notes": [note.text for note in design.notes.values()],
         "positions": [list(position) for position in design.positions.values()],
         "settings": dict(design.settings),
+        "steps": [type(step).__name__ for step in design.encoding.steps],
+        "classes": list(design.encoding.classes),
+        "loss": design.loss and [design.loss.name, design.loss.arguments],
+    }
+
+
+def store_prices(folder: Path) -> dict[str, Any]:
+    """A network with scaled inputs and labels, in every kind of file that keeps those scales."""
+    lines = [f"{40 + 3 * i},{'ab'[i % 2]},{90_000.5 + 7000 * i}\n" for i in range(40)]
+    (table := folder / "prices.csv").write_text("".join(["area,side,price\n", *lines]))
+    data = cc.data.load(table, label="price").normalize()
+    design = cc.Design("Prices")
+    design.set("x", shape=("N", 3))
+    design.add("Dense", out_channels=1)
+    model = cc.Model(design, nn.HuberLoss(delta=2.0), nn.Adam(design.cell.trainable_params(), 0.1))
+    model.train(3, data.batch(8), progress=False)
+    design.save(folder / "prices.design.json")
+    design.export(folder / "prices.ckpt")
+    suffixes = (".cellcraft", ".onnx", ".mindir")
+    files = [design.export(folder / f"prices{suffix}").files[0].name for suffix in suffixes]
+    row = {"area": 100, "side": "b"}
+    return {
+        "files": ["prices.design.json", *files],
+        "row": row,
+        "price": model.predict_labels([row]).tolist(),
+        "loss": facts(design)["loss"],
     }
 
 
@@ -89,6 +115,7 @@ def store(folder: Path) -> None:
     model.save(folder / "flowers.cellcraft")
     row = {"size": 61.0, "soil": "b"}
     expected["model"] = {"row": row, "y": np.asarray(model.predict_with_preprocess([row])).tolist()}
+    expected["prices"] = store_prices(folder)
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
 
 

@@ -22,7 +22,8 @@ def expected(folder):
 
 
 def assert_as_stored(design, stored):
-    assert facts(design) == stored["facts"]
+    found = facts(design)
+    assert {name: found[name] for name in stored["facts"]} == stored["facts"]
     assert_close(*design.run(np.float32(stored["x"])).values(), stored["y"])
 
 
@@ -43,8 +44,30 @@ def test_a_model_file_predicts_from_a_raw_row_and_trains_on(folder, expected):
     )
 
 
+def test_a_model_file_gives_its_design_the_encoding(folder, expected):
+    cc.Design.open(folder / "flowers.cellcraft").save(folder / "again.design.json")
+    design = cc.Design.open(folder / "again.design.json")
+    assert sorted(design.encoding.classes) == ["iris", "rose"]
+    predicted = cc.Model(design).predict_with_preprocess([expected["model"]["row"]])
+    assert_close(predicted, expected["model"]["y"])
+
+
+def test_each_file_that_kept_scales_and_a_loss_gives_them_back(folder, expected):
+    """Version 1 kept them only in model files, so its folder has no such network."""
+    stored = expected.get("prices", {"files": []})
+    designs = [cc.Design.open(folder / name) for name in stored["files"]]
+    if designs:
+        designs.append(cc.Design.from_json(designs[0].to_json()))
+        cc.load_checkpoint(folder / "prices.ckpt", designs[-1])
+    assert bool(designs) == ("loss" in expected["designs"]["flowers"]["facts"])
+    for design in designs:
+        assert_close(cc.Model(design).predict_labels([stored["row"]]), stored["price"])
+        assert facts(design)["loss"] == stored["loss"]
+
+
 def test_a_run_has_its_record_and_its_trained_network(folder, expected):
     (run,) = cc.Runs(folder / "flowers.runs")
     assert (run.record.steps, run.record.settings["epochs"]) == (expected["steps"], 3)
     stored = expected["designs"]["flowers"]
     assert_close(*run.open().run(np.float32(stored["x"])).values(), stored["y"])
+    assert facts(run.open())["classes"] == stored["facts"].get("classes", [])

@@ -99,6 +99,17 @@ def test_undo_brings_back_deleted_and_reset_weights(watch):
         np.testing.assert_array_equal(view.design.parameters["dense.weight"].asnumpy(), values)
 
 
+def test_an_undo_that_takes_training_back_says_so(watch):
+    view = watch()
+    first, second = view.add("Dense 28"), view.add("Dense 28")
+    view.add("Dense 3")
+    view.ask("share", node=second, other=first)
+    for parameter in view.design.parameters.values():
+        parameter.set_data(1.0)
+    last = view.design.nodes[-2].address
+    assert f"without the training since: dense, {last}." in view.ask("undo")["message"]
+
+
 def test_freezing_and_sharing_show_on_the_cards(watch):
     view = watch()
     first, second = view.add("Dense 28"), view.add("Dense 28")

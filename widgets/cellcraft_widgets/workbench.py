@@ -10,7 +10,7 @@ from dataclasses import asdict
 from typing import Any
 
 from cellcraft.api.design import Design
-from cellcraft.design.document.structure import Document
+from cellcraft.design.history import State
 from cellcraft.design.operators import registry
 from cellcraft.templates import TEMPLATES
 from cellcraft_kernel.devices import cpu
@@ -160,20 +160,20 @@ class Workbench:
 
     def _perform(self, request: Json, buffers: list[bytes]) -> Any:
         with self.design.lock, _collector_paused():
-            before, self._answering = self.design.document, threading.get_ident()
+            before, self._answering = self.design.state, threading.get_ident()
             self._scene.viewer = str(request.get("view"))
             try:
                 return self._with_weight_changes(self._actions.perform(request, buffers), before)
             finally:
                 self._answering = None
                 self._draw()
-                if self.design.document is not before:
+                if self.design.state is not before:
                     self.autosave.save()
 
-    def _with_weight_changes(self, result: Any, before: Document) -> Any:
-        """After an edit to a trained network, say what was kept and what was not."""
+    def _with_weight_changes(self, result: Any, before: State) -> Any:
+        """After an edit or an undo on a trained network, say what was kept and what was not."""
         outcome = result or Outcome()
-        if isinstance(outcome, Outcome) and self.design.document.blocks != before.blocks:
+        if isinstance(outcome, Outcome) and self.design.state.pool is not before.pool:
             changes = self.design.weight_changes
             if changes.is_notable and not outcome.message:
                 return Outcome(outcome.select, str(changes))

@@ -112,6 +112,19 @@ def test_a_part_of_a_file_keeps_the_meaning_of_the_end_that_it_has(tmp_path):
     assert tail.encoding == MEANING.encoding._replace(steps=())
 
 
+def test_an_onnx_file_of_the_first_release_gives_its_encoding_back(tmp_path):
+    trained().export(path := tmp_path / "net.onnx")
+    model = onnx.load(path)
+    released = {
+        "cellcraft.preprocess": '[{"step": "EncodeRow", "names": ["área", "side"], "categories": '
+        '[[], ["north", "south"]]}, {"step": "Standardize", "mean": [1.5, 0, 0], "std": [2, 1, 1],'
+        ' "axis": -1}]',
+        "cellcraft.label_scale": '{"mean": [9.0, 9.0, 9.0], "std": [3.0, 3.0, 3.0], "axis": -1}',
+    }
+    onnx.helper.set_model_props(model, released)
+    assert cc.Design.open(model.SerializeToString()).meaning == Meaning(MEANING.encoding)
+
+
 def test_a_file_whose_metadata_was_spoilt_opens_with_a_warning(tmp_path):
     trained().export(path := tmp_path / "net.onnx")
     model = onnx.load(path)
