@@ -68,7 +68,10 @@ def test_tabs_follow_edits_and_selection_both_ways(show, notebook):
     code = notebook.ask("str(designer.design.to_code())")
     assert canvas.page.evaluate("navigator.clipboard.readText()") == code
     canvas.button("Insert as a cell").click()
-    assert notebook.sources[1:] == [code.rstrip()]
+    expect(canvas.toast).to_contain_text("in a new cell below, and its weights in lenet5.")
+    (inserted,) = notebook.sources[1:]
+    assert inserted == code.rstrip().replace('"net.', '"lenet5.')
+    notebook.execute(f"{inserted}\nload()")
 
 
 def test_awkward_names_are_shown_literally(show, notebook):
@@ -100,7 +103,7 @@ def test_five_thousand_nodes_open_collapsed_and_only_those_in_sight_are_drawn(sh
     assert drawn.count() < 60
 
 
-def test_the_file_wins_over_the_source_until_one_click(show, tmp_path):
+def test_the_file_wins_over_the_source_until_the_user_decides(show, tmp_path):
     saved = cc.Design()
     saved.add("Tanh")
     saved.save(tmp_path / "net.design.json")
@@ -108,6 +111,7 @@ def test_the_file_wins_over_the_source_until_one_click(show, tmp_path):
     expect(canvas.node("tanh")).to_be_visible()
     expect(canvas.banners).to_contain_text("saved in net.design.json, not the cell's source")
     canvas.button("Go back to the source").click()
+    canvas.button("Replace them").click()
     expect(canvas.node("conv1")).to_be_visible()
 
     saved.save(tmp_path / "net.design.json", overwrite=True)

@@ -1,155 +1,208 @@
-"""Keeping a design in its file: the structure at once, and the weights in the background."""
+"""Keeping a design in its file, and saying truly whether it is there."""
 
 import atexit
-import contextlib
+import logging
 import threading
-from pathlib import Path
-from typing import Literal
+import time
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 
 from cellcraft.api.design import Design
-from cellcraft.design.storage import DesignFile, FileChangedError
-from cellcraft_kernel.errors import CellcraftError, FileError, InvalidValueError
+from cellcraft.design.storage import DesignFile, FileChangedError, Snapshot
+from cellcraft_kernel.errors import CellcraftError, FileError
+from cellcraft_widgets import notebook
+from cellcraft_widgets.file_names import DESIGN_SUFFIX, with_suffix
+from cellcraft_widgets.offers import Banner, Offer, Offers
 from cellcraft_widgets.protocol import Outcome, SharedState, action
+from cellcraft_widgets.protocol.panels import FileState, Resolution
 
-SUFFIX = ".design.json"
-WATCH_SECONDS = 1.0
-
-_keepers: dict[Path, "Autosave"] = {}
-"""One designer keeps each file. Running its cell again hands the file to the new one."""
-
-
-def plain_name(name: str, suffix: str = "") -> str:
-    """A name that the browser gave, which must be that of a file and not a path."""
-    name = name.strip()
-    if (
-        not 0 < len(name.encode()) < 200
-        or name[0] == "."
-        or not name.isprintable()
-        or {*name} & {*"/\\"}
-    ):
-        raise InvalidValueError(f"Give a file's name, without a folder, not {name!r:.80}.")
-    return name if name.endswith(suffix) else name + suffix
-
-
-def release(path: Path) -> None:
-    """Have the designer that keeps this file, if any, save it and let it go."""
-    if keeper := _keepers.get(path.resolve()):
-        keeper.close(f"A newer designer has opened {path.name}, so edits here are not saved.")
+AT_ONCE_BYTES = 2_000_000
+"""An edit waits for this many bytes of weights to be written, and leaves more to the watcher."""
+LOOK_SECONDS, REST_SECONDS, MOVING_SECONDS = 0.25, 1.0, 40.0
+"""The watcher looks so often, and saves weights that have rested, or kept moving, for so long."""
+PAUSE_FACTOR = 50
+"""It pauses this many times as long as it has worked, and so takes 2% of a core at most."""
 
 
 class Autosave:
-    def __init__(self, design: Design, state: SharedState) -> None:
-        self._design, self._state = design, state
-        self._file: DesignFile | None = None
-        self._source: Design | None = None
+    """Edits are saved as they are made. A watcher sees to weights, and to changes on the disk."""
+
+    def __init__(self, design: Design, state: SharedState, end_run: Callable[[], None]) -> None:
+        self._design, self._state, self._end_run = design, state, end_run
+        self.file: DesignFile | None = None
+        self.offers = Offers(design, end_run)
         self._trouble: CellcraftError | None = None
         self._notice = ""
-        self._saved_versions: object = None
-        self._lock = threading.RLock()
-        self._released = threading.Event()
+        self._at_first = _progress(design)
+        self._written_at = self._write_seconds = 0.0
+        self._is_due = threading.Event()
+        self._keeping = ExitStack()
         self._publish()
 
-    def keep(self, file: DesignFile, overruled: Design | None = None) -> None:
-        """Save to `file` from now on. `overruled` is a source that was set aside for the file."""
-        self.close()
-        self._file, self._source = file, overruled
-        self._design.file = file
-        if overruled is not None:
-            self._notice = f"This is the design saved in {file.path.name}, not the cell's source."
-        _keepers[file.path.resolve()] = self
-        # Opening a file is no reason to rewrite it, unless its layers had no weights yet.
-        self._saved_versions = self._versions() if file.weights_path.exists() else None
-        if not file.path.exists():
-            self._write("save")
-        self._publish()
-        self._released = threading.Event()
-        threading.Thread(target=self._watch, args=[self._released], daemon=True).start()
-        atexit.register(self.save_weights)
+    @property
+    def has_unsaved_work(self) -> bool:
+        """Whether the design has changed, and no file has it as it is now."""
+        file = self.file or self._design.file
+        is_saved = file is not None and file.has(Snapshot.of(self._design))
+        return not is_saved and (self.file is not None or _progress(self._design) != self._at_first)
+
+    def keep(self, file: DesignFile) -> None:
+        """Save to `file` from now on."""
+        self._keeping.close()
+        with self._design.lock:
+            self.file = self._design.file = file
+            self._trouble, self._notice = None, ""
+        self.save_now()
+        released = threading.Event()
+        self._keeping.callback(released.set)
+        self._keeping.callback(notebook.after_each_cell(self.save))
+        self._keeping.callback(atexit.unregister, atexit.register(self.save_now))
+        threading.Thread(
+            target=self._watch, args=[released], name="cellcraft-autosave", daemon=True
+        ).start()
 
     def close(self, notice: str = "") -> None:
-        self._released.set()
-        atexit.unregister(self.save_weights)
-        self.save_weights()
-        if self._file is not None:
-            _keepers.pop(self._file.path.resolve(), None)
-        self._file, self._source, self._trouble, self._notice = None, None, None, notice
-        self._publish()
+        """Save, and let the file go."""
+        self._keeping.close()
+        self.save_now()
+        with self._design.lock:
+            self.file, self._trouble, self.offers.pending = None, None, []
+            self.tell(notice)
+
+    def tell(self, notice: str = "", offers: Iterable[Offer] = ()) -> None:
+        """Put a notice in the banner, or other versions of the design to choose."""
+        with self._design.lock:
+            self._notice = notice
+            self.offers.extend(offers)
+            self._publish()
 
     def save(self) -> None:
-        self._write("save_structure")
+        """Save at once if that is quick, and otherwise in the background."""
+        with self._design.lock:
+            self.offers.drop_needless()
+            if self.file and not _is_quick(self.file, Snapshot.of(self._design)):
+                self._is_due.set()
+                self._publish()
+            else:
+                self.save_now()
 
-    def save_weights(self) -> None:
-        if self._file is not None and (now := self._versions()) != self._saved_versions:
-            self._write("save_weights")
-            self._saved_versions = None if self._trouble else now
-
-    def _versions(self) -> object:
-        held = self._design.held_weights().items()
-        return [(key, name, each.value, each.value.version) for key, (name, each) in held]
-
-    def _write(self, part: Literal["save", "save_structure", "save_weights"]) -> None:
-        if (file := self._file) is None:
-            return
+    def save_now(self) -> None:
+        """Write whatever the file lacks, on this thread. A failure goes to the banner."""
+        with self._design.lock:
+            # `design.save` to this path may have come to know the file better than the watcher.
+            if self.file and (latest := self._design.file) and latest.path == self.file.path:
+                self.file = latest
+            file = self.file
+            if file is None or (not self._trouble and self._is_on_disk(file)):
+                self._publish()
+                return
+        started, trouble = time.thread_time(), None
         try:
             file.save(self._design)
-            self._trouble = None
         except CellcraftError as error:
-            self._trouble = error
-        self._publish()
+            trouble = error
+        except Exception as error:  # The watcher must outlive it, or "Saved" would stay.
+            logging.getLogger(__name__).exception("Saving failed")
+            trouble = FileError(f"{file.path.name} could not be saved: {error!r}")
+        with self._design.lock:
+            self._written_at, self._write_seconds = time.monotonic(), time.thread_time() - started
+            if file is self.file:
+                self._trouble = trouble
+            self._publish()
+
+    def _is_on_disk(self, file: DesignFile) -> bool:
+        return file.is_untouched() and file.has(Snapshot.of(self._design))
 
     def _watch(self, released: threading.Event) -> None:
-        """Python can change weights without an edit. They are saved once they have come to rest."""
-        seen = None
-        while not released.wait(WATCH_SECONDS):
-            before, seen = seen, self._versions()
-            if before == seen:
-                self.save_weights()
-            with contextlib.suppress(FileError):
-                if self._file and (self._trouble or self._file.changed_elsewhere()):
-                    self.save()  # It is refused, which tells the user, or the trouble is over.
+        seen, seen_at, pause = None, 0.0, LOOK_SECONDS
+        while True:
+            is_due = self._is_due.wait(pause)
+            if released.is_set():
+                return
+            self._is_due.clear()
+            started, now = time.thread_time(), time.monotonic()
+            if (progress := _progress(self._design)) != seen:
+                seen, seen_at = progress, now
+            self._publish()
+            pause = max(LOOK_SECONDS, PAUSE_FACTOR * (time.thread_time() - started))
+            wait = REST_SECONDS if now - seen_at >= REST_SECONDS else MOVING_SECONDS
+            is_touched = self.file and not self._trouble and not self.file.is_untouched()
+            is_time = now - self._written_at >= max(wait, PAUSE_FACTOR * self._write_seconds)
+            if is_due or is_touched or is_time:
+                self.save_now()
 
     def _publish(self) -> None:
-        with self._lock:
-            state, notice = "saved" if self._file else "unsaved", self._notice
-            remedies = {"source": "Go back to the source"} if self._source is not None else {}
-            remedies["dismiss"] = "Dismiss"
+        with self._design.lock:
+            state: FileState = "unsaved"
+            banner = self.offers.banner or Banner(self._notice, {"dismiss": "Dismiss"})
             if isinstance(self._trouble, FileChangedError):
-                state, notice = "conflict", str(self._trouble)
-                remedies = {"theirs": "Reload it", "mine": "Overwrite it"}
+                state = "conflict"
+                banner = Banner(str(self._trouble), {"theirs": "Reload it", "mine": "Overwrite it"})
             elif self._trouble:
-                state, notice, remedies = "failed", str(self._trouble), {"retry": "Try again"}
+                state, banner = "failed", Banner(str(self._trouble), {"retry": "Try again"})
+            elif self.file:
+                state = "saved" if self._is_on_disk(self.file) else "saving"
             self._state.update(
                 file={
                     "state": state,
-                    "name": self._file.path.name if self._file else "",
-                    "notice": notice,
+                    "name": self.file.path.name if self.file else "",
+                    "notice": banner.notice,
                     "remedies": [
-                        {"choice": key, "label": label} for key, label in remedies.items()
+                        {"choice": choice, "label": label}
+                        for choice, label in banner.remedies.items()
                     ],
                 }
             )
 
     @action
     def save_as(self, name: str) -> Outcome:
-        file = DesignFile(plain_name(name.removesuffix(SUFFIX).removesuffix(".json"), SUFFIX))
-        if file.path.exists() or file.weights_path.exists():
-            raise FileError(f"{file.path.name} already exists. Choose another name.")
+        file = DesignFile(with_suffix(name, DESIGN_SUFFIX))
+        for path in (file.path, file.weights_path):
+            if path.exists():
+                raise FileError(f"{path.name} already exists. Choose another name.")
         file.save(self._design)
         self.keep(file)
         return Outcome(message=f'To open it next time: cc.Designer(path="{file.path.name}")')
 
     @action
-    def resolve(self, choice: Literal["mine", "theirs", "retry", "source", "dismiss"]) -> None:
-        if choice == "source" and self._source is not None:
-            self._design.replace(self._source)
-        elif choice == "theirs" and self._file:
-            # A DesignFile that has read the other version would let the watcher save over it.
-            fresh = DesignFile(self._file.path)
-            self._design.replace(Design.from_file(fresh))
-            self._file = self._design.file = fresh
-            self._trouble = None
-        elif choice in ("mine", "retry") and self._file:
-            self._file.save(self._design, overwrite=choice == "mine")
-            self._trouble = None
-        self._source, self._notice = None, ""
+    def resolve(self, choice: Resolution) -> Outcome | None:
+        """Do what a button of the banner says."""
+        outcome = None
+        match choice:
+            case "source":
+                outcome = self.offers.accept(self.file)
+            case "confirm":
+                outcome = self.offers.confirm()
+            case "cancel":
+                self.offers.cancel()
+            case "dismiss" if self.offers.pending:
+                self.offers.decline()
+            case "dismiss":
+                self._notice = ""
+            case "theirs" if self.file:
+                outcome = self._reload(self.file)
+            case "mine" | "retry" if self.file:
+                self.file.save(self._design, overwrite=choice == "mine")
+                self._trouble = None
+        self.offers.drop_needless()
         self._publish()
+        return outcome
+
+    def _reload(self, file: DesignFile) -> Outcome:
+        self._end_run()
+        # A DesignFile that has read the other version would let the watcher save over it.
+        fresh = DesignFile(file.path)
+        self._design.replace(Design.from_file(fresh))
+        self.file = self._design.file = fresh
+        self._trouble = None
+        return Outcome([], f"Reloaded {file.path.name}. Undo brings your version back.")
+
+
+def _is_quick(file: DesignFile, snapshot: Snapshot) -> bool:
+    return snapshot.weight_bytes <= AT_ONCE_BYTES or file.has_weights(snapshot)
+
+
+def _progress(design: Design) -> object:
+    """A value that changes with every edit and every change of a weight."""
+    with design.lock:
+        return design.revision, Snapshot.of(design).versions

@@ -1,6 +1,7 @@
 """The Jupyter widget."""
 
 import os
+from contextlib import ExitStack
 from typing import Any
 
 import anywidget
@@ -11,9 +12,9 @@ from cellcraft.api.design import Design
 from cellcraft.lessons.exercise import Exercise
 from cellcraft_widgets import bundle
 from cellcraft_widgets.exercise_panel import ExercisePanel
-from cellcraft_widgets.opening import open_design
+from cellcraft_widgets.opening import Opening
 from cellcraft_widgets.still import StillPicture, display_live
-from cellcraft_widgets.workbench import Workbench
+from cellcraft_widgets.succession import open_workbench
 
 
 class Designer(anywidget.AnyWidget):
@@ -30,7 +31,6 @@ class Designer(anywidget.AnyWidget):
     _channel = traitlets.Unicode().tag(sync=True)
     """The id of the plain widget that carries the messages. anywidget drops all of its own, for
     good, if a busy browser takes over two seconds to load it."""
-    _parts: tuple[Workbench | StillPicture | ExercisePanel | ipywidgets.Widget, ...] = ()
 
     def __init__(
         self,
@@ -39,20 +39,19 @@ class Designer(anywidget.AnyWidget):
         inputs: Any = None,
         data: Any = None,
     ) -> None:
-        self.comm = None  # `close` runs even if what follows raises.
+        self.comm, self._closing = None, ExitStack()  # `close` runs even if what follows raises.
         exercise = source if isinstance(source, Exercise) else None
-        design, file, overruled = open_design(
-            exercise.start() if exercise else source, path, inputs
-        )
+        opening = Opening(exercise.start() if exercise else source, path, inputs)
         channel = ipywidgets.Widget()
+        self._closing.callback(channel.close)
+        workbench = open_workbench(opening, channel.send, data)
         super().__init__(_digest=bundle.digest(), _channel=channel.model_id)
-        self._design = design
-        workbench = Workbench(design, channel.send, data)
+        self._design = design = workbench.design
         self._still = StillPicture(design)
         self._panel = ExercisePanel(exercise, design) if exercise else None
-        self._parts = (workbench, self._still, *([self._panel] if self._panel else []), channel)
-        if file is not None:
-            workbench.autosave.keep(file, overruled)
+        for part in (self._still, *([self._panel] if self._panel else [])):
+            self._closing.callback(part.close)
+        self._closing.callback(workbench.detach, channel.send)
         channel.on_msg(
             lambda _, request, buffers: workbench.answer(request, list(map(bytes, buffers)))
         )
@@ -65,9 +64,7 @@ class Designer(anywidget.AnyWidget):
 
     def close(self) -> None:
         """Stop training, save, and take the canvas away. The design stays usable."""
-        parts, self._parts = self._parts, ()
-        for part in parts:
-            part.close()
+        self._closing.close()
         super().close()
 
     def _ipython_display_(self) -> None:

@@ -1,56 +1,48 @@
-"""From the arguments of `Designer` to the design that it shows."""
+"""From the arguments of `Designer` to a source and a file."""
 
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from cellcraft.api.design import Design
 from cellcraft.design.storage import DesignFile
 from cellcraft.nn.cell import Cell
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph import TensorDesc
-from cellcraft_widgets import autosave
+from cellcraft_widgets.file_names import DESIGN_SUFFIX
 
 
-class Opened(NamedTuple):
-    design: Design
-    file: DesignFile | None = None
-    overruled: Design | None = None
-    """The source, if an existing file took its place."""
+class Opening:
+    """What a cell asks a designer to show, and where to keep it."""
 
+    def __init__(self, source: Any, path: str | os.PathLike[str] | None, inputs: Any) -> None:
+        is_path = isinstance(source, str | os.PathLike)
+        is_own_file = is_path and str(source).lower().endswith(DESIGN_SUFFIX)
+        if is_own_file and path is None and inputs is None and DesignFile(source).exists():
+            source, path = None, source
+        if path is not None and (
+            not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() != ".json"
+        ):
+            raise InvalidValueError(
+                f"path is where the design is saved, as NAME{DESIGN_SUFFIX}, not {path!r:.80}. To "
+                "open another kind of file, pass it as the source."
+            )
+        self.path = None if path is None else Path(path).absolute()
+        self.has_source = source is not None
+        self.source = _from_source(source, inputs)
+        """The source as a design, or else an empty one."""
+        self._shapeless = source if isinstance(source, Cell) and inputs is None else None
 
-def open_design(source: Any, path: str | os.PathLike[str] | None, inputs: Any) -> Opened:
-    is_own_file = isinstance(source, str | os.PathLike) and str(source).endswith(autosave.SUFFIX)
-    if is_own_file and path is None and inputs is None and Path(source).is_file():
-        source, path = None, source
-    if path is None:
-        return Opened(_from_source(source, inputs))
-    if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() != ".json":
-        raise InvalidValueError(
-            f"path is where the design is saved, as NAME{autosave.SUFFIX}, not {path!r:.80}. To "
-            "open another kind of file, pass it as the source."
-        )
-    file = DesignFile(path)
-    autosave.release(file.path)
-    if not file.path.exists():
-        return Opened(_from_source(source, inputs), file)
-    saved = Design.from_file(file)
-    if source is None:
-        return Opened(saved, file)
-    # The caller's Design stays the one on the canvas, whether or not the file was there before.
-    design, overruled = _from_source(source, inputs), Design()
-    overruled.replace(design)
-    design.replace(saved)
-    return Opened(design, file, overruled)
+    def trace_later(self, design: Design) -> None:
+        """Have a Cell that came without shapes traced again, if `design` still waits for them."""
+        if self._shapeless is not None and not (_is_wired(design) or _has_shapes(design)):
+            _trace_when_shapes_are_known(design, self._shapeless)
 
 
 def _from_source(source: Any, inputs: Any) -> Design:
     if isinstance(source, Cell):
-        design = Design.from_cell(source, *_examples(inputs))
-        if inputs is None and not _is_wired(design):
-            _trace_when_shapes_are_known(design, source)
-        return design
+        return Design.from_cell(source, *_examples(inputs))
     if isinstance(source, str | bytes | os.PathLike):
         return Design.open(source, inputs=inputs)
     if source is not None and not isinstance(source, Design):
@@ -77,6 +69,10 @@ def _is_wired(design: Design) -> bool:
     return any(info.node.inputs for info in design.root.children if info.kind == "output")
 
 
+def _has_shapes(design: Design) -> bool:
+    return len(design.inputs) == sum(info.kind == "input" for info in design.root.children)
+
+
 def _trace_when_shapes_are_known(design: Design, cell: Cell) -> None:
     """Trace a Cell again once its Inputs have shapes.
 
@@ -84,10 +80,9 @@ def _trace_when_shapes_are_known(design: Design, cell: Cell) -> None:
     """
 
     def trace() -> None:
-        count = sum(info.kind == "input" for info in design.root.children)
         if _is_wired(design):
             unsubscribe()
-        elif len(design.inputs) == count:
+        elif _has_shapes(design):
             design.replace(Design.from_cell(cell, *design.inputs.values()))
 
     unsubscribe = design.subscribe(trace)

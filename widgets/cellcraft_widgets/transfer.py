@@ -1,39 +1,36 @@
 """Exports, to the notebook's folder or to the browser, and files that the browser sends."""
 
 import tempfile
-import warnings
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
 from cellcraft.api.design import Design
-from cellcraft.design.storage import DesignFile
+from cellcraft.codegen import generate
+from cellcraft.design.storage import DesignFile, is_weights_file
+from cellcraft.files import side_files
+from cellcraft.files.writers import WRITERS
 from cellcraft_kernel.errors import FileError, InvalidValueError
 from cellcraft_kernel.files import write_atomically
 from cellcraft_widgets import settings
-from cellcraft_widgets.autosave import SUFFIX, plain_name
 from cellcraft_widgets.canvas.scene import Scene
+from cellcraft_widgets.chosen_files import open_chosen
+from cellcraft_widgets.file_names import DESIGN_SUFFIX, listed, plain_name, with_suffix
 from cellcraft_widgets.protocol import Download, Index, Outcome, action
+from cellcraft_widgets.protocol.panels import CodeCell
 from cellcraft_widgets.questions import CODE_TARGETS
 
 EXPORTS: dict[str, tuple[str, str | None]] = {
     **{f"Python for {name}": (".py", target) for name, target in CODE_TARGETS.items()},
-    "ONNX model": (".onnx", None),
-    "MindIR model": (".mindir", None),
-    "Checkpoint for MindSpore": (".ckpt", None),
-    "Cellcraft model": (".cellcraft", None),
-    "SVG picture": (".svg", None),
-    "PNG picture": (".png", None),
-    "PDF picture": (".pdf", None),
-    "DOT graph": (".dot", None),
-    "Design with its weights": (SUFFIX, None),
+    **{each.title: (each.suffix, None) for each in WRITERS if "target" not in each.options},
+    "Design with its weights": (DESIGN_SUFFIX, None),
 }
 """By label, the suffix and the target of `Design.export`."""
-WEIGHTS = (".safetensors", ".ckpt", ".caffemodel")
 
 
 class Transfer:
-    def __init__(self, design: Design, scene: Scene) -> None:
-        self._design, self._scene = design, scene
+    def __init__(self, design: Design, scene: Scene, end_run: Callable[[], None]) -> None:
+        self._design, self._scene, self._end_run = design, scene, end_run
 
     @action
     def export_obstacles(self) -> dict[str, str]:
@@ -46,28 +43,59 @@ class Transfer:
 
     @action
     def download(self, label: str, name: str) -> Download:
-        if label not in EXPORTS:
-            raise InvalidValueError(f"There is no export {label!r:.80}.")
-        suffix, target = EXPORTS[label]
+        suffix, target = _export_called(label)
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / plain_name(name, suffix)
-            message = f"Wrote {path.name} and its weights."
-            if suffix == SUFFIX:
-                DesignFile(path).save(self._design)
+            path = Path(folder) / with_suffix(name, suffix, (each.suffix for each in WRITERS))
+            if suffix == DESIGN_SUFFIX:
+                (file := DesignFile(path)).save(self._design)
+                paths: tuple[Path, ...] = (path, file.weights_path)
+                message = f"Wrote {path.name} and {file.weights_path.name}."
             else:
-                message = str(self._design.export(path, target))
-            files = {file.name: file.read_bytes() for file in sorted(path.parent.glob("[!.]*"))}
-        return Download(files, message)
+                report = self._design.export(path, target)
+                paths, message = report.files, str(report)
+            return Download({each.name: each.read_bytes() for each in paths}, message)
 
     @action
     def export(self, label: str, name: str, replace: bool) -> Outcome:
+        """Write beside the notebook. Without `replace`, a refusal names each file in the way."""
         made = self.download(label, name)
-        for file in made.files:
-            if Path(file).exists() and not replace:
-                raise FileError(f"{file} already exists. Replace it, or choose another name.")
-        for file, content in made.files.items():
-            write_atomically(file, content)
+        if not replace and (existing := [file for file in made.files if Path(file).exists()]):
+            first, *others = existing
+            verb, them = ("do" if others[1:] else "does"), ("all" if others[1:] else "both")
+            raise FileError(
+                f"{first} already exists, and so {verb} {listed(others)}. Replace {them}, or "
+                "choose another name."
+                if others
+                else f"{first} already exists. Replace it, or choose another name."
+            )
+        if _export_called(label)[0] == DESIGN_SUFFIX:
+            self._save_copy(DesignFile(next(iter(made.files))))
+        else:
+            for file, content in reversed(made.files.items()):
+                write_atomically(file, content)
         return Outcome(message=made.message)
+
+    def _save_copy(self, file: DesignFile) -> None:
+        """A design's two files change together. The user has agreed to replace what is there."""
+        if (own := self._design.file) and own.path == file.path:
+            file = own
+        elif not (file.exists() and is_weights_file(file.weights_path)):
+            file.weights_path.unlink(missing_ok=True)
+        file.save(self._design, overwrite=True)
+
+    @action
+    def code_cell(self, target: str) -> CodeCell:
+        """Code for a notebook's cell. The weights that its `load` reads are written beside it."""
+        design, (_, language) = self._design, _export_called(f"Python for {target}")
+        stem = design.file.path.name.partition(".")[0] if design.file else design.name.lower()
+        program = generate(design, str(language), False, stem)
+        if not design.parameters:
+            return {"text": program.listing, "weights": None}
+        weights = program.weights()
+        stem = side_files.free_stem(Path(f"{stem}.cell"), {program.weights_name: [weights]})
+        program = generate(design, str(language), False, stem)
+        write_atomically(program.weights_name, weights)
+        return {"text": program.listing, "weights": program.weights_name}
 
     @cached_property
     def _inbox(self) -> tempfile.TemporaryDirectory[str]:
@@ -89,19 +117,14 @@ class Transfer:
             files = [Path(folder) / plain_name(name) for name in names]
             if not files or not all(file.exists() for file in files):
                 raise InvalidValueError("Choose one design or model file, with its weights if any.")
-            # What describes a network is smaller than any data that it finds beside itself.
-            files.sort(key=lambda file: (file.suffix in WEIGHTS, file.stat().st_size))
-            network, *others = files
-            weights = next((file for file in others if file.suffix in WEIGHTS), None)
-            with warnings.catch_warnings(record=True) as warned:
-                warnings.simplefilter("always", UserWarning)
-                opened = Design.open(network, weights)
+            opened, message = open_chosen(files)
+            self._end_run()
             settings.replace_network(self._design, opened)
         self._scene.restart()
-        notes = [str(each.message) for each in warned if each.category is UserWarning]
-        if network.suffix == ".prototxt" and weights is None:
-            notes.append(
-                "It is untrained: for its weights, choose its .caffemodel together with it."
-            )
-        notes.append("Undo brings the former network back.")
-        return Outcome([], " ".join([f"Opened {network.name}.", *notes]))
+        return Outcome([], f"{message} Undo brings the former network back.")
+
+
+def _export_called(label: str) -> tuple[str, str | None]:
+    if label not in EXPORTS:
+        raise InvalidValueError(f"There is no export {label!r:.80}.")
+    return EXPORTS[label]

@@ -56,19 +56,21 @@ def _collector_paused() -> Iterator[None]:
 
 class Workbench:
     def __init__(self, design: Design, send: Send, data: Any = None) -> None:
-        self.design, self._send = design, send
-        self.state = SharedState(send)
-        self.autosave = Autosave(design, self.state)
+        self.design, self._senders = design, [send]
+        self.is_closed = False
+        self.state = SharedState(self._send)
+        self.autosave = Autosave(design, self.state, lambda: controls.end_run())
         self._scene = Scene(design)
         self._problems = ProblemList(design, self.state)
-        self._trainer = controls = Controls(design, self.state, self.autosave.save_weights, data)
+        self._trainer = controls = Controls(design, self.state, self.autosave.save_now, data)
         self._sweeping = Sweeping(design, self.state, controls.data)
         self._actions = Actions(
             [
                 *(Bundle(), self._sweeping, Composites(design, self._scene)),
                 *(self, self.state, self.autosave, self._scene, self._trainer),
                 *(controls.data, Insight(design, controls), RunsTab(design, controls)),
-                *(Edits(design, self._scene), Questions(design), Transfer(design, self._scene)),
+                *(Edits(design, self._scene), Questions(design)),
+                Transfer(design, self._scene, controls.end_run),
             ]
         )
         self._answering: int | None = None
@@ -101,11 +103,37 @@ class Workbench:
 
         threading.Thread(target=work, name="cellcraft-compilation", daemon=True).start()
 
-    def close(self) -> None:
-        self._unsubscribe()
-        registry.registration_listeners.remove(self._draw_soon)
+    @property
+    def is_busy(self) -> bool:
+        """Whether a run or a sweep is under way."""
+        return self._trainer.is_running or self._sweeping.is_running
+
+    def stop_work(self) -> None:
         self._trainer.close()
         self._sweeping.stop_sweep()
+
+    def attach(self, send: Send, data: Any) -> None:
+        """Serve a newer designer too, whose `data` is for the next run."""
+        self._trainer.data.give(data)
+        self._senders = [*self._senders, send]
+
+    def detach(self, send: Send) -> None:
+        """Stop serving a designer. The workbench closes with the newest."""
+        if self._senders[-1:] == [send]:
+            self.close()
+        self._senders = [other for other in self._senders if other != send]
+
+    def _send(self, message: Json, buffers: list[bytes]) -> None:
+        for send in self._senders:
+            send(message, buffers)
+
+    def close(self) -> None:
+        if self.is_closed:
+            return
+        self.is_closed = True
+        self._unsubscribe()
+        registry.registration_listeners.remove(self._draw_soon)
+        self.stop_work()
         self.autosave.close()
         self._redraws.shutdown()
         self._problems.close()

@@ -131,7 +131,7 @@ class CellcraftTarget(Target):
 def load(path=None):
     """The network with its saved weights, in eval mode."""
     net = {constructor}()
-    path = path or Path(__file__).with_name({weights_file})
+    path = path or Path(globals().get("__file__", "")).parent / {weights_file}
     weights = {self.alias}.load_checkpoint(str(path))
     for name, parameter in net.parameters_and_names():
         if name in weights:

@@ -31,7 +31,8 @@ from cellcraft_kernel.graph import Array
 _LOADER = """
 
 def load(path=None):
-    return build(load_file(path or Path(__file__).with_name({})))"""
+    path = path or Path(globals().get("__file__", "")).parent / {}
+    return build(load_file(path))"""
 
 
 def _is_spelled_in_ge(info: NodeInfo) -> bool:

@@ -6,7 +6,8 @@ from cellcraft.design.analysis.problems import Problem
 from cellcraft_widgets.protocol.drawing import Severity
 
 Origin: TypeAlias = Literal["set", "default", "follows", "argument"]
-Resolution: TypeAlias = Literal["mine", "theirs", "retry", "source", "dismiss"]
+Resolution: TypeAlias = Literal["mine", "theirs", "retry", "source", "confirm", "cancel", "dismiss"]
+FileState: TypeAlias = Literal["saved", "saving", "unsaved", "conflict", "failed"]
 
 
 class ListedProblem(TypedDict):
@@ -107,13 +108,19 @@ class Choices(TypedDict):
     exports: list[ExportChoice]
 
 
+class CodeCell(TypedDict):
+    text: str
+    weights: str | None
+    """The name of the file that was written for the code to load."""
+
+
 class FileRemedy(TypedDict):
     label: str
     choice: Resolution
 
 
 class FileStatus(TypedDict):
-    state: Literal["saved", "saving", "unsaved", "conflict", "failed"]
+    state: FileState
     name: str
     notice: str
     remedies: list[FileRemedy]

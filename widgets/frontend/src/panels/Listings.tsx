@@ -89,6 +89,13 @@ export function Code() {
   const targets = useView((view) => view.shared.choices.code);
   const [target, setTarget] = useState(targets[0] ?? "");
   const { answer, error } = useAnswer("code", { target });
+  const insert = async () => {
+    const { text, weights } = await editor.ask("code_cell", { target });
+    insertCell(editor.model, editor.element, text.trimEnd());
+    editor.say(
+      `The code is in a new cell below${weights ? `, and its weights in ${weights}` : ""}.`,
+    );
+  };
   return (
     <>
       {answer ? <Text label="Python code" listing={answer} /> : <Pending error={error} />}
@@ -104,14 +111,7 @@ export function Code() {
         </select>
         {answer && <CopyButton text={answer.text} />}
         {answer && canInsertCell(editor.model) && (
-          <button
-            type="button"
-            className="cc-button"
-            onClick={() => {
-              insertCell(editor.model, editor.element, answer.text.trimEnd());
-              editor.say("The code is in a new cell below.");
-            }}
-          >
+          <button type="button" className="cc-button" onClick={() => editor.inTurn(insert)}>
             <SquarePlus /> Insert as a cell
           </button>
         )}
