@@ -140,6 +140,10 @@ class Recorder:
         given = {k: v for k, v in others if v is not None and not k.endswith("is_causal")}
         if given.keys() - set(ports):
             raise NeedsOpening(module)
+        if isinstance(module, torch.nn.RNNCellBase) and "hx" not in given:
+            with self._watcher.paused(False):
+                zeros = first.new_zeros(first.shape[0], module.hidden_size)
+            given["hx"] = (zeros, zeros) if isinstance(module, torch.nn.LSTMCell) else zeros
         given = {ports[0]: first} | {port: given[port] for port in ports if port in given}
         if "use_batch_statistics" in layer.attributes and self._module.training > module.training:
             layer.use_batch_statistics = False
