@@ -230,7 +230,7 @@ class ClassWriter:
             column = self._columns[name]
             pairs: list[tuple[Any, int]] = [(column.values.get(id), v) for id, v in values.items()]
             # Beside `in_channels`, a plain `out_channels` is an argument in its own right.
-            may_follow = column.is_named or hint[-1].isdecimal()
+            may_follow = column.is_named or hint[-1].isdecimal() or hint == "num_features"
             if not may_follow or any(type(base) is not int or base < 1 for base, _ in pairs):
                 continue
             times, parts = pairs[0][1] // pairs[0][0], pairs[0][0] // pairs[0][1]

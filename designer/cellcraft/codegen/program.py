@@ -177,9 +177,12 @@ def _classes(instances: list[NodeInfo], members: Members) -> list[list[NodeInfo]
                 sorter.add(keys[outer.id], keys[info.id])
         return [groups[key] for key in sorter.static_order()]
 
+    def sequence(info: NodeInfo) -> list[str] | None:
+        """A sequence is one statement, so two with other members have no line to share."""
+        return [each.type for each in members.of(info)] if members.is_sequence(info) else None
+
     signatures = {
-        info.id: (info.type, info.ports, packing(info), members.is_sequence(info))
-        for info in instances
+        info.id: (info.type, info.ports, packing(info), sequence(info)) for info in instances
     }
     try:
         return ordered({id: repr(signature) for id, signature in signatures.items()})

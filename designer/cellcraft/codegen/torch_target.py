@@ -74,6 +74,19 @@ def _initialise(start: Any) -> str:
     raise UnsupportedError(f"PyTorch has no initializer like {start!r}.")
 
 
+def _started(values: Values) -> Expr:
+    """A Parameter's tensor, with its starting values."""
+    start, shape, dtype = values["init"], values("shape"), values("dtype", "float32")
+    if "float" not in values["dtype"] and start == "normal":
+        start = "zeros"  # It is what such small values become as whole numbers.
+    if start in ("zeros", "ones"):
+        return call(f"torch.{start}", shape, dtype=dtype)
+    if isinstance(start, float):
+        return call("torch.full", shape, values("init"), dtype=values("dtype"))
+    before, after = _initialise(start).split("{}")
+    return before, call("torch.empty", shape, dtype=dtype), after
+
+
 class TorchTarget(Target):
     base_class, method, weights_suffix = "nn.Module", "forward", "safetensors"
     reserved = frozenset(_MODULE_ATTRIBUTES.split())
@@ -108,12 +121,12 @@ class TorchTarget(Target):
             elements = values("value", value=elements_of(values))
             made = call("torch.tensor", elements, dtype=values("dtype"))
             return call("self.register_buffer", literal(name), made, persistent="False")
-        empty = call("torch.empty", values("shape"), dtype=values("dtype", "float32"))
+        start = _started(values)
         if values["requires_grad"] and "float" in values["dtype"]:
-            return self.assignment(name, call("nn.Parameter", empty))
+            return self.assignment(name, call("nn.Parameter", start))
         is_saved = values.info.node.metadata.get("persistent", True)
         options = {} if is_saved else {"persistent": "False"}
-        return call("self.register_buffer", literal(name), empty, **options)
+        return call("self.register_buffer", literal(name), start, **options)
 
     def call_layer(self, values: Values, layer: str, ports: Mapping[str, Expr]) -> Expr:
         if "seq_length" in ports:
@@ -137,6 +150,7 @@ class TorchTarget(Target):
         starts = [
             (info, slot, (info.resolved or {})[name])
             for info in members
+            if info.kind != "parameter"
             for name, attribute in info.node_type.attributes.items()
             if (slot := attribute.initializes) in info.slots and slot is not None
         ]
@@ -160,8 +174,6 @@ class TorchTarget(Target):
             yield f"            {_initialise(usual['bias']).format('module.bias')}"
         for info, slot, start in starts:
             place = ".".join(filter(None, (locate(info), self.slot_name(info, slot))))
-            if "float" not in info.slots[slot].desc.dtype.name and start == "normal":
-                start = "zeros"  # It is what such small values become as whole numbers.
             if start != (usual if info.type in _WEIGHTED else _ITS_OWN_START).get(slot):
                 yield _initialise(start).format(place)
             # Without `affine`, gamma and beta exist here, and stay as they are.

@@ -45,7 +45,6 @@ class Import:
         self._examples = examples.with_symbols(self._runs)
         if not self._examples.symbols and examples.tensors[0].ndim and not self._runs(examples):
             self._examples = replace(examples, symbols={(0, 0): BATCH})
-        self._symbols = set(self._examples.symbols.values())
         self._opened: set[type] = set()
         self._exporting = False
 
@@ -57,12 +56,18 @@ class Import:
         return True
 
     def state(self) -> State:
+        fixed: list[str] = []
         while True:
             try:
                 state, remarks = self._attempt()
                 break
             except NeedsFixedSizes as need:
                 self._examples = self._examples.without(need.symbols)
+                size = "batch size" if BATCH in need.symbols else "length"
+                fixed.append(
+                    f"The design has the examples' {size}, since what the module does{need.place} "
+                    "depends on it."
+                )
             except NeedsOpening as need:
                 self._opened.add(type(need.module))
             except ReadsValues as reading:
@@ -73,10 +78,7 @@ class Import:
                         "results."
                     ) from None
                 self._exporting = True
-        if fixed := self._symbols - set(self._examples.symbols.values()):
-            sizes = "batch size" if BATCH in fixed else "length"
-            remarks.append(f"The design has the examples' {sizes}, on which its steps depend.")
-        for text in remarks:
+        for text in dict.fromkeys([*remarks, *fixed]):
             remark(text)
         return state
 
@@ -103,7 +105,7 @@ class Import:
             if symbols := set(self._examples.symbols.values()):
                 raise NeedsFixedSizes([max(symbols)])
             remarks.append(f"On the example inputs, the design {difference}.")
-        return state, list(dict.fromkeys(remarks))
+        return state, remarks
 
     def _add_training(self, recorder: Recorder, evaluating: Recording) -> list[str]:
         rest = "In the design only its layers, such as Dropout and BatchNorm, follow the mode."
@@ -120,7 +122,7 @@ class Import:
         if program.failure:
             return [f"In training, the module fails on the example inputs. {rest}"]
         is_known = not any(isinstance(call.target, Unknown) for call in program.calls)
-        with_branches = is_known and not training.draws_elsewhere
+        with_branches = is_known and training.is_general
         if merge_modes(evaluating.program, program, with_branches):
             return training.remarks
         return [

@@ -40,8 +40,10 @@ def here() -> Place:
     """The innermost line that is neither PyTorch's nor the importer's."""
     frame: FrameType | None = sys._getframe(1)  # noqa: SLF001  (documented, and the quickest)
     is_in_probe = False
-    while frame and frame.f_code.co_name != "record":
+    while frame:
         file = frame.f_code.co_filename
+        if file.startswith(_OURS) and frame.f_code.co_name in ("record", "state"):
+            break  # Further out is the code that asked for the import.
         is_in_probe |= frame.f_code.co_name in _PROBES or frame.f_code.co_name.startswith("_check")
         if not file.startswith((_TORCH, _OURS)):
             return Place(file, frame.f_lineno, is_in_probe)

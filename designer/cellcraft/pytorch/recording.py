@@ -38,8 +38,8 @@ class Recording:
     """What the module does and the program does not."""
     size_branches: dict[str, set[str]]
     """The places at which larger sizes would go another way, each with the symbols."""
-    draws_elsewhere: bool
-    """Whether it drew from NumPy's or Python's generator, which made constants of the draws."""
+    is_general: bool
+    """False if it made constants of sizes, or of draws from NumPy's or Python's generator."""
 
 
 class Recorder:
@@ -64,7 +64,8 @@ class Recorder:
     def record(self, training: bool) -> Recording:
         examples = self._examples.resized({})
         transcript = self._transcript = Transcript(self._root, self._constants)
-        watcher = self._watcher = Watcher(transcript, self._tree, examples.sizes)
+        # What only training does is not worth the loss of a symbol.
+        watcher = self._watcher = Watcher(transcript, self._tree, examples.sizes, not training)
         self._visits: Counter[tuple[Scope, Module]] = Counter()
         watcher.module_name = type(self._module).__name__
         for theirs, ours in zip(examples.tensors, self._inputs, strict=True):
@@ -90,8 +91,8 @@ class Recorder:
             raise TraceError(f"{watcher.module_name} returns no tensor, so nothing can be drawn.")
         buffers, names = self._tree.buffers, self._constants.names
         program = Program(self._root, self._inputs, transcript.calls, buffers, names, failure)
-        drew = _other_generators() != draws
-        return Recording(program, list(watcher.remarks), watcher.size_branches, drew)
+        is_general = watcher.sizes.are_followed and _other_generators() == draws
+        return Recording(program, list(watcher.remarks), watcher.size_branches, is_general)
 
     @contextmanager
     def _intercepted(self) -> Iterator[None]:

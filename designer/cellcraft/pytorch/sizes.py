@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from numbers import Integral
 from typing import Any
 
+from cellcraft.pytorch.places import here
 from cellcraft_kernel.graph import Dim, Symbolic, product, substitute
 from cellcraft_kernel.graph.dims import symbols_in
 
@@ -21,15 +22,25 @@ class NeedsFixedSizes(BaseException):
     """
 
     def __init__(self, symbols: Collection[str]) -> None:
-        self.symbols = set(symbols)
+        self.symbols, self.place = set(symbols), here()
 
 
 class Sizes:
     """The values that the symbols have in one run. `on_branch` hears of comparisons that are
     true of those and not of larger ones."""
 
-    def __init__(self, values: Mapping[str, int], on_branch: Callable[[set[str]], None]) -> None:
-        self.values, self._on_branch = values, on_branch
+    def __init__(
+        self, values: Mapping[str, int], on_branch: Callable[[set[str]], None], may_fix: bool
+    ) -> None:
+        self.values, self._on_branch, self._may_fix = values, on_branch, may_fix
+        self.are_followed = True
+        """Whether all that was computed from the symbols is right at other values too."""
+
+    def fix(self, symbols: Collection[str]) -> None:
+        """Give up these symbols, if this run may decide that."""
+        if self._may_fix:
+            raise NeedsFixedSizes(symbols)
+        self.are_followed = False
 
     def of(self, dim: Dim) -> int:
         if not isinstance(dim, Symbolic):
@@ -57,10 +68,22 @@ def dim_of(number: Any) -> Any:
     return number.dim if isinstance(number, Size) else int(number)
 
 
+def _in_floats(function: Callable[[Any, Any], Any], reflected: bool = False) -> Any:
+    """A design has no fractions of symbols."""
+
+    def method(self: Size, other: Any) -> Any:
+        if not isinstance(other, int | float):
+            return NotImplemented
+        self.sizes.fix(symbols_in((self.dim, getattr(other, "dim", 0))))
+        return function(*map(float, (other, self) if reflected else (self, other)))
+
+    return method
+
+
 def _arithmetic(function: Callable[[Any, Any], Any], reflected: bool = False) -> Any:
     def method(self: Size, other: Any) -> Any:
         if isinstance(other, float):
-            raise NeedsFixedSizes(symbols_in(self.dim))
+            return _in_floats(function, reflected)(self, other)
         if not isinstance(other, Integral):
             return NotImplemented
         operands = (dim_of(other), self.dim) if reflected else (self.dim, dim_of(other))
@@ -94,6 +117,7 @@ class Size(int):
     __mod__, __rmod__ = _arithmetic(_remainder), _arithmetic(_remainder, True)
     __floordiv__ = _arithmetic(operator.floordiv)
     __rfloordiv__ = _arithmetic(operator.floordiv, True)
+    __truediv__, __rtruediv__ = _in_floats(operator.truediv), _in_floats(operator.truediv, True)
     __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
     __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
@@ -108,14 +132,7 @@ class Size(int):
     def __pow__(self, exponent: Any, modulus: Any = None) -> Any:
         if type(exponent) is int and exponent >= 0:
             return self.sizes.of(product([self.dim] * exponent))
-        return self.__truediv__(exponent)
-
-    def __truediv__(self, other: Any) -> Any:
-        if isinstance(other, int | float):
-            raise NeedsFixedSizes(symbols_in(self.dim))
-        return NotImplemented
-
-    __rtruediv__ = __truediv__
+        return _in_floats(operator.pow)(self, exponent)
 
     def __deepcopy__(self, memo: object) -> Size:
         return self

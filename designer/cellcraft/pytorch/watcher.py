@@ -18,7 +18,7 @@ from cellcraft.ops.tensor import Tensor
 from cellcraft.pytorch import calls
 from cellcraft.pytorch.calls.indexing import set_item
 from cellcraft.pytorch.places import Place, here
-from cellcraft.pytorch.sizes import NeedsFixedSizes, Size, Sizes
+from cellcraft.pytorch.sizes import Size, Sizes
 from cellcraft.pytorch.structures import items_in, map_items, tensors_in
 from cellcraft.pytorch.transcript import Transcript, Twin, version_of
 from cellcraft.pytorch.tree import BATCH_COUNT, Tree, dtype_name
@@ -47,10 +47,12 @@ class NeedsOpening(BaseException):
 class Watcher(TorchFunctionMode):  # type: ignore[misc]
     """A tensor that has no Twin is a constant, so what is computed from such alone is folded."""
 
-    def __init__(self, transcript: Transcript, tree: Tree, sizes: Mapping[str, int]) -> None:
+    def __init__(
+        self, transcript: Transcript, tree: Tree, sizes: Mapping[str, int], may_fix_sizes: bool
+    ) -> None:
         super().__init__()
         self.transcript, self._tree = transcript, tree
-        self.sizes = Sizes(sizes, self._note_branch)
+        self.sizes = Sizes(sizes, self._note_branch, may_fix_sizes)
         self.twins = {
             id(theirs): Twin(theirs, ours, None, ours.value not in tree.buffers)
             for theirs, ours in tree.parameters.items()
@@ -293,7 +295,8 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
             convert = self._converter(operands)
             with suppress(*_UNTRANSLATED), self.transcript.listening(Place()):
                 self._agreeing(translation(lambda v: map_items(fixed, convert(v))), outputs)  # noqa: B023
-                raise NeedsFixedSizes(names)
+                self.sizes.fix(names)
+                return
 
     def _unknown(
         self, name: str, given: list[Tensor], outputs: list[Any], place: Place, error: Exception

@@ -24,6 +24,8 @@ def reset(
             declared, weight = info.slots.get(slot), parameter.value
             if is_frozen(document, info.id, slot):
                 has_frozen = True
+            elif info.kind == "parameter" and declared and not declared.trainable:
+                continue
             elif not info.is_operator or (declared and declared.init is not None):
                 pool.drop(info.id, slot)
             elif weight in starts:

@@ -160,7 +160,8 @@ def _nan_to_num(x: Tensor, nan: float = 0.0, posinf: Any = None, neginf: Any = N
 
 
 @reads("addmm baddbmm addmv")
-def _add_product(x: Tensor, left: Tensor, right: Tensor, beta: float = 1, alpha: float = 1) -> Any:
+def _add_product(x: Tensor, *given: Any, beta: float = 1, alpha: float = 1, **named: Any) -> Any:
+    left, right = *given, *(named[key] for key in sorted(named))
     product = _scaled(left @ right, alpha)
     return product + _scaled(x, beta) if beta else product
 

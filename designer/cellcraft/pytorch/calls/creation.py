@@ -34,7 +34,8 @@ for _name, _function in {"zeros": ops.zeros, "empty": ops.zeros, "ones": ops.one
 @reads("arange")
 def _arange(*given: Any, dtype: Any = None, **named: Any) -> Tensor:
     bounds = [*given, *(named[key] for key in ("start", "end", "step") if key in named)]
-    return ops.arange(*map(number, bounds), dtype=None if dtype == "int64" else dtype)
+    whole = [int(n) if isinstance(n, float) and n.is_integer() else number(n) for n in bounds]
+    return ops.arange(*whole, dtype=None if dtype == "int64" else dtype)
 
 
 @reads("tensor as_tensor asarray scalar_tensor")

@@ -234,6 +234,8 @@ def _revised(node: Node, member: Any, program: Program, follows_input: bool) -> 
     metadata: dict[str, Any] = {}
     if member is not None and node.name and not _is_usual(node.name):
         metadata["name"] = node.name
+    if node.type == PARAMETER and (start := _usual_start(node.name, member)):
+        attributes["init"] = start
     if node.type == PARAMETER and member.value in program.buffers:
         attributes["requires_grad"] = False
         metadata |= {} if program.buffers[member.value] else {"persistent": False}
@@ -256,6 +258,14 @@ def _as_operator(node: Node, operator: Node) -> Node:
     metadata = {key: operator.metadata[key] for key in operator.metadata.keys() & {"reason"}}
     metadata["outputs"] = outputs
     return replace(node, attributes=operator.attributes, inputs=inputs, metadata=metadata)
+
+
+def _usual_start(name: str, parameter: Parameter) -> str | None:
+    """How a Parameter of this name starts, as trained values no longer tell."""
+    if name in ("weight", "running_var") and parameter.ndim == 1 and parameter.starts_as != "zeros":
+        return "ones"
+    is_offset = name.endswith(("bias", "running_mean")) and parameter.ndim == 1
+    return "zeros" if is_offset else None
 
 
 def _is_usual(name: str) -> bool:
