@@ -110,10 +110,12 @@ class Examples:
         """With no symbol at 1, where PyTorch would broadcast it or squeeze it away."""
         return self.resized({k: 2 if k == BATCH else max(n, 3) for k, n in self.sizes.items()})
 
-    def for_checking(self) -> Examples:
-        """With every symbol at another value than it is recorded at."""
-        sizes = self.sizes.items()
-        return self.resized({k: 1 if k == BATCH else n - 1 if n > 3 else 4 for k, n in sizes})
+    def for_checking(self) -> Iterator[Examples]:
+        """With every symbol at another value than it is recorded at: first with a batch of one,
+        which is the quickest, and then for a module that takes none."""
+        lengths = {name: size - 1 if size > 3 else 4 for name, size in self.sizes.items()}
+        for batch in (1, 3):
+            yield self.resized(lengths | {BATCH: batch})
 
     def with_symbols(self, accepts: Callable[[Examples], bool]) -> Examples:
         """With a symbol for the batch, and for each length, that the module lets change."""
@@ -128,14 +130,13 @@ class Examples:
                     continue
                 for group in found._groups((at, axis)):
                     trial = replace(found, symbols={**found.symbols, **dict.fromkeys(group, name)})
-                    if accepts(trial.for_recording()) and accepts(trial._for_trying(name)):
+                    recorded = trial.for_recording()
+                    if (recorded.sizes == trial.sizes or accepts(recorded)) and any(
+                        map(accepts, trial.for_checking())
+                    ):
                         found = trial
                         break
         return found
-
-    def _for_trying(self, name: str) -> Examples:
-        other = self.for_checking().sizes[name] if name != BATCH else 3
-        return self.for_recording().resized({name: other})
 
     def _groups(self, first: Axis) -> Iterator[list[Axis]]:
         """The sets of axes that may be one size with this one, the likeliest first."""

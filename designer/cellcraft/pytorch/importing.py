@@ -42,6 +42,7 @@ class Import:
 
     def __init__(self, module: Any, forward: Forward, examples: Examples) -> None:
         self._module, self._forward = module, forward
+        self._outputs: dict[tuple[Any, ...], list[Any] | None] = {}
         self._examples = examples.with_symbols(self._runs)
         if not self._examples.symbols and examples.tensors[0].ndim and not self._runs(examples):
             self._examples = replace(examples, symbols={(0, 0): BATCH})
@@ -49,11 +50,17 @@ class Import:
         self._exporting = False
 
     def _runs(self, examples: Examples) -> bool:
-        try:
-            outputs_of(self._module, self._forward, examples)
-        except Exception:  # The module's own way of refusing a size.
-            return False
-        return True
+        return self._expected(examples) is not None
+
+    def _expected(self, examples: Examples) -> list[Any] | None:
+        """The module's outputs, unless it refuses examples of these sizes."""
+        shapes = tuple(tensor.shape for tensor in examples.tensors)
+        if shapes not in self._outputs:
+            try:
+                self._outputs[shapes] = outputs_of(self._module, self._forward, examples)
+            except Exception:  # Each module has its own way of refusing.
+                self._outputs[shapes] = None
+        return self._outputs[shapes]
 
     def state(self) -> State:
         fixed: list[str] = []
@@ -133,12 +140,8 @@ class Import:
 
     def _difference(self, state: State, is_exact: bool) -> str | None:
         """How the design differs from the module, at other sizes than it was recorded at."""
-        examples = self._examples.for_checking()
-        try:
-            expected = outputs_of(self._module, self._forward, examples)
-        except Exception:  # It takes no batch of one.
-            examples = examples.resized({BATCH: 3})
-            expected = outputs_of(self._module, self._forward, examples)
+        examples = next(filter(self._runs, self._examples.for_checking()), self._examples)
+        expected = self._expected(examples) or []
         try:
             cell = DesignEditor.from_state(state).cell
             found = leaves(

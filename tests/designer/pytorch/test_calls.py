@@ -11,13 +11,13 @@ from tests.designer.pytorch import agreement
 pytestmark = pytest.mark.filterwarnings("error:.*design")
 
 UNARY = (
-    "abs neg exp expm1 sin cos tan tanh sinh cosh atan erf erfc sigmoid relu floor ceil round trunc "
-    "frac sign square reciprocal exp2 isnan isinf isfinite nan_to_num zeros_like ones_like clone "
-    "flatten ravel squeeze sum mean max min std var norm argmax argmin tril triu detach"
+    "abs neg exp expm1 sin cos tan tanh sinh cosh atan erf erfc sigmoid relu floor ceil round "
+    "trunc frac sign square reciprocal exp2 isnan isinf isfinite nan_to_num zeros_like ones_like "
+    "clone flatten ravel squeeze sum mean max min std var norm argmax argmin tril triu detach"
 )
 ACTIVATIONS = (
-    "relu6 elu selu celu leaky_relu gelu silu mish hardswish hardsigmoid hardtanh softplus softsign "
-    "logsigmoid tanhshrink hardshrink softshrink glu normalize"
+    "relu6 elu selu celu leaky_relu gelu silu mish hardswish hardsigmoid hardtanh softplus "
+    "softsign logsigmoid tanhshrink hardshrink softshrink glu normalize"
 )
 
 
@@ -68,12 +68,20 @@ CALLS = {
     ],
     "logic": lambda x: [
         *((x > 0) & (x < 1), (x >= 1) | (x <= 0), ~(x == 0), (x != 0) ^ (x > 1), x.gt(0).any(1)),
-        *(torch.where(x > 0, x, 0.0), x.where(x > 0, -x), x.masked_fill(x > 0, -1e9), x.lt(9).all()),
+        *(
+            torch.where(x > 0, x, 0.0),
+            x.where(x > 0, -x),
+            x.masked_fill(x > 0, -1e9),
+            x.lt(9).all(),
+        ),
     ],
     "products": lambda x: [
         *(x @ x.mT, torch.bmm(x[:, 0], x[:, 1].transpose(1, 2)), F.linear(x, weights(3, 6))),
         *(torch.einsum("nchw,ndhw->ncd", x, x), torch.addmm(x[0, 0, 0, :5], x[0, 0], x[0, 1].t())),
-        *(torch.baddbmm(x[:, 0, :, :5], x[:, 1], x[:, 2].mT, beta=0, alpha=2), x.flatten(2) @ weights(30)),
+        *(
+            torch.baddbmm(x[:, 0, :, :5], x[:, 1], x[:, 2].mT, beta=0, alpha=2),
+            x.flatten(2) @ weights(30),
+        ),
         *(torch.outer(x[0, 0, 0], x[0, 1, 0]), torch.cdist(x[:, 0], x[:, 1] + 1)),
         *(F.cosine_similarity(x, x * x), F.bilinear(x, x, weights(2, 6, 6))),
     ],
@@ -86,7 +94,13 @@ CALLS = {
     ],
     "shapes": lambda x: [
         *(x.view(x.size(0), -1), x.view(-1, 30), x.reshape(*x.shape[:2], 3, 10), x.flatten(1, 2)),
-        *(x.unflatten(1, (2, -1)), x.permute(0, 2, 3, 1), x.movedim(1, -1), x.unsqueeze(2), x[0, 0].T),
+        *(
+            x.unflatten(1, (2, -1)),
+            x.permute(0, 2, 3, 1),
+            x.movedim(1, -1),
+            x.unsqueeze(2),
+            x[0, 0].T,
+        ),
         *(x[:, :1].squeeze(1), x[:, :1].expand_as(x), x[:1].expand(x.shape[0], -1, -1, -1)),
         *(x.repeat(1, 2, 1, 1), x.tile((2,)), x.repeat_interleave(2, dim=1), x.flip(1, 3)),
         *(x.roll((1, -2), (2, 3)), x.narrow(2, 1, 3), x.select(1, -1), x.unfold(3, 3, 2)),
@@ -113,19 +127,43 @@ CALLS = {
     ],
     "convolutions": lambda x: [
         F.conv2d(x, weights(2, 2, 3, 3), weights(2), stride=2, padding=(1, 0), groups=2),
-        *(F.conv2d(x, weights(2, 4, 3, 3), padding="same"), F.conv1d(x[:, 0], weights(2, 5, 3), None, 2, 1)),
-        *(F.conv_transpose2d(x, weights(4, 2, 3, 3), stride=2), F.conv3d(x[:, None], weights(2, 1, 2, 2, 2))),
+        *(
+            F.conv2d(x, weights(2, 4, 3, 3), padding="same"),
+            F.conv1d(x[:, 0], weights(2, 5, 3), None, 2, 1),
+        ),
+        *(
+            F.conv_transpose2d(x, weights(4, 2, 3, 3), stride=2),
+            F.conv3d(x[:, None], weights(2, 1, 2, 2, 2)),
+        ),
         *(F.conv_transpose1d(x[:, 0], weights(5, 2, 4), None, 2, 1), F.unfold(x, 2, stride=2)),
     ],
     "pools": lambda x: [
-        *(F.max_pool2d(x, 2), F.max_pool2d(x, 3, 2, 1, ceil_mode=True), F.avg_pool2d(x, x.shape[2:])),
-        *(F.max_pool1d(x[:, 0], 2), F.avg_pool1d(x[:, 0], 3, 1, 1), F.adaptive_avg_pool2d(x, (2, 3))),
-        *(F.adaptive_max_pool2d(x, 1), F.adaptive_avg_pool1d(x[:, 0], 1), F.lp_pool2d(x.abs(), 2, 2)),
+        *(
+            F.max_pool2d(x, 2),
+            F.max_pool2d(x, 3, 2, 1, ceil_mode=True),
+            F.avg_pool2d(x, x.shape[2:]),
+        ),
+        *(
+            F.max_pool1d(x[:, 0], 2),
+            F.avg_pool1d(x[:, 0], 3, 1, 1),
+            F.adaptive_avg_pool2d(x, (2, 3)),
+        ),
+        *(
+            F.adaptive_max_pool2d(x, 1),
+            F.adaptive_avg_pool1d(x[:, 0], 1),
+            F.lp_pool2d(x.abs(), 2, 2),
+        ),
     ],
     "resizing": lambda x: [
         *(F.pad(x, (1, 2, 0, -1)), F.pad(x, (1, 1, 2, 0), mode="reflect"), F.pixel_shuffle(x, 2)),
-        *(F.interpolate(x, scale_factor=2), F.interpolate(x, (7, 8), mode="bilinear", align_corners=True)),
-        *(F.interpolate(x, (7, 9), mode="bicubic"), F.interpolate(x, scale_factor=1.5, mode="bilinear")),
+        *(
+            F.interpolate(x, scale_factor=2),
+            F.interpolate(x, (7, 8), mode="bilinear", align_corners=True),
+        ),
+        *(
+            F.interpolate(x, (7, 9), mode="bicubic"),
+            F.interpolate(x, scale_factor=1.5, mode="bilinear"),
+        ),
         *(F.interpolate(x, 3, mode="area"), F.interpolate(x[:, 0], 9, mode="linear")),
     ],
     "norms": lambda x: [
@@ -141,39 +179,84 @@ CALLS = {
         *(F.cross_entropy(x[:, :, 0, 0], whole(x[:, 0, 0, 1])), F.mse_loss(x, -x, reduction="sum")),
         F.binary_cross_entropy_with_logits(x, (x > 1).float()),
     ],
-}  # fmt: skip
+}
 
 IMAGES, SIGNALS = (4, 6, 6), (4, 6)
 MODULES = {
-    "convolutions": (IMAGES, lambda: [
-        *(nn.Conv2d(4, 4, (3, 1), (2, 1), (1, 0), groups=2), nn.Conv2d(4, 2, 2, padding="same")),
-        *(nn.Conv2d(4, 2, 3, padding=1, padding_mode="circular"), nn.ConvTranspose2d(4, 2, 3, 2, 1, 1)),
-    ]),
-    "volumes": ((2, 4, 4, 4), lambda: [
-        *(nn.Conv3d(2, 2, 3, padding=(1, 0, 1)), nn.BatchNorm3d(2), nn.MaxPool3d(2), nn.AvgPool3d(2)),
-        *(nn.ConvTranspose3d(2, 2, 2, 2), nn.AdaptiveAvgPool3d(1), nn.InstanceNorm3d(2, affine=True)),
-    ]),
-    "pools": (IMAGES, lambda: [
-        *(nn.MaxPool2d(3, 2, 1), nn.AvgPool2d(3, 2, 1, count_include_pad=False), nn.ZeroPad2d(1)),
-        *(nn.AdaptiveMaxPool2d(2), nn.AdaptiveAvgPool2d((None, 1)), nn.PixelUnshuffle(2)),
-        *(nn.UpsamplingBilinear2d(scale_factor=2), nn.Unfold(2), nn.ChannelShuffle(2), nn.Dropout2d()),
-    ]),
-    "norms": (IMAGES, lambda: [
-        *(nn.LayerNorm((6, 6)), nn.LayerNorm(6, elementwise_affine=False), nn.RMSNorm(6)),
-        *(nn.GroupNorm(2, 4, affine=False), nn.BatchNorm2d(4, track_running_stats=False)),
-        *(nn.InstanceNorm2d(4, track_running_stats=True), nn.SyncBatchNorm(4)),
-    ]),
-    "activations": (SIGNALS, lambda: [
-        *(nn.PReLU(), nn.ELU(0.5), nn.Softplus(2), nn.Mish(), nn.Softmax(1), nn.GELU("tanh")),
-        *(nn.Hardswish(), nn.GLU(), nn.Identity(), nn.Unflatten(2, (2, 3)), nn.Dropout1d()),
-    ]),
-    "sequences": (SIGNALS, lambda: [
-        *(nn.Conv1d(4, 2, 3, dilation=2), nn.ConvTranspose1d(4, 2, 3, 2, 1), nn.AvgPool1d(2)),
-        *(nn.ConvTranspose1d(4, 2, 3, 2, 1, 1), nn.RNN(6, 3, nonlinearity="relu", batch_first=True)),
-        nn.TransformerEncoderLayer(6, 2, 8, activation=F.silu, batch_first=True, bias=False),
-    ]),
+    "convolutions": (
+        IMAGES,
+        lambda: [
+            *(
+                nn.Conv2d(4, 4, (3, 1), (2, 1), (1, 0), groups=2),
+                nn.Conv2d(4, 2, 2, padding="same"),
+            ),
+            *(
+                nn.Conv2d(4, 2, 3, padding=1, padding_mode="circular"),
+                nn.ConvTranspose2d(4, 2, 3, 2, 1, 1),
+            ),
+        ],
+    ),
+    "volumes": (
+        (2, 4, 4, 4),
+        lambda: [
+            *(
+                nn.Conv3d(2, 2, 3, padding=(1, 0, 1)),
+                nn.BatchNorm3d(2),
+                nn.MaxPool3d(2),
+                nn.AvgPool3d(2),
+            ),
+            *(
+                nn.ConvTranspose3d(2, 2, 2, 2),
+                nn.AdaptiveAvgPool3d(1),
+                nn.InstanceNorm3d(2, affine=True),
+            ),
+        ],
+    ),
+    "pools": (
+        IMAGES,
+        lambda: [
+            *(
+                nn.MaxPool2d(3, 2, 1),
+                nn.AvgPool2d(3, 2, 1, count_include_pad=False),
+                nn.ZeroPad2d(1),
+            ),
+            *(nn.AdaptiveMaxPool2d(2), nn.AdaptiveAvgPool2d((None, 1)), nn.PixelUnshuffle(2)),
+            *(
+                nn.UpsamplingBilinear2d(scale_factor=2),
+                nn.Unfold(2),
+                nn.ChannelShuffle(2),
+                nn.Dropout2d(),
+            ),
+        ],
+    ),
+    "norms": (
+        IMAGES,
+        lambda: [
+            *(nn.LayerNorm((6, 6)), nn.LayerNorm(6, elementwise_affine=False), nn.RMSNorm(6)),
+            *(nn.GroupNorm(2, 4, affine=False), nn.BatchNorm2d(4, track_running_stats=False)),
+            *(nn.InstanceNorm2d(4, track_running_stats=True), nn.SyncBatchNorm(4)),
+        ],
+    ),
+    "activations": (
+        SIGNALS,
+        lambda: [
+            *(nn.PReLU(), nn.ELU(0.5), nn.Softplus(2), nn.Mish(), nn.Softmax(1), nn.GELU("tanh")),
+            *(nn.Hardswish(), nn.GLU(), nn.Identity(), nn.Unflatten(2, (2, 3)), nn.Dropout1d()),
+        ],
+    ),
+    "sequences": (
+        SIGNALS,
+        lambda: [
+            *(nn.Conv1d(4, 2, 3, dilation=2), nn.ConvTranspose1d(4, 2, 3, 2, 1), nn.AvgPool1d(2)),
+            *(
+                nn.ConvTranspose1d(4, 2, 3, 2, 1, 1),
+                nn.RNN(6, 3, nonlinearity="relu", batch_first=True),
+            ),
+            nn.TransformerEncoderLayer(6, 2, 8, activation=F.silu, batch_first=True, bias=False),
+        ],
+    ),
     "steps": ((6,), lambda: [nn.LSTMCell(6, 3), nn.GRUCell(6, 3), nn.RNNCell(6, 3, bias=False)]),
-}  # fmt: skip
+}
 
 
 class Calling(nn.Module):
