@@ -203,7 +203,7 @@ class TorchTarget(Target):
 def load(path=None):
     """The network with its saved weights, in eval mode."""
     net = {constructor}()
-    path = path or Path(__file__).with_name({weights_file})
+    path = path or Path(globals().get("__file__", "")).parent / {weights_file}
     weights = load_file(path)
     missing, others = net.load_state_dict(weights, strict=False)
     for name, buffer in net.named_buffers(remove_duplicate=False):
