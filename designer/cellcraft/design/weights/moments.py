@@ -16,15 +16,6 @@ from cellcraft_kernel.graph import Array, Weight
 class Values(NamedTuple):
     version: int
     fetch: Callable[[], Array]
-    nbytes: int
-
-    @classmethod
-    def of(cls, weight: Weight) -> Values:
-        nbytes = 0 if weight.is_unused else math.prod(weight.sizes) * weight.dtype.itemsize
-        return cls(weight.version, weight.remember(), nbytes)
-
-    def holds(self, weight: Weight) -> bool:
-        return self.version == weight.version and bool(self.nbytes or weight.is_unused)
 
 
 class Moment(NamedTuple):
@@ -35,25 +26,34 @@ class Moment(NamedTuple):
 
     def then(self, pool: WeightPool) -> Moment:
         """The moment that this pool is at now."""
+        weights, known = pool.weights(), self.values
+        versions = [weight.version for weight in weights]
+        if weights == list(known) and versions == [old.version for old in known.values()]:
+            return Moment(known, pool.meaning)
         values = {
             weight: old
-            if (old := self.values.get(weight)) and old.holds(weight)
-            else Values.of(weight)
-            for weight in pool.weights()
+            if (old := known.get(weight)) and old.version == version
+            else Values(version, weight.remember())
+            for weight, version in zip(weights, versions, strict=True)
         }
         return Moment(values, pool.meaning)
 
     def bytes_beyond(self, later: Moment) -> int:
         """The memory that keeping this moment takes, beside the later one."""
-        others = later.values
-        return sum(own.nbytes for key, own in self.values.items() if others.get(key) is not own)
+        if later.values is self.values:
+            return 0
+        return sum(
+            math.prod(weight.sizes) * weight.dtype.itemsize
+            for weight, own in self.values.items()
+            if later.values.get(weight) is not own and not weight.is_unused
+        )
 
     def restore(self, pool: WeightPool) -> set[Weight]:
         """Give a claimed pool's weights these values. Returns those that had others."""
         rewound = set()
         for weight, first in pool.first_values().items():
             # A weight that nobody had asked for at this moment was as it is made.
-            version, fetch, _ = self.values.get(weight) or (0, first, 0)
+            version, fetch = self.values.get(weight) or (0, first)
             if fetch and weight.version != version and not np.array_equal(weight.array, fetch()):
                 weight.defer(fetch)
                 rewound.add(weight)
