@@ -15,6 +15,8 @@ from typing import Any
 import cellcraft as cc
 import cellcraft_kernel.operators  # noqa: F401
 from cellcraft.catalogue import kinds
+from cellcraft.dataset.readers import PackedDataset
+from cellcraft.dataset.vision.pictures import PictureStep
 from cellcraft.design.analysis.problems import Fix, Problem
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.files.diff import Change, Difference
@@ -54,6 +56,10 @@ BETWEEN_PACKAGES = {
     },
     cc.Model: {"stored_design"},
     cc.Parameter: {"from_weight", "starting_as", "starts_as"},
+    cc.dataset.Sampler: {"rows"},
+    cc.dataset.vision.Inter: {"in_pillow"},
+    PackedDataset: {"read"},
+    PictureStep: {"apply"},
     cc.ge.Graph: {"follow"},
     cc.ge.Operator: {"join"},
     cc.Tensor: {"wrap"},
@@ -119,7 +125,9 @@ def interface(inherited: bool) -> Interface:
     found = {path: arguments(each) if callable(each) else None for path, each in public.items()}
     public |= {f"returned {cls.__name__}": cls for cls in RETURNED}
     classes = {path: each for path, each in public.items() if inspect.isclass(each)}
-    first_path = {cls: path for path, cls in reversed(classes.items())}
+    # `mint` offers many of nn's classes again, and they go by nn's names.
+    in_order = sorted(classes.items(), key=lambda pair: pair[0].startswith("cc.mint."))
+    first_path = {cls: path for path, cls in reversed(in_order)}
     for path, cls in classes.items():
         above = [base for base in cls.__mro__ if first_path.get(base, path) != path]
         for base in above if inherited else above[:1]:

@@ -46,9 +46,22 @@ from cellcraft_kernel.errors import CellcraftError
 from cellcraft_kernel.graph import TensorDesc, set_seed
 
 if TYPE_CHECKING:
-    from cellcraft import amp, data, dataset, ge, inside, lessons, onnx_backend, templates, train
+    from cellcraft import (
+        amp,
+        data,
+        dataset,
+        ge,
+        inside,
+        lessons,
+        mint,
+        numpy,
+        onnx_backend,
+        templates,
+        train,
+    )
     from cellcraft.api.design import Design
     from cellcraft.api.export_and_load import export, load
+    from cellcraft.api.stand_in import stand_in_for_mindspore
     from cellcraft.files.checkpoints import load_checkpoint, load_param_into_net, save_checkpoint
     from cellcraft.files.diff import diff
     from cellcraft.model import Context, Model, TrainCfg
@@ -67,6 +80,9 @@ _LAZY = {
     "TrainCfg": "cellcraft.model",
     "Trainer": "cellcraft.training.trainer",
     "amp": "cellcraft.amp",
+    "mint": "cellcraft.mint",
+    "numpy": "cellcraft.numpy",
+    "stand_in_for_mindspore": "cellcraft.api.stand_in",
     "inside": "cellcraft.inside",
     "data": "cellcraft.data",
     "dataset": "cellcraft.dataset",
@@ -135,8 +151,10 @@ __all__ = [
     "load",
     "load_checkpoint",
     "load_param_into_net",
+    "mint",
     "mutable",
     "nn",
+    "numpy",
     "onnx_backend",
     "ops",
     "pytype_to_dtype",
@@ -144,6 +162,7 @@ __all__ = [
     "set_context",
     "set_device",
     "set_seed",
+    "stand_in_for_mindspore",
     "sweep",
     "templates",
     "tensor",

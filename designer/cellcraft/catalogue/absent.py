@@ -14,6 +14,9 @@ REMEDIES = {
     "*.mindrecord* *.MindDataset *ToMR *.FileWriter *.FileReader *.Dataset.save": _RECORDS,
     "*.communication* *[pP]arallel* *.AllReduce *.AllGather *.Broadcast *.ReduceOp *.shard "
     "*.DistributedGradReducer": _ON_ONE_MACHINE,
+    "mindspore.*Monitor mindspore.Callback mindspore.*Checkpoint* *.Fbeta *.TopKCategorical* "
+    "mindspore.*Accuracy *.ConfusionMatrix": "Import it from train.",
+    "mindspore.*LossScaleManager": "Import it from amp.",
     "*.SyncBatchNorm": "Use BatchNorm2d.",
     "*.NPU* *.npu_* *.hal* *.runtime* *.Custom": "It is for Ascend's hardware. Remove it.",
     "*.RowTensor *.COOTensor *.CSRTensor *.SparseTensor": "Use a dense Tensor.",

@@ -1,4 +1,4 @@
-"""Arrays from the notebook, and from NPY, NPZ and IDX files."""
+"""Arrays from the notebook, and from NPY, NPZ, IDX and CIFAR files."""
 
 import gzip
 import math
@@ -164,3 +164,14 @@ def labels_beside(path: Path) -> Path | None:
     """The labels that go with an IDX file: train-labels-idx1-ubyte for train-images-idx3-ubyte."""
     partner = path.with_name(re.sub(r"idx\d", "idx1", path.name.replace("images", "labels")))
     return partner if partner != path and partner.is_file() else None
+
+
+def read_cifar(path: Path, label_count: int) -> tuple[Array, ...]:
+    """CIFAR's binary format, as N×32×32×3 pictures and a vector for each label that they have."""
+    with _reading(path, "a CIFAR file"):
+        content = np.fromfile(path, np.uint8)
+        if not content.size or content.size % (length := label_count + 3 * 32 * 32):
+            raise ValueError(f"its {content.size:,} bytes are not a whole number of pictures.")
+    records = content.reshape(-1, length)
+    planes = records[:, label_count:].reshape(-1, 3, 32, 32)
+    return planes.transpose(0, 2, 3, 1), *records[:, :label_count].T

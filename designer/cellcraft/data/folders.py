@@ -28,7 +28,7 @@ ORIENTATION, SIDEWAYS = 0x0112, (5, 6, 7, 8)
 def read_folder(
     folder: Path, size: tuple[int, int] | None, stream: bool | None, fit: FitPicture | None
 ) -> Dataset:
-    pictures, strays = _find_pictures(folder)
+    pictures, strays = find_pictures(folder)
     if len(pictures) < 2:
         raise FileError(
             f"{folder.name} needs a subfolder of pictures for each of at least two classes, but "
@@ -69,7 +69,9 @@ def _is_shown(name: str) -> bool:
     return not name.startswith(".") and name != "__MACOSX"
 
 
-def _find_pictures(folder: Path) -> tuple[dict[str, list[Path]], list[str]]:
+def find_pictures(folder: Path) -> tuple[dict[str, list[Path]], list[str]]:
+    """The pictures under each subfolder, and the names of all else."""
+
     def refuse(error: OSError) -> None:
         raise FileError(f"Cannot read {error.filename}: {error.strerror}.")
 

@@ -13,6 +13,7 @@ from cellcraft.data.aligning import aligned
 from cellcraft.data.folders import read_folder
 from cellcraft.data.sheets import sheet_of_file, sheet_of_frame, with_labels
 from cellcraft.data.tables import TableOptions, read_table
+from cellcraft_kernel.data.conversion import converts_data
 from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.data.encoding import EncodeRow, FitPicture
 from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError
@@ -28,6 +29,7 @@ _KINDS = {
 }
 
 
+@converts_data
 def load(
     path: Any,
     label: Any = None,
@@ -42,7 +44,7 @@ def load(
     stream: bool | None = None,
     like: Dataset | None = None,
 ) -> Dataset:
-    """Read a table, an NPZ, NPY or IDX file, a folder of pictures, a DataFrame or an array.
+    """Read a table, an NPZ, NPY or IDX file, a folder of pictures, a DataFrame, array or pipeline.
 
     `label` names a table's column or an NPZ's array. For a bare array it is the labels, or their
     file. Test data that lies apart takes the features, classes and scale of `like`, the training

@@ -1,140 +1,372 @@
-"""A source of rows and the stages after it. Each stage returns a new pipeline."""
+"""The stages after a source of rows. Each stage returns a new pipeline."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cellcraft.ops.tensor import Tensor
-from cellcraft_kernel.arguments import check_count, look_up
+from cellcraft.catalogue.absent import refuse
+from cellcraft.dataset.chance import Chance, drawing_from
+from cellcraft.dataset.config import pass_key
+from cellcraft.dataset.rows import (
+    Names,
+    Row,
+    as_row,
+    as_tensors,
+    check_width,
+    column_names,
+    places_of,
+    replaced,
+    stacked,
+    through,
+)
+from cellcraft.dataset.samples import Samples, gathered
+from cellcraft_kernel.arguments import check_count, check_functions
+from cellcraft_kernel.data.conversion import Convertible
 from cellcraft_kernel.data.dataset import Dataset
-from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, ShapeError
-from cellcraft_kernel.graph import Array, format_shape, next_key
+from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 
-Row: TypeAlias = tuple[Array, ...]
-Rows: TypeAlias = Callable[[np.random.Generator], Iterator[Row]]
+Rows: TypeAlias = Callable[[Chance], Iterator[Row]]
+
+
+class BatchInfo(NamedTuple):
+    """The last argument of a `per_batch_map`."""
+
+    number: int
+
+    def get_batch_num(self) -> int:
+        return self.number
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Stage:
-    _rows: Rows
-    _size: int | None
-    _columns: tuple[str, ...]
-    _batch_size: int = 1
+class Plan:
+    """How a pipeline makes its rows, and what is known of them beforehand."""
+
+    rows: Rows
+    size: int | None
+    columns: tuple[str, ...]
+    batch_size: int = 1
+    is_batched: bool = False
+    repeats: int = 1
+    """-1 is for ever."""
+    classes: Mapping[str, int] = field(default_factory=dict)
+    samples: Samples | None = None
+    """Its samples by number, while no stage has made one depend on the others."""
+
+
+class Stage(Convertible):
+    """A pipeline: a source, and the stages so far. Rows are made in the calling thread."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+
+    def _then(self, rows: Rows, **changes: Any) -> Stage:
+        return Stage(replace(self._plan, rows=rows, **{"samples": None, **changes}))
+
+    def _each(self, change: Callable[[Row], Row], columns: Names) -> Stage:
+        """A stage that makes each row from the one that it gets."""
+        plan = self._plan
+
+        def changed(row: Row, random: np.random.Generator) -> Row:
+            with drawing_from(random):
+                return change(row)
+
+        def rows(chance: Chance) -> Iterator[Row]:
+            return (changed(row, chance.transforms) for row in plan.rows(chance))
+
+        samples = plan.samples.then(changed) if plan.samples and not plan.is_batched else None
+        return self._then(rows, columns=column_names(columns), samples=samples)
 
     def map(
         self,
         operations: Callable[..., Any] | Sequence[Callable[..., Any]],
-        input_columns: str | Sequence[str] | None = None,
-        output_columns: str | Sequence[str] | None = None,
+        input_columns: Names | None = None,
+        output_columns: Names | None = None,
         *,
         num_parallel_workers: int | None = None,
+        python_multiprocessing: bool = False,
+        max_rowsize: int | None = None,
     ) -> Stage:
-        """Pass some columns (by default the first) through each operation, in this thread."""
-        _check_workers(num_parallel_workers)
+        """Pass some columns (by default the first) through each operation."""
+        check_workers(num_parallel_workers)
         steps = list(operations) if isinstance(operations, Sequence) else [operations]
         if not all(map(callable, steps)):
             raise InvalidTypeError(
                 f"map takes a function or a list of them, not {operations!r:.60}."
             )
-        places = {name: place for place, name in enumerate(self._columns)}
-        inputs = _names(input_columns or self._columns[0])
-        taken = [look_up(places, name, "column") for name in inputs]
-        outputs = _names(output_columns or inputs)
+        inputs = input_columns or self._plan.columns[0]
+        taken, outputs = (
+            places_of(inputs, self._plan.columns),
+            column_names(output_columns or inputs),
+        )
 
-        def placed(old: Sequence[Any], new: Sequence[Any]) -> tuple[Any, ...]:
-            if len(new) == len(taken):
-                return tuple(new[taken.index(i)] if i in taken else v for i, v in enumerate(old))
-            return (*new, *[value for i, value in enumerate(old) if i not in taken])
+        def change(row: Row) -> Row:
+            values = through(steps, tuple(row[place] for place in taken))
+            return replaced(row, taken, as_row(values, outputs))
 
-        def rows(random: np.random.Generator) -> Iterator[Row]:
-            for row in self._rows(random):
-                values = tuple(row[place] for place in taken)
-                for step in steps:
-                    result = step(*values)
-                    values = tuple(
-                        map(np.asarray, result if isinstance(result, tuple) else [result])
-                    )
-                yield placed(row, _row(values, outputs))
+        return self._each(change, replaced(self._plan.columns, taken, outputs))
 
-        return Stage(rows, self._size, _names(placed(self._columns, outputs)), self._batch_size)
+    def project(self, columns: Names) -> Stage:
+        """Keep these columns, in this order."""
+        kept = places_of(columns, self._plan.columns)
+        return self._each(lambda row: tuple(row[place] for place in kept), columns)
+
+    def rename(self, input_columns: Names, output_columns: Names) -> Stage:
+        taken, names = places_of(input_columns, self._plan.columns), column_names(output_columns)
+        if len(taken) != len(names):
+            raise InvalidValueError(f"rename got {len(taken)} columns, and {len(names)} new names.")
+        return self._each(lambda row: row, replaced(self._plan.columns, taken, names))
+
+    def filter(
+        self,
+        predicate: Callable[..., Any],
+        input_columns: Names | None = None,
+        num_parallel_workers: int | None = None,
+    ) -> Stage:
+        """Keep the rows for whose columns (by default all) the predicate is true."""
+        check_functions(predicate=predicate)
+        check_workers(num_parallel_workers)
+        plan = self._plan
+        taken = places_of(input_columns or plan.columns, plan.columns)
+
+        def rows(chance: Chance) -> Iterator[Row]:
+            return (row for row in plan.rows(chance) if predicate(*[row[i] for i in taken]))
+
+        return self._then(rows, size=None)
 
     def shuffle(self, buffer_size: int) -> Stage:
         """Give out a random one of the next `buffer_size` rows, again and again."""
         check_count("buffer_size", buffer_size, 2)
 
-        def rows(random: np.random.Generator) -> Iterator[Row]:
-            source = self._rows(random)
+        def rows(chance: Chance) -> Iterator[Row]:
+            source = self._plan.rows(chance)
             buffer = list(itertools.islice(source, buffer_size))
             for row in source:
-                place = random.integers(buffer_size)
+                place = chance.order.integers(buffer_size)
                 yield buffer[place]
                 buffer[place] = row
-            yield from (buffer[place] for place in random.permutation(len(buffer)))
+            yield from (buffer[place] for place in chance.order.permutation(len(buffer)))
 
-        return Stage(rows, self._size, self._columns, self._batch_size)
+        return self._then(rows, samples=self._plan.samples)
 
     def batch(
-        self, batch_size: int, drop_remainder: bool = False, num_parallel_workers: int | None = None
+        self,
+        batch_size: int,
+        drop_remainder: bool = False,
+        num_parallel_workers: int | None = None,
+        *,
+        per_batch_map: Callable[..., Any] | None = None,
+        input_columns: Names | None = None,
+        output_columns: Names | None = None,
+        python_multiprocessing: bool = False,
+        max_rowsize: int | None = None,
     ) -> Stage:
+        """Stack rows. `per_batch_map` first gets a list for each input column, and a BatchInfo."""
         check_count("batch_size", batch_size)
-        _check_workers(num_parallel_workers)
-        smallest = batch_size if drop_remainder else 1
+        check_workers(num_parallel_workers)
+        check_functions(per_batch_map=per_batch_map)
+        plan, smallest = self._plan, batch_size if drop_remainder else 1
+        if per_batch_map is None and (input_columns or output_columns):
+            raise InvalidValueError(
+                "batch's input_columns and output_columns need a per_batch_map."
+            )
+        taken = places_of(input_columns or plan.columns, plan.columns)
+        outputs = column_names(output_columns or input_columns or plan.columns)
+        columns = column_names(replaced(plan.columns, taken, outputs))
 
-        def rows(random: np.random.Generator) -> Iterator[Row]:
-            source = self._rows(random)
-            while len(group := list(itertools.islice(source, batch_size))) >= smallest:
-                yield tuple(map(_stacked, self._columns, zip(*group, strict=True)))
+        def rows(chance: Chance) -> Iterator[Row]:
+            source = plan.rows(chance)
+            for number in itertools.count():
+                if len(group := list(itertools.islice(source, batch_size))) < smallest:
+                    return
+                lists: Row = tuple(map(list, zip(*group, strict=True)))
+                if per_batch_map:
+                    made = per_batch_map(*[lists[place] for place in taken], BatchInfo(number))
+                    made = made if isinstance(made, tuple) else (made,)
+                    check_width(len(made), outputs)
+                    lists = replaced(lists, taken, made)
+                yield tuple(map(stacked, columns, lists))
 
-        size = self._size and (self._size + batch_size - smallest) // batch_size
-        return Stage(rows, size, self._columns, batch_size)
-
-    def repeat(self, count: int) -> Stage:
-        check_count("count", count)
-
-        def rows(random: np.random.Generator) -> Iterator[Row]:
-            return (row for _ in range(count) for row in self._rows(random))
-
-        return Stage(rows, self._size and self._size * count, self._columns, self._batch_size)
-
-    def take(self, count: int) -> Stage:
-        check_count("count", count)
-        return Stage(
-            lambda random: itertools.islice(self._rows(random), count),
-            self._size and min(self._size, count),
-            self._columns,
-            self._batch_size,
+        size = plan.size and (plan.size + batch_size - smallest) // batch_size
+        samples = None if per_batch_map or plan.is_batched else plan.samples
+        return self._then(
+            rows,
+            size=size,
+            columns=columns,
+            batch_size=batch_size,
+            is_batched=True,
+            samples=samples,
         )
 
+    def repeat(self, count: int | None = None) -> Stage:
+        """Make `count` passes in each. None and -1 go on for ever."""
+        plan, is_endless = self._plan, count in (None, -1)
+        times = -1 if is_endless else check_count("count", count)
+
+        def rows(chance: Chance) -> Iterator[Row]:
+            for _ in itertools.repeat(None) if is_endless else range(times):
+                source = plan.rows(chance)
+                if (first := next(source, None)) is None:
+                    return
+                yield from itertools.chain([first], source)
+
+        size = None if is_endless else plan.size and plan.size * times
+        repeats = max(plan.repeats * times, -1) if plan.repeats > 0 else -1
+        return self._then(
+            rows, size=size, repeats=repeats, samples=plan.samples if times == 1 else None
+        )
+
+    def take(self, count: int = -1) -> Stage:
+        """Keep the first `count` rows. -1 keeps all."""
+        if count == -1:
+            return self
+        plan, most = self._plan, check_count("count", count)
+        size = most if plan.repeats < 0 else plan.size and min(plan.size, most)
+        return self._then(
+            lambda chance: itertools.islice(plan.rows(chance), most),
+            size=size,
+            repeats=abs(plan.repeats),
+        )
+
+    def skip(self, count: int) -> Stage:
+        plan, first = self._plan, check_count("count", count, 0)
+        size = plan.size and max(plan.size - first, 0)
+        return self._then(
+            lambda chance: itertools.islice(plan.rows(chance), first, None), size=size
+        )
+
+    def concat(self, datasets: Stage | Sequence[Stage]) -> Stage:
+        """These rows, and then those of the others."""
+        plans = self._plans_with(datasets)
+        if len(found := {plan.columns for plan in plans}) > 1:
+            raise InvalidValueError(f"concat needs the same columns in each, not {sorted(found)}.")
+        sizes = [plan.size for plan in plans if plan.size is not None]
+        return self._then(
+            lambda chance: (row for plan in plans for row in plan.rows(chance)),
+            size=sum(sizes) if len(sizes) == len(plans) else None,
+        )
+
+    __add__ = concat
+
+    def zip(self, datasets: Stage | Sequence[Stage]) -> Stage:
+        """These columns and then those of the others, until the shortest ends."""
+        plans = self._plans_with(datasets)
+        sizes = [plan.size for plan in plans if plan.size is not None]
+
+        def rows(chance: Chance) -> Iterator[Row]:
+            return (sum(parts, ()) for parts in zip(*[p.rows(chance) for p in plans], strict=False))
+
+        columns = column_names([name for plan in plans for name in plan.columns])
+        return self._then(
+            rows, columns=columns, size=min(sizes) if len(sizes) == len(plans) else None
+        )
+
+    def _plans_with(self, datasets: Stage | Sequence[Stage]) -> list[Plan]:
+        others = datasets if isinstance(datasets, Sequence) else [datasets]
+        if not all(isinstance(other, Stage) for other in others):
+            raise InvalidTypeError(f"A pipeline joins only other pipelines, not {datasets!r:.60}.")
+        return [stage._plan for stage in (self, *others)]  # noqa: SLF001  (its own kind)
+
+    def split(self, sizes: Sequence[float], randomize: bool = True) -> tuple[Stage, ...]:
+        """Parts of these numbers of rows, or shares of them. No row is in two, in any epoch."""
+        plan, key, total = self._plan, pass_key(), self.get_dataset_size()
+        order = np.random.default_rng(key).permutation(total) if randomize else np.arange(total)
+
+        def part(numbers: Any) -> Stage:
+            if plan.samples and not plan.is_batched:
+                samples = plan.samples.only(numbers)
+                return self._then(
+                    lambda chance: samples.each(chance.transforms),
+                    size=len(numbers),
+                    samples=samples,
+                )
+            is_kept = np.isin(np.arange(total), numbers)
+
+            def rows(chance: Chance) -> Iterator[Row]:
+                in_one_order = chance._replace(order=np.random.default_rng(key))
+                return itertools.compress(plan.rows(in_one_order), is_kept)
+
+            return self._then(rows, size=len(numbers))
+
+        return tuple(map(part, np.split(order, np.cumsum(_part_sizes(sizes, total))[:-1])))
+
+    def apply(self, apply_func: Callable[[Stage], Stage]) -> Stage:
+        return apply_func(self)
+
     def epoch(self, key: tuple[int, int]) -> Iterator[Row]:
-        """The rows of one pass, shuffled as `key` decides."""
-        return self._rows(np.random.default_rng(key))
+        """The rows of one pass, shuffled and transformed as `key` decides."""
+        return self._plan.rows(Chance.of(key))
 
     def known_size(self) -> int | None:
-        return self._size
+        return self._plan.size
+
+    def to_dataset(self) -> Dataset:
+        """Its samples as a `cc.data.Dataset`, whose last column of two or more is the labels."""
+        plan = self._plan
+        self._require_an_end()
+        rows = self.epoch((0, 0))
+        if plan.is_batched:
+            rows = (sample for batch in rows for sample in zip(*batch, strict=True))
+        dataset = gathered(plan.samples, rows, plan.columns, plan.classes)
+        return dataset.batch(plan.batch_size) if plan.is_batched else dataset
+
+    def _require_an_end(self) -> None:
+        if self._plan.repeats < 0:
+            raise InvalidValueError(
+                "This pipeline repeats for ever. Give repeat a count, or take some."
+            )
 
     def get_dataset_size(self) -> int:
         """The number of rows, or of batches after `batch`. It may take a pass to count them."""
-        return sum(1 for _ in self.epoch((0, 0))) if self._size is None else self._size
+        self._require_an_end()
+        return sum(1 for _ in self.epoch((0, 0))) if self._plan.size is None else self._plan.size
 
     def get_batch_size(self) -> int:
-        return self._batch_size
+        return self._plan.batch_size
+
+    def get_repeat_count(self) -> int:
+        return self._plan.repeats
 
     def get_col_names(self) -> list[str]:
-        return list(self._columns)
+        return list(self._plan.columns)
 
-    def create_tuple_iterator(self, *, num_epochs: int = -1, output_numpy: bool = False) -> Passes:
+    def get_class_indexing(self) -> dict[str, int]:
+        return dict(self._plan.classes)
+
+    def num_classes(self) -> int | None:
+        return len(self._plan.classes) or None
+
+    def output_shapes(self) -> list[list[int]]:
+        return [list(np.shape(value)) for value in next(self.epoch((0, 0)), ())]
+
+    def output_types(self) -> list[Any]:
+        return [np.asarray(value).dtype for value in next(self.epoch((0, 0)), ())]
+
+    def create_tuple_iterator(
+        self,
+        *,
+        num_epochs: int = -1,
+        output_numpy: bool = False,
+        columns: Names | None = None,
+        do_copy: bool = False,
+    ) -> Passes:
+        """Each row as a list. Its values are always copies."""
+        stage = self if columns is None else self.project(columns)
         return Passes(
-            self, lambda row: list(row if output_numpy else map(_tensor, row)), num_epochs
+            stage, lambda row: list(row if output_numpy else map(as_tensors, row)), num_epochs
         )
 
-    def create_dict_iterator(self, num_epochs: int = -1, output_numpy: bool = False) -> Passes:
+    def create_dict_iterator(
+        self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
+    ) -> Passes:
         def named(row: Row) -> dict[str, Any]:
-            return dict(zip(self._columns, row if output_numpy else map(_tensor, row), strict=True))
+            values = row if output_numpy else map(as_tensors, row)
+            return dict(zip(self._plan.columns, values, strict=True))
 
         return Passes(self, named, num_epochs)
 
@@ -142,9 +374,14 @@ class Stage:
         return self.create_tuple_iterator(num_epochs=1)
 
     def __len__(self) -> int:
-        if self._size is None:
+        if self._plan.size is None:
             raise InvalidTypeError("This dataset's source has no length. Call get_dataset_size().")
-        return self._size
+        return self._plan.size
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            refuse("mindspore.dataset.Dataset", name, (), f"{type(self).__name__!r} object")
 
 
 class Passes:
@@ -164,98 +401,31 @@ class Passes:
                 raise InvalidValueError(
                     "This iterator has made its num_epochs passes. Make another."
                 )
-            self._rows, self._left = self._stage.epoch(next_key()), self._left - 1
+            self._rows, self._left = self._stage.epoch(pass_key()), self._left - 1
         if (row := next(self._rows, None)) is None:
             self._rows = None
             raise StopIteration
         return self._present(row)
 
 
-class GeneratorDataset(Stage):
-    """Rows from a sequence, an iterable, or a function that returns an iterator.
-
-    A sequence is shuffled unless `shuffle` is False. Rows are read in this process, whatever
-    `num_parallel_workers` allows.
-    """
-
-    def __init__(
-        self,
-        source: Any,
-        column_names: str | Sequence[str],
-        *,
-        num_samples: int | None = None,
-        num_parallel_workers: int = 1,
-        shuffle: bool | None = None,
-    ) -> None:
-        _check_workers(num_parallel_workers)
-        columns, size = _names(column_names), len(source) if isinstance(source, Sized) else None
-        is_indexed = size is not None and hasattr(source, "__getitem__")
-        if not (is_indexed or callable(source) or isinstance(source, Iterable)):
-            raise InvalidTypeError(f"A dataset's source must give rows, but is {source!r:.60}.")
-        if shuffle and not is_indexed:
-            raise InvalidValueError(
-                "shuffle=True needs a source with __getitem__ and __len__. Use .shuffle(n)."
-            )
-        limit = None if num_samples is None else check_count("num_samples", num_samples)
-
-        def rows(random: np.random.Generator) -> Iterator[Row]:
-            items: Iterable[Any]
-            if is_indexed:
-                order = range(len(source)) if shuffle is False else random.permutation(len(source))
-                items = (source[int(index)] for index in order)
-            else:
-                items = source if isinstance(source, Iterable) else source()
-            return (_row(item, columns) for item in itertools.islice(items, limit))
-
-        super().__init__(rows, size and min(size, limit or size), columns)
-
-
-class NumpySlicesDataset(GeneratorDataset):
-    """Rows of an array, or of a tuple or a dict of arrays."""
-
-    def __init__(
-        self, data: Any, column_names: str | Sequence[str] | None = None, **options: Any
-    ) -> None:
-        arrays = Dataset(tuple(data.values()) if isinstance(data, Mapping) else data).columns
-        names = (
-            list(data) if isinstance(data, Mapping) else [f"column_{i}" for i in range(len(arrays))]
-        )
-        super().__init__(list(zip(*arrays, strict=True)), column_names or names, **options)
-
-
-def _check_workers(count: int | None) -> None:
-    """Check a number of workers.
-
-    It is an upper bound, and one worker gives the same rows as any other number.
-    """
+def check_workers(count: int | None) -> None:
+    """Check a number of workers. It is an upper bound, and one gives the same rows as any."""
     if count is not None:
         check_count("num_parallel_workers", count)
 
 
-def _names(names: str | Sequence[str]) -> tuple[str, ...]:
-    given = tuple(names) if isinstance(names, list | tuple) else (names,)
-    texts = tuple(name for name in given if isinstance(name, str))
-    if not given or len(set(texts)) != len(given):
-        raise InvalidValueError(f"Columns need names that differ, not {names!r:.60}.")
-    return texts
-
-
-def _row(item: Any, columns: tuple[str, ...]) -> Row:
-    several = isinstance(item, tuple) or (isinstance(item, list) and len(columns) > 1)
-    values = item if several else (item,)
-    if len(values) != len(columns):
+def _part_sizes(sizes: Sequence[float], total: int) -> list[int]:
+    """The rows of each part. What rounding adds or leaves goes to the first that can take it."""
+    are_shares = all(isinstance(size, float) for size in sizes) and math.isclose(
+        sum(sizes), 1, abs_tol=1e-5
+    )
+    counts = [round(size * total) if are_shares else size for size in sizes]
+    if are_shares:
+        excess = sum(counts) - total
+        counts[next((i for i, count in enumerate(counts) if count > excess), 0)] -= excess
+    if sum(counts) != total or not all(isinstance(n, int | np.integer) and n > 0 for n in counts):
         raise InvalidValueError(
-            f"A row needs a value for each of {', '.join(columns)}, but has {len(values)}."
+            f"Cannot split {total:,} rows into {sizes}. Give numbers above 0 that add up to "
+            f"{total:,}, or shares that add up to 1 and leave no part empty."
         )
-    return tuple(np.array(value) for value in values)
-
-
-def _stacked(column: str, values: tuple[Array, ...]) -> Array:
-    if len(shapes := {value.shape for value in values}) > 1:
-        found = " and ".join(sorted(map(format_shape, shapes))[:3])
-        raise ShapeError(f"A batch needs rows of one shape, but the column {column} has {found}.")
-    return np.stack(values)
-
-
-def _tensor(array: Array) -> Tensor | Array:
-    return Tensor(array) if array.dtype.kind in "biuf" else array
+    return [int(count) for count in counts]

@@ -9,6 +9,7 @@ import numpy as np
 from cellcraft.inside.passes import NodeValues, Pass, as_model, run_pass
 from cellcraft.model import Model
 from cellcraft.model.datasets import to_measure
+from cellcraft_kernel.data.conversion import converts_data
 from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array
@@ -39,6 +40,7 @@ class Diagnosis:
         return f"{self.message} {self.remedy}"
 
 
+@converts_data
 def diagnose(network: Any, data: Dataset, loss_fn: Any = None) -> list[Diagnosis]:
     """Examine a Model, or a network and its loss, on some of the training data."""
     model = as_model(network, loss_fn)

@@ -12,6 +12,7 @@ from cellcraft.inside.tables import Table
 from cellcraft.model import Model
 from cellcraft.model.datasets import to_measure
 from cellcraft_kernel.arguments import check_count
+from cellcraft_kernel.data.conversion import converts_data
 from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.data.encoding import EncodeRow
 from cellcraft_kernel.errors import InvalidValueError, LimitError, ShapeError
@@ -131,6 +132,7 @@ def _ranges(data: Dataset, points: Array) -> str:
     )
 
 
+@converts_data
 def samples(data: Dataset, count: int = 24) -> Gallery | Picture | Table:
     """Some of the data: as a plot if it has two dimensions, a table of its rows, or pictures."""
     first = _inputs(data)[0]
@@ -162,6 +164,7 @@ class Confusion:
         return Table(("true \\ predicted", *self.classes), rows)._repr_html_()
 
 
+@converts_data
 def confusion(network: Any, data: Dataset) -> Confusion:
     return confusion_of(*scores_and_labels(*_met(network, data)))
 
@@ -179,6 +182,7 @@ class Mistakes(Gallery):
     """Where each is in the data."""
 
 
+@converts_data
 def mistakes(network: Any, data: Dataset, count: int = 12) -> Mistakes:
     """The wrong answers that gave the true class the least chance, worst first."""
     network, data = _met(network, data)
@@ -199,6 +203,7 @@ def mistakes_of(
     return found
 
 
+@converts_data
 def reconstructions(network: Any, data: Dataset, count: int = 8) -> Gallery:
     """Each of the first samples, beside what an autoencoder makes of it."""
     network, data = _met(network, data)
@@ -233,6 +238,7 @@ def _points(data: Dataset) -> Array:
     return np.concatenate([column[:MOST_DOTS] for column in columns], 1)
 
 
+@converts_data
 def decision_boundary(network: Any, data: Dataset) -> Picture:
     """For data of two features, the class at each place. `.array` has them, top row first."""
     if not (_inputs(data) and is_planar(data)):
@@ -257,6 +263,7 @@ def decision_boundary(network: Any, data: Dataset) -> Picture:
     return Picture(chances.argmax(-1), plot.pixels, "Decision boundary")
 
 
+@converts_data
 def regression_fit(network: Any, data: Dataset) -> Picture:
     """For one feature, the network's curve through the data. Else predictions against labels."""
     network, data = _met(network, data)

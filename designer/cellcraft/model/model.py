@@ -10,6 +10,7 @@ from typing import Any, Self, overload
 
 import numpy as np
 
+from cellcraft import amp
 from cellcraft.cluster.data_parallel import sharded
 from cellcraft.context import get_context
 from cellcraft.design.editor import DesignEditor
@@ -24,6 +25,7 @@ from cellcraft.ops.parameter import Parameter
 from cellcraft.ops.tensor import Tensor
 from cellcraft_kernel.arguments import check_count, check_flags, check_functions
 from cellcraft_kernel.data.batches import Batches
+from cellcraft_kernel.data.conversion import converted
 from cellcraft_kernel.data.preprocessing import Transform
 from cellcraft_kernel.devices.availability import device_status
 from cellcraft_kernel.errors import InvalidValueError, UnsupportedError
@@ -73,15 +75,17 @@ class Model:
         preprocess: Sequence[Transform] | None = None,
         key: bytes | None = None,
         seed: int | None = None,
+        loss_scale_manager: amp.LossScaleManager | None = None,
     ) -> None:
-        if amp_level != "O0":
-            raise UnsupportedError('Cellcraft has no mixed precision. Leave amp_level at "O0".')
+        amp.LEVEL.parse(amp_level, "Model")
         if isinstance(network, TrainOneStepCell) and optimizer is None:
             network, optimizer = network.network, network.optimizer
         if isinstance(network, WithLossCell) and loss_fn is None:
             loss_fn, network = loss_of(network), network.backbone_network
         loss: Network | None = None if loss_fn is None else LossNetwork(loss_fn)
         updater = None if optimizer is None else updater_of(optimizer)
+        if optimizer is not None:
+            amp.fold_loss_scale(optimizer, loss_scale_manager)
         context = Context(get_context("device_target")) if context is None else context
         self._stored_design: sources.StoredDesign | None = None
         if isinstance(network, str | os.PathLike | bytes | bytearray | memoryview):
@@ -382,6 +386,8 @@ class Model:
         """
         evaluates, history = epochs.validation_epochs(valid_frequency), History()
         self.state.require_updater()
+        if workers is not None or client is not None:
+            train_dataset = converted(train_dataset)
         if load_func is None:
             train_dataset = datasets.to_learn(self.session, train_dataset)
             valid_dataset = datasets.to_measure(self.session, valid_dataset)

@@ -63,8 +63,8 @@ from cellcraft.nn.transformer import (
     TransformerEncoderLayer,
 )
 from cellcraft_kernel.training.metrics import (
-    Accuracy, ConfusionMatrix, F1, Fbeta, Loss, MAE, MSE, Metric, Precision, Recall,
-    Top1CategoricalAccuracy, Top5CategoricalAccuracy, TopKCategoricalAccuracy,
+    Accuracy, F1, Loss, MAE, MSE, Metric, Precision, Recall,
+    Top1CategoricalAccuracy, Top5CategoricalAccuracy,
 )
 
 __all__ = [
@@ -72,11 +72,11 @@ __all__ = [
     "Adagrad", "Adam", "AdamWeightDecay", "AdaptiveAvgPool1d", "AdaptiveAvgPool2d",
     "AdaptiveAvgPool3d", "AdaptiveMaxPool1d", "AdaptiveMaxPool2d", "AvgPool1d", "AvgPool2d",
     "AvgPool3d", "BCELoss", "BCEWithLogitsLoss", "BatchNorm1d", "BatchNorm2d", "BatchNorm3d",
-    "Cell", "CellDict", "CellList", "ChannelShuffle", "ConfusionMatrix", "ConstantPad1d",
+    "Cell", "CellDict", "CellList", "ChannelShuffle", "ConstantPad1d",
     "ConstantPad2d", "ConstantPad3d", "Conv1d", "Conv1dTranspose", "Conv2d", "Conv2dTranspose",
     "Conv3d", "Conv3dTranspose", "CosineDecayLR", "CosineEmbeddingLoss", "CrossEntropyLoss",
     "Dense", "DiceLoss", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d",
-    "DynamicLossScaleUpdateCell", "Embedding", "ExponentialDecayLR", "Fbeta",
+    "DynamicLossScaleUpdateCell", "Embedding", "ExponentialDecayLR",
     "FixedLossScaleUpdateCell", "Flatten", "FocalLoss", "GRUCell", "GraphCell", "GroupNorm",
     "HSigmoid", "HSwish", "Hardtanh", "HuberLoss", "Identity", "InstanceNorm1d", "InstanceNorm2d",
     "InstanceNorm3d", "InverseDecayLR", "KLDivLoss", "L1Loss", "LSTMCell", "LayerNorm", "LeakyReLU",
@@ -87,7 +87,7 @@ __all__ = [
     "RMSProp", "RNNCell", "ReLU", "ReLU6", "Recall", "ReflectionPad1d", "ReflectionPad2d",
     "ReplicationPad1d", "ReplicationPad2d", "SeLU", "SequentialCell", "SiLU", "Sigmoid",
     "SmoothL1Loss", "SoftMarginLoss", "Softmax", "SoftmaxCrossEntropyWithLogits", "Softsign",
-    "Tanh", "Top1CategoricalAccuracy", "Top5CategoricalAccuracy", "TopKCategoricalAccuracy",
+    "Tanh", "Top1CategoricalAccuracy", "Top5CategoricalAccuracy",
     "TrainOneStepCell", "TrainOneStepWithLossScaleCell", "Transformer", "TransformerDecoder",
     "TransformerDecoderLayer", "TransformerEncoder", "TransformerEncoderLayer", "TripletMarginLoss",
     "Unflatten", "Unfold", "Upsample", "WarmUpLR", "WithEvalCell", "WithLossCell", "ZeroPad2d",

@@ -130,6 +130,11 @@ class Optimizer:
     def learning_rate(self, rate: float) -> None:
         self._updater.learning_rate = rate
 
+    @property
+    def target(self) -> str:
+        """Where MindSpore would keep the state of a sparse update. Here that is the host."""
+        return "CPU"
+
     def get_lr(self) -> Tensor:
         return Tensor(self.learning_rate)
 

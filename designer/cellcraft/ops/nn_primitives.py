@@ -127,7 +127,7 @@ class MaxPool(Primitive):
     strides: Extent = 1
     pad_mode: str = "valid"
 
-    def padded(self, x: Operand, fill: float) -> Tensor:
+    def _padded(self, x: Operand, fill: float) -> Tensor:
         images, mode = as_tensor(x), self.pad_mode.lower()
         if mode not in ("valid", "same"):
             raise InvalidValueError(f"{self} needs the pad_mode 'valid' or 'same'.")
@@ -141,7 +141,7 @@ class MaxPool(Primitive):
 
     def __call__(self, x: Operand) -> Tensor:
         lowest = float(np.finfo(floating(x).dtype).min)
-        return nn_ops.max_pool2d(self.padded(x, lowest), self.kernel_size, self.strides)
+        return nn_ops.max_pool2d(self._padded(x, lowest), self.kernel_size, self.strides)
 
 
 class AvgPool(MaxPool):
@@ -149,7 +149,7 @@ class AvgPool(MaxPool):
 
     def __call__(self, x: Operand) -> Tensor:
         def pooled(images: Operand) -> Tensor:
-            return nn_ops.avg_pool2d(self.padded(images, 0), self.kernel_size, self.strides)
+            return nn_ops.avg_pool2d(self._padded(images, 0), self.kernel_size, self.strides)
 
         is_valid = self.pad_mode.lower() == "valid"
         return pooled(x) if is_valid else pooled(x) / pooled(creation.ones_like(x))

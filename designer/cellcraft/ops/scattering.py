@@ -34,10 +34,11 @@ def tensor_scatter_elements(
 
 def scatter(input: Operand, axis: int, index: Operand, src: Operand) -> Tensor:
     """`tensor_scatter_elements`, in PyTorch's order. `src` may be one number."""
-    return tensor_scatter_elements(input, index, _updates_for(index, src), axis)
+    return tensor_scatter_elements(input, index, updates_for(index, src), axis)
 
 
-def _updates_for(index: Operand, src: Operand) -> Tensor:
+def updates_for(index: Operand, src: Operand) -> Tensor:
+    """The part of `src` that the indices cover, or one number for each of them."""
     shape, source = as_tensor(index).shape, as_tensor(src)
     return source[tuple(map(slice, shape))] if source.ndim else source.broadcast_to(shape)
 

@@ -21,6 +21,7 @@ from cellcraft.training.runs import Run, RunRecord, Runs
 from cellcraft.training.settings import Settings, check_names
 from cellcraft.training.stage import Stage
 from cellcraft_kernel.arguments import check_count
+from cellcraft_kernel.data.conversion import converts_data
 from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph.randomness import seeded
@@ -39,6 +40,7 @@ class Trainer:
     keywords override `design.settings`. With `runs`, a folder, each run is kept on disk.
     """
 
+    @converts_data
     def __init__(
         self,
         design: Design,

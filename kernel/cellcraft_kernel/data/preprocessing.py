@@ -6,6 +6,7 @@ Each takes one image, H×W×C or H×W. A model can carry a list of them in its f
 import dataclasses
 import math
 from collections.abc import Sequence
+from enum import IntEnum
 from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 
 import numpy as np
@@ -42,12 +43,32 @@ class Transform:
         return [self(sample) for sample in _listed(samples)]
 
 
+class Inter(IntEnum):
+    """How new pixels come from their neighbours."""
+
+    NEAREST = 0
+    ANTIALIAS = 1
+    LINEAR = BILINEAR = 2
+    CUBIC = BICUBIC = 3
+    AREA = 4
+    PILCUBIC = 5
+
+    @property
+    def in_pillow(self) -> Any:
+        from PIL.Image import Resampling
+
+        return Resampling[("NEAREST", "LANCZOS", "BILINEAR", "BICUBIC", "BOX", "BICUBIC")[self]]
+
+
 class Resize(Transform):
-    """Bilinear, smoothed when it shrinks. `size` is (height, width), or the shorter side."""
+    """Scales to (height, width), or the shorter side to `size`. It smooths when it shrinks."""
 
     size: int | tuple[int, ...]
+    interpolation: int = Inter.LINEAR.value
 
     def __post_init__(self) -> None:
+        method = check_count("interpolation", self.interpolation, 0, max(Inter))
+        object.__setattr__(self, "interpolation", int(method))
         object.__setattr__(self, "size", _checked_size(self.size))
 
     def apply(self, image: Array) -> Array:
@@ -60,11 +81,13 @@ class Resize(Transform):
         shape = (height, width, *image.shape[2:])
         TensorDesc(shape).check_size()
         planes = [
-            Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR)
+            Image.fromarray(plane).resize((width, height), Inter(self.interpolation).in_pillow)
             for plane in np.atleast_3d(image).transpose(2, 0, 1).astype(np.float32)
         ]
         resized = np.stack([np.asarray(plane) for plane in planes], 2).reshape(shape)
-        return (resized if image.dtype.kind == "f" else resized.round()).astype(image.dtype)
+        if image.dtype.kind in "iu":  # A cubic curve overshoots at an edge.
+            resized = resized.round().clip(np.iinfo(image.dtype).min, np.iinfo(image.dtype).max)
+        return resized.astype(image.dtype)
 
 
 class CenterCrop(Transform):

@@ -120,7 +120,7 @@ def test_a_nearest_upsample_takes_a_scale():
 
 
 def test_layers_show_their_arguments_to_completion():
-    assert list(inspect.signature(nn.Dropout).parameters) == ["keep_prob", "p"]
+    assert list(inspect.signature(nn.Dropout).parameters) == ["keep_prob", "p", "dtype"]
 
 
 REFUSALS = {

@@ -11,6 +11,7 @@ import numpy as np
 from cellcraft import data
 from cellcraft.data import Dataset
 from cellcraft.design.editor import DesignEditor
+from cellcraft_kernel.data.conversion import Convertible, converted
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 from cellcraft_widgets import settings
 
@@ -24,13 +25,14 @@ class Parts(NamedTuple):
 
 
 def notebook_variables() -> dict[str, Any]:
-    """The arrays, DataFrames and Datasets that the notebook holds, by name."""
+    """The arrays, DataFrames, Datasets and pipelines that the notebook holds, by name."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     frame = getattr(sys.modules.get("pandas"), "DataFrame", Dataset)
     return {
         name: value
         for name, value in list(getattr(shell, "user_ns", {}).items())
-        if isinstance(value, np.ndarray | Dataset | frame) and not name.startswith("_")
+        if isinstance(value, np.ndarray | Dataset | Convertible | frame)
+        and not name.startswith("_")
     }
 
 
@@ -41,9 +43,13 @@ def as_parts(given: Any) -> Parts | None:
             return None
         case Dataset():
             return Parts(*given.split(), "train, test = data.split()")
-        case (Dataset() as train, Dataset() | None as test):
-            return Parts(train, test, "train, test = data")
-    raise InvalidTypeError(f"data is a Dataset, or a pair (train, test), not {given!r:.60}.")
+        case Convertible():
+            return Parts(*given.to_dataset().split(), "train, test = data.to_dataset().split()")
+        case (Dataset() | Convertible() as train, Dataset() | Convertible() | None as test):
+            return Parts(converted(train), converted(test), "train, test = data")
+    raise InvalidTypeError(
+        f"data is a Dataset or a pipeline, or a pair (train, test), not {given!r:.60}."
+    )
 
 
 def are_same(first: Parts | None, second: Parts | None) -> bool:

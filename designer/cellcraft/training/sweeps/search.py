@@ -20,6 +20,7 @@ from cellcraft.training.sweeps.study import Study, final_score, point_of
 from cellcraft.training.sweeps.trial import Data, Trial, frozen_weights, train_epoch
 from cellcraft.training.trainer import Trainer
 from cellcraft_kernel.arguments import check_count
+from cellcraft_kernel.data.conversion import converted
 from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.devices import cpu
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError, UnsupportedError
@@ -43,6 +44,7 @@ class Sweep:
         runs: Runs | str | os.PathLike[str] | None = None,
         **settings: Any,
     ) -> None:
+        data = converted(data)
         parts = data.split() if isinstance(data, Dataset) else data
         if not isinstance(parts, tuple | list) or len(parts) != 2:
             raise InvalidValueError("The data is a Dataset, or a pair: (training, validation).")
