@@ -4,11 +4,12 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+from cellcraft import pytorch
 from cellcraft.api.design import Design
 from cellcraft.design.storage import MissingWeightsWarning, is_weights_file
 from cellcraft.design.weights.pool import is_blank
-from cellcraft.files.checkpoints import CheckpointWarning, load_checkpoint, load_param_into_net
-from cellcraft.files.opening import OWN_SUFFIXES, READERS, holds_only_weights
+from cellcraft.files.checkpoints import CheckpointWarning, load_param_into_net
+from cellcraft.files.opening import OWN_SUFFIXES, READERS, holds_only_weights, weights_by_name
 from cellcraft_kernel.errors import FileError, InvalidValueError
 from cellcraft_widgets.file_names import listed
 
@@ -17,6 +18,8 @@ CAFFE_WEIGHTS, CAFFE_NETWORKS = ".caffemodel", (".prototxt", ".pbtxt")
 
 def open_chosen(files: Sequence[Path]) -> tuple[Design, str]:
     """The one network among the files, with its weights. The message names every file."""
+    if config := next((file for file in files if file.name == pytorch.CONFIG), None):
+        return _open_folder(config.parent)
     network, weights = _network_and_weights(files)
     is_checkpoint = weights is not None and _is_checkpoint(weights)
     partner = weights if weights and not is_checkpoint and _belong(network, weights) else None
@@ -40,6 +43,15 @@ def open_chosen(files: Sequence[Path]) -> tuple[Design, str]:
     said += [f"It has no use for {listed(unused)}."] if unused else []
     said += [str(each.message) for each in warned if each.category is UserWarning]
     return design, " ".join([f"Opened {network.name}.", *said])
+
+
+def _open_folder(folder: Path) -> tuple[Design, str]:
+    """The files of a `transformers` model, which were chosen together."""
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always", pytorch.ImportRemark)
+        design = Design.from_pretrained(folder)
+    remarks = [str(each.message) for each in warned if each.category is pytorch.ImportRemark]
+    return design, " ".join([f"Opened {design.name}.", *remarks])
 
 
 def _suffix(file: Path) -> str:
@@ -83,7 +95,7 @@ def _load_what_fits(design: Design, checkpoint: Path) -> list[str]:
     own = design.parameters
     fitting = {
         name: tensor
-        for name, tensor in load_checkpoint(checkpoint).items()
+        for name, tensor in weights_by_name(checkpoint, design).items()
         if not isinstance(tensor, str) and (name not in own or tensor.shape == own[name].shape)
     }
     return load_param_into_net(design, fitting)[0]

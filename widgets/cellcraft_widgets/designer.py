@@ -20,7 +20,8 @@ from cellcraft_widgets.succession import open_workbench
 class Designer(anywidget.AnyWidget):
     """A canvas on which to draw, train and export a network.
 
-    `source` is a Design, a Cell, a file or an Exercise, and `inputs` gives examples or shapes.
+    `source` is a Design, a Cell, a PyTorch module, a file or an Exercise. `inputs` gives examples
+    or shapes.
     Every edit is saved to `path`. If that file exists already, it wins over `source`.
     `data` is what to train on: a Dataset, or a training and a test part.
     """

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from cellcraft import pytorch
 from cellcraft.api.design import Design
 from cellcraft.design.storage import DesignFile
 from cellcraft.nn.cell import Cell
@@ -43,12 +44,16 @@ class Opening:
 def _from_source(source: Any, inputs: Any) -> Design:
     if isinstance(source, Cell):
         return Design.from_cell(source, *_examples(inputs))
+    if pytorch.is_module(source):
+        if isinstance(inputs, Mapping):
+            return Design.from_torch(source, **dict(zip(inputs, _examples(inputs), strict=True)))
+        return Design.from_torch(source, *_examples(inputs))
     if isinstance(source, str | bytes | os.PathLike):
         return Design.open(source, inputs=inputs)
     if source is not None and not isinstance(source, Design):
         hint = " Call it to make one." if callable(source) else ""
         raise InvalidTypeError(
-            f"A Designer opens a Design, a Cell or a file, not {source!r:.80}.{hint}"
+            f"A Designer opens a Design, a Cell, a PyTorch module or a file, not {source!r:.80}.{hint}"
         )
     design = Design() if source is None else source
     starts = [info.id for info in design.root.children if info.kind == "input"]

@@ -117,9 +117,12 @@ class Transfer:
             files = [Path(folder) / plain_name(name) for name in names]
             if not files or not all(file.exists() for file in files):
                 raise InvalidValueError("Choose one design or model file, with its weights if any.")
-            opened, message = open_chosen(files)
-            self._end_run()
-            settings.replace_network(self._design, opened)
+            return self.show(*open_chosen(files))
+
+    def show(self, opened: Design, message: str) -> Outcome:
+        """Put a design that was opened in the place of the canvas's own."""
+        self._end_run()
+        settings.replace_network(self._design, opened)
         self._scene.restart()
         return Outcome([], f"{message} Undo brings the former network back.")
 

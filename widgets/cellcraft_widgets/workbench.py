@@ -21,6 +21,7 @@ from cellcraft_widgets.bundle import Bundle
 from cellcraft_widgets.canvas.scene import Scene
 from cellcraft_widgets.composites import Composites
 from cellcraft_widgets.edits import Edits
+from cellcraft_widgets.pretrained import Pretrained
 from cellcraft_widgets.problem_list import ProblemList
 from cellcraft_widgets.protocol import (
     Actions,
@@ -64,13 +65,14 @@ class Workbench:
         self._problems = ProblemList(design, self.state)
         self._trainer = controls = Controls(design, self.state, self.autosave.save_now, data)
         self._sweeping = Sweeping(design, self.state, controls.data)
+        transfer = Transfer(design, self._scene, controls.end_run)
         self._actions = Actions(
             [
                 *(Bundle(), self._sweeping, Composites(design, self._scene)),
                 *(self, self.state, self.autosave, self._scene, self._trainer),
                 *(controls.data, Insight(design, controls), RunsTab(design, controls)),
                 *(Edits(design, self._scene), Questions(design)),
-                Transfer(design, self._scene, controls.end_run),
+                *(transfer, Pretrained(self.state, transfer.show)),
             ]
         )
         self._answering: int | None = None

@@ -36,7 +36,7 @@ def as_trained(
     if not any(trained) or trained == data.encoding:
         return Meeting(data)
     try:
-        kept = _with_trained_inputs(data, trained)
+        kept = with_trained_inputs(data, trained)
         kept = kept.reconstruction() if data.reconstructs else _with_trained_labels(kept, trained)
         for noun, desc, own, wanted in (
             ("features", takes, data.columns[0].shape[1:2], kept.columns[0].shape[1:2]),
@@ -56,7 +56,8 @@ def _reading(encoding: Encoding) -> tuple[Transform, ...]:
     return encoding.steps[:-1] if encoding.input_scale else encoding.steps
 
 
-def _with_trained_inputs(data: Dataset, trained: Encoding) -> Dataset:
+def with_trained_inputs(data: Dataset, trained: Encoding) -> Dataset:
+    """The data with the features and in the scale of an Encoding, and with its own labels."""
     own, wanted = _reading(data.encoding), _reading(trained)
     scale, trained_scale = data.encoding.input_scale, trained.input_scale
     if bool(scale) != bool(trained_scale) and (scale or not own):

@@ -9,10 +9,11 @@ from typing import Any
 from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Choice, Integer, one_or, optional
 from cellcraft.data import arrays
-from cellcraft.data.aligning import aligned
+from cellcraft.data.aligning import aligned, with_trained_inputs
 from cellcraft.data.folders import read_folder
 from cellcraft.data.sheets import sheet_of_file, sheet_of_frame, with_labels
 from cellcraft.data.tables import TableOptions, read_table
+from cellcraft.design.view import DesignView
 from cellcraft_kernel.data.conversion import converts_data
 from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.data.encoding import EncodeRow, FitPicture
@@ -42,13 +43,14 @@ def load(
     encoding: str = "utf-8-sig",
     size: int | tuple[int, int] | None = None,
     stream: bool | None = None,
-    like: Dataset | None = None,
+    like: Dataset | DesignView | None = None,
 ) -> Dataset:
     """Read a table, an NPZ, NPY or IDX file, a folder of pictures, a DataFrame, array or pipeline.
 
     `label` names a table's column or an NPZ's array. For a bare array it is the labels, or their
     file. Test data that lies apart takes the features, classes and scale of `like`, the training
-    data. docs/data.md describes each source and its options.
+    data. With a design as `like`, samples are read and scaled as it expects, and keep their own
+    classes. docs/data.md describes each source and its options.
     """
     given = {"task": task, "missing": missing, "decimal": decimal, "size": size, "stream": stream}
     for name, value in given.items():
@@ -59,9 +61,10 @@ def load(
         path, label = with_labels(path, label)
     categories, fit = _names(categories), None
     if like is not None:
-        if not isinstance(like, Dataset):
-            raise InvalidTypeError(f"`like` must be a Dataset, not {like!r:.60}.")
-        task = "classification" if like.classes else "regression"
+        if not isinstance(like, Dataset | DesignView):
+            raise InvalidTypeError(f"`like` must be a Dataset or a Design, not {like!r:.60}.")
+        if isinstance(like, Dataset):
+            task = "classification" if like.classes else "regression"
         match like.encoding.steps:
             case [EncodeRow() as row, *_]:
                 categories += compress(row.names, row.categories)
@@ -70,6 +73,8 @@ def load(
     options = TableOptions(label, task, categories, _names(ignore), missing == "drop", decimal)
     sides = (size, size) if isinstance(size, int) else size and (size[0], size[1])
     dataset = _read(path, options, encoding, stream, lambda at: read_folder(at, sides, stream, fit))
+    if isinstance(like, DesignView):
+        return with_trained_inputs(dataset, like.encoding)
     return dataset if like is None else aligned(dataset, like)
 
 

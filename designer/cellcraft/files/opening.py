@@ -8,10 +8,11 @@ import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import safetensors
 
+from cellcraft import pytorch
 from cellcraft.design.document import json_format
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.document.names import free_name
@@ -21,7 +22,7 @@ from cellcraft.design.importing import ModelSource
 from cellcraft.design.storage import DesignFile, MissingWeightsWarning, read_weights
 from cellcraft.design.weights.meaning import Meaning
 from cellcraft.design.weights.pool import WeightPool
-from cellcraft.files.checkpoints import SUFFIXES, load_checkpoint
+from cellcraft.files.checkpoints import SUFFIXES, load_checkpoint, load_param_into_net
 from cellcraft.formats.model_bytes import LFS_POINTER, read_model_file
 from cellcraft_kernel.encryption import decrypt, is_encrypted
 from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError
@@ -104,14 +105,21 @@ def open_design(
     outputs = [outputs] if isinstance(outputs, str) else outputs
     suffix = None if isinstance(source, bytes) else Path(source).suffix.lower()
     if not isinstance(source, bytes) and os.path.isdir(source):  # noqa: PTH112  (never raises)
-        raise FileError(f"{os.fspath(source)} is a folder. Give the path of a file in it.")
+        if not Path(source, pytorch.CONFIG).is_file():
+            raise FileError(f"{os.fspath(source)} is a folder. Give the path of a file in it.")
+        if any(each is not None for each in (weights, inputs, outputs, key)):
+            raise InvalidValueError("A transformers model's folder opens whole, with no options.")
+        pytorch.require("torch", "transformers")
+        from cellcraft.pytorch.pretrained import from_pretrained
+
+        return cls.from_state(from_pretrained(source))
     if isinstance(weights, str | os.PathLike) and _is_checkpoint(Path(weights)):
         # The key is for whichever of the two files is encrypted.
         weights_key = key if is_encrypted(read_model_file(weights)) else None
         key = None if weights_key and not is_encrypted(read_model_file(source)) else key
         with warnings.catch_warnings(action="ignore", category=MissingWeightsWarning):
             design = open_design(cls, source, None, inputs, outputs, key, reader, phase)
-        load_checkpoint(weights, design, dec_key=weights_key)
+        load_param_into_net(design, weights_by_name(Path(weights), design, weights_key))
         return design
     if isinstance(source, bytes) and key and is_encrypted(source):
         source, key = decrypt(source, key, "The model"), None
@@ -158,13 +166,23 @@ def open_design(
 
 
 def holds_only_weights(path: PathLike) -> bool:
-    return Path(path).suffix.lower() in SUFFIXES.values()
+    return Path(path).suffix.lower() in (*SUFFIXES.values(), *pytorch.STATE_DICT_SUFFIXES)
+
+
+def weights_by_name(path: Path, design: DesignEditor, key: bytes | None = None) -> dict[str, Any]:
+    """What a checkpoint or a PyTorch state_dict holds, under the design's names."""
+    if path.suffix.lower() not in pytorch.STATE_DICT_SUFFIXES:
+        return load_checkpoint(path, dec_key=key)
+    pytorch.require("torch")
+    from cellcraft.pytorch.state_dicts import weights_for
+
+    return weights_for(design, path)
 
 
 def _is_checkpoint(path: Path) -> bool:
     """Whether the file holds weights by name. A design's own file has them by node."""
     if path.suffix.lower() != ".safetensors" or not path.is_file():
-        return path.suffix.lower() == ".ckpt"
+        return path.suffix.lower() in (".ckpt", *pytorch.STATE_DICT_SUFFIXES)
     try:
         with safetensors.safe_open(path, "numpy") as file:
             return "owners" not in (file.metadata() or {})
@@ -199,6 +217,11 @@ def _choose_reader(name: str, suffix: str | None, head: bytes) -> Reader:
 
 
 def _unknown_kind(name: str) -> FileError:
+    if Path(name).suffix.lower() in (".pt2", *pytorch.STATE_DICT_SUFFIXES):
+        return FileError(
+            f"{name} is PyTorch's, and reading a network from it would run its code. Make the "
+            "module in Python and use Design.from_torch, or give a state_dict as a design's weights."
+        )
     if holds_only_weights(name):
         return FileError(
             f"{name} holds weights, and no network. Open the network's file with weights={name!r}, "

@@ -7,6 +7,14 @@ import importlib.util
 
 from cellcraft_kernel.errors import UnsupportedError
 
+STATE_DICT_SUFFIXES = (".pt", ".pth")
+CONFIG = "config.json"
+"""The file that makes a folder that of a `transformers` model."""
+
+
+class ImportRemark(UserWarning):
+    """The module does something that its design does not."""
+
 
 def require(*packages: str) -> None:
     """Refuse to go on without these packages of the `torch` extra."""

@@ -51,11 +51,14 @@ class Examples:
 
     @classmethod
     def of(cls, module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Examples:
-        """On copies, in the dtype of the module's parameters."""
+        """On copies, in the dtype of the module's parameters. A TensorDesc gets made-up values."""
         floats = (p.dtype for p in module.parameters() if p.is_floating_point())
         dtype = next(floats, torch.float32)
 
         def admitted(item: Any) -> Any:
+            if isinstance(item, TensorDesc):
+                sizes = [size if isinstance(size, int) else 4 for size in item.shape]
+                item = np.random.default_rng(0).uniform(1, 2, sizes).astype(item.dtype)
             if isinstance(item, np.ndarray | Tensor):
                 item = torch.tensor(np.array(item))
             if not isinstance(item, torch.Tensor):

@@ -15,6 +15,7 @@ from cellcraft.design.tracing.programs.modes import merge_modes
 from cellcraft.design.tracing.programs.program import Program, Unknown
 from cellcraft.design.tracing.programs.replay import design_of
 from cellcraft.ops.tensor import Tensor
+from cellcraft.pytorch import ImportRemark
 from cellcraft.pytorch.examples import BATCH, Examples
 from cellcraft.pytorch.recording import Forward, Recorder, Recording, outputs_of
 from cellcraft.pytorch.running import usable
@@ -29,7 +30,7 @@ TOLERANCE = 1e-3
 
 def remark(text: str) -> None:
     """Tell the user of something that the module does and its design does not."""
-    warnings.warn(text, stacklevel=5)
+    warnings.warn(text, ImportRemark, stacklevel=5)
 
 
 def from_torch(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> State:

@@ -16,10 +16,11 @@ from tqdm.auto import tqdm
 
 from cellcraft.design.history import State
 from cellcraft.design.weights.meaning import Meaning
+from cellcraft.pytorch import CONFIG, STATE_DICT_SUFFIXES
 from cellcraft.pytorch.examples import Examples
 from cellcraft.pytorch.importing import Import, remark
 from cellcraft.pytorch.preparation import class_names, picture_steps, text_step
-from cellcraft.pytorch.state_dicts import SUFFIXES, read_state_dict
+from cellcraft.pytorch.state_dicts import read_state_dict
 from cellcraft_kernel.data.encoding import Encoding
 from cellcraft_kernel.data.preprocessing import Transform
 from cellcraft_kernel.errors import CellcraftError, FileError, InvalidTypeError, UnsupportedError
@@ -94,8 +95,8 @@ def _explained(name: str) -> Iterator[None]:
 
 
 def _config(name: str) -> Any:
-    if Path(name).is_file() or (Path(name).is_dir() and not Path(name, "config.json").is_file()):
-        raise FileError(f"{name} is not a model's folder, which has a config.json.")
+    if Path(name).is_file() or (Path(name).is_dir() and not Path(name, CONFIG).is_file()):
+        raise FileError(f"{name} is not a model's folder, which has a {CONFIG}.")
     settings, _ = transformers.PreTrainedConfig.get_config_dict(name)
     if "auto_map" in settings and settings.get("model_type") not in transformers.CONFIG_MAPPING:
         raise UnsupportedError(
@@ -149,7 +150,9 @@ def _model(name: str, config: Any) -> Any:
     options |= {"config": config, "dtype": torch.float32, "output_loading_info": True}
     folder = Path(name)
     if folder.is_dir() and not any((folder / each).exists() for each in _USUAL_WEIGHTS):
-        files = sorted(file for file in folder.iterdir() if file.suffix.lower() in SUFFIXES)
+        files = sorted(
+            file for file in folder.iterdir() if file.suffix.lower() in STATE_DICT_SUFFIXES
+        )
         if len(files) != 1:
             found = ", ".join(file.name for file in files) or "none"
             raise FileError(f"{name} needs {_WEIGHTS} or one .pt file of weights, but has {found}.")

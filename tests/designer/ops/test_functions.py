@@ -191,6 +191,9 @@ ops.max_pool2d(image, 2) | windows(image, 2)[:, :, ::2, ::2].max((4, 5))
 ops.avg_pool2d(image, 3) | windows(image, 3).mean((4, 5))
 ops.adaptive_avg_pool2d(image, (2, None)) | image.reshape(5, 4, 2, 3, 6).mean(3)
 ops.dropout(x, 0.5, False) | x
+ops.if_training(x, y, False) | y
+ops.batch_norm(x[..., 0], b, b * b, b, -b, eps=1.0) | (x[..., 0] - b) * b / (b * b + 1) ** 0.5 - b
+ops.scaled_dot_product_attention(x, y, p, scale=1) | np.exp(log_softmax(x @ y.mT)) @ p
 ops.layer_norm(x, (6,), eps=0.1) | (x - x.mean(2)[..., None]) / (x.var(2)[..., None] + 0.1) ** 0.5
 ops.pad(x, (1, 2, 0, -1), value=3.0) | np.pad(x[:, :3], ((0, 0), (0, 0), (1, 2)), constant_values=3)
 ops.pad(x, (2, 1), "reflect") | np.pad(x, ((0, 0), (0, 0), (2, 1)), "reflect")
@@ -433,6 +436,7 @@ MINDSPORE_DIFFERS = {
     "x[::-1, 3:0:-2]": "it reads other elements than NumPy does",
     "ops.layer_norm(x, (6,), eps=0.1)": "it has no CPU kernel",
     **{case: "it has no CPU kernel" for case in CASES if "einsum" in case},
+    **{case: "it has no such function" for case in CASES if re.search("if_train|dot_prod", case)},
 }
 
 

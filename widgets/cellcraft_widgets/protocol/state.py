@@ -36,6 +36,8 @@ class Parts(Tables, total=False):
     sweep: SweepStatus
     compilation: tuple[int, int] | None
     """How many kernels are compiled, and of how many."""
+    opening: tuple[str, float | None] | None
+    """What is being done to open a pretrained model, and how much of that is done."""
 
 
 class Snapshot(TypedDict):

@@ -26,6 +26,7 @@ from cellcraft_widgets.training.sources import (
     is_near,
     notebook_variables,
     open_parts,
+    published_steps,
 )
 
 MOST_CLASSES_SHOWN, MOST_SUGGESTIONS = 30, 200
@@ -71,7 +72,7 @@ class DataTab:
             chosen["data"] = "given"
         if "normalize" not in saved:
             chosen["normalize"] = chosen["data"] in ("file", "notebook")
-        return chosen
+        return chosen | {"steps": published_steps(self._design)}
 
     def _open(self) -> tuple[Parts, Trainer]:
         chosen = self._chosen()
@@ -87,7 +88,7 @@ class DataTab:
                     raise InvalidValueError(
                         f"{path} is outside this folder. Press Read again to use it."
                     )
-                parts = open_parts(chosen, self._given)
+                parts = open_parts(chosen, self._given, self._design)
                 self._opened = parts, self._make_trainer(parts)
             except CellcraftError as error:
                 self._opened = error

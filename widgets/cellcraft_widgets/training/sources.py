@@ -12,6 +12,7 @@ from cellcraft import data
 from cellcraft.data import Dataset
 from cellcraft.design.editor import DesignEditor
 from cellcraft_kernel.data.conversion import Convertible, converted
+from cellcraft_kernel.data.published import FitAsPublished
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 from cellcraft_widgets import settings
 
@@ -73,7 +74,13 @@ def is_near(design: DesignEditor, path: str) -> bool:
     return any(place.is_relative_to(folder.resolve()) for folder in folders)
 
 
-def open_parts(chosen: Mapping[str, Any], given: Parts | None) -> Parts:
+def published_steps(design: DesignEditor) -> tuple[object, ...]:
+    """How a pretrained design's pictures must be read and scaled. Nothing for other designs."""
+    steps = design.encoding.steps
+    return steps if steps and isinstance(steps[0], FitAsPublished) else ()
+
+
+def open_parts(chosen: Mapping[str, Any], given: Parts | None, design: DesignEditor) -> Parts:
     source, normalize = chosen["data"], chosen["normalize"]
     if source == "given":
         if given is None:
@@ -91,7 +98,7 @@ def open_parts(chosen: Mapping[str, Any], given: Parts | None) -> Parts:
         if source in settings.TOYS:
             whole, call = getattr(data, source)(), f"cc.data.{source}()"
         else:
-            whole, call = _load(chosen)
+            whole, call = _load(chosen, design)
         is_raw = not whole.encoding.input_scale and whole.columns[0].dtype.kind == "f"
         arguments = chosen["test_share"], chosen["split_seed"], normalize and is_raw
         train, test = whole.split(*arguments)
@@ -103,7 +110,7 @@ def open_parts(chosen: Mapping[str, Any], given: Parts | None) -> Parts:
     return Parts(train, test, "\n".join(lines))
 
 
-def _load(chosen: Mapping[str, Any]) -> tuple[Dataset, str]:
+def _load(chosen: Mapping[str, Any], design: DesignEditor) -> tuple[Dataset, str]:
     options = {n: chosen[n] for n in TABLE_OPTIONS if chosen[n] != settings.DATA[n].default}
     for name in options.keys() & {"categories", "ignore"}:
         options[name] = [part.strip() for part in options[name].split(",") if part.strip()]
@@ -121,6 +128,9 @@ def _load(chosen: Mapping[str, Any]) -> tuple[Dataset, str]:
             label, label_code = _variable(variables, label), label
     words = [source_code, *[f"label={label_code}"] * (label is not None)]
     words += [f"{name}={value!r}" for name, value in options.items()]
+    is_folder = isinstance(source, str) and os.path.isdir(source)  # noqa: PTH112  (never raises)
+    if is_folder and published_steps(design) and not chosen["picture_size"]:
+        options, words = options | {"like": design}, [*words, "like=design"]
     whole = data.load(source, label, **options)
     return whole.with_fields(name=whole.name or source_code), f"cc.data.load({', '.join(words)})"
 

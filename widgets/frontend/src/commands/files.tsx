@@ -1,7 +1,7 @@
 /** Opening, saving and exporting, in the kernel's folder or through the browser. */
 
 import * as icons from "lucide-react";
-import type { Editor } from "../editor/editor";
+import { type Editor, useView } from "../editor/editor";
 import { download } from "../editor/host";
 import { Dialog } from "../overlays/Dialog";
 import { narrowed, Picker } from "../overlays/Picker";
@@ -27,6 +27,31 @@ function chooseFiles(editor: Editor) {
   const input = Object.assign(document.createElement("input"), { type: "file", multiple: true });
   input.onchange = () => openFiles(editor, [...(input.files ?? [])]);
   input.click();
+}
+
+function OpeningProgress() {
+  const opening = useView((view) => view.shared.opening);
+  if (!opening) return null;
+  const [text, share] = opening;
+  return (
+    <label className="cc-quiet">
+      {text}…
+      <progress style={{ width: "100%" }} value={share ?? undefined} />
+    </label>
+  );
+}
+
+function openPretrained(editor: Editor) {
+  return (
+    <Dialog
+      title="Open a pretrained model"
+      explanation="A transformers model, with its tokenizer or picture scaling and its class names. None of its own code is run."
+      label="Name on the Hugging Face hub, or folder"
+      initial="microsoft/resnet-50"
+      actions={{ Open: (name) => editor.edit("open_pretrained", { name }) }}
+      progress={<OpeningProgress />}
+    />
+  );
 }
 
 function stem(editor: Editor) {
@@ -95,6 +120,12 @@ export const FILES = {
     keys: ["Ctrl+O"],
     immediate: true,
     run: chooseFiles,
+  },
+  pretrained: {
+    label: "Open a pretrained model",
+    icon: icons.CloudDownload,
+    keys: ["Alt+H"],
+    ask: openPretrained,
   },
   saveAs: { label: "Save as", icon: icons.Save, keys: ["Alt+V"], ask: saveAs },
   export: { label: "Export", icon: icons.Download, keys: ["Ctrl+E"], ask: chooseExport },

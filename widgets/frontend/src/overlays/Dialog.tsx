@@ -1,4 +1,4 @@
-import { useState } from "react";
+import { type ReactNode, useState } from "react";
 import { type Editor, useEditor } from "../editor/editor";
 import { Popover } from "./Popover";
 
@@ -15,10 +15,13 @@ type Props = {
   actions: Record<string, Action>;
   /** Offered only after a refusal that matches. */
   lastResort?: { when: RegExp; label: string; run: Action };
+  /** Shown while an action is under way. */
+  progress?: ReactNode;
 };
 
 /** Asks for one line of text, and stays open with the reason if Python refuses it. */
-export function Dialog({ title, explanation, label, initial, typed, actions, lastResort }: Props) {
+export function Dialog(props: Props) {
+  const { title, explanation, label, initial, typed, actions, lastResort, progress } = props;
   const editor = useEditor();
   const [text, setText] = useState(typed ?? initial);
   const [refusal, setRefusal] = useState("");
@@ -61,6 +64,7 @@ export function Dialog({ title, explanation, label, initial, typed, actions, las
           {refusal}
         </p>
       )}
+      {working && progress}
       <footer>
         {working && <i className="cc-spinner" />}
         <button type="button" className="cc-button" onClick={() => editor.dismiss()}>

@@ -88,6 +88,7 @@ export function Toolbar() {
       <CommandButton id={training ? "pause" : "train"} labelled className="cc-primary" />
       <CommandButton id="export" labelled className="cc-terse" />
       <CommandButton id="open" />
+      <CommandButton id="pretrained" className="cc-optional" />
       <hr />
       <CommandButton id="help" />
       <CommandButton id="fullScreen" />
