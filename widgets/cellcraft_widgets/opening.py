@@ -53,7 +53,8 @@ def _from_source(source: Any, inputs: Any) -> Design:
     if source is not None and not isinstance(source, Design):
         hint = " Call it to make one." if callable(source) else ""
         raise InvalidTypeError(
-            f"A Designer opens a Design, a Cell, a PyTorch module or a file, not {source!r:.80}.{hint}"
+            f"A Designer opens a Design, a Cell, a PyTorch module or a file, not "
+            f"{source!r:.80}.{hint}"
         )
     design = Design() if source is None else source
     starts = [info.id for info in design.root.children if info.kind == "input"]

@@ -220,7 +220,8 @@ def _unknown_kind(name: str) -> FileError:
     if Path(name).suffix.lower() in (".pt2", *pytorch.STATE_DICT_SUFFIXES):
         return FileError(
             f"{name} is PyTorch's, and reading a network from it would run its code. Make the "
-            "module in Python and use Design.from_torch, or give a state_dict as a design's weights."
+            "module in Python and use Design.from_torch, or give a state_dict as "
+            "a design's weights."
         )
     if holds_only_weights(name):
         return FileError(

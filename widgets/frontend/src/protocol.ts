@@ -38,6 +38,11 @@ export type Choices = {
   exports: Array<ExportChoice>;
 };
 
+export type CodeCell = {
+  text: string;
+  weights: string | null;
+};
+
 export type Colours = {
   nodes: Record<string, [number, string]>;
   ends: [string, string];
@@ -137,8 +142,10 @@ export type FileRemedy = {
   choice: Resolution;
 };
 
+export type FileState = "saved" | "saving" | "unsaved" | "conflict" | "failed";
+
 export type FileStatus = {
-  state: "saved" | "saving" | "unsaved" | "conflict" | "failed";
+  state: FileState;
   name: string;
   notice: string;
   remedies: Array<FileRemedy>;
@@ -247,6 +254,7 @@ export type Parts = {
   device: string;
   sweep: SweepStatus;
   compilation: [number, number] | null;
+  opening: [string, number | null] | null;
 };
 
 export type PassStep = {
@@ -281,7 +289,7 @@ export type Repeat = {
   folded: boolean;
 };
 
-export type Resolution = "mine" | "theirs" | "retry" | "source" | "dismiss";
+export type Resolution = "mine" | "theirs" | "retry" | "source" | "confirm" | "cancel" | "dismiss";
 
 export type RunComparison = {
   curves: Array<Curve>;
@@ -403,6 +411,7 @@ export type Actions = {
   call_again: [{ node: string; }, Outcome];
   check: [{ node: string; name: string; text: string; }, null];
   code: [{ target: string; }, ListingText];
+  code_cell: [{ target: string; }, CodeCell];
   colours: [{ measure: Measure; }, Colours | null];
   compare_runs: [{ ids: Array<number>; }, RunComparison];
   connect: [{ source: string; output: number; target: string; port: number | null; }, null];
@@ -430,6 +439,7 @@ export type Actions = {
   note: [{ text: string; at: Point; }, Outcome];
   nudge: [{ node: string; by: -1 | 1; }, null];
   open: [{ names: Array<string>; }, Outcome];
+  open_pretrained: [{ name: string; }, Outcome];
   pass_step: [{ position: number; sample: number | null; }, PassStep | null];
   paste: [{ text: string; spot: Spot; }, Outcome];
   pause: [Record<string, never>, null];
@@ -442,7 +452,7 @@ export type Actions = {
   rename: [{ node: string; name: string; }, Outcome];
   repeat: [{ node: string; count: string; }, Outcome];
   reset_weights: [Record<string, never>, Outcome];
-  resolve: [{ choice: Resolution; }, null];
+  resolve: [{ choice: Resolution; }, Outcome | null];
   restore_run: [{ id: number; }, Outcome];
   results: [Record<string, never>, Array<Figure> | null];
   resume_run: [{ id: number; }, Outcome];
