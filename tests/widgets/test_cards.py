@@ -117,3 +117,11 @@ def test_a_node_dropped_into_a_lopsided_block_lands_where_it_was_dropped(watch):
     left, top, width, _ = view.box(node)
     anchor = view.box("layer2.0.conv2")
     assert (left + width / 2 - anchor[0], top - anchor[1]) == (-150, 0)
+
+
+def test_a_large_network_opens_the_way_to_its_bulk_and_nothing_else(watch):
+    design = tower(40)
+    design.group([design.group(["blocks"], "Encoder")], "Body")
+    design.group([design.add("ReLU"), design.add("Dense", out_channels=2)], "Head")
+    opened = [card["type"] for card in watch(design).state["cards"].values() if card["open"]]
+    assert opened == ["Body", "Encoder", "CellList", "Step"]

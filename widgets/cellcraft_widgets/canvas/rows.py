@@ -174,8 +174,8 @@ def _lay_out(items: tuple[Item, ...], links: tuple[Link, ...]) -> Rows:
     lines += [f"{{rank=same;{'->'.join(entries)}}}"] * (len(entries) > 1)
     # A skip connection needs only a lane at the side, which the browser finds.
     short = [link for link in links if depth[link[1]] - depth[link[0]] == 1]
-    followed = {source for source, _ in short}
-    kept = short + [link for link in links if link[0] not in followed]
+    followed = {source for source, target in short if target in fed}
+    kept = short + [link for link in links if link[0] not in followed and link not in short]
     wired = [link for link in kept if link[1] in fed]
     leaving, entering = Counter(link[0] for link in wired), Counter(link[1] for link in wired)
     lines += [f"0->{index}[weight=0]" for index in range(1, last + 1) if index not in fed]

@@ -6,14 +6,13 @@ from cellcraft.design.operators import registry
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_widgets.canvas import cards
 from cellcraft_widgets.canvas.cards import CONTAINERS, TERMINALS
+from cellcraft_widgets.canvas.folds import with_first_folds
 from cellcraft_widgets.canvas.painter import Painter, Picture
 from cellcraft_widgets.canvas.repeats import Repeats
 from cellcraft_widgets.protocol import Outcome, action
 from cellcraft_widgets.protocol.drawing import Crumb, Drawing, Outline
 
 MOST_INSIDE = 4
-OPENED_AT_ONCE = 24
-"""Containers that nobody has folded yet open, level by level, while they add at most this many."""
 
 
 class _Viewpoint:
@@ -121,7 +120,7 @@ class Scene:
         if viewpoint.subject != (subject, self._open):
             self._revision += 1
             repeats = Repeats(self.design, self._unfolded)
-            self._decide_folds(scope, repeats)
+            self._open = with_first_folds(self._open, scope, repeats)
             painter = Painter(self.design, scope, self._open, repeats, viewpoint.deck)
             viewpoint.picture = painter.picture
             viewpoint.subject = subject, self._open
@@ -151,19 +150,6 @@ class Scene:
             "canUndo": design.can_undo,
             "canRedo": design.can_redo,
         }
-
-    def _decide_folds(self, scope: NodeInfo, repeats: Repeats) -> None:
-        def drawn(container: NodeInfo) -> list[NodeInfo]:
-            return [series.members[0] for series in repeats.inside(container)]
-
-        folds, room = dict(self._open), OPENED_AT_ONCE
-        level = drawn(scope)
-        while containers := [info for info in level if info.kind in CONTAINERS]:
-            fresh = [info for info in containers if info.id not in folds]
-            room -= sum(len(drawn(info)) for info in fresh)
-            folds |= {info.id: room >= 0 for info in fresh}
-            level = [child for info in containers if folds[info.id] for child in drawn(info)]
-        self._open = folds
 
 
 def _ancestors(info: NodeInfo) -> list[NodeInfo]:

@@ -44,7 +44,7 @@ export function placeLabels(cards: Cards, boxes: Boxes, wires: Labelled[]): Labe
   const taken = new Obstacles();
   for (const [id, [x, y, width, height]] of Object.entries(boxes)) {
     const parts: Box[] = [
-      [x, y, width, cards[id]?.open ? TITLE : height],
+      [x, y, width, cards[id]?.open ? TITLE : height + 4],
       [x, y, 1, height],
       [x + width, y, 1, height],
       [x, y + height, width, 1],

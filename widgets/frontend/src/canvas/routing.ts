@@ -31,8 +31,9 @@ function freeLane(blocking: Box[], from: number, to: number) {
   return [from, to].find(isFree) ?? merged.flat().reduce((a, b) => (detour(b) < detour(a) ? b : a));
 }
 
-function route([sx, sy]: Point, [tx, ty]: Point, blocking: Box[]): Point[] {
-  const lane = freeLane(blocking, sx, tx);
+/** A wire may cross the `lanes` of others, but not run along them. */
+function route([sx, sy]: Point, [tx, ty]: Point, blocking: Box[], lanes: Box[]): Point[] {
+  const lane = freeLane([...blocking, ...lanes], sx, tx);
   const across = (x: number, y: number) => {
     const line: Box = [Math.min(x, lane), y - 2, Math.abs(x - lane), 4];
     return blocking.find((box) => overlaps(box, line));
@@ -54,6 +55,19 @@ function route([sx, sy]: Point, [tx, ty]: Point, blocking: Box[]): Point[] {
           [lane, y],
         ];
   return [[sx, sy], ...turn(sx, upper), ...turn(tx, lower).reverse(), [tx, ty]];
+}
+
+/** Wires that leave one dot and turn at nearly one height turn together. */
+function joinForks(traced: Traced[]) {
+  const turning = traced.filter(({ points }) => points.length > 2);
+  const highest = new Map<string, number>();
+  for (const { signal, points } of turning) {
+    highest.set(signal, Math.min(highest.get(signal) ?? Infinity, (points[1] as Point)[1]));
+  }
+  for (const { signal, points } of turning) {
+    const y = highest.get(signal) as number;
+    for (const corner of points.slice(1, 3)) if (corner[1] - y < 2 * STUB) corner[1] = y;
+  }
 }
 
 /**
@@ -101,7 +115,7 @@ function trace(
   wires: [string, DrawnWire][],
   sides: Map<string, Sides>,
 ): Traced[] {
-  const obstacles = new Obstacles();
+  const [obstacles, lanes] = [new Obstacles(), new Obstacles()];
   for (const [id, box] of Object.entries(boxes)) obstacles.add(id, box);
   const ends = wires.map(([id, wire]) => {
     const [from, to] = [boxes[wire.source] as Box, boxes[wire.target] as Box];
@@ -118,10 +132,15 @@ function trace(
     const enclosing = [wire.source, wire.target].flatMap((end) => lineage(cards, end).slice(1));
     const top = Math.min(start[1], end[1] - STUB) + 1;
     const bottom = Math.max(start[1] + STUB, end[1]) - 1;
-    const points = route(start, end, obstacles.between(top, bottom, [signal, ...enclosing]));
+    const points = route(
+      start,
+      end,
+      obstacles.between(top, bottom, enclosing),
+      lanes.between(top, bottom, [signal]),
+    );
     if (points.length === 6) {
       const [x, y, , height] = around(points.slice(2, 4));
-      obstacles.add(signal, [x - 2, y + 2 * STUB, 4, Math.max(0, height - 4 * STUB)]);
+      lanes.add(signal, [x - 2, y + 2 * STUB, 4, Math.max(0, height - 4 * STUB)]);
     }
     return { id, wire, signal, points };
   });
@@ -172,6 +191,7 @@ export function routeWires(
   const wires = near.ids.map((id): [string, DrawnWire] => [id, allWires[id] as DrawnWire]);
   const sides = arrangeSides(cards, boxes, trace(cards, boxes, wires, new Map()));
   const traced = trace(cards, boxes, wires, sides);
+  joinForks(traced);
   stagger(traced);
   const texts = traced.map((each) => ({ ...each, text: each.wire.shape }));
   const labels = placeLabels(cards, boxes, texts);

@@ -39,7 +39,7 @@ export const LOOK = {
     },
   },
   foldRepeat: {
-    label: "Show equal blocks once or each",
+    label: "Fold or unfold equal blocks",
     icon: icons.Layers,
     keys: ["Alt+E"],
     obstacle: needsOne("first block of several equal ones", (card) => card.repeat !== null),
