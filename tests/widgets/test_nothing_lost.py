@@ -1,5 +1,6 @@
 """Saved means on disk, and running a designer's cell again loses nothing."""
 
+import os
 import threading
 from pathlib import Path
 
@@ -191,6 +192,26 @@ def test_going_back_to_the_source_asks_and_keeps_the_work_as_a_run(run_cell):
     assert "run 1" in shown.press("Replace them")["message"]
     assert (facts(PATH), shown.notice) == (([], None), "")
     assert facts(cc.Runs("net.runs")[1].open()) == (["Tanh"], 1)
+
+
+def test_a_trained_source_stays_on_offer_however_often_the_cell_runs(run_cell):
+    learn(network(), 1).save(PATH)
+    design = learn(network(), 2)
+    run_cell(design, PATH)
+    shown = run_cell(design, PATH)
+    shown.press("Go back to the source")
+    shown.press("Replace them")
+    assert facts(design) == facts(PATH) == ([], 2)
+
+
+def test_opening_a_designer_clears_what_a_killed_run_left(run_cell):
+    network().save(PATH)
+    Path("net.runs/0001").mkdir(parents=True)
+    for folder in (".", "net.runs/0001"):
+        (part := Path(folder, ".0123456789ab.part")).touch()
+        os.utime(part, (0, 0))
+    run_cell(None, PATH)
+    assert not list(Path().rglob("*.part"))
 
 
 def test_edits_that_a_conflict_kept_from_the_file_outlive_the_cell(run_cell):

@@ -89,7 +89,7 @@ def test_a_malformed_message_changes_nothing(watch, caplog, request_):
 def test_arguments_of_any_type_are_refused_cleanly_or_obeyed(watch, caplog):
     view = watch(cc.templates.lenet5())
     signatures = parameters(view)
-    for slow in ("train", "step", "download", "export", "export_obstacles"):
+    for slow in ("train", "step", "start_sweep", "download", "export", "export_obstacles"):
         del signatures[slow]
 
     def plausible(annotation):

@@ -9,7 +9,9 @@ from contextlib import ExitStack
 
 from cellcraft.api.design import Design
 from cellcraft.design.storage import DesignFile, FileChangedError, Snapshot
+from cellcraft.training.runs import folder_for
 from cellcraft_kernel.errors import CellcraftError, FileError
+from cellcraft_kernel.files import remove_abandoned_parts
 from cellcraft_widgets import notebook
 from cellcraft_widgets.file_names import DESIGN_SUFFIX, with_suffix
 from cellcraft_widgets.offers import Banner, Offer, Offers
@@ -53,6 +55,8 @@ class Autosave:
             self.file = self._design.file = file
             self._trouble, self._notice = None, ""
         self.save_now()
+        for folder in (file.path.parent, *folder_for(self._design).glob("*")):
+            remove_abandoned_parts(folder)
         released = threading.Event()
         self._keeping.callback(released.set)
         self._keeping.callback(notebook.after_each_cell(self.save))

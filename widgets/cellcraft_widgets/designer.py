@@ -50,8 +50,9 @@ class Designer(anywidget.AnyWidget):
         self._design = design = workbench.design
         self._still = StillPicture(design)
         self._panel = ExercisePanel(exercise, design) if exercise else None
-        for part in (self._still, *([self._panel] if self._panel else [])):
-            self._closing.callback(part.close)
+        self._closing.callback(self._still.close)
+        if self._panel:
+            self._closing.callback(self._panel.close)
         self._closing.callback(workbench.detach, channel.send)
         channel.on_msg(
             lambda _, request, buffers: workbench.answer(request, list(map(bytes, buffers)))

@@ -68,7 +68,7 @@ class Offers:
     def accept(self, file: DesignFile | None) -> Outcome | None:
         """Take the offer, or ask first if that would replace what is in a file."""
         if file is None:
-            return self._replace("Undo brings the former network back.")
+            return self._replace("It is back. Undo returns to the network that it replaced.")
         self._is_asking = True
         return None
 

@@ -58,7 +58,8 @@ def _joined(workbench: Workbench, opening: Opening, send: Send, data: Any) -> Wo
 
 
 def _opened(opening: Opening, keeper: Workbench | None, send: Send, data: Any) -> Workbench:
-    design, file, offers = opening.source, None, _unanswered(keeper) if keeper else []
+    design, file = opening.source, None
+    offers = _unanswered(keeper, with_source=keeper.design is design) if keeper else []
     if opening.path is not None:
         file, saved = _latest(opening.path, design, keeper)
         design.file = file
@@ -95,9 +96,13 @@ def _latest(
     return file, Design.from_file(file) if file.exists() else None
 
 
-def _unanswered(workbench: Workbench) -> list[Offer]:
-    """The offers of unsaved work that the user has neither taken nor discarded, oldest first."""
-    return [offer for offer in reversed(workbench.autosave.offers.pending) if not offer.is_source]
+def _unanswered(workbench: Workbench, with_source: bool = False) -> list[Offer]:
+    """The offers that the user has neither taken nor discarded, oldest first.
+
+    A cell makes its source anew, unless that is a Design which has taken on the file's content.
+    """
+    offers = reversed(workbench.autosave.offers.pending)
+    return [offer for offer in offers if with_source or not offer.is_source]
 
 
 def _leave_behind(former: Workbench, successor: Workbench) -> None:
