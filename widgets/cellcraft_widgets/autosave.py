@@ -127,15 +127,15 @@ class Autosave:
             started, now = time.thread_time(), time.monotonic()
             if (progress := _progress(self._design)) != seen:
                 seen, seen_at = progress, now
-            self._publish()
+            is_saved = self._publish() == "saved"
             pause = max(LOOK_SECONDS, PAUSE_FACTOR * (time.thread_time() - started))
             wait = REST_SECONDS if now - seen_at >= REST_SECONDS else MOVING_SECONDS
             is_touched = self.file and not self._trouble and not self.file.is_untouched()
             is_time = now - self._written_at >= max(wait, PAUSE_FACTOR * self._write_seconds)
-            if is_due or is_touched or is_time:
+            if not is_saved and (is_due or is_touched or is_time):
                 self.save_now()
 
-    def _publish(self) -> None:
+    def _publish(self) -> FileState:
         with self._design.lock:
             state: FileState = "unsaved"
             banner = self.offers.banner or Banner(self._notice, {"dismiss": "Dismiss"})
@@ -157,6 +157,7 @@ class Autosave:
                     ],
                 }
             )
+            return state
 
     @action
     def save_as(self, name: str) -> Outcome:

@@ -119,9 +119,9 @@ def _wire_places(edges: Iterable[Edge], wires: Iterable[list[Point]]) -> list[At
         places.append({"pos": f"e,{_point(x, tip)} " + " ".join(_point(*each) for each in curve)})
         if edge.label and (edge.source, edge.label) not in labelled:
             labelled.add((edge.source, edge.label))
-            x, y = corners[1]
+            x, y = corners[0]
             places[-1] |= {
                 "label": edge.label,
-                "lp": _point(x - LETTER * edge.letters / 2 - 8, y + 8),
+                "lp": _point(x - LETTER * edge.letters / 2 - 8, y + grid.LABEL / 2),
             }
     return places

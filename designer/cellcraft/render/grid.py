@@ -17,7 +17,9 @@ from typing import TypeAlias
 Point: TypeAlias = tuple[float, float]
 Link: TypeAlias = tuple["Box", "Box"]
 
-GAP_ACROSS, GAP_DOWN, PADDING, HEADER = 14, 30, 8, 24
+GAP_ACROSS, GAP_DOWN, PADDING, HEADER = 14, 20, 6, 24
+LABEL = 14
+"""Room under each node for the label of the wire that leaves it."""
 
 
 @dataclass(eq=False)
@@ -154,7 +156,7 @@ def _stack_rows(nodes: Sequence[Box], clusters: Sequence[Box]) -> tuple[list[flo
     count = clusters[0].last_row + 1
     heights, headers, footers = [0.0] * count, [0.0] * count, [0.0] * count
     for node in nodes:
-        heights[node.first_row] = max(heights[node.first_row], node.height)
+        heights[node.first_row] = max(heights[node.first_row], node.height + LABEL)
     above: dict[Box, float] = defaultdict(float)
     below: dict[Box, float] = defaultdict(float)
     for box in reversed(clusters[1:]):
@@ -169,7 +171,7 @@ def _stack_rows(nodes: Sequence[Box], clusters: Sequence[Box]) -> tuple[list[flo
     tops = list(accumulate(spans, initial=0.0))
     for node in nodes:
         row = node.first_row
-        node.top = tops[row] + headers[row] + (heights[row] - node.height) / 2
+        node.top = tops[row] + headers[row] + (heights[row] - LABEL - node.height) / 2
     for box in clusters:
         first, last = box.first_row, box.last_row
         box.top = tops[first] + headers[first] - above[box]

@@ -2,6 +2,7 @@
 
 import os
 import runpy
+import shutil
 import warnings
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 
 import cellcraft as cc
 from tests.designer import designs
+from tests.reference import ROOT
 
 
 @pytest.fixture
@@ -85,3 +87,14 @@ def test_a_checkpoint_in_capitals_gives_a_design_its_weights_without_a_warning(d
     assert Path(name).is_file()
     with warnings.catch_warnings(action="error"):
         assert_same_weights(cc.Design.open("net.design.json", name).cell, design)
+
+
+def test_caffes_two_files_find_each_other_in_capitals(tmp_path):
+    sample = ROOT / "tests" / "designer" / "ge" / "samples" / "caffe_trained"
+    network, weights = (
+        shutil.copy(sample.with_suffix(suffix), tmp_path / f"G{suffix.upper()}")
+        for suffix in (".prototxt", ".caffemodel")
+    )
+    assert cc.Design.open(weights).to_json() == cc.Design.open(network, weights).to_json()
+    with pytest.warns(UserWarning, match=r"open it with G\.CAFFEMODEL"):
+        cc.Design.open(network)

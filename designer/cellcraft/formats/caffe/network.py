@@ -40,14 +40,8 @@ def read(source: ModelSource) -> GraphImport:
         raise InvalidValueError(f'phase is "TRAIN" or "TEST", not {source.phase!r:.80}.')
     content, name, weights = source.content, source.name, source.weights
     weights_name = weights.name if isinstance(weights, Path) else "the weights file"
-    beside = source.path.with_suffix(".prototxt") if source.path else None
-    if (
-        weights is None
-        and not is_text(content)
-        and beside
-        and beside != source.path
-        and beside.is_file()
-    ):
+    beside = _partner(source.path, ".prototxt")
+    if weights is None and not is_text(content) and beside and beside != source.path:
         content, name, weights, weights_name = read_model_file(beside), beside.name, content, name
     net, layers = _parse(content, name)
     state = net.child("state")
@@ -68,11 +62,18 @@ def read(source: ModelSource) -> GraphImport:
             raise FileError(f"{weights_name} has weights for none of {name}'s layers ({missing}).")
         message = f"{weights_name} has no weights for {missing}, which start from their fillers."
         warnings.warn(message, stacklevel=4)
-    elif reading.untrained and source.path and source.path.with_suffix(".caffemodel").is_file():
-        unused = source.path.with_suffix(".caffemodel").name
-        message = f"{name} starts from its fillers. For trained weights, open it with {unused}."
+    elif reading.untrained and (unused := _partner(source.path, ".caffemodel")):
+        message = (
+            f"{name} starts from its fillers. For trained weights, open it with {unused.name}."
+        )
         warnings.warn(message, stacklevel=4)
     return reading.finish()
+
+
+def _partner(path: Path | None, suffix: str) -> Path | None:
+    """The file of the same stem with this suffix, which may be in capitals."""
+    spelled = [path.with_suffix(each) for each in (suffix, suffix.upper())] if path else []
+    return next(filter(Path.is_file, spelled), None)
 
 
 def _included(
