@@ -5,10 +5,12 @@ import signal
 
 import numpy as np
 import onnxruntime
+import pytest
 from playwright.sync_api import expect
 
 import cellcraft as cc
 from tests.browser.canvas import Canvas
+from tests.browser.jupyter import Notebook
 from tests.browser.test_whole_journey import export
 from tests.widgets.view import wait_until
 
@@ -27,25 +29,39 @@ def write_houses(path):
     path.write_text("\n".join(["area,district,price", *lines]))
 
 
-def test_a_killed_run_is_reopened_exported_and_goes_on(show, notebook, tmp_path):
+@pytest.fixture
+def open_designer(browser, server, tmp_path):
+    """Show net.design.json in a notebook with a kernel of its own, which may be killed."""
+    notebooks = []
+
+    def open_designer():
+        notebooks.append(notebook := Notebook(browser, server, name=f"killed{len(notebooks)}"))
+        notebook.execute(f"import os, cellcraft as cc; os.chdir({str(tmp_path)!r})")
+        notebook.run("cc.Designer(path='net.design.json')")
+        return Canvas(notebook)
+
+    yield open_designer
+    for notebook in notebooks:
+        if not notebook.page.is_closed():
+            notebook.close()
+
+
+def test_a_killed_run_is_reopened_exported_and_goes_on(open_designer, tmp_path):
     write_houses(tmp_path / "houses.csv")
     path, runs = tmp_path / "net.design.json", cc.Runs(tmp_path / "net.runs")
     design = cc.templates.mlp(shape=(3,), classes=1)
-    design.configure(data="file", data_path=str(tmp_path / "houses.csv"), label="price")
+    design.configure(data="file", data_path="houses.csv", label="price")
     design.configure(epochs=10**6, learning_rate=0.0005)
     design.save(path)
-    canvas = show(f"path={str(path)!r}")
-    kernel = notebook.ask("os.getpid()")
+    canvas = open_designer()
+    kernel = canvas.notebook.ask("os.getpid()")
     canvas.button("Train").click()
     wait_until(lambda: len(runs) and runs[1].record.steps > 500)
     wait_until(lambda: cc.Design.open(path).encoding.label_scale)
 
     os.kill(kernel, signal.SIGKILL)
-    notebook.page.get_by_role("dialog").get_by_role("button", name="Ok").click()
-    notebook.restart_kernel()
-    notebook.execute(f"import os; os.chdir({str(tmp_path)!r})")
-    notebook.run_all()
-    canvas, steps = Canvas(notebook), runs[1].record.steps
+    canvas.page.close()
+    canvas, steps = open_designer(), runs[1].record.steps
     expect(canvas.tab("Runs").get_by_role("row").last).to_contain_text("interrupted")
 
     export(canvas, "Cellcraft model")
