@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 import cellcraft as cc
 from tests.browser.canvas import Canvas
 from tests.designer import designs
+from tests.widgets.view import wait_until
 
 
 def run_again(notebook):
@@ -79,6 +80,27 @@ def test_what_was_saved_outlives_a_kill_and_undo_does_not_lead_to_the_source(
     canvas.button("Replace them").click()
     expect(canvas.node("tanh")).to_have_count(0)
     expect(canvas.tab("Runs")).to_contain_text("before going back")
+
+
+def test_deleted_files_come_back_and_edits_outlast_a_conflict_and_a_second_run(
+    show, notebook, tmp_path
+):
+    path = tmp_path / "net.design.json"
+    canvas = show("cc.templates.mlp(), 'net.design.json'")
+    for file in tmp_path.glob("net.design.*"):
+        file.unlink()
+    wait_until(path.exists, 60)
+    designs.randomise(cc.Design.open(path)).save(path)
+    expect(canvas.banners).to_contain_text("net.design.safetensors was changed by someone else")
+    canvas.focus()
+    canvas.type("tanh")
+    expect(canvas.node("tanh")).to_be_attached()
+    canvas = run_again(notebook)
+    expect(canvas.node("tanh")).to_be_attached()
+    assert "Tanh" not in path.read_text()
+    canvas.button("Overwrite it").click()
+    expect(canvas.root.get_by_text("Saved", exact=True)).to_be_visible()
+    assert "Tanh" in path.read_text()
 
 
 def test_files_dropped_on_the_inspector_are_opened_or_ask_for_their_partner(show, tmp_path):
