@@ -30,7 +30,7 @@ Curve = Sequence[tuple[float, float | None, float | None]]
 @dataclass(frozen=True)
 class Diagnosis:
     kind: str
-    """One of not_finite, vanishing, exploding, dead, labels and overfitting."""
+    """One of not_finite, vanishing, exploding, dead, labels, softmax and overfitting."""
     node: str
     """The address of the node where it shows."""
     message: str

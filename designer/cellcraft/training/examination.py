@@ -8,6 +8,7 @@ from cellcraft.inside import diagnoses
 from cellcraft.inside.diagnoses import Diagnosis
 from cellcraft.inside.passes import run_pass
 from cellcraft.training.blas import one_blas_thread
+from cellcraft.training.fitting import second_softmax
 from cellcraft.training.runs.record import Reading
 from cellcraft.training.stage import Stage
 from cellcraft_kernel.errors import LimitError, UnsupportedError
@@ -47,6 +48,11 @@ class Examiner:
             return
         training, validation = ([r for r in curve if r[0] > self._since] for curve in curves)
         found = [*diagnoses.of_pass(seen), *diagnoses.of_curves(training, validation, seen)]
+        if softmax := second_softmax(stage.design, stage.settings.loss):
+            message = (
+                f"{softmax} comes before a loss that applies a softmax too, so it learns slowly."
+            )
+            found.append(Diagnosis("softmax", softmax.address, message, "Remove the softmax."))
         # Adam soon scales tiny gradients up, which hides why such a network is still stuck.
         if self._at_start is None:
             self._at_start = seen.loss or 0, [each for each in found if each.kind == "vanishing"]

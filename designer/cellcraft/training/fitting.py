@@ -1,22 +1,21 @@
 """Whether a design fits a set of data, and how to make it."""
 
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import reduce
-from typing import Any
 
 import numpy as np
 
 from cellcraft.design.analysis.problems import Fix, Problem, about, first_signal
-from cellcraft.design.document.instances import NodeInfo, Signal
+from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.editor import DesignEditor
-from cellcraft.design.review.advice import first_dense_on_images
-from cellcraft.design.review.remedies import Remedy, inserting, removing, setting
+from cellcraft.design.edits.draft import Draft
+from cellcraft.design.review.advice import final_softmax, first_dense_on_images
+from cellcraft.design.review.batch import batch_remedies, built_in_batch, free_batch
+from cellcraft.design.review.network import Network
+from cellcraft.design.review.remedies import Finding, Remedy, inserting, removing, setting
+from cellcraft.design.review.trial import Review
+from cellcraft.training.heads import giving
 from cellcraft_kernel.graph import Shape, TensorDesc, format_shape
-
-DENSE_OPERATORS = ("ge.FullyConnection", "onnx.Gemm")
-"""The last layer of an imported classifier. Its size is its weights', so it cannot be set."""
+from cellcraft_kernel.graph.dims import symbols_in
 
 
 def terminals(design: DesignEditor, kind: str) -> list[NodeInfo]:
@@ -47,9 +46,18 @@ def misfits(
         if not desc or not _takes(desc, sample):
             data = f"{format_shape(('N', *sample.shape))} {sample.dtype}"
             message = f"The data is {data}, but {start} is {desc or 'unknown'}."
-            yield about(start, message, *_tried(design, _take(start, sample)), error=True)
+            remedy = _take(start, sample, [other for other in inputs if other is not start])
+            fixes = _tried(design, remedy)
+            cause = "" if fixes else _first_error(design, remedy)
+            yield about(start, message + cause, *fixes, error=True)
             return
     signal = None if wanted is None else first_signal(outputs[0])
+    if signal and signal.desc and not symbols_in(signal.desc.shape[:1]):
+        network = Network(design.document, design.derived.inference)
+        for found in filter(None, (built_in_batch(network, i) for i in design.nodes if i.live)):
+            fixes = _tried(design, *batch_remedies(network, found))
+            yield about(found.node, found.message, *fixes, error=True)
+            return
     if wanted is not None and signal and signal.desc and not _agrees(signal.desc.shape[1:], wanted):
         message = (
             f"{reason}, so the network must give {format_shape(('N', *wanted))}, but "
@@ -59,8 +67,15 @@ def misfits(
             message += f" {dense} acts only on the last axis of its images."
             remedy = inserting("Flatten", dense)
         else:
-            remedy = _give(signal, outputs[0], wanted)
+            remedy = giving(signal, outputs[0], wanted, inputs)
         yield about(outputs[0], message, *_tried(design, remedy), error=True)
+
+
+def _first_error(design: DesignEditor, remedy: Remedy) -> str:
+    """A sentence on why a remedy does not work, if it is that it makes an error."""
+    attempts = Review(Network(design.document)).attempts(Finding(None, "", lambda: [remedy]))
+    errors = (found for each in attempts for found in each.review.findings if found.is_error)
+    return next((f" If it is changed, {found.message}" for found in errors), "")
 
 
 def _listed(ends: list[NodeInfo]) -> str:
@@ -71,7 +86,7 @@ def _tried(design: DesignEditor, *remedies: Remedy) -> list[Fix]:
     return [fix for remedy in remedies if (fix := design.tried(remedy))]
 
 
-def _take(start: NodeInfo, sample: TensorDesc) -> Remedy:
+def _take(start: NodeInfo, sample: TensorDesc, others: list[NodeInfo]) -> Remedy:
     """An Input keeps its dtype unless that is of the wrong kind: float16 takes any floats."""
     values: dict[str, object] = {"shape": ("N", *sample.shape)}
     label = f"Set {start.address}'s shape to {format_shape(('N', *sample.shape))}"
@@ -79,7 +94,18 @@ def _take(start: NodeInfo, sample: TensorDesc) -> Remedy:
     if takes_floats != (sample.dtype.kind == "f"):
         values["dtype"] = sample.dtype.name if takes_floats else "float32"
         label += f" and its dtype to {values['dtype']}"
-    return replace(setting(start, **values), label=label)
+    desc = start.outputs[0]
+    built_for = desc.shape[0] if desc and desc.shape and isinstance(desc.shape[0], int) else 0
+
+    def edit(draft: Draft) -> None:
+        setting(start, **values).edit(draft)
+        for other in others if built_for else ():  # They share the batch, so it is freed in all.
+            if (theirs := other.outputs[0]) and theirs.shape[:1] == (built_for,):
+                setting(other, shape=("N", *other.attributes["shape"][1:])).edit(draft)
+        if built_for:
+            free_batch(draft, built_for)
+
+    return Remedy(label, edit, (start,))
 
 
 def _agrees(declared: Shape, sizes: Shape) -> bool:
@@ -93,27 +119,21 @@ def _takes(desc: TensorDesc, sample: TensorDesc) -> bool:
     return same_kind and has_batch and _agrees(desc.shape[1:], sample.shape)
 
 
-def _give(signal: Signal, end: NodeInfo, wanted: Shape) -> Remedy:
-    assert signal.desc is not None
-    last, given, softmaxes = signal.source, signal.desc.shape[1:], []
-    if "Softmax" in last.type and (scores := first_signal(last)):
-        last, softmaxes = scores.source, [last]
-    is_last_enough = (last.type == "Dense" and len(given) == 1) or last.type.startswith("Conv")
-    if is_last_enough and wanted and given[1:] == wanted[1:] and "out_channels" in last.attributes:
-        return setting(last, out_channels=wanted[0])
-    size = math.prod(map(int, wanted))
-    replaced = [last] * (last.type in DENSE_OPERATORS and len(wanted) == 1)
-    if replaced and (features := first_signal(last)) and features.desc:
-        given = features.desc.shape[1:]
-    layers = [("a Flatten", inserting("Flatten", end))] * (len(given) != 1)
-    values: dict[str, Any] = {"out_channels": size}
-    if signal.desc.dtype in ("float16", "float64"):
-        values["dtype"] = signal.desc.dtype.name
-    layers += [(f"a Dense layer of {size}", inserting("Dense", end, **values))]
-    layers += [("a Reshape", inserting("Reshape", end, shape=(-1, *wanted)))] * (len(wanted) != 1)
-    gone, added = [*replaced, *softmaxes], " and ".join(name for name, _ in layers)
-    label = f"Add {added} before {end.address}"
-    if gone:
-        label = f"Replace {' and '.join(info.address for info in gone)} with {added}"
-    steps = [*map(removing, gone), *(remedy for _, remedy in layers)]
-    return replace(reduce(Remedy.then, steps), label=label)
+def second_softmax(design: DesignEditor, loss: str) -> NodeInfo | None:
+    """The softmax that ends a network, if the loss applies one too."""
+    ends = terminals(design, "output")
+    return final_softmax(ends[0]) if len(ends) == 1 and "CrossEntropy" in loss else None
+
+
+def improvements(design: DesignEditor, loss: str) -> list[Fix]:
+    """The edits without which a network would train, but wrongly."""
+    remedies = []
+    if softmax := second_softmax(design, loss):
+        is_inside = "activation" in softmax.attributes
+        remedies.append(setting(softmax, activation=None) if is_inside else removing(softmax))
+    network = Network(design.document, design.derived.inference)
+    for info in design.nodes:
+        if info.live and (found := built_in_batch(network, info)):
+            remedies += batch_remedies(network, found)
+            break
+    return _tried(design, *remedies)

@@ -14,7 +14,7 @@ from cellcraft.inside.diagnoses import Diagnosis
 from cellcraft.model import Model
 from cellcraft.training.active_run import ActiveRun
 from cellcraft.training.basis import Basis
-from cellcraft.training.fitting import terminals
+from cellcraft.training.fitting import improvements, terminals
 from cellcraft.training.keeping import Keeper
 from cellcraft.training.obstacles import obstacles, size_advice
 from cellcraft.training.runs import Run, RunRecord, Runs
@@ -124,14 +124,17 @@ class Trainer:
         with self.design.editing():
             advice = size_advice(self.design, self.train_data)
             for _ in range(MOST_FIXES):
-                if not (problems := self.problems):
-                    return
-                if not (fixes := [fix for problem in problems for fix in problem.fixes]):
+                problems = self.problems
+                fixes = [fix for problem in problems for fix in problem.fixes]
+                if not (
+                    fixes := fixes if problems else improvements(self.design, self.settings.loss)
+                ):
                     break
                 fixes[0].apply()
-            raise InvalidValueError(
-                f"The network cannot be fitted to the data: {problems[0]}{advice}"
-            )
+            if problems := self.problems:
+                raise InvalidValueError(
+                    f"The network cannot be fitted to the data: {problems[0]}{advice}"
+                )
 
     def current_stage(self) -> Stage:
         """The design as it is now, made ready to train."""

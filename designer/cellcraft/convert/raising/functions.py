@@ -13,6 +13,7 @@ from cellcraft.convert.raising.matching import Made
 from cellcraft.convert.raising.tensors import StoredTensors
 from cellcraft.ops.tensor import Tensor
 from cellcraft_kernel.graph import Node, Symbolic, Value
+from cellcraft_kernel.graph.dims import symbols_in
 from cellcraft_kernel.operators.arithmetic import Binary
 from cellcraft_kernel.operators.indexing import END
 
@@ -96,7 +97,8 @@ def _assume(op: Any, x: Tensor) -> Tensor:
 def _reshape(op: Any, x: Tensor) -> Tensor:
     """A reshape that leaves one size to be worked out: the likeliest to change with a layer's."""
     old, new = x.shape, op.shape
-    for axis in reversed(range(max(len(old), len(new)))):
+    # Beside fixed sizes alone, an axis of 1 may be a batch, which a reshape lets one free.
+    for axis in reversed(range(max(len(old), len(new)) if symbols_in(old) else 0)):
         if new[axis : axis + 1] == (1,) and new[:axis] + new[axis + 1 :] == old:
             return ops.expand_dims(x, axis)
         if old[axis : axis + 1] == (1,) and old[:axis] + old[axis + 1 :] == new:

@@ -199,7 +199,9 @@ def _one_place(match: Match) -> Made | None:
 def _flatten(match: Match) -> Made | None:
     shape = match["x"].shape
     is_flat = len(shape) > 2 and match.output.shape == (shape[0], product(shape[1:]))
-    return Made(nn.Flatten(), [match["x"]]) if is_flat else None
+    return (
+        Made(nn.Flatten(), [match["x"]]) if is_flat and shape[:1] in match.matcher.batches else None
+    )
 
 
 def _pixel_shuffle(match: Match) -> Made | None:

@@ -100,6 +100,7 @@ class Matcher:
         paddings = (n.operator.attributes["pads"] for n in graph.nodes if n.operator.name == "Conv")
         self.pads_unevenly = any(p[: len(p) // 2] != p[len(p) // 2 :] for p in paddings)
         """Whether the graph's author padded as TensorFlow does, which is pad_mode "same"."""
+        self.batches = {value.shape[:1] for value in graph.inputs.values()}
         self.ranks = {node: rank for rank, node in enumerate(graph.nodes)}
         self._users, self._outputs = graph.users(), set(graph.outputs.values())
 

@@ -55,10 +55,15 @@ def is_elementwise(node: Node) -> bool:
     return isinstance(node.operator, Binary) or node.operator.name in ELEMENTWISE
 
 
+def has_batch_of_one(graph: Graph) -> bool:
+    """If it has, any axis of size 1 may be the batch, and must stay in place for it to be freed."""
+    return any(value.shape[:1] == (1,) for value in list(graph.inputs.values())[:1])
+
+
 def tidied(graph: Graph) -> Graph:
     graph = remove_dead_code(graph)
     with Builder() as builder:
-        tidying = _Tidying(builder)
+        tidying = _Tidying(builder, has_batch_of_one(graph))
         for node in graph.nodes:
             tidying.add(node)
     outputs = {name: tidying.values.get(value, value) for name, value in graph.outputs.items()}
@@ -66,7 +71,8 @@ def tidied(graph: Graph) -> Graph:
 
 
 class _Tidying:
-    def __init__(self, builder: Builder) -> None:
+    def __init__(self, builder: Builder, keeps_ones: bool) -> None:
+        self._keeps_ones = keeps_ones
         self.values: dict[Value, Value] = {}
         self._builder = builder
         self._makers: dict[Value, Node] = {}
@@ -116,7 +122,9 @@ class _Tidying:
         while x.shape != tuple(shape):
             earlier, source = self._source(x, Transpose)
             moved = [axis for axis in earlier.perm if source.shape[axis] != 1] if earlier else []
-            source = source if earlier and moved == sorted(moved) else self._source(x, Reshape)[1]
+            is_trivial = earlier and moved == sorted(moved)
+            if not is_trivial or (self._keeps_ones and earlier.perm not in (TO_NHWC, TO_NCHW)):
+                source = self._source(x, Reshape)[1]
             if source is x:
                 return self._squeezed(x, shape) or self._apply(Reshape(tuple(shape)), x)[0]
             x = source
@@ -125,12 +133,11 @@ class _Tidying:
     def _squeezed(self, x: Value, shape: Sequence[Any]) -> Value | None:
         """An axis of 1 that is added, moved and dropped again need not be added."""
         earlier, source = self._source(x, Transpose)
-        if not earlier or not self._source(source, Reshape)[0]:
-            return None
-        for axis, gone in enumerate(earlier.perm):
-            if splice(x.shape, axis) == tuple(shape) and x.shape[axis] == 1:
+        adding, plain = self._source(source, Reshape)
+        for axis, gone in enumerate(earlier.perm if earlier and adding else ()):
+            if (splice(source.shape, gone), splice(x.shape, axis)) == (plain.shape, tuple(shape)):
                 order = [each - (each > gone) for each in earlier.perm if each != gone]
-                return self._transposed(self._reshaped(source, splice(source.shape, gone)), order)
+                return self._transposed(plain, order)
         return None
 
     def _simpler(self, node: Node) -> Sequence[Value] | None:

@@ -39,3 +39,13 @@ def cut_before(draft: Draft, place: Place, keep_name: bool = True) -> None:
             output = Node(draft.new_id(), OUTPUT, next(iter(names), ""), inputs={"x": (link,)})
             is_usable = output.name and not block.has_namesake(output)
             block.put(output if is_usable else replace(output, name=free_name(block, "output")))
+
+
+def remove_unread(draft: Draft, place: Place) -> None:
+    """Remove a node that nothing reads any more, and in turn those that only it read."""
+    block, pending = place.block, [place.node_id]
+    for id in pending:
+        node = block.nodes.get(id)
+        if node and node.type != INPUT and not block.consumers(id):
+            pending += [link.node for link in node.links()]
+            placing.remove(draft, place._replace(node_id=id))

@@ -95,7 +95,13 @@ class Uses:
             is_filler = is_made_up and is_uniform(array) and all(_may_be_filled(*r) for r in layers)
             return Verdict(not is_filler)
         is_compared = bool(reads) and all(COMPARISON.match(node.type) for node, _ in reads)
-        if is_compared or _is_mask(array) or (array.size == 1 and is_made_up):
+        is_captured = any(node.type in ("If", "Loop", "Scan") for node, _ in reads)
+        if (
+            is_compared
+            or (is_captured and not array.ndim)
+            or _is_mask(array)
+            or (array.size == 1 and is_made_up)
+        ):
             return Verdict(False)
         if is_named_weight and (array.ndim or len(word) > 1):
             return Verdict(True)

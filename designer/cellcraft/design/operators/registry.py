@@ -18,7 +18,7 @@ from cellcraft.catalogue import Attribute, NodeType, Port, suggestion
 from cellcraft.catalogue.kinds import Flag, Integer, Kind, require
 from cellcraft.catalogue.registry import DEFERRED
 from cellcraft.design.operators.held import nested_tuples
-from cellcraft_kernel.errors import InvalidValueError, ShapeError, UnsupportedError
+from cellcraft_kernel.errors import InvalidValueError, UnsupportedError
 from cellcraft_kernel.graph import Value
 
 T = TypeVar("T")
@@ -91,14 +91,6 @@ class OperatorType(NodeType):
             f"has the attribute {name!r:.80}, which Cellcraft does not implement."
             f"{suggestion(name, self.attributes)}"
         )
-
-
-class MendableError(ShapeError):
-    """Setting one of the node's attributes or constants would help, and is offered as a fix."""
-
-    def __init__(self, message: str, name: str = "", value: Any = None) -> None:
-        super().__init__(message)
-        self.name, self.value = name, value
 
 
 class AnyLiteral(Kind):

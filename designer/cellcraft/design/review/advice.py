@@ -7,6 +7,7 @@ from cellcraft.design.analysis.code_names import name_in_code
 from cellcraft.design.analysis.problems import first_signal
 from cellcraft.design.document.instances import NodeInfo, Signal
 from cellcraft.design.edits import attributes, sharing
+from cellcraft.design.review.batch import batch_advice
 from cellcraft.design.review.dtypes import mixed_dtypes
 from cellcraft.design.review.guesses import guesses
 from cellcraft.design.review.network import Network, upstream
@@ -14,6 +15,8 @@ from cellcraft.design.review.remedies import Finding, Remedy, adding_output, ins
 from cellcraft.design.weights.pool import tie_target
 from cellcraft_kernel.graph import format_shape
 
+PASSING = frozenset(("Identity", "Reshape", "Transpose", "Cast", "AssumeShape"))
+"""The kernel's operators that change no value."""
 Check = Callable[[Network, NodeInfo], Iterable[Finding]]
 
 
@@ -107,19 +110,27 @@ def _linear_twice(network: Network, info: NodeInfo) -> Iterator[Finding]:
         )
 
 
+def final_softmax(output: NodeInfo) -> NodeInfo | None:
+    """The node whose softmax an Output gives, through any that only pass it on."""
+    for signal in upstream(first_signal(output)):
+        operators = signal.source.probe.operators if signal.source.probe else ["unknown"]
+        if changing := [name for name in operators if name not in PASSING]:
+            return signal.source if changing[-1] == "Softmax" else None
+    return None
+
+
 def _softmax_before_loss(network: Network, info: NodeInfo) -> Iterator[Finding]:
     """The loss is a cross-entropy until another is chosen."""
-    signal = first_signal(network.outputs[0]) if len(network.outputs) == 1 else None
-    if not signal or signal.source is not info or not _is_advisable(network, info):
+    operators = info.probe.operators if info.probe and len(network.outputs) == 1 else []
+    if "Softmax" not in operators or not _is_advisable(network, info):
         return
-    operators = info.probe.operators if info.probe else []
     loss = str(network.document.settings.get("loss", "CrossEntropy"))
-    if operators[-1:] == ["Softmax"] and "CrossEntropy" in loss:
+    if "CrossEntropy" in loss and final_softmax(network.outputs[0]) is info:
         yield Finding(
             info,
             f"{info} comes before a cross-entropy loss, which applies its own softmax. Training "
             "would be slow: give the loss the raw scores.",
-            lambda: [removing(info)] * (operators == ["Softmax"]),
+            lambda: [removing(info)] * (set(operators) - PASSING == {"Softmax"}),
         )
 
 
@@ -132,6 +143,7 @@ CHECKS: list[Check] = [
     _loose_end,
     _broken_tie,
     guesses,
+    batch_advice,
     _name_that_code_changes,
     mixed_dtypes,
     _empty_output,

@@ -7,8 +7,8 @@ from cellcraft.design.analysis.inference import Fault
 from cellcraft.design.analysis.problems import first_signal
 from cellcraft.design.document.instances import NodeInfo, Signal
 from cellcraft.design.edits import cutting
-from cellcraft.design.operators.registry import MendableError, find_operator
-from cellcraft.design.review import dtypes, merges
+from cellcraft.design.operators.registry import find_operator
+from cellcraft.design.review import batch, dtypes, merges
 from cellcraft.design.review.network import Network
 from cellcraft.design.review.remedies import (
     Finding,
@@ -34,6 +34,8 @@ def from_fault(network: Network, fault: Fault) -> Finding:
 
 def _message(network: Network, fault: Fault) -> str:
     info, signal = fault.node, first_signal(fault.node)
+    if fault.cause in ("shape", "operator") and (found := batch.built_in_batch(network, info)):
+        return found.message
     if fault.cause in ("shape", "operator") and (mismatch := merges.mismatch(info)):
         return mismatch.message
     if fault.cause == "size" and _is_unflattened(info):
@@ -67,8 +69,8 @@ def _remedies(network: Network, fault: Fault) -> Iterator[Remedy]:
             yield dropping(f"Run {info.address} without {subject}", info, subject)
     elif fault.cause == "operator" and not info.family:
         yield from _cut_before(info)
-    elif isinstance(mend := fault.fitting, MendableError):
-        yield setting(info, **{mend.name: mend.value})
+    elif found := batch.built_in_batch(network, info):
+        yield from batch.batch_remedies(network, found)
     elif fault.cause in ("shape", "operator"):
         if mismatch := merges.mismatch(info):
             yield from mismatch.remedies()

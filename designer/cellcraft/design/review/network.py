@@ -47,6 +47,13 @@ class Network:
         return [info for info in self.inference.root.children if info.kind == "output"]
 
     @cached_property
+    def batch(self) -> str | None:
+        """The name of the first input's first size, unless that is a number."""
+        starts = (info for info in self.inference.root.children if info.kind == "input")
+        desc = next((info.outputs[0] for info in starts), None)
+        return getattr(desc.shape[0], "name", None) if desc and desc.shape else None
+
+    @cached_property
     def instances(self) -> dict[str, list[NodeInfo]]:
         """The instances of each block, by the block's id."""
         found = defaultdict(list)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from cellcraft.design.operators.known import shape_of
-from cellcraft.design.operators.registry import MendableError
 from cellcraft.formats.onnx.rules.declaring import rule
 from cellcraft.formats.onnx.rules.operands import (
     agreeing,
@@ -20,7 +19,7 @@ from cellcraft.formats.onnx.rules.operands import (
     reshaped,
 )
 from cellcraft_kernel.errors import InvalidValueError, ShapeError, UnsupportedError
-from cellcraft_kernel.graph import Dim, Symbolic, Value, constant, format_shape, product
+from cellcraft_kernel.graph import Dim, Value, constant, format_shape, product
 from cellcraft_kernel.operators.broadcasting import Expand
 from cellcraft_kernel.operators.indexing import Range
 from cellcraft_kernel.operators.logic import Equal, cast
@@ -81,14 +80,6 @@ def reshape(x: Value, shape: Value, *, allowzero: int = 0) -> Value:
     rest = product(size for size in sizes if size != -1)
     if sizes.count(-1) == 1 and rest != 0:
         sizes[sizes.index(-1)] = product(x.shape) // rest
-    elif x.shape and isinstance(x.shape[0], Symbolic) and rest == product(x.shape[1:]):
-        free = (-1, *given[1:]) if given[:1] == (1,) else (-1, *given)
-        raise MendableError(
-            f"has a batch of one built into its shape {given}, but gets {format_shape(x.shape)}. "
-            f"Set its shape to {free}.",
-            "shape",
-            free,
-        )
     return reshaped(x, *sizes)
 
 
