@@ -1,15 +1,16 @@
 """The canvas's edits, in terms of the design's own. Each is one step of undo."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, Literal
 
-from cellcraft.catalogue import NodeType
+from cellcraft.catalogue import Attribute, NodeType
 from cellcraft.convert.to_ge import as_operators
 from cellcraft.design.analysis.code_names import name_in_code
 from cellcraft.design.editor import DesignEditor
 from cellcraft.templates import TEMPLATES
-from cellcraft_kernel.errors import InvalidValueError
+from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_widgets import clipboard, fields, settings
 from cellcraft_widgets.canvas.scene import Scene
 from cellcraft_widgets.palette import typed_attributes
@@ -19,20 +20,30 @@ from cellcraft_widgets.spots import Spot, drawn_wire, open_for_branch, put, sock
 GROUP_KINDS = {"block": "Cell", "sequential": "SequentialCell", "list": "CellList"}
 
 
+def _takes(attribute: Attribute, *examples: object) -> bool:
+    for example in examples:
+        with suppress(CellcraftError):
+            attribute.parse(example, "")
+            return True
+    return False
+
+
 def _typed_values(node_type: NodeType, words: list[str]) -> dict[str, str]:
     """The text for each attribute, from the words after a name: `conv2d 16 5 stride=2`.
 
-    A tuple takes the words that no other attribute is left for, as in `reshape -1 784`.
+    A tuple goes on over the words after it, as in `reshape -1 784`, unless one number would do for
+    it and another attribute is waiting.
     """
     unnamed, texts, last = typed_attributes(node_type), dict[str, str](), None
     for word in words:
         name, equals, text = word.rpartition("=")
-        if equals or unnamed:
-            name = name if equals else unnamed.pop(0)
+        takes_more = last and _takes(last, (1, 1), (1, 1, 1)) and not (unnamed and _takes(last, 1))
+        if last and takes_more and not equals:
+            texts[last.name] = f"{texts[last.name].rstrip(',')}, {text}"
+        elif equals or unnamed:
+            name = name if equals else unnamed[0]
             texts[name], last = text, node_type.attributes.get(name)
             unnamed = [other for other in unnamed if other != name]
-        elif last and fields.takes_tuple(last.kind):
-            texts[last.name] = f"{texts[last.name].rstrip(',')}, {text}"
         else:
             raise InvalidValueError(
                 f"{node_type.name} takes no more values. Write name={text:.80}."

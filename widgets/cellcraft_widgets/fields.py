@@ -6,9 +6,8 @@ from dataclasses import MISSING
 from typing import Any
 
 from cellcraft.catalogue import Attribute
-from cellcraft.catalogue.kinds import Choice, Either, Kind, TupleOf
+from cellcraft.catalogue.kinds import Choice
 from cellcraft.design.document.structure import PACKINGS
-from cellcraft.design.operators.registry import Numbers
 from cellcraft_kernel.errors import CellcraftError, LimitError
 from cellcraft_widgets.protocol.panels import Field, Origin
 
@@ -57,12 +56,6 @@ def _literal(node: ast.expr | None) -> Any:
         case ast.Slice(start, stop, step):
             return slice(_literal(start), _literal(stop), _literal(step))
     return ast.literal_eval(node)
-
-
-def takes_tuple(kind: Kind) -> bool:
-    if isinstance(kind, Either):
-        return any(map(takes_tuple, kind.kinds))
-    return isinstance(kind, TupleOf | Numbers)
 
 
 def parse(attribute: Attribute, text: str, owner: str) -> Any:

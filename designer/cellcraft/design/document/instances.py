@@ -171,8 +171,9 @@ class NodeInfo:
                 parts.append(f"{value}")
             elif value != attribute.default:
                 parts.append(name if value is True else f"{name} {value}")
-        sources = [source for sources in self.node.inputs.values() for source in sources]
-        parts += [f"{source.value}" for source in sources if isinstance(source, Fixed)]
+        for port, sources in self.node.inputs.items():
+            for value in (source.value for source in sources if isinstance(source, Fixed)):
+                parts.append(f"{port} {value}" if isinstance(value, bool) else f"{value}")
         return ", ".join(parts)
 
     def _const_caption(self) -> str:

@@ -79,6 +79,8 @@ def _slots(traced: Document) -> dict[str, str]:
 
 def is_composite(info: NodeInfo) -> bool:
     """Whether there is more inside a layer than one call."""
+    if info.probe is None or len(info.probe.graph.nodes) < 2:
+        return False
     try:
         nodes = inside(info, info.type).root.nodes.values()
     except CellcraftError:

@@ -36,7 +36,7 @@ export function LayerInside({ card }: { card: Card }) {
           button(`Look inside ${inner}`, () => setPath([...path, inner])),
         )}
         {button("Close", () => editor.dismiss())}
-        {answer && button(`Turn ${card.name} into a block`, toBlock, "cc-button cc-primary")}
+        {answer && button(`Turn ${card.address} into a block`, toBlock, "cc-button cc-primary")}
       </footer>
     </Popover>
   );
