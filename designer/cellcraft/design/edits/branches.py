@@ -1,6 +1,5 @@
 """Moving or pasting several nodes at once, with the wires among them."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 
 from cellcraft.design.document.structure import CONTROL, INPUT, OUTPUT, Block, Link, Node
@@ -73,13 +72,10 @@ def _piece(draft: Draft, places: list[Place]) -> Piece:
         places = sorted(places, key=lambda p: rank.get(wiring.exit_of(block, p.node).id, 0))
     own = {id for place in places for id in _with_contents(place)}
     outside = [link for place in places for link in _reads(place) if link.node not in own]
-    if len(set(outside)) > 1:
-        data = wiring.downstream(block, *(start.id for start in block.of_type(INPUT)))
-        outside = [link for link in outside if link.node in data] or outside
-    inlet = next(iter(outside), None)
+    inlet = next(iter(wiring.carrying_data(block, outside)), None)
     before = [inlet, *(Link(wiring.exit_of(block, place.node).id) for place in places)]
     is_chain = all(map(lambda place, link: _only_reads(draft, place, link), places, before))
-    is_lone = len(places) == 1 and max(Counter(outside).values(), default=1) == 1
+    is_lone = len(places) == 1 and len(set(outside)) == len(outside)
     return Piece(places, inlet, is_chain or is_lone)
 
 
@@ -196,6 +192,8 @@ def _settle(
 
 def _as_block(draft: Draft, places: list[Place], inlets: list[str]) -> Place:
     block = places[0].block
+    if any(place.node.type in (INPUT, OUTPUT) for place in places):
+        raise InvalidValueError("A container cannot hold an Input or an Output. Leave those out.")
     source = block.put(Node(draft.new_id(), INPUT))
     wiring.redirect(block, [block.nodes[id] for id in inlets], {_LOOSE: Link(source.id)})
     instance = grouping.group(draft, [place.id for place in places], "Cell", None)

@@ -79,9 +79,8 @@ def copy(draft: Draft, places: list[Place], arrays: Mapping[str, Array]) -> str:
 
 def _feeders(block: Block, ids: Mapping[str, str]) -> list[str]:
     """The other nodes that these read: those that carry data, if any do."""
-    read = dict.fromkeys(k.node for id in ids for k in block.nodes[id].links() if k.node not in ids)
-    data = wiring.downstream(block, *(start.id for start in block.of_type(INPUT)))
-    return [id for id in read if id in data] or list(read)
+    read = (link for id in ids for link in block.nodes[id].links() if link.node not in ids)
+    return list(dict.fromkeys(link.node for link in wiring.carrying_data(block, read)))
 
 
 def _as_json(array: Array) -> dict[str, Any]:

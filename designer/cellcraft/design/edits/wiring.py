@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import takewhile
 from numbers import Real
 
 from cellcraft.catalogue import Port, suggestion
@@ -28,6 +29,8 @@ from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError
 
 MERGES = ("Add", "AddN", "AddV2", "Sum", "Eltwise", "Concat", "ConcatD", "ConcatV2")
 """The types, of any namespace, whose inputs are branches of equal standing."""
+MOST_FOLLOWED = 128
+"""The nodes that are looked at upstream, so that deleting many takes time in proportion."""
 
 
 def entry(block: Block, node: Node) -> Node:
@@ -84,31 +87,50 @@ def first_link(draft: Draft, place: Place) -> Link | None:
     return next((s for s in (*sources, *others) if isinstance(s, Link)), None)
 
 
-def downstream(block: Block, *node_ids: str) -> dict[str, None]:
-    """These nodes and all that they feed, in the order in which they are reached."""
-    found, pending = dict.fromkeys(node_ids), list(node_ids)
-    while pending:
-        fresh = [reader.id for reader in block.consumers(pending.pop()) if reader.id not in found]
-        found |= dict.fromkeys(fresh)
-        pending += fresh
-    return found
+def carrying_data(block: Block, links: Iterable[Link]) -> list[Link]:
+    """Those of the links that depend on an Input, or else all. Weights and constants do not."""
+
+    def is_data(link: Link) -> bool:
+        found, pending = {link.node}, [link.node]
+        while pending and len(found) < MOST_FOLLOWED:
+            node = block.nodes[pending.pop()]
+            if node.type == INPUT:
+                return True
+            fresh = {source.node for source in node.links()} - found
+            found |= fresh
+            pending += fresh
+        return bool(pending)
+
+    distinct = list(dict.fromkeys(links))
+    return (list(filter(is_data, distinct)) if len(distinct) > 1 else []) or distinct
 
 
 def main_link(draft: Draft, place: Place) -> Link | None:
     """The wire that goes on when a node is taken out: data before weights and constants.
 
-    Where branches merge it is the one with the most nodes of its own, and not the shortcut.
+    Where branches merge it is the one with the most layers of its own, and not the shortcut.
     """
     block, first = place.block, first_link(draft, place)
     wires = [s for port, given in place.node.inputs.items() if port != CONTROL for s in given]
-    links = list(dict.fromkeys(s for s in (first, *wires) if isinstance(s, Link)))
-    if len(links) < 2:
-        return first
-    data = downstream(block, *(start.id for start in block.of_type(INPUT)))
-    links = [link for link in links if link.node in data] or links
-    if place.node.type.rpartition(".")[2] not in MERGES:
-        return links[0]
-    return max(links, key=lambda link: _size(draft, block, block.upstream(link.node) & data.keys()))
+    links = carrying_data(block, (s for s in (first, *wires) if isinstance(s, Link)))
+    if len(links) < 2 or place.node.type.rpartition(".")[2] not in MERGES:
+        return next(iter(links), None)
+    trails = {link: _trail(block, link) for link in links}
+    shared = set.intersection(*map(set, trails.values()))
+
+    def own_layers(link: Link) -> int:
+        return _size(draft, block, takewhile(lambda id: id not in shared, trails[link]))
+
+    return max(links, key=own_layers)
+
+
+def _trail(block: Block, link: Link | None) -> list[str]:
+    """The nodes on the way up from a wire, by each one's first wire."""
+    ids: list[str] = []
+    while link and len(ids) < MOST_FOLLOWED:
+        ids.append(link.node)
+        link = next(block.nodes[link.node].links(), None)
+    return ids
 
 
 def _size(draft: Draft, block: Block, ids: Iterable[str]) -> int:
