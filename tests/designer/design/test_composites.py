@@ -171,6 +171,15 @@ def test_a_merge_swaps_with_both_its_wires():
     np.testing.assert_allclose(design.run(x)["output"], np.tanh(x) - x, rtol=1e-5)
 
 
+def test_a_swapped_node_gets_a_name_that_its_new_type_can_have():
+    graph = cc.templates.lenet5().as_operators()
+    graph.rename("relu1", "model/relu.1")
+    whole = cc.Design.from_cell(nn.ReLU(), np.ones((1, 2), np.float32))
+    for design, node in ((graph, "model/relu.1"), (whole, "")):
+        assert design.node(design.swap(design.node(node).id, "Gelu")).address == "gelu"
+        assert cc.Design.from_json(design.to_json()).problems == []
+
+
 @pytest.mark.parametrize(
     ("node", "type", "reason"),
     [

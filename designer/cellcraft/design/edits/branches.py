@@ -140,7 +140,7 @@ def _detach(piece: Piece) -> list[str]:
     outside = {link for node in nodes for link in node.links() if link.node not in own}
     moves = {link: _LOOSE if link == piece.inlet else None for link in outside}
     wiring.redirect(piece.block, nodes, moves)
-    return [node.id for node in nodes if piece.inlet in node.links()]
+    return [node.id for node in nodes if piece.inlet in list(node.links())]
 
 
 def _open_ends(draft: Draft, piece: Piece) -> list[str]:

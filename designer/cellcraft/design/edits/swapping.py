@@ -8,7 +8,7 @@ from typing import Any
 
 from cellcraft.catalogue import NodeType, suggestion
 from cellcraft.design.document.instances import NodeInfo
-from cellcraft.design.document.names import default_name, free_name
+from cellcraft.design.document.names import check_name, default_name, free_name
 from cellcraft.design.document.node_types import STRUCTURAL, starting_attributes, type_of
 from cellcraft.design.document.structure import CONTROL, SCOPE, Fixed, Link, Node, Source
 from cellcraft.design.edits import attributes, placing
@@ -87,6 +87,8 @@ def _suitable(values: Mapping[str, Any], new: NodeType) -> list[str]:
 def _name(place: Place, old: NodeType, new: NodeType) -> str:
     """A name that only says the type, such as `relu2`, would be wrong from now on."""
     node = place.node
+    if not _suits(node, new):
+        return free_name(place.block, default_name(new.name), node.parent)
     number = re.fullmatch(rf"{re.escape(default_name(old.name))}(_?\d+)?", node.name)
     if number is None or old.name == new.name:
         return node.name
@@ -97,6 +99,15 @@ def _name(place: Place, old: NodeType, new: NodeType) -> str:
         if wanted + ending == node.name
         else (free_name(place.block, wanted + ending, node.parent))
     )
+
+
+def _suits(node: Node, new: NodeType) -> bool:
+    """Only an operator can have any name, and only a Cell can do without one."""
+    if not node.name:
+        return new.is_layer
+    with suppress(CellcraftError):
+        return is_operator(new.name) or not (check_name(node.name).isdecimal() and not node.parent)
+    return False
 
 
 def _rewired(

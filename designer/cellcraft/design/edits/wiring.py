@@ -87,6 +87,16 @@ def first_link(draft: Draft, place: Place) -> Link | None:
     return next((s for s in (*sources, *others) if isinstance(s, Link)), None)
 
 
+def downstream(block: Block, *node_ids: str) -> dict[str, None]:
+    """These nodes and all that they feed, in the order in which they are reached."""
+    found, pending = dict.fromkeys(node_ids), list(node_ids)
+    while pending:
+        fresh = [reader.id for reader in block.consumers(pending.pop()) if reader.id not in found]
+        found |= dict.fromkeys(fresh)
+        pending += fresh
+    return found
+
+
 def carrying_data(block: Block, links: Iterable[Link]) -> list[Link]:
     """Those of the links that depend on an Input, or else all. Weights and constants do not."""
 
