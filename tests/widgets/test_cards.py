@@ -125,3 +125,12 @@ def test_a_large_network_opens_the_way_to_its_bulk_and_nothing_else(watch):
     design.group([design.add("ReLU"), design.add("Dense", out_channels=2)], "Head")
     opened = [card["type"] for card in watch(design).state["cards"].values() if card["open"]]
     assert opened == ["Body", "Encoder", "CellList", "Step"]
+
+
+def test_each_tensor_that_leaves_a_collapsed_list_has_its_own_dot(watch):
+    view = watch(cc.templates.unet())
+    view.ask("fold", nodes=["down"], open=False)
+    leaving = [wire for wire in view.state["wires"].values() if wire["source"] == view.id("down")]
+    dots = {(wire["output"], wire["shape"]) for wire in leaving}
+    assert dots == {(0, "N×8×28×28"), (1, "N×16×14×14")}
+    assert len(view.card("down")["outputs"]) == 2

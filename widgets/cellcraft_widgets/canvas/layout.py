@@ -1,6 +1,5 @@
 """Boxes for nested tiles. Each container is laid out alone, around its own upright axis."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -131,34 +130,34 @@ def _stack(tiles: list[Tile], items: list[Item], rows: list[Row], links: list[Li
         for position, _ in row:
             for frame in items[position].frames:
                 spans.setdefault(frame, [number, number])[1] = number
-    sources: dict[int, list[Tile]] = {}
+    sources: dict[int, list[str]] = {}
     for source, target in links:
-        sources.setdefault(target, []).append(tiles[source])
+        sources.setdefault(target, []).append(tiles[source].id)
     turns = _turns(rows, links)
     above: list[Tile] = []
     floor = 0.0
     for number, row in enumerate(rows):
-        opening, closing = (
-            max(sum(spans[f][end] == number for f in items[at].frames) for at, _ in row)
-            for end in (0, 1)
-        )
+        around = [items[position].frames for position, _ in row] if spans else ()
+        opening = closing = 0
+        for frames in around:
+            opening = max(opening, sum(spans[frame][0] == number for frame in frames))
+            closing = max(closing, sum(spans[frame][1] == number for frame in frames))
         if opening:
             floor = max([floor, *map(_below, above)]) + HEADER * opening
+        placed = []
         for position, x in row:
-            tile, feeding = tiles[position], sources.get(position, ())
-            in_the_way = [
-                other
-                for other in above
-                if abs(other.x - x) < (other.width + tile.width) / 2 + LANE
-                or any(other is each for each in feeding)
-            ]
-            tile.x, tile.y = x, max([floor, *map(_below, in_the_way)]) + TURN * turns[number]
-        placed = [tiles[position] for position, _ in row]
-        lowest = max(tile.y for tile in placed)
+            tile, feeding, top = tiles[position], sources.get(position, ()), floor
+            for other in above:
+                is_over = abs(other.x - x) < (other.width + tile.width) / 2 + LANE
+                if is_over or other.id in feeding:
+                    top = max(top, _below(other))
+            tile.x, tile.y = x, top + TURN * turns.get(number, 0)
+            placed.append(tile)
+        heights = sorted([tile.y for tile in placed])
         for position, _ in row:
             if position not in sources:  # A constant has nothing to follow but its neighbours.
-                tiles[position].y = lowest
-        floor = min(tile.y for tile in placed)
+                tiles[position].y = heights[-1]
+        floor = heights[0]
         above = [tile for tile in above if _below(tile) > floor] + placed
         if closing:
             floor = max(map(_below, above)) + FOOTER * closing
@@ -172,7 +171,7 @@ def _extent(tiles: list[Tile]) -> tuple[float, float]:
     return min(t.x - t.width / 2 for t in tiles), max(t.x + t.width / 2 for t in tiles)
 
 
-def _turns(rows: list[Row], links: list[Link]) -> Counter[int]:
+def _turns(rows: list[Row], links: list[Link]) -> dict[int, int]:
     """For each row, how many heights the wires that turn in the gap above it need."""
     places = {item: (number, x) for number, row in enumerate(rows) for item, x in row}
     bent: dict[int, set[int]] = {}
@@ -182,7 +181,7 @@ def _turns(rows: list[Row], links: list[Link]) -> Counter[int]:
             bent.setdefault(below, set()).add(source)
         if below > above + 1:
             bent.setdefault(above + 1, set()).add(source)
-    return Counter({row: min(MOST_TURNS, 1 + len(sources)) for row, sources in bent.items()})
+    return {row: min(MOST_TURNS, 1 + len(sources)) for row, sources in bent.items()}
 
 
 def _wrap(frame: Tile, passed: set[str]) -> None:

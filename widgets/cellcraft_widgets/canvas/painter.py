@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Literal
 
 from cellcraft.design.analysis.problems import Problem
 from cellcraft.design.analysis.wires import Wire
@@ -14,7 +15,7 @@ from cellcraft_widgets.canvas.layout import Layout, Tile, lay_out
 from cellcraft_widgets.canvas.repeats import Repeats, Series
 from cellcraft_widgets.protocol.drawing import Card, DrawnWire
 
-MOST_OUTPUTS = 1000
+MOST_OUTPUTS, MOST_CROSSINGS = 1000, 8
 LONGEST_SIZE = 12
 
 
@@ -49,6 +50,7 @@ class Painter:
         deck.start_drawing()
         self._folds, self._positions = folds, design.positions
         self._repeats = repeats
+        self._crossings: dict[tuple[str, str], dict[tuple[str, int], int]] = {}
         self._twins: dict[str, str] = {}
         """For each node of a folded series' last member, its like in the first."""
         self._problems: dict[str, Problem] = {}
@@ -109,15 +111,17 @@ class Painter:
         if start is None or end is None or start[0] == end[0]:
             return
         (source, holder), (target, _) = start, end
-        output = wire.output if source == origin else 0
-        if output >= len(outputs := self.picture.cards[source]["outputs"]):
-            # A node whose input is broken cannot say how many outputs it has.
-            more = map(str, range(len(outputs), min(output + 1, MOST_OUTPUTS)))
-            self.picture.cards[source] = self.picture.cards[source] | {"outputs": [*outputs, *more]}
-        port = 0
-        if target == wire.target.id and len(self.picture.cards[target]["inputs"]) > 1:
+        output, port = wire.output, 0
+        if source != origin:
+            output = self._crossing(source, "out", (origin, wire.output))
+        if target != wire.target.id:
+            port = self._crossing(target, "in", (origin, wire.output))
+            self._provide(target, "inputs", port)
+        elif len(self.picture.cards[target]["inputs"]) > 1:
             sockets, socket = cards.sockets(wire.target), Socket(wire.port, wire.position)
             port = sockets.index(socket) if socket in sockets else 0
+        # A node whose input is broken cannot say how many outputs it has.
+        self._provide(source, "outputs", output)
         id = f"{source}:{output}>{target}:{port}"
         shape = _shape_text(wire.desc.shape) if wire.desc else ""
         self.picture.wires[id] = {
@@ -129,3 +133,14 @@ class Painter:
         }
         self.picture.behind[id] = wire
         holder.links.append((source, target))
+
+    def _crossing(self, container: str, way: str, tensor: tuple[str, int]) -> int:
+        """The dot of a tensor that enters or leaves a collapsed CellList or scope."""
+        dots = self._crossings.setdefault((container, way), {})
+        return dots.setdefault(tensor, min(len(dots), MOST_CROSSINGS - 1))
+
+    def _provide(self, id: str, side: Literal["inputs", "outputs"], dot: int) -> None:
+        names = self.picture.cards[id][side]
+        if dot >= len(names):
+            card = self.picture.cards[id] = self.picture.cards[id].copy()
+            card[side] = [*names, *map(str, range(len(names), min(dot + 1, MOST_OUTPUTS)))]

@@ -25,6 +25,7 @@ class Repeats:
         """A series is drawn in full once any member but its first is among `unfolded`."""
         self._design, self._unfolded = design, unfolded
         self._troubled = {problem.node_id for problem in design.problems}
+        self._described: dict[str, object] = {}
         self._found: dict[str, list[Series]] = {}
 
     def inside(self, container: NodeInfo) -> list[Series]:
@@ -48,28 +49,34 @@ class Repeats:
                 yield from (Series([info]) for info in others)
 
     def _continues(self, before: NodeInfo, after: NodeInfo, container: NodeInfo) -> bool:
+        if before.type != after.type:
+            return False
         # Plain layers that someone has just put in a row stay as they were put.
         is_numbered = container.kind != "block" and not container.is_scope
         return (
-            before.type == after.type
-            and (before.kind in CONTAINERS or (is_numbered and bool(before.slots)))
-            and self._are_equal(before.walk(), after.walk())
+            (before.kind in CONTAINERS or (is_numbered and bool(before.slots)))
+            and self._description(before) == self._description(after)
             and (container.kind == "sequential" or self._are_chained(before, after))
         )
 
-    def _are_equal(self, one: list[NodeInfo], other: list[NodeInfo]) -> bool:
-        """Whether they compute alike on equal shapes, and no problem needs one to be seen."""
-        return (
-            len(one) == len(other)
-            and all(_looks(a) == _looks(b) for a, b in zip(one, other, strict=True))
-            and _wiring(one) == _wiring(other)
-            and self._troubled.isdisjoint(info.id for info in one + other)
-        )
+    def _description(self, info: NodeInfo) -> object:
+        """Equal for nodes that compute alike on equal shapes, unless one has a problem to show."""
+        if info.id not in self._described:
+            inside = info.walk()
+            is_sound = self._troubled.isdisjoint(node.id for node in inside)
+            # Instances of one block are wired alike.
+            wiring = None if info.kind == "block" else _wiring(inside)
+            self._described[info.id] = (list(map(_looks, inside)), wiring) if is_sound else info.id
+        return self._described[info.id]
 
     def _are_chained(self, before: NodeInfo, after: NodeInfo) -> bool:
         """Whether `before` feeds only `after`, which takes nothing else that `before` does not."""
         feeders, readers = self._neighbours
-        first, second = ({info.id for info in each.walk()} for each in (before, after))
+        # Wires end at a block's border, but reach into a list.
+        first, second = (
+            {info.id for info in (each.walk() if each.kind == "list" else [each])}
+            for each in (before, after)
+        )
 
         def beyond(table: dict[str, set[str]], ids: set[str]) -> set[str]:
             return {other for id in ids for other in table.get(id, ())} - ids
@@ -89,8 +96,14 @@ class Repeats:
 
 def _looks(info: NodeInfo) -> object:
     weights = [slot.desc for slot in info.slots.values()]
-    attributes = info.caption if info.kind in CONTAINERS else info.resolved
-    return info.type, attributes, weights, info.outputs, info.frozen, info.shares is None
+    return (
+        info.type,
+        info.resolved or info.attributes,
+        weights,
+        info.outputs,
+        info.frozen,
+        info.shares is None,
+    )
 
 
 def _wiring(nodes: list[NodeInfo]) -> list[object]:

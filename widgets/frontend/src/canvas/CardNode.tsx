@@ -14,7 +14,7 @@ const COMMUTATIVE = /\b(Add|AddN|Sum|Mul|Eltwise|Maximum|Minimum)$/;
 function Dots({ card, ports, type }: { card: Card; ports: Ports; type: "source" | "target" }) {
   const names = type === "source" ? card.outputs : card.inputs;
   const isSpare = (port: number) => (type === "source" ? port > 0 : card.optional.includes(port));
-  const isNumbered = isShuffled(ports) && !COMMUTATIVE.test(card.type);
+  const isNumbered = isShuffled(ports) && card.kind !== "list" && !COMMUTATIVE.test(card.type);
   return names.map((name, port) => (
     <Handle
       // biome-ignore lint/suspicious/noArrayIndexKey: a port is known by its index

@@ -1,13 +1,15 @@
 import { useView } from "../editor/editor";
 import { CommandButton } from "../panels/CommandButton";
+import { ColourBy } from "../training/Colouring";
 import { Minimap } from "./Minimap";
 
-/** The minimap and the zoom buttons have a strip of their own, so that they cover no node. */
+/** The minimap, the colours and the zoom have a strip of their own, so that they cover no node. */
 export function Rail() {
   const empty = useView((view) => view.shared.outline.empty);
   return (
     <div className="cc-rail">
       {!empty && <Minimap />}
+      {!empty && <ColourBy />}
       <CommandButton id="zoomIn" />
       <CommandButton id="zoomOut" />
       <CommandButton id="fit" />

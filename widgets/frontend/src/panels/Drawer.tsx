@@ -2,7 +2,6 @@ import { ChevronDown } from "lucide-react";
 import { type ComponentType, type PointerEvent, useState } from "react";
 import { isTraining } from "../commands/conditions";
 import { type Editor, useEditor, useView } from "../editor/editor";
-import { ColourBy } from "../training/Colouring";
 import { Data } from "../training/Data";
 import { Inside } from "../training/Inside";
 import { Runs } from "../training/Runs";
@@ -75,8 +74,6 @@ export function Drawer() {
             </button>
           ))}
         </div>
-        <span className="cc-spacer" />
-        <ColourBy />
         {Panel && (
           <button
             type="button"

@@ -44,10 +44,14 @@ function SaveState() {
     <button
       type="button"
       className="cc-state cc-unsaved"
+      title="Save to a file"
       onClick={() => editor.show(saveAs(editor))}
     >
       <CircleAlert />
-      Unsaved · <u>Save…</u>
+      Unsaved{" "}
+      <span>
+        · <u>Save…</u>
+      </span>
     </button>
   );
 }

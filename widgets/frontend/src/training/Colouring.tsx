@@ -71,20 +71,21 @@ export function Legend() {
 export function ColourBy() {
   const editor = useEditor();
   const measure = useView((view) => view.measure);
-  if (useView((view) => view.shared.outline.empty)) return null;
   return (
-    <select
-      className="cc-colour-by"
-      aria-label="Colour by"
-      value={measure ?? ""}
-      onChange={({ target }) => editor.set({ measure: (target.value as Measure) || null })}
-    >
-      <option value="">{measure ? "No colours" : "Colour by…"}</option>
-      {Object.entries(MEASURES).map(([value, label]) => (
-        <option key={value} value={value}>
-          {label}
-        </option>
-      ))}
-    </select>
+    <div className="cc-colour-by" data-active={measure !== null}>
+      <span aria-hidden>Colour by</span>
+      <select
+        aria-label="Colour by"
+        value={measure ?? ""}
+        onChange={({ target }) => editor.set({ measure: (target.value as Measure) || null })}
+      >
+        <option value="">Family</option>
+        {Object.entries(MEASURES).map(([value, label]) => (
+          <option key={value} value={value}>
+            {label}
+          </option>
+        ))}
+      </select>
+    </div>
   );
 }
