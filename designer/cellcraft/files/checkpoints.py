@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.weights.meaning import Meaning
+from cellcraft.files.mindspore_names import other_names
 from cellcraft.formats.checkpoint import read_ckpt, write_ckpt
 from cellcraft.formats.safetensors import NamedTensors, read_safetensors, write_safetensors
 from cellcraft.nn.cell import Cell
@@ -18,6 +20,7 @@ from cellcraft.ops.tensor import Tensor, to_array
 from cellcraft_kernel.arguments import look_up
 from cellcraft_kernel.encryption import MAGIC, decrypt, encrypt
 from cellcraft_kernel.errors import (
+    CellcraftError,
     InvalidTypeError,
     InvalidValueError,
     ShapeError,
@@ -147,6 +150,11 @@ def load_param_into_net(
     sources |= {new: old for old, new in (rename or {}).items()}
     if not strict_load and (prefix := _extra_prefix(parameters, sources)):
         sources = {name.removeprefix(prefix): source for name, source in sources.items()}
+    absent = {name: parameter for name, parameter in parameters.items() if name not in sources}
+    if absent and (spare := sources.keys() - parameters.keys()):
+        with suppress(CellcraftError):  # A design with errors has no Cell to look in.
+            found = other_names(net if isinstance(net, Cell) else net.cell, absent, spare)
+            sources |= {name: sources[old] for name, old in found.items()}
 
     arrays = {n: to_array(parameter_dict[sources[n]]) for n in parameters if n in sources}
     if misfits := [

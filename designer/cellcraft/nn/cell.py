@@ -106,13 +106,18 @@ class Cell(MindSporeMethods):
     def _admit(self, argument: Any) -> Any:
         """Arrays become Tensors, and floating-point ones take the dtype of the Parameters."""
         if isinstance(argument, np.ndarray):
-            dtypes = (p.dtype for _, p in self._named_parameters() if p.value.dtype.kind == "f")
-            return Tensor(argument, next(dtypes, None) if argument.dtype.kind == "f" else None)
+            return Tensor(argument, self._float_dtype() if argument.dtype.kind == "f" else None)
         if type(argument) in (tuple, list):
             admitted = [self._admit(item) for item in argument]
             if any(new is not old for new, old in zip(admitted, argument, strict=True)):
                 return type(argument)(admitted)
         return argument
+
+    def _float_dtype(self) -> Any:
+        """The dtype of its largest floating-point Parameter, if it has any."""
+        floats = (p for _, p in self._named_parameters() if p.value.dtype.kind == "f")
+        largest = max(floats, key=lambda parameter: parameter.size, default=None)
+        return None if largest is None else largest.value.dtype
 
     # Membership
 

@@ -10,6 +10,7 @@ from cellcraft.nn.layer import (
     attribute,
     channels_first,
     initial,
+    primitive,
     size_of_axis,
     weights_dtype,
 )
@@ -177,6 +178,15 @@ class Conv2d(Convolution, family="convolution"):
     bias_init: Start | None = initial("bias", default="zeros")
     data_format: str = channels_first(default="NCHW")
     dtype: Any = weights_dtype(default="float32")
+
+    @primitive
+    def conv2d(self) -> ops.Conv2D:
+        geometry = self.pad_mode, self.padding, self.stride, self.dilation, self.group
+        return ops.Conv2D(self.out_channels, self.kernel_size, 1, *geometry)
+
+    @primitive
+    def bias_add(self) -> Any:
+        return ops.BiasAdd()
 
     def construct(self, x: Operand) -> Tensor:
         return self.convolve(Tensor.wrap(self.admit(x, "N×C×H×W")))

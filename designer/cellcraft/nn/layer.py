@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, replace
 from typing import Any, ClassVar, dataclass_transform
 
@@ -41,6 +41,16 @@ def channels_first(*, default: str) -> Any:
 
 def size_of_axis(axis: int, noun: str) -> Follows:
     return Follows(lambda shape, attributes: shape[axis], noun)
+
+
+class primitive:
+    """Declares the primitive that MindSpore's layer holds, which subclasses call or replace."""
+
+    def __init__(self, make: Callable[[Any], Any]) -> None:
+        self._make, self.__doc__ = make, make.__doc__
+
+    def __get__(self, layer: Any, owner: type) -> Any:
+        return self if layer is None else self._make(layer)
 
 
 @dataclass_transform(eq_default=False, field_specifiers=(attribute, initial))

@@ -52,3 +52,8 @@ def printed(cell: Cell) -> str:
 
 def has_hooks(cell: Cell) -> bool:
     return bool(cell._hooks)
+
+
+def float_dtype(cell: Cell) -> Any:
+    """The dtype that a Cell gives to arrays of floats, or None if it keeps theirs."""
+    return cell._float_dtype()

@@ -14,6 +14,7 @@ from cellcraft.nn.layer import (
     attribute,
     channels_first,
     initial,
+    primitive,
     size_of_axis,
     weights_dtype,
 )
@@ -216,9 +217,8 @@ class LayerNorm(Layer, family="normalization"):
         self.gamma = self.parameter("gamma_init", self.normalized_shape)
         self.beta = self.parameter("beta_init", self.normalized_shape)
 
-    @property
+    @primitive
     def layer_norm(self) -> ops.LayerNorm:
-        """The primitive that MindSpore's layer holds, which subclasses call."""
         return ops.LayerNorm(self.begin_norm_axis, self.begin_params_axis, self.epsilon)
 
     def construct(self, input_x: Operand) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 
 from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Integer, Kind, require
-from cellcraft.ops.array_ops import AXIS, stack
+from cellcraft.ops.array_ops import AXIS, concat, stack
 from cellcraft.ops.function import function, require_eager
 from cellcraft.ops.membership import changes
 from cellcraft.ops.operands import promoted, value_of
@@ -217,9 +217,42 @@ def _check_masks(items: tuple[Any, ...], spelled: list[Any], shape: Shape) -> No
             )
 
 
+def _length(span: slice, size: Dim) -> Dim:
+    return size if span == EVERYTHING else len(range(int(size))[span])
+
+
+def _spliced(x: Tensor, index: Any, values: Operand) -> Tensor | None:
+    """`x` with a box or a mask's elements replaced, in functions that a graph can hold."""
+    if isinstance(index, Tensor) and index.dtype == "bool":
+        mask = index.reshape(*index.shape, *[1] * (x.ndim - index.ndim))
+        return None if as_tensor(values).ndim else x.masked_fill(mask, values)
+    items = _spell_out(index if isinstance(index, tuple) else (index,), x.shape)
+    if not all(isinstance(i, int) or (isinstance(i, slice) and i.step in (None, 1)) for i in items):
+        return None
+    for axis, item in enumerate(items):
+        _check_position(item, x.shape[axis], axis)
+    cuts = zip(items, x.shape, strict=True)
+    box = tuple(_length(item, size) for item, size in cuts if isinstance(item, slice))
+    piece = as_tensor(values)
+    piece = piece if piece.dtype == x.dtype else piece.astype(x.dtype)
+    piece = piece if piece.shape == box else piece.broadcast_to(box)
+    spans = [slice(i, i + 1 or None) if isinstance(i, int) else i for i in items]
+    for axis in (axis for axis, item in enumerate(items) if isinstance(item, int)):
+        piece = piece.expand_dims(axis)
+    for axis in reversed([axis for axis, span in enumerate(spans) if span != EVERYTHING]):
+        start, stop, _ = spans[axis].indices(size := int(x.shape[axis]))
+        before = [x[(*spans[:axis], slice(start))]] if start else []
+        after = [x[(*spans[:axis], slice(max(start, stop), None))]] if stop < size else []
+        piece = concat([*before, piece, *after], axis)
+    return piece
+
+
 def write(x: Any, index: Any, values: Operand) -> None:
     """`x[index] = values`. It gives `x` a new Value, so gradients and other tensors are safe."""
-    require_eager("Assigning to a part of a tensor")
+    if not x.value.has_array and (spliced := _spliced(x, index, values)) is not None:
+        x.assign_value(spliced)
+        return
+    require_eager("Assigning to a constant, or by steps or arrays of indices,")
     old = x.value
     sources = np.arange(x.size)
     targets = read(Tensor(sources.reshape(x.shape)), index).value.array

@@ -105,8 +105,11 @@ class Parameter(Tensor):
     def assign_value(self, value: Operand) -> Self:
         return self.set_data(value)
 
-    def set_data(self, data: Operand) -> Self:
-        """Replace the values, which keep their shape and dtype. One number fills them all."""
+    def set_data(self, data: Operand, slice_shape: bool = False) -> Self:
+        """Replace the values, which keep their shape and dtype. One number fills them all.
+
+        Another shape is refused even with `slice_shape`, which is for sharded Parameters.
+        """
         require_eager("Changing a Parameter")
         values = Tensor(data, self.dtype).value.array
         if isinstance(data, int | float):

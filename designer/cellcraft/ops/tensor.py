@@ -114,7 +114,10 @@ class Tensor(TensorMethods):
 
     def assign_value(self, value: Operand) -> Self:
         """Take on another tensor's values."""
-        self.value = Tensor(value).value
+        new = Tensor(value).value
+        if self.value.has_array and not new.has_array:
+            raise TraceError("A constant cannot change in a graph. Use the result as a new tensor.")
+        self.value = new
         return self
 
     def asnumpy(self) -> Array:

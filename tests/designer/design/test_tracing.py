@@ -143,11 +143,11 @@ class Branching(nn.Cell):
 class ByMode(nn.Cell):
     def construct(self, x):
         if self.training:
-            x = x * 2
+            return x, x * 2
         return x
 
 
-@pytest.mark.parametrize(("kind", "cause"), [(Branching, "values"), (ByMode, "self.training")])
+@pytest.mark.parametrize(("kind", "cause"), [(Branching, "values"), (ByMode, "in training")])
 def test_a_branch_is_refused_naming_the_cell_and_the_line(kind, cause):
     line = inspect.getsourcelines(kind.construct)[1] + 1
     with pytest.raises(

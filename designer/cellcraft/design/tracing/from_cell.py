@@ -1,6 +1,5 @@
 """From a hand-written Cell to a Document."""
 
-import dis
 import inspect
 import traceback
 from collections.abc import Sequence
@@ -10,10 +9,11 @@ from typing import Any
 
 from cellcraft.catalogue import observer
 from cellcraft.design.analysis.inference import Inference
-from cellcraft.design.document.structure import INPUT, OUTPUT, Document, Link, Mode
+from cellcraft.design.document.structure import INPUT, OUTPUT, Document, Link
 from cellcraft.design.history import State
 from cellcraft.design.probe import leaves
 from cellcraft.design.tracing.generalise import Generaliser
+from cellcraft.design.tracing.modes import merge_modes
 from cellcraft.design.tracing.recorder import Frame, Shapeless, Tracer
 from cellcraft.design.tracing.sketch import Sketch, container_type, layer_type
 from cellcraft.nn import members
@@ -43,8 +43,7 @@ def sketch_of(cell: Cell, examples: Sequence[Any]) -> Sketch:
         raise InvalidTypeError(f"A design is traced from a Cell, not from {cell!r:.80}.{hint}")
     if not examples:
         return _without_inputs(cell)
-    floats = [p.value.dtype for _, p in members.named_parameters(cell) if p.value.dtype.kind == "f"]
-    dtype = floats[0] if floats else None
+    dtype = members.float_dtype(cell)
     arrays = [item for item in leaves(examples) if not isinstance(item, TensorDesc)]
     batch = next((as_tensor(item).shape[:1] for item in arrays if hasattr(item, "shape")), ())
     symbolic, fixed = (_stand_ins(tuple(examples), dtype, each) for each in (batch, ()))
@@ -115,7 +114,7 @@ def _root(cell: Cell) -> Sketch:
 
 def _sketch(cell: Cell, inputs: tuple[Any, ...], forgiving: bool = False) -> Sketch:
     sketch = _run(cell, inputs, False, forgiving)
-    _merge_modes(sketch, _run(cell, inputs, True, forgiving))
+    merge_modes(sketch, _run(cell, inputs, True, forgiving))
     return sketch
 
 
@@ -181,32 +180,3 @@ def _explain(error: TraceError, tracer: Tracer) -> str:
     return (
         f"{type(cell).__name__ if cell is not None else 'The Cell'} cannot be drawn{where}. {cause}"
     )
-
-
-def _merge_modes(evaluating: Sketch, training: Sketch) -> None:
-    """An attribute that was given `self.training` keeps following it. A branch on it is refused."""
-    first, second = list(evaluating.block.walk()), list(training.block.walk())
-    for node, other in zip(first, second, strict=False):
-        pairs = {
-            k: (node.attributes.get(k), other.attributes.get(k))
-            for k in {*node.attributes, *other.attributes}
-        }
-        follows = {
-            k: Mode()
-            for k, pair in pairs.items()
-            if repr(pair) in ("(False, None)", "(None, True)", "(False, True)")
-        }
-        if follows:
-            evaluating.block.put(replace(node, attributes={**node.attributes, **follows}))
-            training.block.put(replace(other, attributes={**other.attributes, **follows}))
-    if list(evaluating.block.walk()) != list(training.block.walk()):
-        construct = getattr(evaluating.cell, "construct", _merge_modes)
-        reads = [step for step in dis.get_instructions(construct) if step.argval == "training"]
-        line = reads[0].positions.lineno if reads and reads[0].positions else None
-        raise TraceError(
-            f"{evaluating.block.name} cannot be drawn{f' at line {line}' if line else ''}. It "
-            "branches on self.training, and a design has one structure for both modes. Layers such "
-            "as Dropout follow the mode by themselves."
-        )
-    for id, inner in evaluating.inner.items():
-        _merge_modes(inner, training.inner[id])

@@ -35,6 +35,7 @@ from cellcraft_kernel.errors import ShapeError, TraceError
 from cellcraft_kernel.graph import TensorDesc, Value, symbol
 
 MAX_CONSTANT_ELEMENTS = 1_000_000
+_BY_PRODUCTS = ("Argmax", "Argmin", "Cast", "ReduceMean", "Var")
 
 
 class _BatchOnly(tuple[Any, ...]):
@@ -246,6 +247,7 @@ class Tracer:
         """Run a block's `construct`. Returns its result, and the tensor at each of its Inputs."""
         cell, frame = sketch.cell, Frame(sketch)
         ports: dict[str, Any] = {}
+        received: list[tuple[Tensor, Value]] = []
         assert cell is not None
         sketch.traced = True
 
@@ -258,7 +260,9 @@ class Tracer:
             node = sketch.put(INPUT, name)
             sketch.block.put(node, len(ports))
             ports[node.name] = value
-            return frame.produce(node.id, value)
+            own = frame.produce(node.id, value)
+            received.append((own, own.value))
+            return own
 
         if isinstance(cell, BlockCell):
             sketch.block.packing = definition_of(cell).packing
@@ -278,6 +282,8 @@ class Tracer:
             args, kwargs = bound.args, bound.kwargs
         self.frames.append(frame)
         result = members.call_unobserved(cell, args, kwargs)
+        if self.frames[1:] and any(tensor.value is not value for tensor, value in received):
+            raise TraceError("It changes its caller's tensor in place. Change a copy() of it.")
         self.finish(frame, result, getattr(cell, "output_names", None))
         self.frames.pop()
         return result, ports
@@ -291,10 +297,11 @@ class Tracer:
         sources = [frame.source(tensor) for tensor in outputs]
         for name, source in zip(names, sources, strict=True):
             frame.sketch.put(OUTPUT, name, inputs={"x": (source,)})
-        # `ops.max(x, 1)[0]` leaves indices that its author never asked for.
+        # `ops.max(x, 1)[0]` leaves indices that its author never asked for, and
+        # `ops.LayerNorm` a mean and a variance.
         block = frame.sketch.block
         for node in reversed(block.children()):
-            if node.type in ("Argmax", "Argmin", "Cast") and not block.consumers(node.id):
+            if node.type in _BY_PRODUCTS and not block.consumers(node.id):
                 block.drop(node.id)
 
 

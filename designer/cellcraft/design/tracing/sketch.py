@@ -17,7 +17,7 @@ from cellcraft.nn.containers import CellList, SequentialCell
 from cellcraft.nn.layer import Layer
 from cellcraft.ops.initializers import start_of
 from cellcraft.ops.parameter import Parameter
-from cellcraft_kernel.errors import InvalidTypeError
+from cellcraft_kernel.errors import InvalidTypeError, UnsupportedError
 
 
 def layer_type(cell: Cell) -> NodeType | None:
@@ -59,6 +59,14 @@ def _starts(layer: Cell, node_type: NodeType) -> dict[str, Any]:
     return starts
 
 
+def _refuse_hooks(cell: Cell) -> None:
+    if members.has_hooks(cell):
+        raise UnsupportedError(
+            f"A {type(cell).__name__} has hooks, which a design cannot hold. Call remove() on what "
+            "registering them returned."
+        )
+
+
 class Sketch:
     """Ids count up within each sketch, so two instances that do the same have the same nodes."""
 
@@ -72,6 +80,7 @@ class Sketch:
         self.traced = False
         self._routes: dict[int, tuple[tuple[str, ...], str | None]] | None = None
         if cell is not None:
+            _refuse_hooks(cell)
             for name, parameter in members.own_parameters(cell).items():
                 self._add_parameter(name.replace(".", "_"), parameter)
             for name, child in members.children(cell).items():
@@ -92,6 +101,7 @@ class Sketch:
 
     def add_member(self, name: str, cell: Cell, parent: str | None = None, depth: int = 1) -> Node:
         check_depth(self.depth + depth - 1)
+        _refuse_hooks(cell)
         if kind := container_type(cell):
             node = self.put(kind, name, parent=parent)
             for index, (key, child) in enumerate(members.children(cell).items()):
