@@ -39,7 +39,7 @@ def test_mnist_8_gets_a_new_head_and_is_fine_tuned(show, notebook, tmp_path):
     canvas.press("0")
     canvas.select("Times212_reshape0")
     canvas.type("dense 10")
-    canvas.tab("Problems").get_by_role("button", name="Set shape to (-1, 256)").click()
+    canvas.tab("Problems").get_by_role("button", name="shape to (-1, 256)").click()
     expect(canvas.wire("dense", "Plus214_Output_0")).to_have_text("N×10")
 
     accuracy = canvas.train()
@@ -56,6 +56,19 @@ def test_mnist_8_gets_a_new_head_and_is_fine_tuned(show, notebook, tmp_path):
         np.testing.assert_allclose(models.in_onnxruntime(after, inputs)[0], expected, atol=1e-4)
     (scores,) = models.in_onnxruntime(after, {"Input3": test.inputs})
     assert abs(np.mean(scores.argmax(1) == test.labels) - accuracy) < 0.002
+
+
+def test_an_opened_file_is_offered_as_layers(show):
+    canvas = show("")
+    with canvas.page.expect_file_chooser() as chooser:
+        canvas.button("Open a file").click()
+    chooser.value.set_files(models.path_of("mnist_8"))
+    canvas.button("Convert to layers").click()
+    expect(canvas.node("Plus30")).to_have_count(0)
+    expect(canvas.button("Convert to layers")).to_have_count(0)
+    canvas.select("Convolution110")
+    canvas.fill("out_channels", "20")
+    expect(canvas.wire("Times212_reshape0", "Times212")).to_have_text("1×320")
 
 
 def test_the_export_menu_names_the_node_that_stands_in_the_way(show, notebook):

@@ -9,6 +9,7 @@ from cellcraft.catalogue import Attribute, NodeType
 from cellcraft.convert.to_ge import as_operators
 from cellcraft.design.analysis.code_names import name_in_code
 from cellcraft.design.editor import DesignEditor
+from cellcraft.files.layering import as_layers, has_operators
 from cellcraft.templates import TEMPLATES
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_widgets import clipboard, fields, settings
@@ -286,6 +287,15 @@ class Edits:
         settings.replace_network(self._design, DesignEditor.from_state(as_operators(self._design)))
         self._scene.restart()
         return Outcome([], "This is the network in eval mode. Undo brings its Cells back.")
+
+    @action
+    def as_layers(self) -> Outcome:
+        if not has_operators(self._design):
+            raise InvalidValueError("This network has no operators: it is made of layers already.")
+        layered = as_layers(self._design)
+        settings.replace_network(self._design, layered.design)
+        self._scene.restart()
+        return Outcome([], f"{layered} Undo brings the operators back.")
 
     @action
     def tidy(self) -> None:

@@ -147,9 +147,16 @@ class Scene:
             "parameters": cards.parameter_count(design.root),
             "empty": len(design.root.children) <= 2
             and all(info.kind in TERMINALS for info in design.root.children),
+            "imported": _is_imported(design.root),
             "canUndo": design.can_undo,
             "canRedo": design.can_redo,
         }
+
+
+def _is_imported(root: NodeInfo) -> bool:
+    inner = [info for info in root.members.values() if info.kind not in TERMINALS]
+    is_from_file = any(info.is_operator and "outputs" in info.node.metadata for info in inner)
+    return is_from_file and all(info.is_operator or info.is_scope for info in inner)
 
 
 def _ancestors(info: NodeInfo) -> list[NodeInfo]:

@@ -82,6 +82,8 @@ class Outline(TypedDict):
     """Whether what is shown is the inside of a container that orders its members."""
     parameters: int
     empty: bool
+    imported: bool
+    """Whether the network is still the operators of a file, and has no layer."""
     canUndo: bool
     canRedo: bool
 

@@ -233,6 +233,7 @@ export type Outline = {
   ordered: boolean;
   parameters: number;
   empty: boolean;
+  imported: boolean;
   canUndo: boolean;
   canRedo: boolean;
 };
@@ -405,6 +406,7 @@ export type TriedSample = {
 /** Each action's arguments, and its answer. */
 export type Actions = {
   add: [{ entry: string; spot: Spot; values: Array<string>; }, Outcome];
+  as_layers: [Record<string, never>, Outcome];
   as_operators: [Record<string, never>, Outcome];
   assign: [{ node: string; name: string; text: string | null; }, null];
   bundle: [Record<string, never>, Downloaded];

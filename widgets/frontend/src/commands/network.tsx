@@ -17,6 +17,13 @@ function pickTemplate(editor: Editor) {
 }
 
 export const NETWORK = {
+  asLayers: {
+    label: "Convert to layers",
+    icon: icons.Layers,
+    keys: ["Alt+Q"],
+    obstacle: (editor) => isTraining(editor) && "Pause or stop the training first.",
+    run: (editor) => editor.edit("as_layers", {}),
+  },
   asOperators: {
     label: "Convert to GE operators",
     icon: icons.Workflow,

@@ -11,6 +11,7 @@ const FOR_NOTHING = [
   "selectAll",
   "leave",
   "tidy",
+  "asLayers",
   "asOperators",
   "fit",
   "template",

@@ -1,6 +1,7 @@
-import { useEffect, useRef } from "react";
+import { useEffect, useRef, useState } from "react";
 import { GONE } from "../editor/connection";
 import { useEditor, useView } from "../editor/editor";
+import { CommandButton } from "./CommandButton";
 
 const KERNEL_NOTICES = {
   ready: "",
@@ -8,6 +9,27 @@ const KERNEL_NOTICES = {
   busy: "The kernel is busy. Your edits apply as soon as it is free.",
   gone: GONE,
 };
+
+function OfferOfLayers() {
+  const editor = useEditor();
+  const { imported, picture } = useView((view) => view.shared.outline);
+  const network = picture.split(" ")[0];
+  const [declined, setDeclined] = useState<string>();
+  if (!imported || declined === network) return null;
+  const decline = () => {
+    editor.focus();
+    setDeclined(network);
+  };
+  return (
+    <p className="cc-banner">
+      <span>These are a file's operators. As layers, they can be resized, and form blocks.</span>
+      <CommandButton id="asLayers" labelled />
+      <button type="button" className="cc-button" onClick={decline}>
+        Keep the operators
+      </button>
+    </p>
+  );
+}
 
 export function Banners() {
   const editor = useEditor();
@@ -33,6 +55,7 @@ export function Banners() {
           ))}
         </p>
       )}
+      <OfferOfLayers />
       {KERNEL_NOTICES[kernel] && (
         <p className="cc-banner cc-floating" data-grave={kernel === "gone"}>
           {KERNEL_NOTICES[kernel]}
