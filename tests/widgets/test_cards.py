@@ -4,6 +4,7 @@ import pytest
 
 import cellcraft as cc
 from cellcraft import nn
+from tests import reference
 from tests.widgets.test_layout import assert_orderly
 
 
@@ -134,3 +135,9 @@ def test_each_tensor_that_leaves_a_collapsed_list_has_its_own_dot(watch):
     dots = {(wire["output"], wire["shape"]) for wire in leaving}
     assert dots == {(0, "N×8×28×28"), (1, "N×16×14×14")}
     assert len(view.card("down")["outputs"]) == 2
+
+
+def test_the_calls_of_one_relu_in_a_file_are_drawn_in_the_flow(watch):
+    view = watch(cc.Design.open(reference.RECORDED / "mindspore" / "models" / "lenet5.mindir"))
+    assert {x + width / 2 for x, _, width, _ in view.state["boxes"].values()} == {0}
+    assert_orderly(view)

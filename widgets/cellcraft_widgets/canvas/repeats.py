@@ -36,7 +36,7 @@ class Repeats:
 
     def _series(self, container: NodeInfo) -> Iterator[Series]:
         rows: list[list[NodeInfo]] = []
-        for child in container.children:
+        for child in _drawn_children(container):
             if rows and self._continues(rows[-1][-1], child, container):
                 rows[-1].append(child)
             else:
@@ -92,6 +92,25 @@ class Repeats:
             feeders[wire.target.id].add(wire.source.id)
             readers[wire.source.id].add(wire.target.id)
         return feeders, readers
+
+
+def _drawn_children(container: NodeInfo) -> Iterator[NodeInfo]:
+    for child in container.children:
+        yield from child.children if _is_scattered(child) else (child,)
+
+
+def _is_scattered(info: NodeInfo) -> bool:
+    """Whether it is a scope of the calls of one layer, such as a ReLU that is used throughout.
+
+    A frame around those would pull them out of the flow, so each is drawn where it is called.
+    """
+    if not info.is_scope or len({child.type for child in info.children}) != 1:
+        return False
+    ids = {child.node.id for child in info.children}
+    sources = [s for child in info.children for each in child.node.inputs.values() for s in each]
+    feeders = [source.node for source in sources if isinstance(source, Link)]
+    has_weights = any(child.slots or child.children for child in info.children)
+    return not has_weights and len(set(feeders)) == len(feeders) > 1 and ids.isdisjoint(feeders)
 
 
 def _looks(info: NodeInfo) -> object:

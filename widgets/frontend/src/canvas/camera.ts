@@ -71,7 +71,9 @@ export class Camera {
       choose(Math.min(across, (frame.height - 2 * MARGIN) / height), across),
     );
     // Of a picture that is too wide, the beginning is what must be in sight.
-    const [left, , span] = bounds(zoom > across ? boxes.filter((box) => box[1] === y) : boxes);
+    const firstRow = boxes.filter((box) => box[1] === y);
+    const fits = (part: Box[]) => bounds(part)[2] * zoom <= frame.width;
+    const [left, , span] = bounds([boxes, firstRow].find(fits) ?? firstRow.slice(0, 1));
     this.width = Math.round(frame.width);
     const x = frame.width / 2 - (left + span / 2) * zoom;
     this.flow?.setViewport({ x, y: MARGIN - y * zoom, zoom });

@@ -33,6 +33,11 @@ export function pieces(points: Point[]): [Point, Point][] {
   return points.slice(1).map((point, index) => [points[index] as Point, point]);
 }
 
+/** The strip of an open container that holds its title. */
+export function titleOf([x, y, width]: Box): Box {
+  return [x, y, width, 28];
+}
+
 export function topCentre([x, y, width]: Box): Point {
   return [x + width / 2, y];
 }

@@ -1,7 +1,7 @@
 /** Where each wire's shape is written: beside it, and on no wire, node or other label. */
 
 import type { Box, Point } from "../protocol";
-import { around, type Boxes, type Cards, pieces } from "./geometry";
+import { around, type Boxes, type Cards, pieces, titleOf } from "./geometry";
 import { Obstacles } from "./obstacles";
 
 /** One that is `hidden` has no room, or repeats a sibling's, and shows only under the pointer. */
@@ -9,7 +9,6 @@ export type Label = { centre: Point; upright: boolean; hidden: boolean };
 type Labelled = { signal: string; text: string; points: Point[] };
 
 const [CHARACTER, HEIGHT, DISTANCE] = [6.7, 12, 9];
-const TITLE = 28;
 /** An upright piece of this length is a lane past other nodes. */
 const LONG = 120;
 
@@ -42,14 +41,16 @@ function boxOf({ centre: [x, y], upright }: Place, length: number): Box {
 /** The wires come shortest first, and those choose first. */
 export function placeLabels(cards: Cards, boxes: Boxes, wires: Labelled[]): Label[] {
   const taken = new Obstacles();
-  for (const [id, [x, y, width, height]] of Object.entries(boxes)) {
-    const parts: Box[] = [
-      [x, y, width, cards[id]?.open ? TITLE : height + 4],
+  for (const [id, box] of Object.entries(boxes)) {
+    const [x, y, width, height] = box;
+    const frame: Box[] = [
+      titleOf(box),
       [x, y, 1, height],
       [x + width, y, 1, height],
       [x, y + height, width, 1],
     ];
-    for (const part of cards[id]?.open ? parts : parts.slice(0, 1)) taken.add(id, part);
+    const card: Box = [x, y, width, height + 4];
+    for (const part of cards[id]?.open ? frame : [card]) taken.add(id, part);
   }
   for (const { signal, points } of wires) {
     for (const piece of pieces(points)) taken.add(signal, around(piece, 2));

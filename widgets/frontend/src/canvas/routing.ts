@@ -1,7 +1,7 @@
 /** Wires as right-angled lines that go around nodes and keep out of each other's lanes. */
 
 import type { Box, DrawnWire, Point } from "../protocol";
-import { around, type Boxes, type Cards, lineage, overlaps, pieces } from "./geometry";
+import { around, type Boxes, type Cards, lineage, overlaps, pieces, titleOf } from "./geometry";
 import { type Label, placeLabels } from "./labels";
 import { Obstacles } from "./obstacles";
 import { type Ports, spread } from "./ports";
@@ -31,22 +31,35 @@ function freeLane(blocking: Box[], from: number, to: number) {
   return [from, to].find(isFree) ?? merged.flat().reduce((a, b) => (detour(b) < detour(a) ? b : a));
 }
 
-/** A wire may cross the `lanes` of others, but not run along them. */
-function route([sx, sy]: Point, [tx, ty]: Point, blocking: Box[], lanes: Box[]): Point[] {
-  const lane = freeLane([...blocking, ...lanes], sx, tx);
-  const across = (x: number, y: number) => {
-    const line: Box = [Math.min(x, lane), y - 2, Math.abs(x - lane), 4];
-    return blocking.find((box) => overlaps(box, line));
-  };
+/** What lies between a wire's ends. */
+type Surroundings = {
+  nodes: Box[];
+  /** Those of other wires, which it may cross but not run along. */
+  lanes: Box[];
+  /** Those of the frames around its ends, which it may cross but not run along either. */
+  titles: Box[];
+};
+
+function route([sx, sy]: Point, [tx, ty]: Point, { nodes, lanes, titles }: Surroundings): Point[] {
+  const lane = freeLane([...nodes, ...lanes], sx, tx);
+  const inTheWay = (boxes: Box[], from: Point, to: Point) =>
+    boxes.find((box) => overlaps(box, around([from, to], 2)));
   // Where there is room, a wire turns below its label.
   let [upper, lower] = [sy + (ty - sy > 4 * STUB ? 2 : 1) * STUB, ty - STUB];
-  // A taller neighbour is passed below, and one that starts higher is passed above.
-  for (let box = across(sx, upper); box && box[1] + box[3] < lower; box = across(sx, upper)) {
-    upper = box[1] + box[3] + STUB;
+  // A taller neighbour is passed below, and one that starts higher above, if the way there is free.
+  for (;;) {
+    const box = inTheWay(nodes, [sx, upper], [lane, upper]);
+    const below = box ? box[1] + box[3] + STUB : Infinity;
+    if (below > lower + STUB || inTheWay(nodes, [sx, upper], [sx, below])) break;
+    upper = below;
   }
-  for (let box = across(tx, lower); box && box[1] > upper; box = across(tx, lower)) {
-    lower = box[1] - STUB;
+  for (;;) {
+    const box = inTheWay([...nodes, ...titles], [tx, lower], [lane, lower]);
+    const above = box ? box[1] - STUB : -Infinity;
+    if (above < upper - STUB || inTheWay(nodes, [tx, lower], [tx, above])) break;
+    lower = above;
   }
+  upper = Math.min(upper, Math.max(lower, sy + STUB));
   const turn = (x: number, y: number): Point[] =>
     Math.abs(x - lane) < 1
       ? []
@@ -132,12 +145,11 @@ function trace(
     const enclosing = [wire.source, wire.target].flatMap((end) => lineage(cards, end).slice(1));
     const top = Math.min(start[1], end[1] - STUB) + 1;
     const bottom = Math.max(start[1] + STUB, end[1]) - 1;
-    const points = route(
-      start,
-      end,
-      obstacles.between(top, bottom, enclosing),
-      lanes.between(top, bottom, [signal]),
-    );
+    const points = route(start, end, {
+      nodes: obstacles.between(top, bottom, enclosing),
+      lanes: lanes.between(top, bottom, [signal]),
+      titles: enclosing.flatMap((id) => (boxes[id] ? [titleOf(boxes[id])] : [])),
+    });
     if (points.length === 6) {
       const [x, y, , height] = around(points.slice(2, 4));
       lanes.add(signal, [x - 2, y + 2 * STUB, 4, Math.max(0, height - 4 * STUB)]);
