@@ -5,7 +5,6 @@
 It counts processor time, Graphviz's process included.
 """
 
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -60,16 +59,17 @@ def design_of(shape: str, nodes: int) -> cc.Design:
 
 
 def _seconds() -> float:
-    children = psutil.Process().children()
-    return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in children)
+    """Of this process, and of its children, whether running or ended."""
+    own = psutil.Process()
+    return sum(sum(each.cpu_times()[:4]) for each in (own, *own.children()))
 
 
 def main() -> None:
-    design_of("chain", 1).picture()
     for shape in NETWORKS:
         for nodes in (500, 2000, 8000):
             design = design_of(shape, nodes)
             design.require_runnable()
+            design_of("chain", 1).picture()  # This starts Graphviz's process.
             start = _seconds()
             design.picture()
             print(f"{shape:14}{nodes:6,} nodes {_seconds() - start:6.2f} s")

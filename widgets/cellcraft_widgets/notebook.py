@@ -17,7 +17,7 @@ class Place(NamedTuple):
 
 
 def _shell() -> Any:
-    return IPython.get_ipython()  # type: ignore[attr-defined,no-untyped-call]
+    return IPython.get_ipython()
 
 
 def next_place() -> Place | None:

@@ -53,7 +53,7 @@ class Diagram:
         for box, attributes in self._attributes.items():
             attributes |= _cluster_place(box) if box.members else _node_place(box)
         source = self._source(_wire_places(self.edges, wires), bb=_bounds(self.root))
-        return run_graphviz(source, format, "nop2")
+        return run_graphviz(source, format, "nop2", is_large=True)
 
     def _measure(self) -> None:
         """Ask Graphviz for the size of each node, and the width of each cluster's title."""
@@ -62,8 +62,9 @@ class Diagram:
             graph.node(name, self._attributes[box]["label"], pos="0,0")
         boxes = {name.encode(): box for box, name in self._names.items()}
         for line in run_graphviz(graph.source, "plain", "nop2").splitlines():
-            kind, name, *figures = [*line.split(maxsplit=6), b"", b""]
-            if kind == b"node" and (box := boxes.pop(name, None)):
+            kind, key, *figures = [*line.split(maxsplit=6), b"", b""]
+            if kind == b"node" and key in boxes:
+                box = boxes[key]
                 box.width, box.height = (float(size) * POINTS_AN_INCH for size in figures[2:4])
                 box.title_width = box.width
 

@@ -29,14 +29,14 @@ class _Worker:
         self._lock = threading.Lock()
         self.process: subprocess.Popen[bytes] | None = None
 
-    def run(self, source: str, format: str, engine: Engine) -> bytes:
+    def run(self, source: str, format: str, engine: Engine, is_large: bool) -> bytes:
         with self._lock:
             try:
                 process = self._started()
                 assert process.stdin and process.stdout
                 pickle.dump((source, format, engine), process.stdin)
                 process.stdin.flush()
-                return bytes(pickle.load(process.stdout))
+                picture = bytes(pickle.load(process.stdout))
             except (OSError, EOFError, pickle.UnpicklingError):
                 self.stop()
                 raise UnsupportedError(
@@ -46,6 +46,9 @@ class _Worker:
             except BaseException:
                 self.stop()
                 raise
+            if is_large:
+                self.stop()
+            return picture
 
     def _started(self) -> subprocess.Popen[bytes]:
         if self.process is None or self.process.poll() is not None:
@@ -72,6 +75,9 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=worker.forget)
 
 
-def run_graphviz(source: str, format: str, engine: Engine = "dot") -> bytes:
-    """Draw DOT text in one of Graphviz's output formats, such as "svg"."""
-    return worker.run(source, format, engine)
+def run_graphviz(source: str, format: str, engine: Engine = "dot", is_large: bool = False) -> bytes:
+    """Draw DOT text in one of Graphviz's output formats, such as "svg".
+
+    After a large graph, a new process is cheaper than waiting for this one to free its memory.
+    """
+    return worker.run(source, format, engine, is_large)

@@ -4,15 +4,24 @@ import pickle
 import sys
 
 import pygraphviz
+from pygraphviz import graphviz as library
 
 
 def serve() -> None:
-    """Answer each request on the standard input, until that is closed."""
-    while sys.stdin.buffer.peek(1):
+    """Answer each request on the standard input. Its end, or a failure, ends the process."""
+    while True:
         source, format, engine = pickle.load(sys.stdin.buffer)
-        graph = pygraphviz.AGraph(string=source)
-        pickle.dump(bytes(graph.draw(format=format, prog=engine)), sys.stdout.buffer)
+        graph, context = pygraphviz.AGraph(string=source), library.gvContextWithBuiltins()
+        if library.gvLayout(context, graph.handle, engine.encode()):
+            return
+        failure, picture = library.gvRenderData(context, graph.handle, format.encode())
+        if failure:
+            return
+        # The answer goes first, since freeing a layout takes time as the square of its clusters.
+        pickle.dump(bytes(picture), sys.stdout.buffer)
         sys.stdout.buffer.flush()
+        library.gvFreeLayout(context, graph.handle)
+        library.gvFreeContext(context)
         graph.close()
 
 
