@@ -12,11 +12,12 @@ import numpy as np
 import torch
 
 from cellcraft.ops.tensor import Tensor
+from cellcraft.pytorch.sizes import BATCH
 from cellcraft.pytorch.structures import map_items, named_tensors
 from cellcraft_kernel.errors import InvalidTypeError
 from cellcraft_kernel.graph import TensorDesc, symbol
 
-BATCH, LENGTHS = "N", "TSUVW"
+LENGTHS = "TSUVW"
 _OF_A_DECODER = re.compile("decoder|tgt|trg|target")
 """An input of such a name has a length of its own, even if the example's is the encoder's."""
 
@@ -109,6 +110,17 @@ class Examples:
     def without(self, symbols: set[str]) -> Examples:
         return replace(self, symbols={k: v for k, v in self.symbols.items() if v not in symbols})
 
+    def with_batch_as(self, name: str) -> Examples:
+        """With the names of the batch size and of this symbol exchanged."""
+        other = {name: BATCH, BATCH: name}
+        return replace(self, symbols={k: other.get(v, v) for k, v in self.symbols.items()})
+
+    def with_usual_batch(self) -> Examples:
+        """With the first axis as the batch, wherever it has the first input's size."""
+        first = self.tensors[0].shape[:1]
+        batched = [at for at, each in enumerate(self.tensors) if first and each.shape[:1] == first]
+        return replace(self, symbols={(at, 0): BATCH for at in batched})
+
     def for_recording(self) -> Examples:
         """With no symbol at 1, where PyTorch would broadcast it or squeeze it away."""
         return self.resized({k: 2 if k == BATCH else max(n, 3) for k, n in self.sizes.items()})
@@ -129,7 +141,8 @@ class Examples:
                 taken = set(found.symbols.values())
                 name = next((n for n in (LENGTHS if at or axis else BATCH) if n not in taken), None)
                 is_channel = tensor.shape[axis] == 1 and tensor.is_floating_point() and at + axis
-                if (at, axis) in found.symbols or name is None or is_channel:
+                lengths = [n for (own, _), n in found.symbols.items() if own == at and n != BATCH]
+                if (at, axis) in found.symbols or name is None or is_channel or (axis and lengths):
                     continue
                 for group in found._groups((at, axis)):
                     trial = replace(found, symbols={**found.symbols, **dict.fromkeys(group, name)})

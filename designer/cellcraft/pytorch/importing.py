@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,13 @@ from cellcraft.design.probe import leaves
 from cellcraft.design.tracing.programs.modes import merge_modes
 from cellcraft.design.tracing.programs.program import Program, Unknown
 from cellcraft.design.tracing.programs.replay import design_of
+from cellcraft.nn.cell import Cell
 from cellcraft.ops.tensor import Tensor
 from cellcraft.pytorch import ImportRemark
-from cellcraft.pytorch.examples import BATCH, Examples
+from cellcraft.pytorch.examples import LENGTHS, Examples
 from cellcraft.pytorch.recording import Forward, Recorder, Recording, outputs_of
 from cellcraft.pytorch.running import usable
-from cellcraft.pytorch.sizes import NeedsFixedSizes
+from cellcraft.pytorch.sizes import BATCH, NeedsFixedSizes
 from cellcraft.pytorch.tree import Tree
 from cellcraft.pytorch.watcher import NeedsOpening, ReadsValues
 from cellcraft_kernel.errors import CellcraftError, TraceError
@@ -45,8 +45,9 @@ class Import:
         self._module, self._forward = module, forward
         self._outputs: dict[tuple[Any, ...], list[Any] | None] = {}
         self._examples = examples.with_symbols(self._runs)
-        if not self._examples.symbols and examples.tensors[0].ndim and not self._runs(examples):
-            self._examples = replace(examples, symbols={(0, 0): BATCH})
+        if not self._examples.symbols and not self._runs(examples):
+            self._examples = examples.with_usual_batch()
+        self._knows_batch = False
         self._opened: set[type] = set()
         self._exporting = False
 
@@ -98,10 +99,13 @@ class Import:
             raise ReadsValues
         program = recording.program
         program.drop_dead_calls()
+        if not self._knows_batch and (batch := _batch_of_sequences(program)):
+            self._examples, self._knows_batch = self._examples.with_batch_as(batch), True
+            return self._attempt()
         is_exact = not any(map(_is_noise, (call.target for call in program.calls)))
         remarks = recording.remarks + [
             f"{where} goes another way at other values of {' and '.join(sorted(symbols))}. The "
-            "design goes the examples' way at all."
+            "design always goes the examples' way."
             for where, symbols in recording.size_branches.items()
         ]
         if program.failure is None:
@@ -158,6 +162,17 @@ class Import:
             if not np.allclose(mine, wanted, 0, allowed, equal_nan=True):
                 return f"is up to {np.nanmax(np.abs(mine - wanted)):.2g} from the module's outputs"
         return None
+
+
+def _batch_of_sequences(program: Program) -> str | None:
+    """The symbol that the first layer of sequences takes as its batch, if N is its steps."""
+    for call in program.calls:
+        if isinstance(call.target, Cell) and "batch_first" in call.target.attributes:
+            batch, steps = map(
+                str, call.reads[0].shape[:2][:: 1 if call.target.batch_first else -1]
+            )
+            return batch if steps == BATCH and batch in LENGTHS else None
+    return None
 
 
 def _is_noise(target: object) -> bool:

@@ -2,6 +2,7 @@
 
 import linecache
 import sys
+import traceback
 from pathlib import Path
 from types import FrameType
 from typing import NamedTuple
@@ -49,3 +50,10 @@ def here() -> Place:
             return Place(file, frame.f_lineno, is_in_probe)
         frame = frame.f_back
     return Place(is_in_probe=is_in_probe)
+
+
+def raised_at(error: BaseException) -> Place:
+    """The innermost line of an error's traceback that is neither PyTorch's nor the importer's."""
+    frames = reversed(traceback.extract_tb(error.__traceback__))
+    own = (each for each in frames if not each.filename.startswith((_TORCH, _OURS)))
+    return next((Place(each.filename, each.lineno or 0) for each in own), Place())

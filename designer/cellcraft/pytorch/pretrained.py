@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,8 @@ Progress = Callable[[str, float | None], None]
 """Hears what is being done, and the share of that which is done, where it is known."""
 
 EXAMPLE_LENGTH = 7
+RATE = 5e-5
+"""The Trainer's usual learning rate would undo the pretraining within a few steps."""
 _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
 _USUAL_WEIGHTS = (_WEIGHTS, _INDEX, "pytorch_model.bin", "pytorch_model.bin.index.json")
 
@@ -53,7 +56,7 @@ def from_pretrained(source: object, progress: Progress | None = None) -> State:
         examples = Examples.of(model, (), _examples(model, steps))
         state = Import(model, _forward(model, steps), examples).state()
     state.pool.meaning = Meaning(Encoding(steps, class_names(model)))
-    return state
+    return state._replace(document=replace(state.document, settings={"learning_rate": RATE}))
 
 
 @contextmanager
@@ -147,6 +150,8 @@ def _model(name: str, config: Any) -> Any:
     # A config may name kernels on the hub as its implementations, and those are code.
     attention = "sdpa" if getattr(kind, "_supports_sdpa", False) else "eager"
     options = {"attn_implementation": attention, "experts_implementation": "eager"}
+    if any(hasattr(config, key) for key in ("num_experts", "num_local_experts")):
+        options["experts_implementation"] = "batched_mm"  # The others branch on the routing.
     options |= {"config": config, "dtype": torch.float32, "output_loading_info": True}
     folder = Path(name)
     if folder.is_dir() and not any((folder / each).exists() for each in _USUAL_WEIGHTS):

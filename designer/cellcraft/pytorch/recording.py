@@ -19,7 +19,7 @@ from cellcraft.design.tracing.programs.program import Module, Program, Return, S
 from cellcraft.nn.cell import Cell
 from cellcraft.ops.tensor import Tensor
 from cellcraft.pytorch.examples import Examples, identifier, named_arguments
-from cellcraft.pytorch.places import here
+from cellcraft.pytorch.places import here, raised_at
 from cellcraft.pytorch.running import borrowed
 from cellcraft.pytorch.structures import items_in, named_tensors, tensors_in
 from cellcraft.pytorch.transcript import Constants, Transcript
@@ -79,12 +79,14 @@ class Recorder:
         except Exception as error:
             known, failure, where = watcher.failure or (None, None, "")
             if error is not known or failure is None:
-                where = where if error is known else watcher.module_name
+                where = where if error is known else watcher.where(raised_at(error))
                 raise TraceError(
                     f"{where} fails on the example inputs, with {type(error).__name__}: {error}"
                 ) from error
             transcript.scope = self._root
             transcript.add(Return("output"), {"x": failure.results[0]}, [like(failure.results[0])])
+        finally:
+            watcher.sizes.close()
         if not any(
             c.scope is self._root and isinstance(c.target, Return) for c in transcript.calls
         ):

@@ -8,9 +8,10 @@ from numbers import Integral
 from typing import Any
 
 from cellcraft.pytorch.places import here
-from cellcraft_kernel.graph import Dim, Symbolic, product, substitute
+from cellcraft_kernel.graph import Dim, Symbolic, product, substitute, symbol
 from cellcraft_kernel.graph.dims import symbols_in
 
+BATCH = "N"
 _FARTHER = (1, 2, 3, 5, 8, 10**6)
 """What is added to the symbols to see whether a comparison would come out otherwise."""
 
@@ -25,9 +26,15 @@ class NeedsFixedSizes(BaseException):
         self.symbols, self.place = set(symbols), here()
 
 
+class Side(int):
+    """A picture's height or width, as read from a tensor. What it is passed to may follow it."""
+
+
 class Sizes:
-    """The values that the symbols have in one run. `on_branch` hears of comparisons that are
-    true of those and not of larger ones."""
+    """The values that the symbols have in one run.
+
+    `on_branch` hears of comparisons that are true of those values, and not of larger ones.
+    """
 
     def __init__(
         self, values: Mapping[str, int], on_branch: Callable[[set[str]], None], may_fix: bool
@@ -35,6 +42,28 @@ class Sizes:
         self.values, self._on_branch, self._may_fix = values, on_branch, may_fix
         self.are_followed = True
         """Whether all that was computed from the symbols is right at other values too."""
+        self.has_lost_batch = False
+        """Whether the batch size went into a plain number, as `int(len(x) / windows)` makes."""
+
+    def close(self) -> None:
+        """End the run. Sizes that outlive it, in a cache of the module's, are plain numbers."""
+        self._on_branch, self._may_fix = lambda symbols: None, False
+
+    def lose(self, symbols: set[str]) -> None:
+        """Note that these symbols went into a float.
+
+        Any other batch size shows whether that matters. One other length may not, as in a rounding.
+        """
+        self.has_lost_batch |= BATCH in symbols
+        if symbols - {BATCH}:
+            self.fix(symbols - {BATCH})
+
+    def with_batch(self, size: Any, whole: Dim) -> Any:
+        """A plain number as the multiple of the batch size that it must be, to reshape `whole`."""
+        is_lost = self.has_lost_batch and type(size) is int and BATCH in symbols_in(whole)
+        if is_lost and size > 0 and size % self.values[BATCH] == 0:
+            return self.of(symbol(BATCH) * (size // self.values[BATCH]))
+        return size
 
     def fix(self, symbols: Collection[str]) -> None:
         """Give up these symbols, if this run may decide that."""
@@ -74,7 +103,7 @@ def _in_floats(function: Callable[[Any, Any], Any], reflected: bool = False) -> 
     def method(self: Size, other: Any) -> Any:
         if not isinstance(other, int | float):
             return NotImplemented
-        self.sizes.fix(symbols_in((self.dim, getattr(other, "dim", 0))))
+        self.sizes.lose(symbols_in((self.dim, getattr(other, "dim", 0))))
         return function(*map(float, (other, self) if reflected else (self, other)))
 
     return method
@@ -121,7 +150,14 @@ class Size(int):
     __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
     __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
-    __hash__ = int.__hash__
+
+    def __hash__(self) -> int:
+        """Not that of its value, so that a cache by size gives nothing that ignores the symbols."""
+        return hash((self.dim, int.__int__(self)))
+
+    def __int__(self) -> int:
+        self.sizes.has_lost_batch |= BATCH in symbols_in(self.dim)
+        return int.__int__(self)
 
     def __bool__(self) -> bool:
         return bool(self != 0)
@@ -134,5 +170,5 @@ class Size(int):
             return self.sizes.of(product([self.dim] * exponent))
         return _in_floats(operator.pow)(self, exponent)
 
-    def __deepcopy__(self, memo: object) -> Size:
-        return self
+    def __reduce__(self) -> tuple[Any, ...]:
+        return int, (int.__int__(self),)

@@ -18,7 +18,7 @@ from cellcraft.ops.tensor import Tensor
 from cellcraft.pytorch import calls
 from cellcraft.pytorch.calls.indexing import set_item
 from cellcraft.pytorch.places import Place, here
-from cellcraft.pytorch.sizes import Size, Sizes
+from cellcraft.pytorch.sizes import Side, Size, Sizes
 from cellcraft.pytorch.structures import items_in, map_items, tensors_in
 from cellcraft.pytorch.transcript import Transcript, Twin, version_of
 from cellcraft.pytorch.tree import BATCH_COUNT, Tree, dtype_name
@@ -104,6 +104,8 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
         with self.paused():
             if spelling.is_query:
                 return self._query(spelling.name, function, args, kwargs)
+            if spelling.name in ("view", "reshape") and not any(isinstance(i, Size) for i in items):
+                args = self._with_batch(*args)
             changed = kwargs.get("out", args[0] if spelling.is_in_place else None)
             result = self.translate(
                 spelling.name,
@@ -116,6 +118,12 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
             if spelling.name == "getitem":
                 self._parts[id(result)] = result, *args
             return result
+
+    def _with_batch(self, x: Any, *shape: Any) -> tuple[Any, ...]:
+        sizes = items_in(shape)
+        if not (self.sizes.has_lost_batch and sizes and x.ndim):
+            return x, *shape
+        return x, (self.sizes.with_batch(sizes[0], self.twins[id(x)].ours.shape[0]), *sizes[1:])
 
     def _fold(self, spelling: calls.Spelling, function: Any, args: Any, kwargs: Any) -> Any:
         result = function(*args, **kwargs)
@@ -149,9 +157,15 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
         shape = twins[0].ours.shape
         if name in ("numel", "nelement"):
             return self.sizes.of(product(shape))
-        if isinstance(answer, torch.Size):
-            return torch.Size([self.sizes.of(dim) for dim in shape])
-        return self.sizes.of(shape[[*args[1:], *kwargs.values()][0]]) if name == "size" else answer
+        if name not in ("shape", "size"):
+            return answer
+        sizes = torch.Size(
+            Side(dim)
+            if len(shape) > 3 and axis > 1 and isinstance(dim, int)
+            else self.sizes.of(dim)
+            for axis, dim in enumerate(shape)
+        )
+        return sizes if isinstance(answer, torch.Size) else sizes[[*args[1:], *kwargs.values()][0]]
 
     def _values(self, twins: list[Twin], answer: Any) -> Any:
         place = here()
@@ -160,7 +174,9 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
         if isinstance(answer, bool) and all(twin.is_random for twin in twins):
             last = self.transcript.calls[-1]
             if [*last.arguments.values()][1:] != [0]:  # Nothing that is drawn is less than 0.
-                self.remark(f"{self.where(place)} takes a branch at random, and the design never.")
+                self.remark(
+                    f"{self.where(place)} takes a branch at random, which the design never does."
+                )
             return False
         raise ReadsValues(self.where(place))
 
@@ -327,16 +343,14 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
         name = self.names.get(id(changed))
         if changed in self._tree.parameters and name != BATCH_COUNT:
             self.remark(f"{self.where(place)} changes {name} as it runs, and the design does not.")
-        if id(changed) in self._parts:
+        base = changed._base  # noqa: SLF001  (None for a copy, as an index of arrays gives)
+        if base is not None and id(changed) in self._parts:
             _, whole, index = self._parts[id(changed)]
             twin = self.twins.get(id(whole))
-            if twin and twin.version == version_of(whole):
-                return  # An index of arrays gave a copy.
             with suppress(*_UNTRANSLATED), self.transcript.listening(place):
                 old = twin.ours if twin else self.ours(whole)
                 new = set_item(old, map_items(self._convert, index), self.twins[id(changed)].ours)
                 self.bind(whole, new, varies=True)
                 self._spread_change(whole, place)
-        base = changed._base  # noqa: SLF001
         if base is not None and id(base) not in self.twins:
             self.twins[id(base)] = Twin(base, self.twins[id(changed)].ours, -1, True)

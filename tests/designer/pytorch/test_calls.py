@@ -154,6 +154,11 @@ CALLS = {
             F.lp_pool2d(x.abs(), 2, 2),
         ),
     ],
+    "volumes": lambda x: [F.max_pool3d(x[:, None], 2), F.avg_pool3d(x[:, None], 3, 2, 1)],
+    "sums_by_index": lambda x: [
+        x.index_add(1, torch.tensor([3, 3, 0]), x[:, :3], alpha=2),
+        *(torch.tensordot(x, weights(5, 6, 2)), torch.inner(x, weights(6)), x[0, 0].trace()),
+    ],
     "resizing": lambda x: [
         *(F.pad(x, (1, 2, 0, -1)), F.pad(x, (1, 1, 2, 0), mode="reflect"), F.pixel_shuffle(x, 2)),
         *(

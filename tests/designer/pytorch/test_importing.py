@@ -178,7 +178,7 @@ def test_an_unknown_call_is_a_problem_in_the_middle_of_the_network(function, nam
         (networks.LeNet(features=400), (1, 14, 14), "fc1 (Dense) expects 400 input features"),
         (nn.Sequential(nn.Linear(3, 4), nn.Linear(5, 2), nn.ReLU()), (3,), "1 (Dense) expects 5"),
         (Calling(None, [nn.LSTM(3, 4, batch_first=True)]), (5, 2), "(LSTM) expects 3 input"),
-        (Calling(lambda x: x.relu() + x[:, :2]), (3,), "cannot combine N×3 with N×2"),
+        (Calling(lambda x: x.relu() + x[:, :2]), (3,), "add (Add) cannot combine"),
     ],
 )
 def test_a_module_with_a_shape_error_is_drawn_up_to_it(module, shape, wanted):
@@ -187,7 +187,9 @@ def test_a_module_with_a_shape_error_is_drawn_up_to_it(module, shape, wanted):
 
 
 def test_another_failure_is_named_with_its_line():
-    with pytest.raises(cc.CellcraftError, match=r"Calling at line \d+ .* fails on the example inputs"):
+    with pytest.raises(
+        cc.CellcraftError, match=r"Calling at line \d+ .* fails on the example inputs"
+    ):
         cc.Design.from_torch(Calling(lambda x: x.missing), torch.ones(2, 3))
 
 
@@ -220,6 +222,25 @@ def test_a_buffer_that_changes_as_it_runs_is_mentioned():
 
     with pytest.warns(UserWarning, match="changes total as it runs"):
         cc.Design.from_torch(Counting(), torch.ones(2, 5))
+
+
+def test_a_batch_size_that_went_through_a_float_is_found_again():
+    def through_windows(x):
+        windows = x.view(-1, 2, 3).tanh()
+        return windows.view(int(windows.shape[0] / (8 / 2)), 8, -1)
+
+    design = cc.Design.from_torch(Calling(through_windows), torch.ones(1, 8, 3, 1))
+    agreement.assert_same_outputs(design, Calling(through_windows), (torch.randn(5, 8, 3, 1),))
+
+
+def test_resizing_to_a_skip_and_pooling_over_a_picture_follow_its_size():
+    def rejoin(x):
+        small = F.max_pool2d(x, 2)
+        joined = torch.cat((x, F.interpolate(small, x.shape[2:], mode="bilinear")), 1)
+        return joined * F.avg_pool2d(joined, joined.size(3)), F.interpolate(small, (8, 8))
+
+    design = cc.Design.from_torch(Calling(rejoin), torch.ones(1, 2, 8, 8))
+    agreement.assert_same_outputs(design, Calling(rejoin), (torch.randn(3, 2, 12, 12),))
 
 
 def test_the_batch_is_found_where_steps_come_first():
@@ -277,7 +298,9 @@ try:
 except cc.CellcraftError as error:
     print(error)
 """
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
     assert "pip install torch" in done.stdout
     before = module.l.weight.clone()
     module.load_state_dict(cc.Design.open(path).to_torch().state_dict(), strict=True)

@@ -114,6 +114,13 @@ def _scatter(x: Tensor, dim: int, index: Tensor, source: Any, reduction: str) ->
     return ops.tensor_scatter_elements(x, index, source, dim, reduction)
 
 
+@reads("index_add")
+def _index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, alpha: float = 1) -> Tensor:
+    along = tuple(EVERYTHING if axis == dim % x.ndim else None for axis in range(x.ndim))
+    addends = source if alpha == 1 else source * alpha
+    return _scatter(x, dim, expand(get_item(index, along), source.shape), addends, "add")
+
+
 READERS.update(
     where_method=lambda x, condition, other: _where(condition, x, other),
     gather=lambda x, dim, index: ops.gather_elements(x, dim, index),

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from cellcraft import ops
+from cellcraft import nn, ops
 from cellcraft.codegen.torch_layers import short
 from cellcraft.ops.tensor import Tensor
 from cellcraft.pytorch.calls.table import READERS, number, reads, refuse_if, sizes
+from cellcraft.pytorch.sizes import Side
 from cellcraft_kernel.errors import ShapeError
+from cellcraft_kernel.graph.dims import symbols_in
 
 
 def _extent(given: Any) -> Any:
@@ -60,6 +62,23 @@ def _transposed_1d(
     return _as_images(ops.conv_transpose2d, x, filters, bias, *geometry, (1, _extent(dilation)))
 
 
+def _are_sides(given: tuple[Any, ...]) -> bool:
+    return bool(given) and all(isinstance(each, Side) for each in given)
+
+
+def _covers(x: Tensor, kernel_size: Any, axes: int) -> bool:
+    """Whether a window was made as large as its input, so that it pools globally at any size."""
+    kernel = (sizes((kernel_size,)) * axes)[:axes]
+    is_measured = _are_sides(kernel) or bool(symbols_in(kernel))
+    return is_measured and kernel == x.shape[-axes:]
+
+
+@cache
+def _volume_pool(layer: Any, kernel: Any, stride: Any, *others: Any) -> Any:
+    """There is no function for these. Equal calls get one layer, as a block's calls must agree."""
+    return layer(kernel, stride, "pad", *others)
+
+
 def _max_pool(
     axes: int,
     x: Tensor,
@@ -71,6 +90,10 @@ def _max_pool(
     return_indices: bool = False,
 ) -> Tensor:
     kernel, step, pad, gap = map(_extent, (kernel_size, stride or kernel_size, padding, dilation))
+    if _covers(x, kernel_size, axes) and not padding:
+        return ops.amax(x, tuple(range(-axes, 0)), True)
+    if axes == 3:
+        return _volume_pool(nn.MaxPool3d, kernel, step, pad, gap, False, ceil_mode)(x)
     if axes == 2:
         return ops.max_pool2d(x, kernel, step, pad, gap, False, ceil_mode)
     geometry = (1, kernel), (1, step), (0, pad), (1, gap)
@@ -88,7 +111,11 @@ def _average_pool(
     divisor_override: int | None = None,
 ) -> Tensor:
     refuse_if(divisor_override, "a divisor_override")
+    if _covers(x, kernel_size, axes) and not padding:
+        return ops.mean(x, tuple(range(-axes, 0)), True)
     kernel, step, pad = map(_extent, (kernel_size, stride or kernel_size, padding))
+    if axes == 3:
+        return _volume_pool(nn.AvgPool3d, kernel, step, pad, ceil_mode, count_include_pad)(x)
     if axes == 2:
         return ops.avg_pool2d(x, kernel, step, pad, ceil_mode, count_include_pad)
     geometry = (1, kernel), (1, step), (0, pad)
@@ -110,7 +137,6 @@ for _axes in (1, 2, 3):
     READERS[f"adaptive_max_pool{_axes}d"] = partial(
         _adaptive, ops.amax, ops.adaptive_max_pool2d, _axes
     )
-for _axes in (1, 2):
     READERS[f"max_pool{_axes}d"] = partial(_max_pool, _axes)
     READERS[f"avg_pool{_axes}d"] = partial(_average_pool, _axes)
 
@@ -148,9 +174,13 @@ def _interpolate(
     antialias: bool = False,
 ) -> Tensor:
     """What `ops.interpolate` lacks becomes one matrix for each axis, which PyTorch works out."""
-    size = None if size is None else _extent(sizes((size,)))
-    if size in (x.shape[2:], _extent(x.shape[2:])):
+    wanted = () if size is None else sizes((size,))
+    if wanted == x.shape[2:]:
         return x
+    size = _extent(wanted) if wanted else None
+    if _are_sides(wanted) and not any(n % old for n, old in zip(wanted, x.shape[2:], strict=False)):
+        # To another picture's size is by a factor, which also holds for larger inputs.
+        size, scale_factor = None, [n / old for n, old in zip(wanted, x.shape[2:], strict=True)]
     scales = sizes((scale_factor,))
     is_whole = size is not None or recompute_scale_factor or all(s == int(s) for s in scales)
     if mode in ("nearest", "linear", "bilinear", "trilinear") and is_whole and not antialias:

@@ -144,13 +144,15 @@ class _Nesting:
     def _misfits(self) -> Iterator[Module]:
         outlines: dict[Module, str] = {}
         for body in self.root.walk():
-            module, inside = body.target, self._inside(body.target)
+            module = body.target
+            called = {id(step.target) for step in body.steps}
+            foreign = (called & self._inside(self.root.target)) - self._inside(module)
             if module.kind == "sequential" and not self._is_chain(body):
                 is_list = module.is_numbered and body is not self.root
                 module.kind = "list" if is_list else "block"
             if (
                 module.kind == "list"
-                or any(id(s.target) not in inside for s in body.steps if _calls_member(s))
+                or foreign
                 or outlines.setdefault(module, outline := _outline(body)) != outline
             ):
                 yield module
