@@ -38,11 +38,13 @@ FIXED = {
 
 
 @pytest.mark.parametrize("case", FIXED)
-def test_a_constant_of_the_architecture_does_not_learn(case):
+def test_a_constant_of_the_architecture_does_not_learn(case, tmp_path):
     text, stored = FIXED[case]
     design = opened(model(text, stored | {"W": drawn(4, 4)}, ("N", 5, 4)))
-    assert learning(design) == {"W"}
-    assert design.problems == []
+    design.export(tmp_path / "net.onnx", check=False)
+    for each in (design, cc.Design.open(tmp_path / "net.onnx")):
+        assert learning(each) == {"W"}
+        assert each.problems == []
 
 
 def test_a_named_scalar_and_the_weights_before_a_sine_learn():

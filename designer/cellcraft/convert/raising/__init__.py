@@ -11,7 +11,7 @@ from typing import NamedTuple
 from cellcraft.convert.decomposition import simplified
 from cellcraft.convert.raising.lowering import Whole, lower
 from cellcraft.convert.raising.modules import arrange
-from cellcraft.convert.raising.placing import Placing, parse_scope
+from cellcraft.convert.raising.placing import Placing
 from cellcraft.convert.raising.repeats import group_repeats
 from cellcraft.convert.raising.selection import Step, make_calls, select
 from cellcraft.convert.raising.staying import staying_operators, with_their_shapes
@@ -24,6 +24,7 @@ from cellcraft.design.importing import CLASSES
 from cellcraft.design.tracing.programs.program import Module, Program, Scope
 from cellcraft.design.tracing.programs.replay import design_of
 from cellcraft_kernel.errors import UnsupportedError
+from cellcraft_kernel.graph import Graph, Node
 from cellcraft_kernel.graph.randomness import seeded
 
 MOST_ROUNDS = 8
@@ -53,7 +54,7 @@ def raise_to_layers(design: DesignEditor, for_code: bool = False) -> Raised:
             selection = select(graph, stored)
             unmatched = set(selection.unmatched)
             if unmatched and for_code:
-                graph = tidied(simplified(graph, "Python code", lambda n, u=unmatched: n not in u))
+                graph = _decomposed(graph, unmatched)
             elif unmatched:
                 whole |= with_their_shapes(lowered.nodes[node.origin] for node in unmatched)
                 lowered = lower(design, whole)
@@ -68,13 +69,16 @@ def raise_to_layers(design: DesignEditor, for_code: bool = False) -> Raised:
         raise UnsupportedError(f"{culprit} cannot be put in terms of layers and functions.")
 
 
+def _decomposed(graph: Graph, nodes: set[Node]) -> Graph:
+    return tidied(simplified(graph, "Python code", lambda node: node not in nodes))
+
+
 def _assembled(
     design: DesignEditor, program: Program, steps: list[Step], stored: StoredTensors
 ) -> Raised:
-    placing = Placing(steps, stored.names, (tensor.value for tensor in program.inputs))
     noted = design.document.metadata.get(CLASSES)
-    for scope, name in noted.items() if isinstance(noted, dict) else ():
-        placing.classes[next(reversed(parse_scope(scope)))] = str(name)
+    classes = {scope: str(name) for scope, name in noted.items()} if isinstance(noted, dict) else {}
+    placing = Placing(steps, stored.names, (tensor.value for tensor in program.inputs), classes)
     group_repeats(steps, placing)
     layers = arrange(program, steps, placing, stored.names)
     state = design_of(program)

@@ -70,7 +70,7 @@ def _embedding(match: Match) -> Made | None:
     is_lookup = match["main"].operator.axis == 0 and table.desc.rank == 2 and ids.shape
     if not (is_lookup and match.holds("weight") and table.dtype.kind == "f"):
         return None
-    layer = nn.Embedding(*table.sizes, dtype=table.dtype.name)
+    layer = nn.Embedding(table.sizes[0], table.sizes[1], dtype=table.dtype.name)
     match.fill(layer, "embedding_table", table)
     return Made(layer, [ids])
 
@@ -173,7 +173,7 @@ def _recurrent(match: Match) -> Made | None:
             def gates(
                 array: Array, at: tuple[int, int] = (side, half), count: int = halves
             ) -> Array:
-                own = array.reshape(len(array), count, operator.gates, -1)[at]
+                own: Array = array.reshape(len(array), count, operator.gates, -1)[at]
                 return own[np.argsort(layer.gate_order)]
 
             match.fill(layer, f"{name}_l0{suffix}", value, gates)

@@ -59,7 +59,7 @@ def _in_order(
     """The steps in a running order in which each scope's are together, wherever that can be."""
     ranks = {step: rank for rank, step in enumerate(steps)}
     keys = {step: (step.scope or ())[depth : depth + 1] or ranks[step] for step in steps}
-    groups: dict[object, list[Step]] = {}
+    groups: dict[Path | int, list[Step]] = {}
     users: dict[Step, list[Step]] = {step: [] for step in steps}
     waiting = dict.fromkeys(keys.values(), 0)
     for step in steps:
@@ -99,7 +99,7 @@ class _Tree:
             for at, name in enumerate((*scope, *[step.name] * step.is_settled)):
                 self._reserve(scope[:at], name)
         layers: dict[tuple[object, ...], tuple[Cell, str]] = {}
-        addresses = {}
+        addresses: dict[str, str] = {}
         for step in steps:
             scope, layer = step.scope or (), step.call.target
             module = self._module(scope)

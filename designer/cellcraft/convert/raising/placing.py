@@ -68,9 +68,13 @@ class Placing:
     """Gives each step its scope, and each layer the name that the file has for it."""
 
     def __init__(
-        self, steps: Sequence[Step], names: Mapping[Value, str], inputs: Iterable[Value]
+        self,
+        steps: Sequence[Step],
+        names: Mapping[Value, str],
+        inputs: Iterable[Value],
+        classes: Mapping[str, str],
     ) -> None:
-        self.classes: dict[Path, str] = {}
+        self.classes = {next(reversed(parse_scope(text))): name for text, name in classes.items()}
         self._steps, self._names = steps, names
         self._makers = {result.value: step for step in steps for result in step.call.results}
         self._users: dict[Step, list[Step]] = {step: [] for step in steps}
@@ -91,9 +95,12 @@ class Placing:
                 step.scope = common_prefix(scopes) if scopes else None
                 step.name = _own_name(step.origins[0])
         self.has_keys = self._settle_by_keys()
-        self._place_the_unscoped()
+        if self.has_keys:
+            self._place_the_unscoped()
         self._hoist_the_sideline()
         self._collapse()
+        if not self.has_keys:
+            self._unwrap()
 
     def sources(self, step: Step) -> list[Step]:
         return [self._makers[t.value] for t in step.call.reads if t.value in self._makers]
@@ -182,9 +189,13 @@ class Placing:
 
     def _hoist_the_sideline(self) -> None:
         """A mask that several modules read is made by the module around them, and not the first."""
-        for step in reversed(self._steps):
-            if step in self.sideline:
-                step.scope = common_prefix(each.scope or () for each in (step, *self._users[step]))
+        hoisted = []
+        for step in filter(self.sideline.__contains__, reversed(self._steps)):
+            scope = common_prefix(each.scope or () for each in (step, *self._users[step]))
+            hoisted += [step] * (scope != step.scope)
+            step.scope = scope
+        for step in reversed(hoisted):  # It goes on up, to the arithmetic that it continues.
+            step.scope = common_prefix(each.scope or () for each in (step, *self.sources(step)))
 
     def _collapse(self) -> None:
         """A scope with one layer becomes that layer, and one with a single function goes."""
@@ -210,14 +221,21 @@ class Placing:
                 for step in steps:
                     step.scope, step.name = path[:-1], path[-1]
                 named.update(layers if self.has_keys else ())
+
+    def _unwrap(self) -> None:
+        """Drop the scopes that are around everything, but for one that numbers its members."""
         steps = [step for step in self._steps if step.origins and step not in self.sideline]
-        if not self.has_keys and (shared := common_prefix(step.scope or () for step in steps)):
-            self.classes = {path[len(shared) :]: kind for path, kind in self.classes.items()}
-            for step in self._steps:
-                step.scope = (step.scope or ())[len(shared) :]
+        shared = common_prefix(step.scope or () for step in steps)
+        while shared and any((*(s.scope or ()), s.name)[len(shared)].isdecimal() for s in steps):
+            shared = shared[:-1]
+        self.classes = {path[len(shared) :]: kind for path, kind in self.classes.items()}
+        for step in self._steps:
+            step.scope = (step.scope or ())[len(shared) :]
 
 
 def _own_name(info: NodeInfo) -> str:
+    """The last part of a node's name, unless that is only its type and a number."""
     name = info.node.name.rpartition("/")[2]
     is_counted = NUMBERED.fullmatch(name) and (name == info.node.name or "-op" in name)
-    return "" if is_counted or info.node.name.startswith("/") else name
+    is_its_type = info.is_operator and name.rstrip("_0123456789") == info.type.rpartition(".")[2]
+    return "" if is_counted or is_its_type or info.node.name.startswith("/") else name

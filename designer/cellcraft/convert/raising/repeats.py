@@ -23,7 +23,7 @@ def group_repeats(steps: Sequence[Step], placing: Placing) -> None:
     for stretch, has_branches in _stretches(main, placing):
         is_free = all(not step.scope and not step.is_settled for step in stretch)
         if is_free and len(stretch) >= SHORTEST_CHAIN and any(map(has_weights, stretch)):
-            likes.setdefault((has_branches, *_outline(stretch, placing)), []).append(stretch)
+            likes.setdefault((has_branches, *_outline(stretch)), []).append(stretch)
     repeated = [
         each for key, each in likes.items() if len(each) >= (2 if key[0] else FEWEST_CHAINS)
     ]
@@ -80,9 +80,9 @@ def _family(step: Step) -> str:
     return step.node_type.family if step.node_type else ""
 
 
-def _outline(stretch: Sequence[Step], placing: Placing) -> Iterator[tuple[object, ...]]:
-    places = {step: place for place, step in enumerate(stretch)}
-    return ((step.type, *map(places.get, placing.sources(step))) for step in stretch)
+def _outline(stretch: Sequence[Step]) -> Iterator[tuple[object, ...]]:
+    places = {t.value: place for place, step in enumerate(stretch) for t in step.call.results}
+    return ((step.type, *(places.get(t.value) for t in step.call.reads)) for step in stretch)
 
 
 def _shared_name(stretch: Sequence[Step]) -> str:

@@ -102,7 +102,8 @@ class StoredTensors:
         """A Parameter of a value's elements, so arranged. The same elements give the same one."""
         sources = self.sources(value)
         earlier = [claim for source in sources for claim in self._claims.get(source, ())]
-        places = arrange(self._places(value, offsets := {})) if earlier else np.empty(0)
+        offsets: dict[Value, int] = {}
+        places = arrange(self._places(value, offsets)) if earlier else np.empty(0)
         for claim in earlier:
             theirs = claim.arrange(self._places(claim.value, offsets))
             if np.array_equal(places, theirs):

@@ -162,10 +162,11 @@ class _Tidying:
                 return mean
             case "Mul" | "Div" | "Add" | "Sub":
                 return self._broadcasting(node)
-            case "Concat" if 0 < len(parts := [v for v in node.inputs if 0 not in v.shape]) < 2:
-                return parts
-            case "Concat" if 0 < len(parts) < len(node.inputs):
-                return self._apply(operator, *parts)
+            case "Concat" if 0 not in node.output.shape and any(0 in v.shape for v in node.inputs):
+                parts = [value for value in node.inputs if 0 not in value.shape]
+                return self._apply(operator, *parts) if parts[1:] else parts
+            case "Concat" if len(node.inputs) == 1:
+                return [x]
             case "LSTM" | "GRU" if is_a_layers(node):
                 return self._scanned(operator, *node.inputs)
             case "MatMul" | "Gemm":

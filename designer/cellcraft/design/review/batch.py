@@ -145,6 +145,7 @@ def _in_a_shape(info: NodeInfo, old: Shape, batch: str, built_for: int) -> Built
     new = tuple(product(built) // rest if n == -1 else n for n in sizes)
     if product(new) != product(built):
         return None
+    free: Shape | None
     if symbols_in(new):  # The size that is worked out is another, so the batch is copied.
         can_copy = may_copy and old[0] == symbol(batch) and given[0] == size
         free = (0, *given[1:]) if can_copy else None
@@ -156,7 +157,9 @@ def _in_a_shape(info: NodeInfo, old: Shape, batch: str, built_for: int) -> Built
         free = given if given[at] == -1 else splice(given, at, given[at] // size * symbol(batch))
     if free == given:
         return None
-    return BuiltIn(info, size, f"its shape {given}", free and _writing(info, "shape", free))
+    return BuiltIn(
+        info, size, f"its shape {given}", _writing(info, "shape", free) if free else None
+    )
 
 
 def _with_free_batch(old: Shape, axis: int, new: Shape, size: int) -> Shape | None:
@@ -182,11 +185,12 @@ def _in_a_single_row(info: NodeInfo, batch: str) -> BuiltIn | None:
     axis = 0 if is_join or info.attributes.get("layout") else 1
     if not any(feed.desc.shape[axis : axis + 1] == (many,) for feed in feeds(info)):
         return None
-    rows, sizes = [], set()
+    rows, sizes = [], set[int]()
     for port in info.inputs if is_join else STATES:
         for at, source in enumerate(info.inputs.get(port, ())):
-            held = info.slots.get(slot_name(port, at)) or getattr(source, "value", source)
-            shape = held.desc.shape if getattr(held, "desc", None) else ()
+            held: Any = source.value if isinstance(source, Fixed) else source
+            desc = getattr(info.slots.get(slot_name(port, at), held), "desc", None)
+            shape = desc.shape if desc else ()
             if len(shape) > 1 and isinstance(shape[axis], int):
                 sizes.add(shape[axis])
                 rows.append((port, at, (*shape[:axis], many, *shape[axis + 1 :])))

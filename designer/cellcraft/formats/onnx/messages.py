@@ -16,6 +16,8 @@ from cellcraft.formats.onnx.rules.operands import PLAIN_TYPES, dtype_of
 from cellcraft_kernel.errors import FileError, InvalidValueError
 from cellcraft_kernel.graph import Array, TensorDesc
 
+FIXED = "A constant, which does not learn."
+"""The doc_string with which an initializer is written, and by which it is known again."""
 NEWEST = onnx.defs.onnx_opset_version()
 Proto = TypeVar("Proto", onnx.ModelProto, NodeProto)
 

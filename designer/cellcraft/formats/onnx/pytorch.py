@@ -8,6 +8,8 @@ SIGNATURE = "pkg.torch.export.ExportedProgram.graph_signature"
 FOLDED_FROM = "pkg.onnxscript.optimizer.folded_from"
 NAMES, CLASSES = "pkg.torch.onnx.name_scopes", "pkg.torch.onnx.class_hierarchy"
 CALL = "pkg.torch.onnx.fx_node"
+NO_MODULE = "_empty_nn_module_stack_from_metadata_hook"
+"""Stands in the place of the modules for a node that the exporter added itself."""
 MAX_DEPTH = 24
 
 
@@ -28,6 +30,8 @@ def classes_around(node: onnx.NodeProto) -> dict[str, str]:
     paths, classes = _listed(_note(node, NAMES)), _listed(_note(node, CLASSES))
     found, scope, outer = {}, "", ""
     for path, name in zip(paths[:-1][:MAX_DEPTH], classes, strict=False):  # The last is the call.
+        if path == NO_MODULE:
+            break
         is_inside = bool(outer) and path.startswith(f"{outer}.")
         scope, outer = f"{scope}/{path[len(outer) + 1 :]}" if is_inside else path, path
         found[scope] = name.rpartition(".")[2]

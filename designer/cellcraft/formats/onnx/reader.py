@@ -108,6 +108,7 @@ def _add_nodes(graph: GraphImport, model: onnx.ModelProto, has_weights: bool) ->
             nodes.insert(0, helper.make_node("Constant", [], [tensor.name], value=tensor))
     if any(not node.output or not node.op_type or "." in node.op_type for node in nodes):
         raise FileError(f"{graph.file_name} is damaged: a node lacks a type or outputs.")
+    fixed = {each.name for each in model.graph.initializer if each.doc_string == messages.FIXED}
     state = pytorch.State(model.graph)
     copies = untie(nodes, stored, state, by_pytorch=model.producer_name == "pytorch")
 
@@ -126,7 +127,7 @@ def _add_nodes(graph: GraphImport, model: onnx.ModelProto, has_weights: bool) ->
     settings = settings_of(calls)
     for name, array in (*stored.items(), *constants):
         is_setting = name in settings and array.size <= MAX_KNOWN
-        may_learn = name in stored or (name in weighted and not has_weights)
+        may_learn = name not in fixed if name in stored else name in weighted and not has_weights
         learns = state.learns(name) if may_learn and not is_setting else False
         graph.constant(name, array, learns, known=is_setting, copy_of=copies.get(name, ""))
 

@@ -15,6 +15,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
+from cellcraft.design.document.node_types import written_out
 from cellcraft.design.document.structure import Link
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.operators.constants import CONST
@@ -42,6 +43,7 @@ class OnnxFile:
         graph, stems = transcribe(design)
         self._spelling = Spelling(graph, stems)
         self._unread = {self._spelling.hold(array, name) for name, array in _unread(design)}
+        self._fixed = set(_fixed_floats(design))
         self._header = _parsed(ModelProto, design.document.metadata.get("onnx", ""))
         self._prefers_external = bool(design.document.metadata.get("external_data"))
         self._name, self._inputs, self._outputs = design.name, graph.inputs, graph.outputs
@@ -97,6 +99,8 @@ class OnnxFile:
         graph.node.extend(n for call in self._spelling.calls for n in self._nodes(call, opset))
         read = {name for node in graph.node for name in messages.reads(node)} | self._unread
         graph.initializer.extend(_tensor(n, array) for n, array in constants.items() if n in read)
+        for tensor in (each for each in graph.initializer if each.name in self._fixed):
+            tensor.doc_string = messages.FIXED
         self._declare(graph)
         opsets = messages.opsets_of(model)
         if not opsets or "" in opsets or any(not node.domain for node in graph.node):
@@ -168,6 +172,16 @@ class OnnxFile:
                 converted += _aged(call, new, self._spelling)
             graph.ClearField("node")
             graph.node.extend(converted)
+
+
+def _fixed_floats(design: DesignEditor) -> Iterator[str]:
+    """The names of the floats that never learn, which an initializer would not tell by itself."""
+    for info in design.nodes:
+        held = {
+            info.parameter_name(key): s.desc for key, s in info.slots.items() if not s.trainable
+        }
+        held |= {each.name: each.desc for each in written_out(info.node).values()}
+        yield from (name for name, desc in held.items() if desc.dtype.kind == "f")
 
 
 def _unread(design: DesignEditor) -> Iterator[tuple[str, Array]]:
