@@ -177,7 +177,7 @@ def test_a_swapped_node_gets_a_name_that_its_new_type_can_have():
     whole = cc.Design.from_cell(nn.ReLU(), np.ones((1, 2), np.float32))
     for design, node in ((graph, "model/relu.1"), (whole, "")):
         assert design.node(design.swap(design.node(node).id, "Gelu")).address == "gelu"
-        assert cc.Design.from_json(design.to_json()).problems == []
+        assert designs.errors(cc.Design.from_json(design.to_json())) == []
 
 
 @pytest.mark.parametrize(

@@ -185,6 +185,21 @@ def test_ungrouping_a_sequence_wires_every_tensor_that_it_hands_on():
     np.testing.assert_allclose(design.run(X)["output"], 1 - X, atol=1e-6)
 
 
+def test_a_loose_layer_of_an_ungrouped_block_does_not_join_the_list_around_it():
+    design = two_units()
+    design.add("Dense", "spare", into="blocks.0", loose=True)
+    before = run(design)
+    design.ungroup("blocks.0")
+    assert design.node("spare").parent is None
+    designs.assert_same_outputs(run(design), before)
+
+
+def test_a_layer_of_several_outputs_is_not_put_in_the_middle_of_a_sequence():
+    design = chain("LSTM", "Tanh", shape=("N", 3, 4))
+    with pytest.raises(cc.CellcraftError, match="lstm gives several tensors"):
+        design.group(["lstm", "tanh"], kind="SequentialCell")
+
+
 @pytest.mark.parametrize("name", ["resnet8", "unet", "vgg", "transformer_encoder"])
 @pytest.mark.parametrize("seed", range(3))
 def test_any_grouping_and_ungrouping_keeps_the_outputs(name, seed):

@@ -89,6 +89,11 @@ def _take_over_chain(draft: Draft, container: Place, places: list[Place]) -> Non
                 f"A SequentialCell is one straight chain, but {draft.label(first)} does not feed "
                 f"{draft.label(second)} and nothing else. Make these nodes a Cell instead."
             )
+        if len(draft.type_of(first).outputs) > 1:
+            raise InvalidValueError(
+                f"{draft.label(first)} gives several tensors, and a SequentialCell would hand them "
+                f"all to {draft.label(second)}. Make these nodes a Cell instead."
+            )
     if any(len(place.node.inputs) > 1 for place in places):
         raise InvalidValueError("In a SequentialCell, each Cell takes one input.")
     wiring.feed(block, container.node_id, "x", tuple(places[0].node.links()))

@@ -38,8 +38,13 @@ def ungroup(draft: Draft, place: Place) -> list[Place]:
             _wire_members(draft, place)
         elif not members:
             placing.unwire(draft, place)
+    # A CellList needs the sizes of all its members, so what no wire reaches stays outside it.
+    is_listed = node.type == BLOCK and node.parent and block.nodes[node.parent].type == LIST
+    fed = wiring.downstream(block, *(link.node for link in node.links())) if is_listed else {}
     for member in members:
-        parent = node.parent if placing.can_hold(draft, node.parent, member) else None
+        is_idle = fed and wiring.entry(block, member.node).id not in fed
+        is_held = placing.can_hold(draft, node.parent, member) and not is_idle
+        parent = node.parent if is_held else None
         beside = placing.index_without(member, node) if parent == node.parent else None
         placing.enter(draft, member, parent, beside)
     block.drop(node.id)

@@ -54,12 +54,6 @@ class Network:
         return getattr(desc.shape[0], "name", None) if desc and desc.shape else None
 
     @cached_property
-    def last(self) -> NodeInfo | None:
-        """The node that gives the network's output, if it has just one."""
-        signal = first_signal(self.outputs[0]) if len(self.outputs) == 1 else None
-        return signal.source if signal else None
-
-    @cached_property
     def instances(self) -> dict[str, list[NodeInfo]]:
         """The instances of each block, by the block's id."""
         found = defaultdict(list)
