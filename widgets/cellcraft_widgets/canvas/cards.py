@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias, cast
 from cellcraft.design.analysis.problems import Problem
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.document.structure import Note
+from cellcraft.design.edits.composites import may_be_composite
 from cellcraft_kernel.graph import format_shape
 from cellcraft_widgets.canvas.families import family_of
 from cellcraft_widgets.canvas.layout import HEADER
@@ -94,6 +95,7 @@ class Deck:
                 info.attributes,
                 info.slots,
                 info.frozen,
+                may_be_composite(info),
                 len(info.signals),
                 parent,
             )
@@ -131,6 +133,7 @@ def _node_card(info: NodeInfo, parent: str | None, is_open: bool, problem: Probl
         "open": is_open,
         "frozen": info.frozen,
         "shares": info.shares.address if info.shares else None,
+        "composite": may_be_composite(info),
     }
 
 
@@ -166,6 +169,7 @@ def note_card(id: str, note: Note) -> Card:
         "open": False,
         "frozen": False,
         "shares": None,
+        "composite": False,
     }
 
 

@@ -54,6 +54,8 @@ class Card(TypedDict):
     repeat: Repeat | None
     problem: Complaint | None
     open: bool
+    composite: bool
+    """Whether it is a layer of several operators, and so worth looking into."""
     frozen: bool
     shares: str | None
 

@@ -27,6 +27,7 @@ export type Card = {
   repeat: Repeat | null;
   problem: Complaint | null;
   open: boolean;
+  composite: boolean;
   frozen: boolean;
   shares: string | null;
 };

@@ -77,9 +77,14 @@ def _slots(traced: Document) -> dict[str, str]:
     }
 
 
+def may_be_composite(info: NodeInfo) -> bool:
+    """A test without tracing, which a layer that is a single operator fails."""
+    return info.probe is not None and len(info.probe.graph.nodes) > 1 and info.kind == "layer"
+
+
 def is_composite(info: NodeInfo) -> bool:
     """Whether there is more inside a layer than one call."""
-    if info.probe is None or len(info.probe.graph.nodes) < 2:
+    if not may_be_composite(info):
         return False
     try:
         nodes = inside(info, info.type).root.nodes.values()

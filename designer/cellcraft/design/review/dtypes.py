@@ -1,34 +1,42 @@
 """Tensors and weights of different dtypes that meet at one node."""
 
 from collections.abc import Iterator
+from typing import Any
 
+import numpy as np
+
+from cellcraft.design.analysis.problems import first_signal
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.review.network import Feed, Network, feeds, upstream
 from cellcraft.design.review.remedies import Finding, Remedy, inserting, setting
 
 
-def _weights_dtype(info: NodeInfo) -> str | None:
-    dtypes = (slot.desc.dtype for slot in (info.reuses or info).slots.values())
-    return next((dtype.name for dtype in dtypes if dtype.kind == "f"), None)
+def _weights_dtype(info: NodeInfo) -> np.dtype[Any] | None:
+    for slot in (info.reuses or info).slots.values():
+        if slot.desc.dtype.kind == "f":
+            return slot.desc.dtype
+    return None
 
 
 def mixed_dtypes(network: Network, info: NodeInfo) -> Iterator[Finding]:
     """A layer converts its input to the dtype of its weights, which is seldom what was meant."""
-    if info.slots and info.is_cell and (wanted := _weights_dtype(info)):
-        for feed in feeds(info)[:1]:
-            if feed.desc.dtype.kind == "f" and feed.desc.dtype != wanted:
-                yield Finding(
-                    info,
-                    f"{info} has {wanted} weights, but {feed.source.address} gives "
-                    f"{feed.desc.dtype}, which it converts in every call.",
-                    lambda: remedies(info),
-                )
+    signal = first_signal(info) if info.slots and info.is_cell else None
+    if not signal or not signal.desc or signal.desc.dtype.kind != "f":
+        return
+    if (wanted := _weights_dtype(info)) is not None and signal.desc.dtype != wanted:
+        yield Finding(
+            info,
+            f"{info} has {wanted} weights, but {signal.source.address} gives {signal.desc.dtype}, "
+            "which it converts in every call.",
+            lambda: remedies(info),
+        )
 
 
 def remedies(info: NodeInfo) -> Iterator[Remedy]:
     """Ways to give a node's inputs the dtype of its weights, or else that of its first input."""
     given = feeds(info)
-    wanted = _weights_dtype(info) or (given[0].desc.dtype.name if given else "")
+    dtypes = [_weights_dtype(info), *(feed.desc.dtype for feed in given)]
+    wanted = next((dtype.name for dtype in dtypes if dtype is not None), "")
     for feed in [feed for feed in given if feed.desc.dtype != wanted][:1]:
         if origin := _origin(feed):
             yield setting(origin, dtype=wanted)

@@ -91,7 +91,7 @@ function pickType(editor: Editor, everywhere: boolean) {
   );
 }
 
-const needsLayer = needsOne("layer", ({ kind }) => kind === "layer");
+const needsLayer = needsOne("layer that is made of others", ({ composite }) => composite);
 const needsSwappable = (editor: Editor) =>
   needsSome(editor) ||
   (!editor.selected.every(({ kind }) => ["layer", "function", "block", "reuse"].includes(kind)) &&
