@@ -4,7 +4,7 @@
 
 Each network trains from the designer's Train button, without a browser, with its design in a file.
 Every save is timed: the design's, which the training waits for, and the run's, which is written
-meanwhile. Both count in full, as they would on one core.
+meanwhile. On one core both count in full.
 """
 
 import contextlib
@@ -62,11 +62,15 @@ def measure(template, shape, seconds):
         time.sleep(seconds)
         end = time.monotonic()
         view.workbench.close()
-    spent = sum(b - a for a, b in designs + readings + runs if start <= a < end)
+    waiting, beside = (
+        sum(b - a for a, b in spans if start <= a < end) / seconds
+        for spans in (designs + readings, runs)
+    )
     loss = max(longest_loss(spans, start) for spans in (designs, runs))
     megabytes = 4e-6 * view.design.summary().parameters
     print(
-        f"{template}, {megabytes:.1f} MB: {spent / seconds:.2%} of the time, {loss:.0f} s at risk"
+        f"{template}, {megabytes:.1f} MB: training waits {waiting:.2%} of the time, writing beside "
+        f"it takes {beside:.2%}, and {loss:.0f} s are at risk"
     )
 
 

@@ -13,7 +13,7 @@ from cellcraft_kernel.errors import CellcraftError, FileError
 from cellcraft_kernel.graph import Array
 from cellcraft_kernel.training.run_context import Callback, RunContext
 
-FIRST_SECONDS, LEAST_SECONDS, MOST_SECONDS = 2.0, 5.0, 45.0
+FIRST_SECONDS, LEAST_SECONDS, MOST_SECONDS = 2.0, 5.0, 50.0
 SAVING_SHARE = 0.005
 LOCK_SECONDS = 10.0
 

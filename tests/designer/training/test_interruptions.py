@@ -118,7 +118,7 @@ def test_a_save_that_fails_does_not_end_the_training(tmp_path, monkeypatch):
     assert run.train() == cc.Runs(folder)[1].record
 
 
-@pytest.mark.parametrize(("spent", "gap"), [(0.001, 5), (0.1, 20), (3, 45)])
+@pytest.mark.parametrize(("spent", "gap"), [(0.001, 5), (0.1, 20), (3, 50)])
 def test_saves_are_spaced_by_their_cost_but_under_a_minute(monkeypatch, spent, gap):
     pace, clock = keeping.SavingPace(), [spent]
     monkeypatch.setattr(keeping, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
