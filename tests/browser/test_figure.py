@@ -95,6 +95,8 @@ def test_a_repeat_is_one_card_that_commands_take_as_a_whole(show, notebook):
     expect(canvas.wire("blocks.0", "blocks.1")).to_be_attached()
     canvas.press("Alt+e")
     expect(canvas.node("blocks.1")).to_have_count(0)
+    canvas.root.get_by_label("Colour by").select_option("gradients")
+    expect(canvas.node("blocks.1")).to_be_attached()
 
 
 def test_the_canvas_has_the_room_in_an_ordinary_notebook(show, notebook, request):

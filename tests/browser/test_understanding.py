@@ -96,7 +96,8 @@ def test_five_thousand_nodes_open_collapsed_and_only_those_in_sight_are_drawn(sh
     )
     canvas = show("large")
     drawn = canvas.surface.locator(".react-flow__node")
-    expect(drawn).to_have_count(3)
+    expect(canvas.button("Show each of the 500 equal blocks")).to_have_text("×500")
+    expect(drawn).to_have_count(3 + 1 + 10)
     address = notebook.ask("address")
     canvas.answer("Control+f", address)
     expect(canvas.node(address)).to_be_in_viewport()
@@ -129,7 +130,7 @@ def test_files_come_and_go_through_the_browser(show, notebook, tmp_path):
     canvas = show()
     with canvas.page.expect_file_chooser() as chooser:
         canvas.button("Open a file").click()
-    chooser.value.set_files(list((tmp_path / "laptop").iterdir()))
+    chooser.value.set_files(list((tmp_path / "laptop").glob("wide.*")))
     expect(canvas.node("dense")).to_contain_text("4000×784")
     last = "designer.design.parameters['dense.weight'].asnumpy()[-1, -1].item()"
     assert notebook.ask(last) == wide.parameters["dense.weight"].asnumpy()[-1, -1]

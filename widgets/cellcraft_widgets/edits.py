@@ -206,9 +206,10 @@ class Edits:
 
     @action
     def rename(self, node: str, name: str) -> Outcome:
+        id = self._design.node(node).id
         with self._design.editing():
-            self._design.rename(node, name.strip())
-            return Outcome(message=self._agree_with_code(node))
+            self._design.rename(id, name.strip())
+            return Outcome(message=self._agree_with_code(id))
 
     def _agree_with_code(self, node: str) -> str | None:
         """Change a member's name where code would have to, so that weights load by name."""

@@ -1,5 +1,5 @@
 import { type CSSProperties, useEffect } from "react";
-import { useEditor, useView } from "../editor/editor";
+import { type Editor, useEditor, useView } from "../editor/editor";
 import { goTo } from "../editor/navigation";
 import type { Colours, Measure } from "../protocol";
 import { useLiveAnswer } from "./live";
@@ -11,6 +11,8 @@ const MEASURES: Record<Measure, string> = {
   memory: "Memory",
   parameters: "Parameters",
 };
+
+const MOST_UNFOLDED = 32;
 
 /** The whole network at a glance, even where the canvas shows a part: a bar for each node. */
 function Profile({ colours: { nodes, profile } }: { colours: Colours }) {
@@ -67,6 +69,17 @@ export function Legend() {
   );
 }
 
+/** Equal blocks differ in their figures, so they are unfolded, unless they are too many. */
+function colourBy(editor: Editor, measure: Measure | null) {
+  editor.set({ measure });
+  if (measure === null || measure === "parameters" || measure === "memory") return;
+  const members = Object.values(editor.shared.cards).flatMap(({ repeat }) =>
+    repeat?.folded && repeat.members.length <= MOST_UNFOLDED ? repeat.members : [],
+  );
+  if (members.length > 0)
+    editor.inTurn(() => editor.ask("fold_repeat", { members, folded: false }));
+}
+
 /** The menu that colours each node by a figure. */
 export function ColourBy() {
   const editor = useEditor();
@@ -77,7 +90,7 @@ export function ColourBy() {
       <select
         aria-label="Colour by"
         value={measure ?? ""}
-        onChange={({ target }) => editor.set({ measure: (target.value as Measure) || null })}
+        onChange={({ target }) => colourBy(editor, (target.value as Measure) || null)}
       >
         <option value="">Family</option>
         {Object.entries(MEASURES).map(([value, label]) => (
