@@ -48,6 +48,7 @@ def network():
         design.add("Dense", name, out_channels=4)
     design.share("early", "late")
     design.add("Dense", "head", out_channels=2)
+    design.forget_history()
     return design
 
 
@@ -167,7 +168,7 @@ class Session(RuleBasedStateMachine):
         outputs, document = self.design.outputs, self.design.document
         with contextlib.suppress(cc.CellcraftError):
             self.design.set(node.id, out_channels=node.resolved["out_channels"] + 2)
-        is_sound = self.moment()[0].outputs is not None and self.design.outputs == outputs
+        is_sound = self.note_moment()[0].outputs is not None and self.design.outputs == outputs
         if self.design.document is not document and not is_sound:
             self.design.undo()
         self.assert_at(before, "The widened design")
@@ -202,6 +203,7 @@ class Session(RuleBasedStateMachine):
 
     @initialize(table=st.sampled_from(list(TABLES)))
     def begin(self, table):
+        self.note_moment()
         self.change_data(table, normalize=True)
         self.train(2)
 
@@ -256,6 +258,14 @@ class Session(RuleBasedStateMachine):
             assert self.design.weight_changes.is_notable or not (before and after)
             self.assert_at(self.moments[id(self.design.state)][1], f"After {way}, it")
 
+    @rule(edit=st.sampled_from(["widen", "remove", "repeat", "ungroup"]), pick=PICK)
+    def edit_train_and_undo(self, edit, pick):
+        getattr(self, edit)(pick)
+        self.note_moment()
+        self.train(2)
+        self.note_moment()
+        self.travel("undo")
+
     @rule(suffix=st.sampled_from([".design.json", ".cellcraft"]))
     def save_and_reopen(self, suffix):
         before, path = self.moment(), self.folder / f"reopened{suffix}"
@@ -277,12 +287,12 @@ class Session(RuleBasedStateMachine):
     # After each step.
 
     def note_moment(self):
-        self.moments[id(self.design.state)] = self.design.state, self.moment()
+        self.moments[id(self.design.state)] = self.design.state, (moment := self.moment())
+        return moment
 
     @invariant()
     def every_copy_and_export_predicts_what_the_live_design_does(self):
-        self.note_moment()
-        design, (live, meaning) = self.design, self.moments[id(self.design.state)][1]
+        design, (live, meaning) = self.design, self.note_moment()
         state = design.state, meaning, [weight.version for weight in values(design)]
         if state == self.checked:
             return
