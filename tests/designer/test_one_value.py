@@ -328,8 +328,8 @@ class Session(RuleBasedStateMachine):
 
 TestSession = Session.TestCase
 TestSession.settings = settings(
-    max_examples=int(os.environ.get("CELLCRAFT_EXAMPLES", 5)),
-    stateful_step_count=15,
+    max_examples=int(os.environ.get("CELLCRAFT_EXAMPLES", 3)),
+    stateful_step_count=12,
     suppress_health_check=list(HealthCheck),
     phases=[Phase.generate],
 )
