@@ -201,11 +201,13 @@ class Session(RuleBasedStateMachine):
 
     # Training.
 
-    @initialize(table=st.sampled_from(list(TABLES)))
-    def begin(self, table):
+    @initialize(table=st.sampled_from(list(TABLES)), pick=PICK)
+    def begin(self, table, pick):
         self.note_moment()
         self.change_data(table, normalize=True)
         self.train(2)
+        self.note_moment()
+        self.edit_train_and_undo("widen", pick)
 
     @rule(table=st.sampled_from(list(TABLES)), normalize=st.booleans())
     def change_data(self, table, normalize):
