@@ -4,7 +4,9 @@ import { useEditor, useView } from "../editor/editor";
 import { familyColour } from "./families";
 import { bounds } from "./geometry";
 
-const [WIDTH, HEIGHT, MARGIN] = [40, 260, 4];
+const [WIDTH, MARGIN] = [40, 4];
+/** What the rail's buttons take of its height. */
+const BUTTONS = 190;
 
 /** Painted on a canvas, because xyflow's own is given only the nodes that are near the screen. */
 export function Minimap() {
@@ -13,16 +15,17 @@ export function Minimap() {
   const boxes = useView((view) => view.shared.boxes);
   const palette = useView((view) => view.shared.palette);
   const { transform, width, height } = useViewportStore();
+  const room = Math.max(2 * WIDTH, Math.round(height - BUTTONS));
   const canvas = useRef<HTMLCanvasElement>(null);
 
   // Networks are tall and thin, so each direction has its own scale.
   const map = useMemo(() => {
     const [x, y, across, down] = bounds(Object.values(boxes));
     const scaleX = Math.min(0.08, (WIDTH - 2 * MARGIN) / across);
-    const scaleY = Math.min(0.2, (HEIGHT - 2 * MARGIN) / down);
+    const scaleY = Math.min(0.2, (room - 2 * MARGIN) / down);
     const left = x + across / 2 - WIDTH / 2 / scaleX;
     return { scaleX, scaleY, left, top: y - MARGIN / scaleY };
-  }, [boxes]);
+  }, [boxes, room]);
 
   useEffect(() => {
     const context = canvas.current?.getContext("2d");
@@ -60,11 +63,11 @@ export function Minimap() {
       className="cc-minimap"
       role="img"
       aria-label="Minimap"
-      style={{ width: WIDTH, height: HEIGHT }}
+      style={{ width: WIDTH, height: room }}
       onPointerDown={pan}
       onPointerMove={pan}
     >
-      <canvas ref={canvas} width={2 * WIDTH} height={2 * HEIGHT} />
+      <canvas ref={canvas} width={2 * WIDTH} height={2 * room} />
       <div style={sight} />
     </div>
   );
