@@ -17,6 +17,7 @@ def code_of(page):
     )
 
 
+@pytest.mark.end_to_end
 @pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
     (tmp_path / "page.py").write_text(code_of(page))

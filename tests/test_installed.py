@@ -44,6 +44,7 @@ def site(tmp_path_factory):
     return folder / "site"
 
 
+@pytest.mark.end_to_end
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_notebooks_run_from_the_wheel(path, site, tmp_path, monkeypatch):
     shutil.copytree(site / "cellcraft" / "notebooks", tmp_path, dirs_exist_ok=True)

@@ -154,7 +154,7 @@ class Parameter(Tensor):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
         twin = Parameter.from_weight(copy.deepcopy(self.value, memo))
-        twin._given_name, twin._start = self.name, self._start
+        twin._given_name, twin._start = self.name, self._start  # noqa: SLF001
         return twin
 
     def __repr__(self) -> str:

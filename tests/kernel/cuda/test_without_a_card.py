@@ -33,6 +33,7 @@ def python(*arguments, **environment):
     return done.stdout
 
 
+@pytest.mark.end_to_end
 @pytest.mark.parametrize("marks", ["not slow", pytest.param("slow", marks=pytest.mark.slow)])
 def test_kernels_are_right_in_the_simulator_and_compile_to_ptx(marks, tmp_path):
     """numba-cuda either simulates or compiles, so each has a process of its own."""
