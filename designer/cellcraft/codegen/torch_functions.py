@@ -1,6 +1,7 @@
 """Each function as the PyTorch expression that computes the same."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import MISSING, replace
 
 from cellcraft.codegen.syntax import Expr, Hole, as_tuple, binary, call, template, with_keyword
 from cellcraft.codegen.target import Values
@@ -88,7 +89,10 @@ def _filled(function: str, size: str) -> Writer:
         shape = (
             values(size, value=(values[size],)) if isinstance(values[size], int) else values(size)
         )
-        return call(function, shape, *ports.values(), dtype=_output_dtype(values))
+        dtype = _output_dtype(values)
+        if ports and isinstance(dtype, Hole):  # PyTorch would take the dtype of the value.
+            dtype = replace(dtype, default=MISSING)
+        return call(function, shape, *ports.values(), dtype=dtype)
 
     return write
 

@@ -132,6 +132,13 @@ class Examples:
         for batch in (1, 3):
             yield self.resized(lengths | {BATCH: batch})
 
+    def shuffled(self) -> Examples:
+        """With other values at the same sizes: each tensor's elements, moved on by one."""
+        moved = self.resized({})
+        for tensor in moved.tensors:
+            tensor.copy_(tensor.roll(1))
+        return moved
+
     def with_symbols(self, accepts: Callable[[Examples], bool]) -> Examples:
         """With a symbol for the batch, and for each length, that the module lets change."""
         found = self

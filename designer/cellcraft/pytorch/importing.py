@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,10 @@ class Import:
         if not self._examples.symbols and not self._runs(examples):
             self._examples = examples.with_usual_batch()
         self._knows_batch = False
+        self._fixed: list[str] = []
+        """A remark on each symbol that was given up."""
+        self._differing: tuple[State, list[str]] | None = None
+        """The first attempt that failed its check."""
         self._opened: set[type] = set()
         self._exporting = False
 
@@ -65,7 +70,6 @@ class Import:
         return self._outputs[shapes]
 
     def state(self) -> State:
-        fixed: list[str] = []
         while True:
             try:
                 state, remarks = self._attempt()
@@ -73,7 +77,7 @@ class Import:
             except NeedsFixedSizes as need:
                 self._examples = self._examples.without(need.symbols)
                 size = "batch size" if BATCH in need.symbols else "length"
-                fixed.append(
+                self._fixed.append(
                     f"The design has the examples' {size}, since what the module does{need.place} "
                     "depends on it."
                 )
@@ -87,7 +91,7 @@ class Import:
                         "results."
                     ) from None
                 self._exporting = True
-        for text in dict.fromkeys([*remarks, *fixed]):
+        for text in dict.fromkeys(remarks):
             remark(text)
         return state
 
@@ -112,12 +116,14 @@ class Import:
             remarks += self._add_training(recorder, recording)
         state = design_of(program)
         if program.failure or any(isinstance(call.target, Unknown) for call in program.calls):
-            return state, remarks
+            return state, [*remarks, *self._fixed]
         if difference := self._difference(state, is_exact):
+            said = f"On inputs like the examples, the design {difference}."
+            self._differing = self._differing or (state, [*remarks, *self._fixed, said])
             if symbols := set(self._examples.symbols.values()):
                 raise NeedsFixedSizes([max(symbols)])
-            remarks.append(f"On the example inputs, the design {difference}.")
-        return state, remarks
+            return self._differing  # The symbols were not the cause.
+        return state, [*remarks, *self._fixed]
 
     def _add_training(self, recorder: Recorder, evaluating: Recording) -> list[str]:
         rest = "In the design only its layers, such as Dropout and BatchNorm, follow the mode."
@@ -147,6 +153,10 @@ class Import:
         """How the design differs from the module, at other sizes than it was recorded at."""
         examples = next(filter(self._runs, self._examples.for_checking()), self._examples)
         expected = self._expected(examples) or []
+        if not examples.symbols:  # On the recorded values, a result that was baked in would pass.
+            with suppress(Exception):
+                expected = outputs_of(self._module, self._forward, shuffled := examples.shuffled())
+                examples = shuffled
         try:
             cell = DesignEditor.from_state(state).cell
             found = leaves(

@@ -110,7 +110,7 @@ def _config(name: str) -> Any:
         raise UnsupportedError(f"{name} is quantized. Open the model that it was made from.")
     config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
     for part in (config, *(getattr(config, key, None) for key in config.sub_configs)):
-        if hasattr(part, "use_cache"):
+        if part is not None and hasattr(part, "use_cache"):
             part.use_cache = False
     return config
 
@@ -145,13 +145,11 @@ def _model(name: str, config: Any) -> Any:
     kinds = [
         k for k in named if isinstance(k, type) and issubclass(k, transformers.PreTrainedModel)
     ]
-    kind = kinds[0] if kinds else transformers.MODEL_MAPPING[type(config)]
+    kind: Any = kinds[0] if kinds else transformers.MODEL_MAPPING[type(config)]
     kind = kind[0] if isinstance(kind, tuple) else kind
     # A config may name kernels on the hub as its implementations, and those are code.
     attention = "sdpa" if getattr(kind, "_supports_sdpa", False) else "eager"
-    options = {"attn_implementation": attention, "experts_implementation": "eager"}
-    if any(hasattr(config, key) for key in ("num_experts", "num_local_experts")):
-        options["experts_implementation"] = "batched_mm"  # The others branch on the routing.
+    options: dict[str, Any] = {"attn_implementation": attention, "experts_implementation": "eager"}
     options |= {"config": config, "dtype": torch.float32, "output_loading_info": True}
     folder = Path(name)
     if folder.is_dir() and not any((folder / each).exists() for each in _USUAL_WEIGHTS):

@@ -106,12 +106,14 @@ class Recorder:
                 self._watcher.names |= {id(v): k for k, v in held.items() if torch.is_tensor(v)}
                 if isinstance(member, Module):
                     self._count_lengths(module, stack)
+                    _gather_experts(module, stack)
                 if member is not self._tree.root:
                     stand_in = self._call_layer if isinstance(member, Cell) else self._call_block
                     call = functools.partial(self._call, stand_in, module, module.forward)
                     vars(module)["forward"] = functools.update_wrapper(call, module.forward)
             for name in ("is_compiling", "is_exporting") if self._exporting else ():
                 stack.enter_context(patch.object(torch.compiler, name, lambda: True))
+            stack.enter_context(patch.object(torch.jit.ScriptFunction, "__call__", _unscripted))
             yield
 
     def _count_lengths(self, module: Any, stack: ExitStack) -> None:
@@ -196,6 +198,23 @@ class Recorder:
         self._transcript.add(Return(identifier(name) or "output"), {"x": ours}, [returned])
         twin = self._watcher.twins.get(id(tensor))
         self._watcher.bind(tensor, returned, twin is not None and twin.varies)
+
+
+def _gather_experts(module: Any, stack: ExitStack) -> None:
+    """Of the ways in which `transformers` runs a mixture of experts, choose the one whose steps
+    and shapes do not depend on the routing."""
+    config, setting = vars(module).get("config"), "_experts_implementation_internal"
+    if hasattr(module, "num_experts") and hasattr(config, setting):
+        stack.enter_context(patch.object(config, setting, "batched_mm"))
+
+
+_scripted = torch.jit.ScriptFunction.__call__
+
+
+def _unscripted(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """TorchScript makes its calls unseen, so the Python that it was made from runs in its place."""
+    source = getattr(function, "_torchdynamo_inline", None)
+    return source(*args, **kwargs) if source else _scripted(function, *args, **kwargs)
 
 
 def _length(sized: Any) -> int:

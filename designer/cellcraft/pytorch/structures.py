@@ -38,7 +38,7 @@ def map_items(function: Callable[[Any], Any], value: Any) -> Any:
         return function(value)
     items = [map_items(function, item) for item in value]
     if hasattr(value, "_fields"):
-        return type(value)(*items)
+        return type(value)._make(items)  # type: ignore[union-attr]
     return items if isinstance(value, list) else tuple(items)
 
 

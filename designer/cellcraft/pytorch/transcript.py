@@ -79,7 +79,7 @@ def _pattern(array: Any) -> Tensor | None:
         filled = {0: ops.zeros, 1: ops.ones}.get(flat[0].item())
         if filled is None:
             return ops.full(array.shape, flat[0].item(), dtype=array.dtype.name)
-        return filled(array.shape, dtype)  # type: ignore[operator]
+        return filled(array.shape, dtype)
     if array.dtype.kind in "if" and (flat == np.arange(flat.size)).all():
         return ops.arange(flat.size, dtype=None if dtype == "int64" else array.dtype.name)
     square = array.shape[-2:]

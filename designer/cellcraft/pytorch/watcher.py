@@ -66,7 +66,7 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
         """The latest error in a call, our call that failed alike, and where that was."""
         self._parts: dict[int, tuple[Any, Any, Any]] = {}
         """For each result of `whole[index]`: itself, the whole and the index."""
-        self._kept: list[Any] = []
+        self._folded: dict[int, Any] = {}
         self._entered: list[Any] = []
         self.is_paused = False
 
@@ -131,7 +131,7 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
             sources = [item for item in items_in(args) if isinstance(item, torch.Tensor)]
             if len(sources) == 1 and id(sources[0]) in self.names:
                 self.names[id(result)] = self.names[id(sources[0])]
-                self._kept.append(result)
+            self._folded[id(result)] = result
             if spelling.name == "getitem":
                 self._parts[id(result)] = result, *args
         return result
@@ -247,6 +247,9 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
         twin = self.twins.get(id(tensor))
         if tensor in self._tree.holders:
             raise NeedsOpening(self._tree.holders[tensor])
+        if twin is None and tensor.grad_fn is not None and id(tensor) not in self._folded:
+            cause = UnsupportedError("Compiled code made it from the weights, unseen.")
+            return self._unknown("tensor", [], [tensor], here(), cause)[0]
         if twin is None:
             try:
                 return self.transcript.constant(tensor, self.names.get(id(tensor)))
@@ -254,8 +257,8 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
                 return self._unknown("tensor", [], [tensor], here(), error)[0]
         if twin.version not in (None, version_of(tensor)):
             if id(tensor) not in self._parts:
-                error = UnsupportedError("Its values were changed through another view of them.")
-                return self._unknown("view", [twin.ours], [tensor], here(), error)[0]
+                cause = UnsupportedError("Its values were changed through another view of them.")
+                return self._unknown("view", [twin.ours], [tensor], here(), cause)[0]
             _, whole, index = self._parts[id(tensor)]
             part = calls.READERS["getitem"](self.ours(whole), map_items(self._convert, index))
             self.bind(tensor, part, varies=True)

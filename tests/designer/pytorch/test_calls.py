@@ -155,6 +155,9 @@ CALLS = {
         ),
     ],
     "volumes": lambda x: [F.max_pool3d(x[:, None], 2), F.avg_pool3d(x[:, None], 3, 2, 1)],
+    "patches": lambda x: F.fold(F.unfold(x, (2, 3), 1, 1, 2), (5, 6), (2, 3), 1, 1, 2),
+    "whole_number_fills": lambda x: torch.zeros_like(x).scatter(1, whole(x[:, :1]), 1),
+    "bags": lambda x: F.embedding_bag(whole(x[:, 0, 0]), weights(4, 3), mode="sum"),
     "sums_by_index": lambda x: [
         x.index_add(1, torch.tensor([3, 3, 0]), x[:, :3], alpha=2),
         *(torch.tensordot(x, weights(5, 6, 2)), torch.inner(x, weights(6)), x[0, 0].trace()),

@@ -10,6 +10,11 @@ from cellcraft.ops.tensor import Tensor
 from cellcraft.pytorch.calls.table import READERS, number, reads, refuse_if
 
 
+@reads("trunc fix")
+def _truncated(x: Tensor) -> Any:
+    return ops.sign(x) * ops.floor(ops.abs(x))
+
+
 def _binary(function: Callable[[Any, Any], Any], reflected: bool, x: Any, other: Any) -> Any:
     left, right = number(x), number(other)
     if not isinstance(left, Tensor) and not isinstance(right, Tensor):
@@ -31,7 +36,7 @@ _BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "floordiv floor_divide": ops.floor_divide,
     "mod remainder": ops.remainder,
     "fmod": lambda a, b: a - _truncated(ops.div(a, b)) * b,
-    "matmul mm bmm mv dot": ops.matmul,
+    "matmul mm bmm mv dot vdot": ops.matmul,
     "maximum fmax": ops.maximum,
     "minimum fmin": ops.minimum,
     "eq": ops.equal,
@@ -91,11 +96,6 @@ READERS.update(
 
 def _scaled(x: Any, factor: Any) -> Any:
     return x if factor == 1 else x * factor
-
-
-@reads("trunc fix")
-def _truncated(x: Tensor) -> Any:
-    return ops.sign(x) * ops.floor(ops.abs(x))
 
 
 @reads("add __radd__")

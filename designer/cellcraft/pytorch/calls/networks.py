@@ -11,6 +11,7 @@ import torch
 from cellcraft import nn, ops
 from cellcraft.codegen.torch_layers import short
 from cellcraft.ops.tensor import Tensor
+from cellcraft.ops.windows import pair
 from cellcraft.pytorch.calls.table import READERS, number, reads, refuse_if, sizes
 from cellcraft.pytorch.sizes import Side
 from cellcraft_kernel.errors import ShapeError
@@ -62,6 +63,30 @@ def _transposed_1d(
     return _as_images(ops.conv_transpose2d, x, filters, bias, *geometry, (1, _extent(dilation)))
 
 
+@reads("fold")
+def _fold(
+    x: Tensor,
+    output_size: Any,
+    kernel_size: Any,
+    dilation: Any = 1,
+    padding: Any = 0,
+    stride: Any = 1,
+) -> Tensor:
+    """A transposed convolution, whose filters each put a patch's cell in its place."""
+    sides, kernel, gaps, pads, steps = map(
+        pair, map(_extent, (output_size, kernel_size, dilation, padding, stride))
+    )
+    free = [
+        n + 2 * p - d * (k - 1) - 1 for n, p, d, k in zip(sides, pads, gaps, kernel, strict=True)
+    ]
+    stops, rests = zip(*map(divmod, free, steps), strict=True)
+    cells = math.prod(kernel)
+    channels = x.shape[1] // cells
+    filters = ops.tile(ops.reshape(ops.eye(cells), (cells, 1, *kernel)), (channels, 1, 1, 1))
+    grid = ops.reshape(x, (x.shape[0], -1, *(count + 1 for count in stops)))
+    return ops.conv_transpose2d(grid, filters, None, steps, pads, rests, channels, gaps)
+
+
 def _are_sides(given: tuple[Any, ...]) -> bool:
     return bool(given) and all(isinstance(each, Side) for each in given)
 
@@ -88,7 +113,7 @@ def _max_pool(
     dilation: Any = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
-) -> Tensor:
+) -> Any:
     kernel, step, pad, gap = map(_extent, (kernel_size, stride or kernel_size, padding, dilation))
     if _covers(x, kernel_size, axes) and not padding:
         return ops.amax(x, tuple(range(-axes, 0)), True)
@@ -109,7 +134,7 @@ def _average_pool(
     ceil_mode: bool = False,
     count_include_pad: bool = True,
     divisor_override: int | None = None,
-) -> Tensor:
+) -> Any:
     refuse_if(divisor_override, "a divisor_override")
     if _covers(x, kernel_size, axes) and not padding:
         return ops.mean(x, tuple(range(-axes, 0)), True)
@@ -259,6 +284,16 @@ def _embedding(
         return vectors
     is_padding = ops.expand_dims(ids == padding_idx % weight.shape[0], -1)
     return ops.where(is_padding, ops.stop_gradient(vectors), vectors)
+
+
+@reads("embedding_bag")
+def _bags(
+    ids: Tensor, weight: Tensor, mode: str = "mean", norm_type: float = 2, **others: Any
+) -> Any:
+    others.pop("sparse", None)
+    is_plain = all(each is None or each is False for each in others.values())
+    refuse_if(not is_plain, "offsets or options, and not only a row of ids for each bag")
+    return {"sum": ops.sum, "mean": ops.mean, "max": ops.amax}[mode](ops.gather(weight, ids, 0), 1)
 
 
 @reads("scaled_dot_product_attention")

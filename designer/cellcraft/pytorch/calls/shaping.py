@@ -121,7 +121,7 @@ def _to(x: Tensor, *given: Any, **named: Any) -> Tensor:
 
 
 reads("type_as float double half long int short bool byte char cpu contiguous clone")(_to)
-reads("positive pos resolve_conj")(_to)
+reads("positive pos resolve_conj requires_grad")(_to)
 READERS.update(
     dict.fromkeys(
         ("transpose", "swapaxes", "swapdims"), lambda x, dim0, dim1: ops.swapaxes(x, dim0, dim1)

@@ -18,7 +18,7 @@ def merge_modes(program: Program, training: Program, with_branches: bool) -> boo
     """
     program.drop_dead_calls()
     training.drop_dead_calls()
-    keys = ([_key(call) for call in each.calls] for each in (program, training))
+    keys, twin_keys = ([_key(call) for call in each.calls] for each in (program, training))
     same: dict[Value, Tensor] = {}
     choices: dict[tuple[Value, Value], Tensor] = {}
     merged: list[Call] = []
@@ -50,7 +50,7 @@ def merge_modes(program: Program, training: Program, with_branches: bool) -> boo
         same.update(zip((result.value for result in twin.results), call.results, strict=True))
         merged.append(call)
 
-    for tag, start, end, first, last in SequenceMatcher(None, *keys, False).get_opcodes():
+    for tag, start, end, first, last in SequenceMatcher(None, keys, twin_keys, False).get_opcodes():
         calls, twins = program.calls[start:end], training.calls[first:last]
         if tag == "equal":
             for call, twin in zip(calls, twins, strict=True):
