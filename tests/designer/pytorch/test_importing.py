@@ -205,17 +205,22 @@ def test_a_length_that_python_computes_with_is_fixed_and_said_to_be(function):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
-def test_a_scripted_function_is_followed_and_a_traced_one_is_never_taken_for_a_constant():
+def test_a_scripted_function_is_followed_and_compiled_code_is_never_taken_for_a_constant():
     def swish(x):
         return x * torch.sigmoid(x)
 
     x, scripted = torch.randn(3, 4), Calling(torch.jit.script(swish))
     agreement.assert_same_outputs(cc.Design.from_torch(scripted, x[:2]), scripted, (x,))
-    traced = torch.jit.trace(swish, x)
-    after_weights = nn.Sequential(nn.Linear(4, 4), Calling(traced), nn.Linear(4, 2))
+
+    def compiled(x):
+        with torch._C.DisableTorchFunction():
+            return swish(x)
+
+    after_weights = nn.Sequential(nn.Linear(4, 4), Calling(compiled), nn.Linear(4, 2))
     assert "Compiled code made it" in errors(cc.Design.from_torch(after_weights, x))[0]
-    with pytest.warns(UserWarning, match="On inputs like the examples, the design"):
-        cc.Design.from_torch(Calling(lambda x: traced(x) + x), x)
+    with pytest.warns(UserWarning) as warned:
+        cc.Design.from_torch(Calling(lambda x: compiled(x) + x), x)
+    assert "from the module's outputs" in str(warned[-1].message)
 
 
 def test_a_branch_that_longer_inputs_would_take_is_mentioned():

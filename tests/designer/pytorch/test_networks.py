@@ -15,6 +15,7 @@ def test_a_plain_network_agrees_at_other_sizes_and_in_training(name):
     make, inputs = NETWORKS[name]
     module, others = make(), inputs(3, 11)
     design = agreement.imported(module, inputs(1, 7))
+    assert name in ("gpt", "oddities") or design.problems == []
     agreement.assert_same_outputs(design, module, others)
     agreement.assert_goes_back(design, module, others)
     agreement.assert_trains_alike(design, module, others)

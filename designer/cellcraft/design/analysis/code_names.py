@@ -6,6 +6,7 @@ import re
 
 from cellcraft.design.analysis.cells import RESERVED
 from cellcraft.design.document.instances import NodeInfo
+from cellcraft.design.document.structure import INPUT, OUTPUT
 
 # The public attributes of MindSpore's Cell that people might also call a layer.
 _IN_MINDSPORE = (
@@ -24,6 +25,9 @@ def name_in_code(info: NodeInfo) -> str:
         return name
     if not name or info.node.parent or not (info.is_cell or info.kind == "parameter"):
         return name
+    siblings = (node.name for node in block.children() if node.type not in (INPUT, OUTPUT))
+    if all(own == str(place) for place, own in enumerate(siblings)) and info.is_cell:
+        return name  # Code makes a SequentialCell of such a block.
     stem = re.sub(r"\W+", "_", name).strip("_")
     stem = next((each for each in (stem, f"n{stem}") if each.isidentifier()), "member")
     names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))

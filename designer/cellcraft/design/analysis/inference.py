@@ -76,6 +76,7 @@ class Inference:
         self._calls = 0
         self._run_block(self.root, {}, None, live=True)
         used = {info.reuses.id for info in self.nodes if info.reuses}
+        used |= {owner.partition(":")[0] for owner in document.ties.values()}
         for info in self.nodes:
             if info.id not in self._called:
                 is_reused = any(inner.id in used for inner in info.walk())

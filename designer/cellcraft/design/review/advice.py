@@ -19,6 +19,8 @@ PASSING = frozenset(("Identity", "Reshape", "Transpose", "Cast", "AssumeShape"))
 """The kernel's operators that change no value."""
 Check = Callable[[Network, NodeInfo], Iterable[Finding]]
 
+_REARRANGING = ("Transpose", "SwapAxes", "Reshape")
+
 
 def _loose_end(network: Network, info: NodeInfo) -> Iterator[Finding]:
     if info.live or not info.node.inputs or info.kind == "output":
@@ -54,6 +56,8 @@ def _broken_tie(network: Network, info: NodeInfo) -> Iterator[Finding]:
 
 
 def _name_that_code_changes(network: Network, info: NodeInfo) -> Iterator[Finding]:
+    if info.node.metadata.get("name") == info.node.name:
+        return  # It came from PyTorch, whose code keeps any name.
     name = name_in_code(info)
     if name != info.node.name and any(inner.slots for inner in info.walk()):
         rename = Remedy(
@@ -87,7 +91,10 @@ def first_dense_on_images(signal: Signal | None) -> NodeInfo | None:
 
 def _dense_on_images(network: Network, info: NodeInfo) -> Iterator[Finding]:
     signal = first_signal(info) if info.type == "Dense" and info.probe else None
-    if signal and signal.desc and first_dense_on_images(info.signals[0]) is info:
+    if not signal or not signal.desc or first_dense_on_images(info.signals[0]) is not info:
+        return
+    # Whoever rearranged the axes, as ConvNeXt and Swin do, meant the last one.
+    if not any(each.source.type in _REARRANGING for each in upstream(signal)):
         yield Finding(
             info,
             f"{info} acts only on the last axis of {format_shape(signal.desc.shape)}. To use the "
