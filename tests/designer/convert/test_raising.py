@@ -280,12 +280,14 @@ def test_an_unknown_operator_stays_and_is_saved_again(tmp_path):
     assert "Odd" in [node.op_type for node in onnx.load(tmp_path / "net.onnx").graph.node]
 
 
-def test_an_operator_that_stays_keeps_the_sizes_that_it_is_given():
-    text = """h = MatMul(x, W) s = Shape(h) n = Slice(s, first, second)
-    k = Concat<axis = 0>(zs, n, z) y = Pad<mode = "edge">(h, k)"""
-    stored = {"W": drawn(4, 4), "first": [1], "second": [2], "zs": [0, 0], "z": [1]}
-    parsed, x = model(text, stored), drawn(3, 4)
-    reference.assert_close(output(opened(parsed).as_layers(), x), expected(parsed, x))
+def test_sizes_reach_an_operator_that_stays_and_one_that_does_not():
+    text = """h = MatMul(x, W) s = Shape<end = 1>(h) k = Concat<axis = 0>(zeros, s)
+    p = Pad<mode = "edge">(h, k) flat = Concat<axis = 0>(s, rest) r = Reshape(h, flat)
+    y = Concat<axis = 1>(p, r)"""
+    parsed, x = model(text, {"W": drawn(4, 4), "zeros": [0, 0, 0], "rest": [-1]}), drawn(3, 4)
+    raised = opened(parsed).as_layers()
+    assert {"onnx.Pad", "onnx.Shape"} < {*steps(raised)} and "onnx.Reshape" not in steps(raised)
+    reference.assert_close(output(raised, x), expected(parsed, x))
 
 
 def test_a_result_that_differs_is_refused(monkeypatch):

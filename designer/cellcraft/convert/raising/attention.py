@@ -56,7 +56,9 @@ def _attention(match: Match) -> Made | None:
         return ops.scaled_dot_product_attention(q, k, v, mask, scale=None if is_usual else scale)
 
     masks = [match[name] for name in ("mask", "hidden", "visible") if name in match.found]
-    return Made(apply, [queries, keys, values, *masks])
+    masks = [] if match.get("mask") and match.stored.number(match["mask"]) == 0 else masks
+    is_matrix = all(mask.desc.rank > 1 for mask in masks)
+    return Made(apply, [queries, keys, values, *masks]) if is_matrix else None
 
 
 def _scaled(pattern: Pattern, what: str) -> Either:

@@ -10,7 +10,7 @@ from cellcraft.design.document.structure import CONTROL, Fixed, Link, Source
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.operators.constants import CONST
 from cellcraft.design.operators.held import Elements, slot_name
-from cellcraft.design.operators.known import elements_of
+from cellcraft.design.operators.known import assume, elements_of
 from cellcraft.design.operators.registry import OperatorType, training
 from cellcraft.design.probe import construct, leaves, lower_operator, probe
 from cellcraft_kernel.errors import CellcraftError, TraceError
@@ -25,6 +25,7 @@ from cellcraft_kernel.graph import (
     Weight,
     constant,
 )
+from cellcraft_kernel.graph.dims import symbols_in
 
 Ports = Mapping[str, Sequence[Value | Fixed]]
 
@@ -161,9 +162,19 @@ class _Lowering:
             each for sources in ports.values() for each in sources if isinstance(each, Value)
         )
         outputs = tuple(Value(desc or TensorDesc(())) for desc in descs)
+        if info.is_operator:  # Others still read the sizes that it works out.
+            outputs = tuple(
+                assume(signal.known) if signal and is_symbolic(signal) and signal.known else value
+                for signal, value in zip(info.signals, outputs, strict=True)
+            )
         node = Node(Whole(info, wiring, weights), inputs, outputs, self._builder.origin)
         self._builder.graph.nodes.append(node)
         return list(outputs)
+
+
+def is_symbolic(signal: object) -> bool:
+    """Whether a tensor's values are known, and among them is a size that is chosen at run time."""
+    return isinstance(signal, Signal) and bool(signal.known and symbols_in(signal.known.items))
 
 
 def _settled(value: Value) -> Value:
@@ -181,8 +192,7 @@ def _with_known_values(info: NodeInfo, ports: Ports) -> Ports:
 
     def written(source: Value | Fixed, signal: object) -> Value | Fixed:
         known = signal.known if isinstance(signal, Signal) else None
-        is_numbers = known is not None and known.array.dtype != object
-        return Fixed(Elements.of(known.array)) if known and is_numbers else source
+        return Fixed(Elements.of(known.array)) if known and not is_symbolic(signal) else source
 
     return {port: list(map(written, each, info.inputs[port])) for port, each in ports.items()}
 

@@ -1,7 +1,9 @@
 """The operators that are better left as they are than spelled out in functions."""
 
+import re
 from collections.abc import Iterable
 
+from cellcraft.convert.raising.lowering import is_symbolic
 from cellcraft.design.document.instances import NodeInfo, Signal
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.operators.constants import CONST
@@ -11,6 +13,7 @@ MOST_FUNCTIONS = 5
 """An operator that is lowered to more steps than this, such as LRN, says more as it is."""
 FREE = ("Identity", "Reshape", "Transpose", "Cast", "Expand", "AssumeShape", "Range", "Concat")
 """The steps that are not counted, since most come to nothing."""
+QUANTIZED = re.compile("[Qq]uant|QLinear|QGemm|Integer")
 
 
 def staying_operators(design: DesignEditor) -> set[str]:
@@ -38,7 +41,7 @@ def _stays(info: NodeInfo, sizes: set[str]) -> bool:
     descs = [desc for desc in (*info.outputs, *(s.desc for s in _signals(info))) if desc]
     depends_on_data = not sizes.issuperset(symbols_in(tuple(desc.shape for desc in descs)))
     steps = [name for name in info.probe.operators if name not in FREE]
-    is_quantized = "quant" in info.type.lower() or "QLinear" in info.type
+    is_quantized = bool(QUANTIZED.search(info.type))
     is_layer = any(name.endswith("Normalization") for name in steps) and "If" not in info.type
     return depends_on_data or is_quantized or (len(steps) > MOST_FUNCTIONS and not is_layer)
 
@@ -56,8 +59,7 @@ def with_their_shapes(operators: Iterable[NodeInfo]) -> set[str]:
     found = {info.id for info in pending}
     for info in pending:
         for signal in _signals(info):
-            is_symbolic = signal.known is not None and signal.known.array.dtype == object
-            if is_symbolic and signal.source.id not in found:
+            if is_symbolic(signal) and signal.source.id not in found:
                 found.add(signal.source.id)
                 pending.append(signal.source)
     return found

@@ -19,7 +19,7 @@ LAYER = re.compile(f"{PRODUCT.pattern}|Norm|BNInference|PRelu|BiasAdd|Embed|Gath
 """The operators whose stored operands are weights."""
 
 WEIGHT_NAME = re.compile(
-    "weight|bias|gamma|beta|alpha|kernel|embed|token|lambda|gain|_scale$|^[wb][0-9]*$", re.I
+    "weight|bias|gamma|beta|alpha|kernel|emb|token|lambda|gain|_scale$|^[wb][0-9]*$", re.I
 )
 BUFFER_NAME = re.compile(
     "running_|moving_|inv_freq|buffer|(^|_)(mask|mean|std|var|variance|eps|epsilon)$", re.I
