@@ -162,21 +162,24 @@ class Placing:
     def _place_the_unscoped(self) -> None:
         """A node without a scope ends the module of the layer before it, or lies between two."""
         ranks = {step: rank for rank, step in enumerate(self._steps)}
-        ahead: dict[Step, Path] = {}
+        ahead: dict[Step, set[Path]] = {}
         for step in reversed(self._steps):
-            later = (ahead[user] for user in self._users[step])
-            ahead[step] = common_prefix(later) if step.scope is None else step.scope
+            later = (scope for user in self._users[step] for scope in ahead[user])
+            ahead[step] = set(later) if step.scope is None else {step.scope}
         for step in self._steps:
             if step.scope is not None:
                 continue
             before = common_prefix(each.scope or () for each in self._branches(step, ranks))
             family = step.node_type.family if step.node_type else ""
             if step in self.sideline:
-                step.scope = ahead[step]
+                step.scope = common_prefix(ahead[step])
             elif step.type == "Add" or family in ENDING_A_BLOCK:
                 step.scope = before
             else:
-                step.scope = common_prefix((before, ahead[step]))
+                between = (common_prefix((before, scope)) for scope in ahead[step])
+                scope = max(between, key=len, default=())
+                is_list = scope != before and before[len(scope)].isdecimal()
+                step.scope = scope[:-1] if is_list else scope
 
     def _branches(self, step: Step, ranks: Mapping[Step, int]) -> list[Step]:
         """The steps on the branches that meet in a step, or else the one that it follows."""
