@@ -184,7 +184,10 @@ class TorchTarget(Target):
         yield f"{member}.requires_grad_(False)"
 
     def hold_statistics(self, member: str, info: NodeInfo) -> Iterator[str]:
-        yield f"{member}.momentum = 0.0"
+        if (info.resolved or {}).get("use_batch_statistics", True):
+            yield f"{member}.momentum = 0.0"
+        else:
+            yield f"always({member}, training=False)"
 
     def slot_name(self, info: NodeInfo, slot: str) -> str:
         return torch_slot(slot)

@@ -343,3 +343,16 @@ def test_a_state_dict_gives_a_design_its_weights(tmp_path):
 def test_a_drawn_design_becomes_a_module_that_pickles():
     design, x = cc.templates.lenet5(), torch.randn(2, 1, 28, 28)
     agreement.assert_same_outputs(design, pickle.loads(pickle.dumps(design.to_torch())), (x,))
+
+
+@pytest.mark.parametrize("batch_statistics", [None, True, False])
+def test_a_frozen_batch_norm_trains_in_pytorch_as_it_does_here(batch_statistics):
+    design = cc.Design()
+    design.set("x", shape=("N", 3))
+    design.freeze(design.add("BatchNorm1d", use_batch_statistics=batch_statistics))
+    x = torch.randn(8, 3) * 3 + 5
+    module = design.to_torch().train()
+    with in_mode(True):
+        expected = design.cell(cc.Tensor(x.numpy())).asnumpy()
+    np.testing.assert_allclose(module(x).numpy(), expected, atol=1e-5)
+    assert not any(buffer.any() for name, buffer in module.named_buffers() if "mean" in name)
