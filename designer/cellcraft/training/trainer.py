@@ -381,13 +381,18 @@ class Trainer:
         if self._busy.locked():
             raise InvalidValueError("Pause or stop the training first.")
         self.put_away()
-        with self.design.lock:
-            # Parameters take their seeds when they are first asked for: the old ones, then the new.
-            _ = self.design.parameters
-            with seeded(self.settings.seed):
-                self.design.reset_weights()
-                _ = self.design.parameters
+        draw_weights(self.design, self.settings.seed)
         self._active = self._keeper = self._stage = self._basis = None
+
+
+def draw_weights(design: Design, seed: int) -> None:
+    """Reset a design's weights, to values that the seed decides."""
+    with design.lock:
+        # Parameters take their seeds when they are first asked for: the old ones, then the new.
+        _ = design.parameters
+        with seeded(seed):
+            design.reset_weights()
+            _ = design.parameters
 
 
 def _is_quick_to_test(active: ActiveRun) -> bool:

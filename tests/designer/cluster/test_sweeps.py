@@ -6,6 +6,7 @@ import pytest
 
 import cellcraft as cc
 from cellcraft.training.sweeps.space import Space
+from cellcraft.training.sweeps.trial import Trial
 from tests.designer.designs import chain
 
 DATA = cc.data.xor().split()
@@ -62,7 +63,7 @@ def test_a_trial_keeps_its_meaning_and_fixes_only_what_was_chosen(design, client
 
 
 def test_poor_trials_are_stopped_early(design, client, tmp_path):
-    space = {"learning_rate": (1e-7, 0.05), "hidden.out_channels": range(8, 12)}
+    space = {"learning_rate": (1e-3, 0.1), "hidden.out_channels": range(8, 12)}
     sweep = cc.sweep(design, space, DATA, trials=9, client=client, runs=tmp_path, epochs=3)
     pruned = [run.record for run in sweep.trials if run.record.state == "pruned"]
     assert pruned
@@ -103,6 +104,44 @@ def test_frozen_weights_are_kept(design, client, tmp_path):
     sweep = cc.sweep(design, {"batch_size": [16]}, DATA, client=client, runs=tmp_path, epochs=1)
     kept = sweep.best.open().parameters["hidden.weight"]
     np.testing.assert_array_equal(kept, design.parameters["hidden.weight"])
+
+
+def first_trial(design):
+    return Trial(design, Space(design, {"batch_size": [16]}), {"batch_size": 16}, DATA, {})
+
+
+def test_frozen_layers_get_their_inputs_in_the_scale_that_they_learned(design, client, tmp_path):
+    inputs, labels = DATA[0].columns
+    before, after = (cc.data.load(inputs + shift, labels).split(normalize=True) for shift in (0, 1))
+    cc.Trainer(design, *before, epochs=1).train()
+    design.freeze("hidden")
+    sweep = cc.sweep(design, {"batch_size": [16]}, after, client=client, runs=tmp_path, epochs=1)
+    assert sweep.best.open().encoding.input_scale == before[0].encoding.input_scale
+
+
+def test_an_imported_graph_starts_from_drawn_weights(design, tmp_path):
+    design.export(tmp_path / "net.mindir")
+    imported = cc.Design.open(tmp_path / "net.mindir")
+    trial = first_trial(imported)
+    assert trial.record.state == "running"
+    for name, own in imported.parameters.items():
+        if own.ndim == 2:
+            drawn = trial.design.parameters[name].asnumpy()
+            assert drawn.all() and not np.array_equal(drawn, own.asnumpy())
+
+
+def test_a_parameter_that_never_learns_keeps_its_values():
+    class Scaled(cc.nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.factors = cc.Parameter(np.float32([3, 4]), requires_grad=False)
+            self.head = cc.nn.Dense(2, 2)
+
+        def construct(self, x):
+            return self.head(x * self.factors)
+
+    trial = first_trial(cc.Design.from_cell(Scaled(), DATA[0].inputs))
+    assert trial.design.parameters["factors"].asnumpy().tolist() == [3, 4]
 
 
 @pytest.mark.parametrize("count", [1, 3, 5])

@@ -17,7 +17,7 @@ from cellcraft.inside.tables import Table
 from cellcraft.training.runs import Run, Runs, folder_for
 from cellcraft.training.sweeps.space import Space
 from cellcraft.training.sweeps.study import Study, final_score, point_of
-from cellcraft.training.sweeps.trial import Data, Trial, frozen_weights, train_epoch
+from cellcraft.training.sweeps.trial import Data, Trial, train_epoch
 from cellcraft.training.trainer import Trainer
 from cellcraft_kernel.arguments import check_count
 from cellcraft_kernel.data.conversion import converted
@@ -53,8 +53,7 @@ class Sweep:
         if any(part.is_streamed for part in parts):
             raise UnsupportedError("Workers are sent the data once, so it must fit in memory.")
         self.runs = runs if isinstance(runs, Runs) else Runs(runs or folder_for(design))
-        self._design = Design()
-        self._design.replace(design)
+        self._design = design.snapshot()
         self._space, self._settings = Space(self._design, space), settings
         self._data: Data = parts[0], parts[1]
         self._stopping = threading.Event()
@@ -82,7 +81,9 @@ class Sweep:
         space = self._space.choices, self._space.intervals
         digest = hashlib.sha256(repr((structure, space, sorted(self._settings.items()))).encode())
         columns = [column for part in self._data for column in part.columns]
-        for array in (*columns, *frozen_weights(self._design).values()):
+        frozen = {name for info in self._design.nodes if info.frozen for name in info.parameters}
+        kept = [p.asnumpy() for name, p in self._design.parameters.items() if name in frozen]
+        for array in (*columns, *kept):
             digest.update(array.data)
         return digest.hexdigest()[:12]
 

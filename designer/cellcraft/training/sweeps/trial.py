@@ -1,7 +1,9 @@
 """One variant. It trains an epoch to a task, so a worker's death costs at most that epoch."""
 
+import copy
 import dataclasses
 import math
+import re
 import time
 import warnings
 from collections.abc import Mapping
@@ -10,15 +12,14 @@ from typing import Any, NamedTuple
 from cellcraft.api.design import Design
 from cellcraft.cluster.shipment import worker_context
 from cellcraft.model import Model
+from cellcraft.model.datasets import KEPT
 from cellcraft.training.fitting import terminals
 from cellcraft.training.runs import RunRecord
 from cellcraft.training.settings import Settings
 from cellcraft.training.sweeps.space import Space
-from cellcraft.training.trainer import Trainer
+from cellcraft.training.trainer import Trainer, draw_weights
 from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.errors import CellcraftError
-from cellcraft_kernel.graph import Array
-from cellcraft_kernel.graph.randomness import seeded
 
 Data = tuple[Dataset, Dataset]
 
@@ -37,19 +38,10 @@ def train_epoch(data: Data, saved: bytes, settings: Settings, inputs: int) -> Ep
     model = Model.load(saved, context=worker_context(settings.device))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # The record says if the loss diverged.
+        warnings.filterwarnings("ignore", re.escape(KEPT))  # The scale of frozen layers.
         history = model.fit(1, train, test, progress=False).history
     figures = {name: float(v[-1]) if math.isfinite(v[-1]) else None for name, v in history.items()}
     return Epoch(model.save(), figures, time.perf_counter() - started, train.get_dataset_size())
-
-
-def frozen_weights(design: Design) -> dict[str, Array]:
-    """The weights that every variant keeps. All others start afresh."""
-    names = {name for info in design.nodes if info.frozen for name in info.parameters}
-    return {name: p.asnumpy() for name, p in design.parameters.items() if name in names}
-
-
-def _afresh(design: Design) -> Design:
-    return Design.from_json(design.to_json(), frozen_weights(design))
 
 
 class Trial:
@@ -64,17 +56,16 @@ class Trial:
         settings: Mapping[str, Any],
     ) -> None:
         self.record = RunRecord(name=base.name, state="running", data=data[0].name)
-        self.design = _afresh(base)
+        self.design = copy.copy(base)
         self.design.configure(sweep=None)
         try:
             varied = space.apply(self.design, values)
+            trainer = Trainer(self.design, *data, **{**settings, **varied})
             # Every variant draws its starting weights from one seed, so that luck differs least.
-            with seeded(Settings.of(base, data[0], settings).seed):
-                self.design = _afresh(self.design)
-                trainer = Trainer(self.design, *data, **{**settings, **varied})
-                stage = trainer.current_stage()
-                stage.design.meaning = stage.meaning
-                self._saved, self.settings = stage.model.save(), stage.settings
+            draw_weights(self.design, Settings.of(base, data[0], settings).seed)
+            stage = trainer.current_stage()
+            stage.design.meaning = stage.meaning
+            self._saved, self.settings = stage.model.save(), stage.settings
         except CellcraftError as error:
             self.fail(str(error))
             return
