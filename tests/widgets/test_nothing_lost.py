@@ -15,6 +15,7 @@ from cellcraft_kernel.data.encoding import Encoding
 from cellcraft_widgets import autosave, notebook
 from cellcraft_widgets.opening import Opening
 from cellcraft_widgets.succession import open_workbench
+from cellcraft_widgets.training import sweeping
 from tests.widgets.view import Refusal, wait_until
 
 PATH, WEIGHTS = Path("net.design.json"), Path("net.design.safetensors")
@@ -23,9 +24,9 @@ PATH, WEIGHTS = Path("net.design.json"), Path("net.design.safetensors")
 class Shown:
     """What a cell's designer shows, without a browser."""
 
-    def __init__(self, source, path):
+    def __init__(self, source, path, data):
         self.replies = []
-        self.workbench = open_workbench(Opening(source, path, None), self.receive, None)
+        self.workbench = open_workbench(Opening(source, path, None), self.receive, data)
         self.design = self.workbench.design
 
     def receive(self, message, _):
@@ -61,9 +62,9 @@ def run_cell(tmp_path, monkeypatch):
     monkeypatch.setattr(autosave, "PAUSE_FACTOR", 1)
     shown = []
 
-    def run_cell(source=None, path=None, cell="first"):
+    def run_cell(source=None, path=None, cell="first", data=None):
         monkeypatch.setattr(notebook, "next_place", lambda: notebook.Place(cell, 1))
-        shown.append(Shown(source, path))
+        shown.append(Shown(source, path, data))
         return shown[-1]
 
     yield run_cell
@@ -283,3 +284,77 @@ def test_no_run_goes_on_unseen_when_the_cell_turns_to_another_file(run_cell):
     old = training(run_cell(network(), PATH))
     run_cell(network(), "other.design.json")
     assert old.part("training")["phase"] == "stopped"
+
+
+def halt(shown, button):
+    shown.ask(button)
+    wait_until(lambda: not shown.workbench.is_busy)
+
+
+def runs(shown):
+    return [(row["data"], row["state"]) for row in shown.ask("runs")["rows"]]
+
+
+def endless():
+    design = network()
+    design.set("x", shape=("N", 2))
+    design.configure(epochs=1_000_000, sweep={"batch_size": "8, 16"})
+    return design
+
+
+def learning(shown, action="train", **arguments):
+    shown.ask(action, **arguments)
+    wait_until(lambda: shown.part("training")["phase"] == "running")
+    return shown
+
+
+def test_a_run_keeps_its_data_to_its_end_and_the_next_takes_the_cells(run_cell):
+    moons, xor = cc.data.moons(), cc.data.xor()
+    learning(run_cell(endless(), PATH, data=moons))
+    shown = run_cell(endless(), PATH, data=xor)
+    halt(shown, "pause")
+    halt(learning(shown, "resume_run", id=1), "stop")
+    halt(learning(shown), "stop")
+    assert runs(shown) == [(moons.name, "stopped"), (xor.name, "stopped")]
+
+
+def test_a_sweep_goes_on_in_the_new_designer_and_the_next_takes_its_data(run_cell, monkeypatch):
+    swept = []
+
+    class Waiting(sweeping.Sweep):
+        def __init__(self, design, space, data):
+            super().__init__(design, space, data)
+            swept.append(data[0].name)
+
+        def run(self, *_, **__):
+            self._stopping.wait()
+
+    monkeypatch.setattr(sweeping, "Sweep", Waiting)
+    moons, xor = cc.data.moons(), cc.data.xor()
+    old = run_cell(endless(), PATH, data=moons)
+    old.ask("start_sweep", trials=2)
+    shown = run_cell(endless(), PATH, data=xor)
+    old.workbench.detach(old.receive)
+    assert shown.part("sweep")["running"]
+    halt(shown, "stop_sweep")
+    shown.ask("start_sweep", trials=2)
+    assert swept == [moons.name, xor.name]
+
+
+def test_a_paused_run_is_offered_after_the_cell_has_run_again(run_cell):
+    halt(training(run_cell(network(), PATH)), "pause")
+    shown = run_cell(network(), PATH)
+    assert shown.part("training")["message"].startswith("Run 1 was paused after")
+    halt(learning(shown, "resume_run", id=shown.part("training")["interrupted"]), "stop")
+    assert [state for _, state in runs(shown)] == ["stopped"]
+
+
+def test_another_cell_on_the_same_design_shows_its_run(run_cell):
+    design = training(run_cell(network())).design
+    assert run_cell(design, cell="second").part("training")["phase"] == "running"
+
+
+def test_a_cell_trained_in_the_designer_keeps_its_classes_when_it_is_shown_again(run_cell):
+    net, moons = nn.Dense(2, 2), cc.data.moons()
+    halt(training(run_cell(cc.Design.from_cell(net, moons.inputs))), "stop")
+    assert run_cell(net).design.encoding.classes == moons.classes != ()

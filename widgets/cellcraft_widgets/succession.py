@@ -1,6 +1,7 @@
 """Opening a designer's workbench, so that nothing of the one that it succeeds is lost.
 
-A designer succeeds the one that keeps the same file, and the one that its cell showed before.
+A designer succeeds the one that keeps the same file, and the one that its cell showed before. A run
+that is under way there, or on the very Design that it is given, goes on in it.
 """
 
 from pathlib import Path
@@ -23,8 +24,9 @@ def open_workbench(opening: Opening, send: Send, data: Any) -> Workbench:
     live = [each for each in _places if not each.is_closed]
     keeper = next((each for each in live if path and _keeps(each, path)), None)
     former = next((each for each in live if place and _places[each] == place), None)
-    busy = keeper or (former if _can_go_on(former, path) else None)
-    if busy and busy.is_busy:
+    twins = [each for each in live if each.design is opening.source]
+    others = [keeper] if keeper else [each for each in (former, *twins) if _can_go_on(each, path)]
+    if busy := next((each for each in others if each and each.is_busy), None):
         workbench = _joined(busy, opening, send, data)
     else:
         workbench = _opened(opening, keeper, send, data)

@@ -56,10 +56,10 @@ class Controls(Callback):
         self.invite()
 
     def invite(self) -> None:
-        """With no run to show, offer to train, or to go on with a run that was cut off."""
+        """With no run to show, offer to train, or to go on with one that was paused or cut off."""
         if self._trainer is None:
             run = Runs(folder_for(self._design)).latest()
-            if run and run.record.state == "interrupted":
+            if run and run.record.can_go_on:
                 self._show("idle", status.interruption(run), interrupted=run.id)
             else:
                 self._show("idle", status.INVITATION)
@@ -166,8 +166,7 @@ class Controls(Callback):
     def _start(self, work: Callable[[Trainer], object]) -> None:
         if self.is_running:
             raise InvalidValueError("It is training already.")
-        if not self._is_paused:
-            self.data.take_up_given()
+        self.data.take_up_given()
         if self._refuse():
             return
         trainer = self.data.trainer

@@ -34,6 +34,7 @@ KEPT = (
     "The network gets this data in the scale and order that it was trained with. "
     "Reset weights starts afresh, with the data's own."
 )
+WAITING = "The cell has since given other data, for the next run."
 
 
 class DataTab:
@@ -60,10 +61,13 @@ class DataTab:
         self._waiting = [] if are_same(parts, self._given) else [parts]
 
     def take_up_given(self) -> None:
-        if self._waiting:
+        """Turn to the data that the cell has given since, unless a run is open on the former."""
+        record = self._opened[1].record if isinstance(self._opened, tuple) else None
+        if self._waiting and not (record and record.state in ("running", "paused")):
             if self._chosen()["data"] == "given":
                 self._opened = None
             self._given = self._waiting.pop()
+            self._on_reading()
 
     def _chosen(self) -> dict[str, Any]:
         saved = self._design.settings
@@ -171,7 +175,7 @@ class DataTab:
                 f"in {len(train.classes):,} classes." if train.classes else f"with {labels}.",
                 *["It is streamed from disk."] * train.is_streamed,
                 *train.notes,
-                *["The cell has since given other data, for the next run."] * len(self._waiting),
+                *[WAITING] * bool(self._waiting and self._chosen()["data"] == "given"),
             ]
         )
         answer["problems"] = [describe_problem(p, with_fixes=False) for p in trainer.problems[:1]]
@@ -181,8 +185,8 @@ class DataTab:
     @action
     def reload_data(self) -> None:
         self._allowed.add(self._chosen()["data_path"])
-        self.take_up_given()
         self._opened = None
+        self.take_up_given()
         self._on_reading()
 
     @action

@@ -42,7 +42,7 @@ def conclusion(record: RunRecord, is_out_of_date: bool) -> tuple[Phase, str]:
 
 
 def interruption(run: Run) -> str:
-    return f"Run {run.id} was interrupted after {_so_far(run.record)}."
+    return f"Run {run.id} was {run.record.state} after {_so_far(run.record)}."
 
 
 def after_reset(fresh: int, kept: int) -> str:

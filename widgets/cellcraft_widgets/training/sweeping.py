@@ -125,6 +125,7 @@ class Sweeping:
         space = {self._label(key): parse_values(text) for key, text in self._marks().items()}
         if not space:
             raise InvalidValueError("Give some values to try first, such as 8, 16, 32.")
+        self._data.take_up_given()
         trainer = self._data.trainer
         train, test = trainer.train_data, trainer.test_data
         self._sweep = sweep = Sweep(self._design, space, train if test is None else (train, test))
