@@ -71,3 +71,9 @@ def test_a_run_has_its_record_and_its_trained_network(folder, expected):
     stored = expected["designs"]["flowers"]
     assert_close(*run.open().run(np.float32(stored["x"])).values(), stored["y"])
     assert facts(run.open())["classes"] == stored["facts"].get("classes", [])
+
+
+def test_an_export_says_so_where_the_design_file_kept_no_classes(folder):
+    design = cc.Design.open(folder / "flowers.design.json")
+    report = str(design.export(folder / "out.cellcraft"))
+    assert ("It has no classes or scaling" in report) == (not design.encoding.classes)

@@ -70,7 +70,9 @@ class Revision:
 
     @cached_property
     def assembly(self) -> Assembly:
-        return Assembly(self.document, self.inference, self.weights)
+        assembly = Assembly(self.document, self.inference, self.weights)
+        self.pool.shared.share_with(assembly.cell)
+        return assembly
 
     @cached_property
     def tree(self) -> Listing:

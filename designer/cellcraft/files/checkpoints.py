@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cellcraft.design.editor import DesignEditor
-from cellcraft.design.weights.meaning import Meaning
+from cellcraft.design.weights.meaning import Meaning, SharedMeaning
 from cellcraft.files.mindspore_names import other_names
 from cellcraft.formats.checkpoint import read_ckpt, write_ckpt
 from cellcraft.formats.safetensors import NamedTensors, read_safetensors, write_safetensors
@@ -67,7 +67,7 @@ def checkpoint_bytes(
     choose: Callable[[str], bool] | None = None,
     crc: bool = False,
 ) -> bytes:
-    """What `save_checkpoint` writes. A design's Meaning goes in the file's metadata."""
+    """What `save_checkpoint` writes. A network's Meaning goes in the file's metadata."""
     chosen = {n: v for n, v in _named(source).items() if choose is None or choose(n)}
     values: dict[str, Any] = {}
     for name, value in [*chosen.items(), *(appended or {}).items()]:
@@ -89,7 +89,11 @@ def checkpoint_bytes(
 def _meaning_of(source: object) -> Meaning:
     if isinstance(source, NamedTensors):
         return Meaning.from_metadata(source.metadata, "The checkpoint")
-    return source.meaning if isinstance(source, DesignEditor) else Meaning()
+    return _keeper(source).meaning if isinstance(source, Cell | DesignEditor) else Meaning()
+
+
+def _keeper(net: Cell | DesignEditor) -> SharedMeaning | DesignEditor:
+    return SharedMeaning.of(net) if isinstance(net, Cell) else net
 
 
 def load_checkpoint(
@@ -137,7 +141,7 @@ def load_param_into_net(
 
     `rename` maps the checkpoint's names to the network's. Unless `strict_load`, dtypes are
     converted, and a prefix on all the checkpoint's names is dropped. If a shape is wrong, nothing
-    is loaded. A Design that gets all its weights also gets the Encoding that was saved with them.
+    is loaded. A network that gets all its weights also gets the Encoding that was saved with them.
     """
     if not isinstance(net, Cell | DesignEditor) or not isinstance(parameter_dict, Mapping):
         raise InvalidTypeError(
@@ -176,9 +180,8 @@ def load_param_into_net(
     used = {sources[name] for name in arrays}
     missing = {name: p for name, p in parameters.items() if name not in arrays}
     unused = {name: value for name, value in parameter_dict.items() if name not in used}
-    if isinstance(net, DesignEditor) and not missing:
-        stored = _meaning_of(parameter_dict)
-        net.meaning = net.meaning if stored == Meaning() else stored
+    if not missing and (stored := _meaning_of(parameter_dict)) != Meaning():
+        _keeper(net).meaning = stored
     if missing:
         report = f"These parameters are not in the checkpoint: {_some(list(missing))}."
         report += f" These went unused: {_some(list(unused))}." if unused else ""

@@ -18,6 +18,7 @@ from tqdm.auto import tqdm
 from cellcraft.codegen import TARGETS, generate
 from cellcraft.design.analysis.problems import Problem
 from cellcraft.design.editor import DesignEditor
+from cellcraft.design.weights.meaning import Meaning
 from cellcraft.files import side_files, verifying
 from cellcraft.files.reference_run import Pinned
 from cellcraft.files.side_files import Files
@@ -34,6 +35,11 @@ PROGRESS_AFTER = 1.0
 """Seconds of writing, after which a bar appears."""
 PIECE_BYTES = 2**24
 DRAFTS, ABANDONED_AFTER_SECONDS = ".export-", 3600
+UNRECORDED = (
+    "It has no classes or scaling, since the design has no record of training. If an earlier "
+    "Cellcraft trained it, train it once more on the same data."
+)
+"""For a design in a file, which may be of version 1. Those kept the weights alone."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,6 +71,7 @@ def export(design: DesignEditor, path: Path, options: Options) -> ExportReport:
     writer, target = _writer_for(path, options), path.resolve()
     with design.lock:
         trained = design.encoding
+        is_unrecorded = design.file and design.parameters and design.meaning == Meaning()
         written, check = _moment(design, writer, options)
     try:
         name, files, spared = _files(writer, written, target.with_name(path.name), options)
@@ -78,6 +85,8 @@ def export(design: DesignEditor, path: Path, options: Options) -> ExportReport:
         raise FileError(f"Cannot write {path}: {error.strerror}.") from error
     advice = [f"{each} is not from this export, so it was left as it is." for each in spared]
     advice += _advice(written.encoding) if writer.takes_prepared_inputs else []
+    if is_unrecorded and writer.runners:
+        advice.append(UNRECORDED)
     if written.encoding != trained:
         advice.append("Its outputs were changed after training, so it goes without their meaning.")
     return ExportReport((path, *map(path.with_name, beside)), *verdict, " ".join(advice) or None)

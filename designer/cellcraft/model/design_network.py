@@ -1,14 +1,28 @@
-"""A design as the kernel's sessions see it."""
+"""A design or a Cell as the kernel's sessions see it. Training tells either what it learns."""
 
 from collections.abc import Hashable, Sequence
 
 from cellcraft.design.editor import DesignEditor
-from cellcraft.design.weights.meaning import TrainedLoss
+from cellcraft.design.weights.meaning import SharedMeaning, TrainedLoss
 from cellcraft.nn.cell import Cell
 from cellcraft.nn.networks import CellNetwork, LossNetwork
 from cellcraft_kernel.data.encoding import Encoding
 from cellcraft_kernel.graph import TensorDesc, Value, Weight
 from cellcraft_kernel.runtime.network import Network, check_input_count
+
+
+class TraceableNetwork(CellNetwork):
+    """A Cell, whose designs get the Encoding and the loss that it trains with.
+
+    A Model keeps an Encoding of its own for it, since a Cell can be changed past recognition.
+    """
+
+    def note_encoding(self, encoding: Encoding) -> bool:
+        SharedMeaning.of(self.cell).update(encoding=encoding)
+        return False
+
+    def note_loss(self, loss: Network | None, output: str | None) -> None:
+        SharedMeaning.of(self.cell).update(loss=_trained_loss(loss, output))
 
 
 class DesignNetwork(Network):
@@ -49,9 +63,8 @@ class DesignNetwork(Network):
         return True
 
     def note_loss(self, loss: Network | None, output: str | None) -> None:
-        loss_fn = loss.loss_fn if isinstance(loss, LossNetwork) else None
-        output = None if loss else output or next(iter(self.design.outputs))
-        self.design.meaning = self.design.meaning._replace(loss=TrainedLoss.of(loss_fn, output))
+        trained = _trained_loss(loss, output or next(iter(self.design.outputs)))
+        self.design.meaning = self.design.meaning._replace(loss=trained)
 
     def input_descs(self) -> dict[str, TensorDesc]:
         self._follow()
@@ -59,3 +72,8 @@ class DesignNetwork(Network):
 
     def input_names(self, count: int) -> list[str]:
         return check_input_count(list(self.input_descs()), count)
+
+
+def _trained_loss(loss: Network | None, output: str | None) -> TrainedLoss | None:
+    loss_fn = loss.loss_fn if isinstance(loss, LossNetwork) else None
+    return TrainedLoss.of(loss_fn, None if loss else output)

@@ -1,4 +1,4 @@
-"""The methods of `cc.Model`. Each hands its work to one of the model's parts."""
+"""`cc.Model`: how it is made, trained and saved. Each method hands its work to one of its parts."""
 
 from __future__ import annotations
 
@@ -16,35 +16,35 @@ from cellcraft.context import get_context
 from cellcraft.design.editor import DesignEditor
 from cellcraft.model import configuration, datasets, epochs, saving, sources
 from cellcraft.model.mindspore_names import RunContext, also_named
+from cellcraft.model.predicting import Predicting
 from cellcraft.model.sources import File
+from cellcraft.model.stepping import Stepping
 from cellcraft.nn.cell import Cell
 from cellcraft.nn.networks import LossNetwork
 from cellcraft.nn.optimizers import Optimizer, updater_of
 from cellcraft.nn.training import TrainOneStepCell, WithLossCell, loss_of
 from cellcraft.ops.parameter import Parameter
-from cellcraft.ops.tensor import Tensor
 from cellcraft_kernel.arguments import check_count, check_flags, check_functions
 from cellcraft_kernel.data.batches import Batches
 from cellcraft_kernel.data.conversion import converted
 from cellcraft_kernel.data.preprocessing import Transform
 from cellcraft_kernel.devices.availability import device_status
 from cellcraft_kernel.errors import InvalidValueError, UnsupportedError
-from cellcraft_kernel.graph import Array, constant
+from cellcraft_kernel.graph import Array
 from cellcraft_kernel.runtime.context import Context, TrainCfg, read_config
 from cellcraft_kernel.runtime.network import Network, TransferNetwork
-from cellcraft_kernel.runtime.ports import InputPort, Port, is_example
+from cellcraft_kernel.runtime.ports import is_example
 from cellcraft_kernel.runtime.session import Session
 from cellcraft_kernel.runtime.stepwise import NodeCallback
 from cellcraft_kernel.training.callbacks import History, Progress
 from cellcraft_kernel.training.evaluator import Evaluator
 from cellcraft_kernel.training.loop import TrainLoop, as_callbacks
 from cellcraft_kernel.training.metrics import Metric, as_metrics
-from cellcraft_kernel.training.recipes import LOSS
 from cellcraft_kernel.training.state import TrainingState
 from cellcraft_kernel.training.stepper import Stepper
 
 
-class Model:
+class Model(Predicting, Stepping):
     """A network made ready to predict, train and save. docs/runtime.md lists all that it does.
 
     `network` is a Cell, a Design, another Model, or a `.cellcraft` file as a path or bytes. The
@@ -143,95 +143,6 @@ class Model:
         is_own = str(model_type).lower().lstrip(".") == "cellcraft"
         return is_own and device_status(str(device)).available
 
-    # Predicting
-
-    def predict(
-        self, *inputs: Any, before: NodeCallback | None = None, after: NodeCallback | None = None
-    ) -> Any:
-        """Run the network in eval mode, and return its output, or a tuple of several.
-
-        They are Tensors if the first input is one, and otherwise arrays. Without inputs it reads
-        those that were bound or set. `before` and `after` are called at each of the user's nodes,
-        and stop the run by returning False.
-        """
-        outputs = self.session.predict(inputs, before, after)
-        results: Sequence[Any] = outputs
-        if inputs and isinstance(inputs[0], Tensor):
-            results = [Tensor.wrap(constant(array)) for array in outputs]
-        return results[0] if len(results) == 1 else tuple(results)
-
-    def set_preprocess(self, steps: Sequence[Transform], name: str | None = None) -> None:
-        """Give the input `name`, or else the first, steps that are saved with the model."""
-        self.session.inputs.set_steps(steps, name)
-
-    def has_preprocess(self) -> bool:
-        return any(self.session.inputs.steps().values())
-
-    def preprocess(self, *inputs: Any) -> Any:
-        """From a sequence of raw samples for each input, the batch for it (or a tuple of them)."""
-        batches = self.session.inputs.encode(inputs)
-        return batches[0] if len(batches) == 1 else tuple(batches)
-
-    def predict_with_preprocess(
-        self, *inputs: Any, before: NodeCallback | None = None, after: NodeCallback | None = None
-    ) -> Any:
-        return self.predict(*self.session.inputs.encode(inputs), before=before, after=after)
-
-    @property
-    def classes(self) -> tuple[str, ...]:
-        """The name of each score, from the Dataset that the model was trained on."""
-        return self.session.inputs.encoding.classes
-
-    def predict_labels(self, *inputs: Any) -> Any:
-        """For raw samples, a list of class names, or numbers in the units of the labels."""
-        batches = self.session.inputs.encode(inputs) if self.has_preprocess() else inputs
-        return self.session.inputs.encoding.answers(self.session.predict(batches)[0])
-
-    @property
-    def eager_reason(self) -> str | None:
-        """Why the network could not be traced, if it could not."""
-        return self.session.eager_reason
-
-    # Inputs and outputs
-
-    def get_inputs(self) -> list[InputPort]:
-        return self.session.inputs.ports()
-
-    def get_input_by_tensor_name(self, name: str) -> InputPort:
-        return self.session.inputs.port(name)
-
-    def get_outputs(self) -> list[Port]:
-        return self.session.outputs.ports()
-
-    def get_output_tensor_names(self) -> list[str]:
-        return [port.name for port in self.get_outputs()]
-
-    def get_output_by_tensor_name(self, name: str) -> Port:
-        return self.session.outputs.port(name)
-
-    def get_outputs_by_node_name(self, name: str) -> list[Port]:
-        """The model's outputs that come from the node at this address."""
-        return self.session.outputs.ports_of_node(name)
-
-    def get_predictions(self) -> list[Array]:
-        """The network's outputs in the last step or `predict`, without the loss."""
-        if self.session.outputs.last is None:
-            raise InvalidValueError("There are no predictions yet. Run a step first.")
-        return [array for name, array in self.session.outputs.values().items() if name != LOSS]
-
-    def resize(self, dims: Mapping[str, Any] | Sequence[Any]) -> None:
-        """Declare the inputs' shapes: a list in order, or a dict by name. A name is a free size."""
-        self.session.resize(dims)
-
-    def bind(
-        self, inputs: Mapping[str, Any] | None = None, outputs: Mapping[str, Any] | None = None
-    ) -> None:
-        """Use the caller's own memory, in place of any bound before.
-
-        A run without inputs reads `inputs` as they then are, and `predict` fills `outputs`.
-        """
-        self.session.bind(inputs, outputs, self.state.label_names)
-
     # Weights
 
     def get_feature_maps(self) -> dict[str, Array]:
@@ -260,81 +171,6 @@ class Model:
                 parameters.append(Parameter.from_weight(weight))
                 parameters[-1].name = name or "Parameter"
         return parameters
-
-    # Steps
-
-    def train_step(
-        self, *batch: Any, before: NodeCallback | None = None, after: NodeCallback | None = None
-    ) -> float:
-        """Learn from one batch, and return the loss from before the update."""
-        return float(self.stepper.run_batch(True, batch, before, after)[0])
-
-    def run_step(
-        self, *batch: Any, before: NodeCallback | None = None, after: NodeCallback | None = None
-    ) -> float:
-        """`train_step` in train mode. In eval mode it returns the loss and changes nothing."""
-        self.state.require_loss()
-        return float(self.stepper.run_batch(self.state.train_mode, batch, before, after)[0])
-
-    def get_gradients(self, *batch: Any) -> dict[str, Array]:
-        """The loss's gradient for each weight that learns. It changes nothing by itself.
-
-        The moving statistics that the batch gave wait for `apply_gradients`.
-        """
-        return self.stepper.loss_and_gradients(batch)[1]
-
-    def apply_gradients(self, gradients: Mapping[str, Any]) -> None:
-        """Make one update of the optimizer, from a gradient for each weight that learns."""
-        self.stepper.apply_gradients(gradients)
-
-    def unsupported_on_gpu(self, *batch: Any) -> list[str]:
-        """A sentence for each node that the GPU has no kernel for. It needs no card.
-
-        With an optimizer it checks a training step on the batch, and otherwise `predict`.
-        """
-        return self.stepper.unsupported_on_gpu(batch)
-
-    # The state of training
-
-    def set_train(self, mode: bool = True) -> None:
-        """Choose what `run_step` does. A model that has an optimizer starts in train mode."""
-        check_flags(mode=mode)
-        self.state.train_mode = bool(mode)
-
-    def is_train(self) -> bool:
-        return self.state.train_mode
-
-    def is_eval(self) -> bool:
-        return not self.state.train_mode
-
-    def set_loss_name(self, loss_name: str) -> None:
-        """For a network that computes its own loss, choose the output that is the loss."""
-        self.state.set_loss_name(loss_name)
-
-    def get_learning_rate(self) -> float:
-        """The rate of the next update (the first group's), or 0.0 without an optimizer."""
-        return self.state.learning_rate
-
-    def set_learning_rate(self, learning_rate: float) -> None:
-        """Replace any schedule. Other parameter groups keep their ratio to the first."""
-        self.state.learning_rate = learning_rate
-
-    def setup_virtual_batch(
-        self, multiplier: int, lr: float | None = None, momentum: float | None = None
-    ) -> None:
-        """Update once in `multiplier` steps, by their mean gradient. Below 2 it is turned off.
-
-        `lr` and BatchNorm's `momentum` hold while it is on. None or -1 leaves each as it is.
-        """
-        self.state.set_virtual_batch(multiplier, lr, momentum)
-
-    def get_optimizer_params(self) -> dict[str, Array]:
-        """`learning_rate`, `global_step`, and the state of each weight, as `moment1.fc.weight`."""
-        return self.state.optimizer_params()
-
-    def set_optimizer_params(self, params: Mapping[str, Any]) -> None:
-        """Set any of `get_optimizer_params`. A schedule stays if it gives the rate that is set."""
-        self.state.set_optimizer_params(params)
 
     # The loop
 

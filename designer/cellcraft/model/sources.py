@@ -6,9 +6,9 @@ from typing import NamedTuple, TypeAlias
 import cellcraft.formats.onnx.registration  # noqa: F401  (a model file may use its operator)
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.weights.meaning import Meaning, TrainedLoss
-from cellcraft.model.design_network import DesignNetwork
+from cellcraft.model.design_network import DesignNetwork, TraceableNetwork
 from cellcraft.nn.cell import Cell
-from cellcraft.nn.networks import CellNetwork, LossNetwork
+from cellcraft.nn.networks import LossNetwork
 from cellcraft_kernel.data.encoding import Encoding
 from cellcraft_kernel.errors import InvalidTypeError
 from cellcraft_kernel.files import read_bytes
@@ -31,7 +31,7 @@ class StoredDesign(NamedTuple):
 def as_network(source: object) -> Network:
     match source:
         case Cell():
-            return CellNetwork(source)
+            return TraceableNetwork(source)
         case DesignEditor():
             return DesignNetwork(source)
         case Network():

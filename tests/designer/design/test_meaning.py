@@ -96,3 +96,43 @@ def test_a_stored_loss_computes_what_it_did(loss):
 def test_a_damaged_meaning_is_refused_by_name(old, new):
     with pytest.raises(cc.CellcraftError, match=r"net\.safetensors is damaged"):
         Meaning.from_text(MEANING.to_text().replace(old, new), "net.safetensors")
+
+
+def prices(tmp_path, factor=1):
+    rows = [f"{area},{factor * 2000 * area}" for area in range(40, 200)]
+    (tmp_path / "prices.csv").write_text("\n".join(["area,price", *rows]))
+    return cc.data.load(tmp_path / "prices.csv", label="price").normalize()
+
+
+def fit(cell, data):
+    model = cc.Model(cell, nn.MAELoss(), nn.Adam(cell.trainable_params(), 0.05))
+    model.fit(2, data, progress=False)
+    return model.predict_labels([{"area": 100}])
+
+
+def test_a_trained_cell_is_exported_with_its_meaning(tmp_path):
+    net = nn.Dense(1, 1)
+    expected = fit(net, prices(tmp_path))
+    cc.export(net, X[:, :1], file_name=tmp_path / "net", file_format="MINDIR")
+    opened = cc.Design.open(tmp_path / "net.mindir")
+    np.testing.assert_allclose(cc.Model(opened).predict_labels([{"area": 100}]), expected, 1e-5)
+    assert opened.loss.name == "MAELoss"
+
+
+def test_a_design_and_its_cell_are_trained_as_one(tmp_path):
+    net = nn.Dense(1, 1)
+    design = cc.Design.from_cell(net, X[:, :1])
+    cc.Trainer(design, prices(tmp_path), epochs=1).train()
+    assert cc.Design.from_cell(net, X[:, :1]).meaning == design.meaning != Meaning()
+    expected = fit(design.cell, prices(tmp_path, factor=1000))
+    np.testing.assert_allclose(cc.Model(design).predict_labels([{"area": 100}]), expected, 1e-5)
+
+
+def test_a_cell_saves_its_meaning_and_takes_that_of_a_checkpoint(tmp_path):
+    net, other = nn.Dense(1, 1), nn.Dense(1, 1)
+    expected = fit(net, prices(tmp_path))
+    fit(other, prices(tmp_path, factor=1000))
+    cc.save_checkpoint(net, tmp_path / "net.ckpt")
+    cc.load_checkpoint(tmp_path / "net.ckpt", other)
+    model = cc.Model(cc.Design.from_cell(other, X[:, :1]))
+    np.testing.assert_allclose(model.predict_labels([{"area": 100}]), expected, 1e-5)

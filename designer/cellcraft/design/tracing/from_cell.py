@@ -16,6 +16,7 @@ from cellcraft.design.tracing.generalise import Generaliser
 from cellcraft.design.tracing.modes import merge_modes
 from cellcraft.design.tracing.recorder import Frame, Shapeless, Tracer
 from cellcraft.design.tracing.sketch import Sketch, container_type, layer_type
+from cellcraft.design.weights.meaning import SharedMeaning
 from cellcraft.nn import members
 from cellcraft.nn.cell import Cell, in_mode
 from cellcraft.ops.tensor import Tensor, as_tensor
@@ -34,7 +35,9 @@ _FAILURES = (CellcraftError, TypeError, ValueError, IndexError, AttributeError, 
 
 def trace(cell: Cell, examples: Sequence[Any]) -> State:
     """The first axis of example arrays becomes the symbol N, unless the Cell needs it fixed."""
-    return state_of(sketch_of(cell, examples))
+    state = state_of(sketch_of(cell, examples))
+    state.pool.shared = SharedMeaning.of(cell)
+    return state
 
 
 def sketch_of(cell: Cell, examples: Sequence[Any]) -> Sketch:

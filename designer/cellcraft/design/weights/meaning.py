@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -143,6 +144,30 @@ class Meaning(NamedTuple):
         """What holds for a part of the network, which may lack its inputs or its outputs."""
         encoding = self.encoding if has_inputs else self.encoding._replace(steps=())
         return Meaning(encoding, self.loss) if has_outputs else Meaning(Encoding(encoding.steps))
+
+
+@dataclass
+class SharedMeaning:
+    """The one Meaning of all that are on the same Parameters, since training one trains them all.
+
+    Those are a design's states and copies, its Cell, and the designs that are traced from a Cell.
+    """
+
+    meaning: Meaning = field(default_factory=Meaning)
+
+    @classmethod
+    def of(cls, cell: Cell) -> SharedMeaning:
+        return _of_cells.setdefault(cell, cls())
+
+    def share_with(self, cell: Cell) -> None:
+        _of_cells[cell] = self
+
+    def update(self, **parts: Any) -> None:
+        self.meaning = self.meaning._replace(**parts)
+
+
+_of_cells: WeakKeyDictionary[Cell, SharedMeaning] = WeakKeyDictionary()
+"""A Cell's attributes are its author's, so this is kept beside them."""
 
 
 @contextmanager

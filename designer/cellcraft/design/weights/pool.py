@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -14,7 +13,7 @@ from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.document.structure import Document
 from cellcraft.design.operators.held import Elements
 from cellcraft.design.probe import Slot, construct, parameters_of
-from cellcraft.design.weights.meaning import Meaning
+from cellcraft.design.weights.meaning import Meaning, SharedMeaning
 from cellcraft.design.weights.resizing import Runs, WeightChanges, input_runs, resize
 from cellcraft.ops.parameter import Parameter
 from cellcraft_kernel.graph import Array, TensorDesc, Weight
@@ -37,14 +36,6 @@ class _Held(NamedTuple):
 
 _Slots: TypeAlias = Mapping[str, tuple[_Held, ...]]
 """For each slot its spares, and last its present Parameter. Pools share these, unchanged."""
-
-
-@dataclass
-class _Shared:
-    """What pools on the same Parameters have in common, since training one trains them all."""
-
-    meaning: Meaning
-
 
 _asked: WeakKeyDictionary[Weight, bool] = WeakKeyDictionary()
 """Whether a design last made a weight trainable, so that a change made on the Parameter stays."""
@@ -83,7 +74,7 @@ class WeightPool:
         self._keys: dict[str, object] = {}
         """An instance's key in `_held`, where that is not its id: it stays when the id changes."""
         self._hints: Mapping[object, _Slots] = {}
-        self._shared = _Shared(Meaning())
+        self.shared = SharedMeaning()
         self.in_use: Set[Weight] = frozenset()
         """The weights that the nodes computed with at the latest claim."""
         self.changes = WeightChanges()
@@ -103,15 +94,15 @@ class WeightPool:
 
     @property
     def meaning(self) -> Meaning:
-        return self._shared.meaning
+        return self.shared.meaning
 
     @meaning.setter
     def meaning(self, meaning: Meaning) -> None:
-        self._shared.meaning = meaning
+        self.shared.meaning = meaning
 
     def part(self) -> None:
         """From here on, have a Meaning that training the pool's copies does not change."""
-        self._shared = _Shared(self.meaning)
+        self.shared = SharedMeaning(self.meaning)
 
     def _key(self, instance_id: str) -> object:
         return self._keys.get(instance_id, instance_id)
