@@ -1,6 +1,7 @@
 """Attention, in which each step of a sequence looks at all the others."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from cellcraft import ops
@@ -12,7 +13,7 @@ from cellcraft.ops.operands import like
 from cellcraft.ops.parameter import Parameter
 from cellcraft.ops.tensor import Operand, Tensor, as_tensor
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, ShapeError
-from cellcraft_kernel.graph import format_shape
+from cellcraft_kernel.graph import Shape, format_shape
 
 FEATURES = size_of_axis(-1, "features")
 HEADS = "The number of heads, each of which attends with its share of the features."
@@ -79,6 +80,13 @@ class MultiheadAttention(Layer, family="attention", outputs=("attn_output", "att
         )
         self.out_proj = projection(size, size, self.dtype, self.has_bias)
 
+    def _steps(self, x: Tensor) -> Shape:
+        """The first two sizes, with -1 for the length, so that an opened layer takes any."""
+        batch = x.shape[0 if self.batch_first else 1]
+        if batch == 0:  # Nothing to work the length out from.
+            return x.shape[:2]
+        return (batch, -1) if self.batch_first else (-1, batch)
+
     def _project(self, inputs: list[Tensor], is_self_attention: bool) -> list[Tensor]:
         """The queries, keys and values, each as N × heads × T × features of a head."""
         size, packed, bias = self.embed_dim, self.in_proj_weight, self.in_proj_bias
@@ -91,18 +99,18 @@ class MultiheadAttention(Layer, family="attention", outputs=("attn_output", "att
             parts = tuple(map(ops.dense, inputs, weights, biases))
         order = (0, 2, 1, 3) if self.batch_first else (1, 2, 0, 3)
         return [
-            part.reshape(*x.shape[:2], self.num_heads, size // self.num_heads).permute(order)
+            part.reshape(*self._steps(x), self.num_heads, size // self.num_heads).permute(order)
             for part, x in zip(parts, inputs, strict=True)
         ]
 
     def _masked(self, scores: Tensor, padding: Operand | None, mask: Operand | None) -> Tensor:
         batch, heads, queries, keys = scores.shape
-        shapes = {
+        shapes: dict[str, dict[Shape, Callable[[Tensor], Tensor]]] = {
             "attn_mask": {
-                (queries, keys): (queries, keys),
-                (batch * heads, queries, keys): scores.shape,
+                (queries, keys): lambda penalty: penalty,
+                (batch * heads, queries, keys): lambda penalty: penalty.reshape(scores.shape),
             },
-            "key_padding_mask": {(batch, keys): (batch, 1, 1, keys)},
+            "key_padding_mask": {(batch, keys): lambda penalty: penalty[:, None, None]},
         }
         for (name, aligned), given in zip(shapes.items(), (mask, padding), strict=True):
             if given is not None:
@@ -112,7 +120,7 @@ class MultiheadAttention(Layer, family="attention", outputs=("attn_output", "att
                         f"expects {name} of shape {' or '.join(map(format_shape, aligned))}, but "
                         f"got {format_shape(hidden.shape)}."
                     )
-                scores = scores + _penalty(hidden, scores).reshape(aligned[hidden.shape])
+                scores = scores + aligned[hidden.shape](_penalty(hidden, scores))
         return scores
 
     def construct(
@@ -141,7 +149,7 @@ class MultiheadAttention(Layer, family="attention", outputs=("attn_output", "att
         weights = ops.softmax(self._masked(scores, key_padding_mask, attn_mask))
         weights = ops.dropout(weights, self.dropout, self.training)
         heads = (weights @ values).permute((0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3))
-        output = self.out_proj(heads.reshape(inputs[0].shape))
+        output = self.out_proj(heads.flatten(2))
         if not need_weights:
             return (output,)
         return output, weights.mean(1) if average_attn_weights else weights

@@ -9,7 +9,7 @@ from cellcraft.catalogue import NODE_TYPES
 from cellcraft.catalogue.kinds import Integer
 from cellcraft.design.edits.composites import is_composite
 from cellcraft.nn.layer import Layer, attribute, size_of_axis
-from tests.designer import designs, every_node
+from tests.designer import designs, every_node, hand_written
 from tests.designer.designs import chain
 
 
@@ -96,6 +96,30 @@ def test_a_layer_that_is_called_twice_or_is_the_whole_network_opens():
     assert_opens_unchanged(whole, next(node.id for node in whole.nodes if node.kind == "layer"))
 
 
+@pytest.mark.parametrize("batch_first", [True, False])
+@pytest.mark.parametrize("inputs", [1, 2])
+def test_an_opened_attention_takes_sequences_of_another_length(batch_first, inputs):
+    class Attending(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.attention = nn.MultiheadAttention(4, 2, batch_first=batch_first)
+
+        def construct(self, x):
+            hidden = x[..., 0] * 2 if batch_first else x[..., 0].T * 2
+            memory = x if inputs == 1 else x + 1
+            return self.attention(x, memory, memory, key_padding_mask=hidden)[0]
+
+    def shape(batch, length):
+        return (batch, length, 4) if batch_first else (length, batch, 4)
+
+    net = Attending()
+    design = cc.Design.from_cell(net, cc.TensorDesc(shape("N", 5)))
+    design.to_block("attention")
+    design.set("x", shape=shape("N", 7))
+    (x,) = designs.examples(design)
+    designs.assert_same_outputs(results(design), designs.outputs(net, [x]))
+
+
 def test_a_users_own_layer_opens(monkeypatch):
     monkeypatch.setitem(NODE_TYPES, "Gate", None)  # So that the palette forgets it afterwards.
     del NODE_TYPES["Gate"]
@@ -147,6 +171,23 @@ def test_swapping_keeps_the_place_the_wires_and_the_attributes_that_fit():
     assert designs.flow(design) == flow and design.problems == []
     assert design.parameters["conv1.weight"] is weight
     assert design.node(design.swap("relu2", "LeakyReLU", alpha=0.5)).address == "leaky_relu2"
+
+
+def test_swapping_keeps_a_default_that_both_types_have():
+    x = np.ones((3, 2, 4), np.float32)
+    design = cc.Design.from_cell(nn.SequentialCell(nn.LSTM(4, 4)), x)
+    assert not design.node(design.swap("0", "GRU")).resolved["batch_first"]
+    design = cc.Design.from_cell(nn.SequentialCell(nn.AvgPool2d(2)), x[None])
+    assert design.node(design.swap("0", "MaxPool2d")).resolved["stride"] == 1
+
+
+def test_swapping_for_the_same_type_changes_nothing():
+    design = cc.Design.from_cell(
+        hand_written.DenseNet(), *hand_written.inputs_for(hand_written.DenseNet, 2)
+    )
+    for type in ("DenseBlock", "Conv2d"):
+        design.swap_all(type, type)
+    assert not design.can_undo
 
 
 def test_swapping_all_of_a_type_reaches_every_block_in_one_step():

@@ -171,18 +171,37 @@ def test_notes_outlast_grouping_and_ungrouping():
     assert design.node(design.notes[inner].inside).address == "again.first"
 
 
+class Fork(nn.Cell):
+    def construct(self, x):
+        return x + 1, x * 2
+
+
+class Join(nn.Cell):
+    def construct(self, pair):
+        return pair[0] - pair[1]
+
+
 def test_ungrouping_a_sequence_wires_every_tensor_that_it_hands_on():
-    class Fork(nn.Cell):
-        def construct(self, x):
-            return x + 1, x * 2
-
-    class Join(nn.Cell):
-        def construct(self, pair):
-            return pair[0] - pair[1]
-
     design = cc.Design.from_cell(nn.SequentialCell(Fork(), Join()), X)
     design.ungroup(next(node.id for node in design.nodes if node.kind == "sequential"))
     np.testing.assert_allclose(design.run(X)["output"], 1 - X, atol=1e-6)
+
+
+@pytest.mark.parametrize("members", ["0", "1", "2", "01", "12", "012"])
+def test_a_block_made_in_a_sequence_takes_and_gives_every_tensor(members):
+    design = cc.Design.from_cell(nn.SequentialCell(Fork(), nn.SequentialCell(), Join()), X)
+    tree, block = str(design), design.group(list(members))
+    np.testing.assert_allclose(design.run(X)["output"], 1 - X, atol=1e-6)
+    design.ungroup(block)
+    np.testing.assert_allclose(design.run(X)["output"], 1 - X, atol=1e-6)
+    assert str(design) == tree
+
+
+def test_a_block_that_passes_on_one_of_a_layers_outputs_stays_in_its_sequence():
+    design = chain("LSTM", "Tanh", shape=("N", 3, 4))
+    design.group([design.group(["lstm"]), "tanh"], "steps", "SequentialCell")
+    with pytest.raises(cc.CellcraftError, match="not a straight chain"):
+        design.ungroup("steps.0")
 
 
 def test_a_loose_layer_of_an_ungrouped_block_does_not_join_the_list_around_it():

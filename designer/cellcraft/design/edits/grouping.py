@@ -19,8 +19,9 @@ from cellcraft.design.document.structure import (
     Block,
     Link,
     Node,
+    Source,
 )
-from cellcraft.design.edits import attributes, placing, wiring
+from cellcraft.design.edits import attributes, placing, sequences, wiring
 from cellcraft.design.edits.cloning import clone
 from cellcraft.design.edits.draft import Draft, Place
 from cellcraft_kernel.errors import InvalidValueError
@@ -138,7 +139,7 @@ def _make_block(draft: Draft, places: list[Place], name: str | None, index: int)
     incoming: list[Link] = []
     outgoing: list[Link] = []
     if outer.in_sequence(parent):
-        _wire_as_chain(draft, inside)
+        _wire_as_chain(draft, inside, sequences.followers(places[-1]))
     else:
         incoming, outgoing = _wire_boundary(draft, outer, inner)
     for node in list(inner.nodes.values()):
@@ -185,19 +186,25 @@ def rename_block(draft: Draft, block_id: str, name: str) -> None:
         draft.block(block_id).name = block_name(draft, name)
 
 
-def _add_end(draft: Draft, block: Block, type_name: str, link: Link | None = None) -> Link:
+def _add_end(draft: Draft, block: Block, type_name: str, link: Source | None = None) -> Link:
     name = free_name(block, "x" if type_name == INPUT else "output")
     node = Node(draft.new_id(), type_name, name, inputs={"x": (link,)} if link else {})
     return Link(block.put(node, len(block.of_type(INPUT)) if type_name == INPUT else None).id)
 
 
-def _wire_as_chain(draft: Draft, inside: Place) -> None:
-    members = inside.block.children()
-    link = _add_end(draft, inside.block, INPUT)
-    for node in members:
-        wiring.splice_after(draft, inside.beside(node), link, readers=[])
-        link = Link(node.id)
-    _add_end(draft, inside.block, OUTPUT, link)
+def _wire_as_chain(draft: Draft, inside: Place, followers: list[Place]) -> None:
+    """Wire a block's members in their order. It takes and gives as many tensors as they did."""
+    block = inside.block
+    members = [inside.beside(node) for node in block.children()]
+    first, following = sequences.taker([*members, *followers]), sequences.taker(followers)
+    if first and sequences.takes_tuple(draft, first):
+        block.packing = "tuple"
+    starts = [_add_end(draft, block, INPUT) for _ in range(sequences.intake(draft, first))]
+    wires, ends = sequences.implied_wires(draft, members, starts)
+    for member in members:
+        block.put(replace(member.node, inputs=wires[member.node_id]))
+    for end in ends[: sequences.intake(draft, following)] if following else ends:
+        _add_end(draft, block, OUTPUT, end)
 
 
 def _wire_boundary(draft: Draft, outer: Block, inner: Block) -> tuple[list[Link], list[Link]]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import MISSING, replace
 from typing import Any
 
 from cellcraft.catalogue import NodeType, suggestion
@@ -29,13 +29,16 @@ def swap(draft: Draft, place: Place, type_name: str, values: Mapping[str, Any]) 
             raise InvalidValueError(
                 f"Only layers, functions and blocks can be swapped, and a {each.type} is none."
             )
+    if type_name == old.name:
+        attributes.set_values(draft, place, values)
+        return place
     calls = placing.reusers(draft, block, {node.id})
     _check(draft, place, new, [call for _, call in calls])
     kept = _suitable(attributes.literal_values(draft, place), new)
     swapped = replace(
         blank,
         name=_name(place, old, new),
-        attributes=starting_attributes(new) | {name: node.attributes[name] for name in kept},
+        attributes=_starting(old, new) | {name: node.attributes[name] for name in kept},
         inputs=_rewired(draft, place, node, old, new),
         parent=node.parent,
         metadata=node.metadata if is_operator(new.name) else {},
@@ -75,6 +78,17 @@ def _check(draft: Draft, place: Place, new: NodeType, calls: list[Node]) -> None
         raise InvalidValueError(f"Other nodes use what is inside {draft.label(place)}.")
 
 
+def _starting(old: NodeType, new: NodeType) -> dict[str, Any]:
+    """The palette's values, but not in place of a default that both types have."""
+    return {
+        name: value
+        for name, value in starting_attributes(new).items()
+        if name not in old.attributes
+        or (default := old.attributes[name].default) in (MISSING, None)
+        or default != new.attributes[name].default
+    }
+
+
 def _suitable(values: Mapping[str, Any], new: NodeType) -> list[str]:
     names = []
     for name in values.keys() & new.attributes.keys():
@@ -90,15 +104,12 @@ def _name(place: Place, old: NodeType, new: NodeType) -> str:
     if not _suits(node, new):
         return free_name(place.block, default_name(new.name), node.parent)
     number = re.fullmatch(rf"{re.escape(default_name(old.name))}(_?\d+)?", node.name)
-    if number is None or old.name == new.name:
+    if number is None:
         return node.name
     wanted = default_name(new.name)
     ending = f"_{number[1].lstrip('_')}" if wanted[-1].isdigit() and number[1] else number[1] or ""
-    return (
-        node.name
-        if wanted + ending == node.name
-        else (free_name(place.block, wanted + ending, node.parent))
-    )
+    name = wanted + ending
+    return name if name == node.name else free_name(place.block, name, node.parent)
 
 
 def _suits(node: Node, new: NodeType) -> bool:

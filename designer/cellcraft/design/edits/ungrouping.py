@@ -1,7 +1,6 @@
 """Taking a container or a block instance apart."""
 
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 from cellcraft.design.document.structure import (
@@ -14,7 +13,7 @@ from cellcraft.design.document.structure import (
     Link,
     Node,
 )
-from cellcraft.design.edits import placing, wiring
+from cellcraft.design.edits import placing, sequences, wiring
 from cellcraft.design.edits.cloning import clone
 from cellcraft.design.edits.draft import Draft, Place
 from cellcraft_kernel.errors import InvalidValueError
@@ -61,24 +60,11 @@ def _wire_members(draft: Draft, sequence: Place) -> None:
     """Draw the wires that a SequentialCell's order stands for, and take its own away."""
     block, members = sequence.block, sequence.block.children(sequence.node_id)
     sources = sequence.node.inputs.get("x", ())
-    for member in map(sequence.beside, members):
-        ports = [port.name for port in draft.type_of(member).ports]
-        if member.node.block and draft.blocks[member.node.block].packing == "tuple":
-            for port, source in zip(ports, sources, strict=False):
-                wiring.feed(block, member.node_id, port, (source,))
-        elif ports:
-            wiring.feed(block, member.node_id, ports[0], sources)
-        count = _output_count(draft, member, len(sources))
-        sources = tuple(Link(member.node_id, output) for output in range(count))
+    wires, _ = sequences.implied_wires(draft, map(sequence.beside, members), sources)
+    for member in members:
+        block.put(replace(member, inputs=wires[member.id]))
     wiring.hand_readers(block, sequence.node_id, members[-1].id)
     block.put(replace(sequence.node, inputs={}))
-
-
-def _output_count(draft: Draft, place: Place, given: int) -> int:
-    if place.node.type != SEQUENTIAL:
-        return len(draft.type_of(place).outputs)
-    members = place.block.children(place.node_id)
-    return _output_count(draft, place.beside(members[-1]), given) if members else given
 
 
 def unchain(draft: Draft, place: Place) -> None:
@@ -102,16 +88,27 @@ def unchain(draft: Draft, place: Place) -> None:
         block.put(replace(sequence.node, type=LIST))
 
 
+def _is_straight(draft: Draft, instance: Place, body: list[Place]) -> bool:
+    """Whether a block's body are Cells that are wired as their order alone would wire them."""
+    inner = draft.blocks[instance.node.block]
+    starts = [Link(start.id) for start in inner.of_type(INPUT)]
+    wires, given = sequences.implied_wires(draft, body, starts)
+    ends = [link for end in inner.of_type(OUTPUT) for link in end.links()]
+    return (
+        all(draft.is_cell(place) and place.node.inputs == wires[place.node_id] for place in body)
+        and bool(ends)
+        # At the end of the SequentialCell, further tensors disturb nobody.
+        and ends == (given if sequences.followers(instance) else given[: len(ends)])
+    )
+
+
 def _inline(draft: Draft, place: Place) -> list[Place]:
     outer, node, inner = place.block, place.node, draft.blocks[place.node.block]
     contents = [n for n in inner.children() if n.type not in (INPUT, OUTPUT)]
     in_sequence = outer.in_sequence(node.parent)
     if in_sequence:
-        body = [n for n in inner.body() if n.type != INPUT]
-        chain = [*inner.of_type(INPUT), *body]
-        straight = all([*b.links()] == [Link(a.id)] for a, b in pairwise(chain))
-        contents = body[:-1]
-        if not straight or not all(draft.is_cell(Place((), inner, n.id)) for n in contents):
+        contents = [n for n in inner.body() if n.type not in (INPUT, OUTPUT)]
+        if not _is_straight(draft, place, [Place((), inner, n.id) for n in contents]):
             raise InvalidValueError(
                 f"{draft.label(place)} is not a straight chain of Cells, so its contents cannot "
                 "stand in a SequentialCell. Move it out first."
