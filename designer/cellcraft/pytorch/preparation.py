@@ -29,10 +29,7 @@ def text_step(name: str, config: Any) -> tuple[Transform, ...]:
 
 def picture_steps(name: str, config: Any) -> tuple[Transform, ...]:
     """From the processor's settings, since its class would need torchvision."""
-    file = transformers.utils.cached_file(
-        name, "preprocessor_config.json", _raise_exceptions_for_missing_entries=False
-    )
-    settings = json.loads(Path(file).read_text("utf-8")) if file else {}
+    settings = _processor_settings(name, config)
     if "size" not in settings:
         return ()
     by_shorter_side = "crop_pct" in settings or settings.get("do_center_crop", False)
@@ -56,6 +53,24 @@ def picture_steps(name: str, config: Any) -> tuple[Transform, ...]:
         for each in figures
     )
     return fit, Standardize(mean, std, 0)
+
+
+def _processor_settings(name: str, config: Any) -> dict[str, Any]:
+    if timm := getattr(config, "pretrained_cfg", None):
+        side, resample = timm["input_size"][1:], FILTERS.index(timm["interpolation"])
+        scaled = [int(each / timm["crop_pct"]) for each in side]
+        size = scaled if timm.get("crop_mode") == "squash" else scaled[0]
+        figures = {"image_mean": list(timm["mean"]), "image_std": list(timm["std"])}
+        return figures | {
+            "size": size,
+            "do_center_crop": True,
+            "crop_size": list(side),
+            "resample": resample,
+        }
+    file = transformers.utils.cached_file(
+        name, "preprocessor_config.json", _raise_exceptions_for_missing_entries=False
+    )
+    return json.loads(Path(file).read_text("utf-8")) if file else {}
 
 
 def _sizes(size: Any, by_shorter_side: bool) -> tuple[int, ...]:

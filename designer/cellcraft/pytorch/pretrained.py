@@ -3,6 +3,7 @@
 import inspect
 import json
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -100,6 +101,8 @@ def _explained(name: str) -> Iterator[None]:
 def _config(name: str) -> Any:
     if Path(name).is_file() or (Path(name).is_dir() and not Path(name, CONFIG).is_file()):
         raise FileError(f"{name} is not a model's folder, which has a {CONFIG}.")
+    if not Path(name).is_dir() and not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
+        raise FileError(f"{name!r:.200} is no folder, and no name such as microsoft/resnet-50.")
     settings, _ = transformers.PreTrainedConfig.get_config_dict(name)
     if "auto_map" in settings and settings.get("model_type") not in transformers.CONFIG_MAPPING:
         raise UnsupportedError(
@@ -141,7 +144,9 @@ def _download(name: str, report: Progress) -> None:
 
 
 def _model(name: str, config: Any) -> Any:
-    named = (getattr(transformers, each, None) for each in config.architectures or ())
+    # A timm model's config names no class, and the library would leave its head out.
+    usual = ["TimmWrapperForImageClassification"] * (config.model_type == "timm_wrapper")
+    named = (getattr(transformers, each, None) for each in config.architectures or usual)
     kinds = [
         k for k in named if isinstance(k, type) and issubclass(k, transformers.PreTrainedModel)
     ]

@@ -14,6 +14,7 @@ from tests.designer.pytorch import agreement, zoo
 pytestmark = pytest.mark.peer
 
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "fine", "dull", "film"]
+WITHOUT_DROPOUT = ("llama", "vit", "resnet", "convnext", "whisper")
 TEXTS = ["A fine film", "dull"]
 
 
@@ -24,7 +25,8 @@ def test_the_zoo_agrees_at_other_sizes_and_in_training(name):
     others = zoo.inputs(kind, 3, 11)
     agreement.assert_same_outputs(design, module, others)
     agreement.assert_goes_back(design, module, others)
-    agreement.assert_trains_alike(design, module, others, training=False)
+    # The others drop at random in training, which two libraries cannot do alike.
+    agreement.assert_trains_alike(design, module, others, training=name in WITHOUT_DROPOUT)
 
 
 @pytest.fixture

@@ -293,7 +293,7 @@ def _bags(
     others.pop("sparse", None)
     is_plain = all(each is None or each is False for each in others.values())
     refuse_if(not is_plain, "offsets or options, and not only a row of ids for each bag")
-    return {"sum": ops.sum, "mean": ops.mean, "max": ops.amax}[mode](ops.gather(weight, ids, 0), 1)
+    return READERS["amax" if mode == "max" else mode](ops.gather(weight, ids, 0), 1)
 
 
 @reads("scaled_dot_product_attention")
