@@ -4,20 +4,19 @@ import signal
 
 import pytest
 from hypothesis import settings
-from hypothesis.internal.conjecture import providers
 
 from cellcraft_kernel.graph.randomness import set_seed
+from tests import seeded_backend
 
-settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.register_profile(
+    "seeded", backend=seeded_backend.NAME, derandomize=True, database=None, deadline=None
+)
 settings.load_profile("seeded")
 
 
-@pytest.fixture(autouse=True, scope="session")
-def _no_constants_from_the_source():
-    """Hypothesis mixes in the literals of imported modules, so examples would follow test order."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(providers, "_get_local_constants", providers.Constants)
-        yield
+def pytest_itemcollected(item):
+    if item.path.parent.name == "browser":
+        item.add_marker("end_to_end")
 
 
 @pytest.fixture(autouse=True, scope="session")
