@@ -18,8 +18,9 @@ def free_argument(info: NodeInfo, attribute: str) -> str:
     if isinstance(current := info.node.attributes.get(attribute), Argument):
         return current.name
     numbered = (f"{attribute}_{number}" for number in itertools.count(2))
-    names = itertools.chain([attribute, f"{info.name}_{attribute}"], numbered)
-    return next(name for name in names if name.isidentifier() and name not in info.block.arguments)
+    qualified = filter(str.isidentifier, [f"{info.name}_{attribute}"])
+    names = itertools.chain([attribute], qualified, numbered)
+    return next(name for name in names if name not in info.block.arguments)
 
 
 def expose(
