@@ -130,7 +130,7 @@ def test_files_come_and_go_through_the_browser(show, notebook, tmp_path):
     canvas = show()
     with canvas.page.expect_file_chooser() as chooser:
         canvas.button("Open a file").click()
-    chooser.value.set_files(list((tmp_path / "laptop").glob("wide.*")))
+    chooser.value.set_files(list((tmp_path / "laptop").iterdir()))
     expect(canvas.node("dense")).to_contain_text("4000×784")
     last = "designer.design.parameters['dense.weight'].asnumpy()[-1, -1].item()"
     assert notebook.ask(last) == wide.parameters["dense.weight"].asnumpy()[-1, -1]

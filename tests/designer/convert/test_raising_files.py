@@ -109,3 +109,9 @@ def test_one_step_of_sgd_is_pytorchs_from_both_exporters(tmp_path):
             for each in (design, raised):
                 got = after_a_step(each, step["x"], step["target"])
                 np.testing.assert_allclose(got, step["after"], atol=2e-5, err_msg=path.name)
+
+
+def test_a_graph_that_cannot_run_is_raised_with_its_problems():
+    design = cc.Design.open(reference.path("models", "tensorflow", "kws_cnn.pb"))
+    with pytest.warns(UserWarning, match="not checked, because the design cannot run"):
+        assert len(design.as_layers().problems) == len(design.problems)

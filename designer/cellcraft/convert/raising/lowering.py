@@ -13,8 +13,9 @@ from cellcraft.design.operators.held import Elements, slot_name
 from cellcraft.design.operators.known import assume, elements_of
 from cellcraft.design.operators.registry import OperatorType, training
 from cellcraft.design.probe import construct, leaves, lower_operator, probe
-from cellcraft_kernel.errors import CellcraftError, TraceError
+from cellcraft_kernel.errors import CellcraftError, TraceError, UnsupportedError
 from cellcraft_kernel.graph import (
+    Array,
     Builder,
     Graph,
     Node,
@@ -37,6 +38,9 @@ class Whole(Operator, abstract=True):
     ports: Mapping[str, tuple[Source, ...]]
     weights: Mapping[str, Value]
     """A layer's, by slot."""
+
+    def compute(self, *inputs: Array) -> Array:
+        raise UnsupportedError("was not lowered, so its results are not known beforehand.")
 
 
 class Dropping(Operator, abstract=True):

@@ -10,7 +10,9 @@ import type { Command } from "./command";
 /** The Jupyter server drops a connection that sends it a message of over 10 MB. */
 const PART_BYTES = 4_000_000;
 
-export function openFiles(editor: Editor, files: File[]) {
+export function openFiles(editor: Editor, chosen: File[]) {
+  // "Select all" takes hidden files too, such as a design's lock and .DS_Store.
+  const files = chosen.filter((file) => !file.name.startsWith("."));
   if (files.length === 0) return;
   editor.inTurn(async () => {
     for (const file of files) {
