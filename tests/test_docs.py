@@ -38,6 +38,13 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
 
 
+def test_the_architecture_names_every_folder():
+    page = (ROOT / "docs" / "architecture.md").read_text()
+    packages = [*ROOT.glob("*/cellcraft*/*/**/__init__.py")]
+    missing = {path.parent.name for path in packages if f"{path.parent.name}/`" not in page}
+    assert len(packages) > 40 and missing == set()
+
+
 def test_the_reference_is_the_catalogues():
     command = [
         sys.executable,
