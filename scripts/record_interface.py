@@ -52,7 +52,7 @@ BETWEEN_PACKAGES = {
         "document", "file", "forget_history", "from_file",
         "held_weights", "innermost_wires", "operands",
         "require_runnable", "derived", "detached_state", "drafting", "from_state", "input_called",
-        "state", "held_arrays", "meaning", "snapshot", "tried",
+        "state", "held_arrays", "meaning", "snapshot", "fixes_from",
     },
     cc.Model: {"stored_design"},
     cc.Parameter: {"from_weight", "starting_as", "starts_as"},

@@ -39,6 +39,19 @@ def test_a_large_design_is_drawn_before_its_fixes_are_tried(watch, monkeypatch):
     assert view.state["problems"] == []
 
 
+def test_a_refusal_to_train_a_large_design_gets_its_fixes_later(watch, monkeypatch):
+    monkeypatch.setattr(problem_list, "NODES_AT_ONCE", 10)
+    view = watch(cc.templates.lenet5((1, 28, 28), 7))
+    view.ask("train")
+    shown = (patch["values"].get("training", {}) for patch in view.patches)
+    (problem,) = next(each["problems"] for each in shown if each.get("phase") == "refused")
+    assert (problem["fixes"], problem["searching"]) == ([], True)
+    wait_until(lambda: view.state["training"]["problems"][0]["fixes"])
+    (problem,) = view.state["training"]["problems"]
+    view.ask("fix", message=problem["message"], label=problem["fixes"][0])
+    assert view.state["training"]["phase"] == "idle"
+
+
 def test_branches_are_pasted_and_moved_with_their_wires(watch):
     view = watch(forked())
     nodes = [view.id(name) for name in ("a", "b", "cat")]

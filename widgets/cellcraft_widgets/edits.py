@@ -147,7 +147,7 @@ class Edits:
     @action
     def cut_before(self, node: str) -> Outcome:
         feeder = self._feeder({node})
-        self._design.cut_before(node)
+        self._design.cut_before(node, keep_name=True)
         return Outcome(select=feeder)
 
     def _feeder(self, doomed: set[str]) -> list[str]:

@@ -62,7 +62,7 @@ class Workbench:
         self.state = SharedState(self._send)
         self.autosave = Autosave(design, self.state, lambda: controls.end_run())
         self._scene = Scene(design)
-        self._problems = ProblemList(design, self.state)
+        self._problems = ProblemList(design)
         self._trainer = controls = Controls(design, self.state, self.autosave.save_now, data)
         self._sweeping = Sweeping(design, self.state, controls.data)
         transfer = Transfer(design, self._scene, controls.end_run)
@@ -166,7 +166,9 @@ class Workbench:
                 insides=insides,
                 palette=palette.entries(design.palette()),
             )
-            self._problems.show()
+            self._problems.show(
+                self.design.problems, lambda listed: self.state.update(problems=listed)
+            )
             self._trainer.review()
 
     def answer(self, request: object, buffers: list[bytes]) -> None:

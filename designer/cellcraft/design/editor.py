@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
@@ -83,10 +83,10 @@ class DesignEditor(UndoableDesign):
 
         return Fix(remedy.label, self, edit)
 
-    def tried(self, remedy: Remedy) -> Fix | None:
-        """A remedy as a Fix, if on a copy it makes no errors that further steps cannot mend."""
-        working = self._review()[0].tried(remedy)
-        return self._fix(working) if working else None
+    def fixes_from(self, *remedies: Remedy) -> Callable[[], list[Fix]]:
+        """A function that tries remedies on the design as it is now, and gives those that work."""
+        review = self._review()[0]
+        return lambda: [self._fix(each) for each in map(review.tried, remedies) if each]
 
     def require_runnable(self) -> None:
         errors = [problem for problem in self.problems if problem.severity == "error"]
@@ -167,10 +167,14 @@ class DesignEditor(UndoableDesign):
                 if follow(draft.blocks, draft.blocks[ROOT], (*place.chain, place.node_id)):
                     placing.remove(draft, place)
 
-    def cut_before(self, node: str) -> None:
-        """Remove a node and all that depends on it. What fed the node becomes the outputs."""
+    def cut_before(self, node: str, keep_name: bool | None = None) -> None:
+        """Remove a node and all that depends on it. What fed the node becomes the outputs.
+
+        An Output is called as its tensor is, or with `keep_name` as the one that it replaces. That
+        is the default where the node reads weights by wires, as an imported head does.
+        """
         with self.drafting() as draft:
-            cutting.cut_before(draft, draft.find(node))
+            cutting.cut_before(draft, draft.find(node), keep_name)
 
     def connect(
         self,
@@ -200,7 +204,7 @@ class DesignEditor(UndoableDesign):
     def unset(self, node: str, *names: str) -> None:
         """Return attributes to their defaults, or let sizes follow the input again.
 
-        One that is an argument of its block takes the argument's default, in this instance only.
+        Any other argument of a block takes the argument's default, in this instance only.
         """
         with self.drafting() as draft:
             attributes.unset(draft, draft.find(node), names)

@@ -294,9 +294,12 @@ class Initialized(Tensor):
 
 def start_of(tensor: object) -> Start | None:
     """How these values came about, if a design can say it."""
-    if isinstance(tensor, Initialized):
-        return tensor.start if isinstance(tensor.start, str | float | BuiltIn) else None
-    return None
+    return sayable(tensor.start) if isinstance(tensor, Initialized) else None
+
+
+def sayable(start: Start) -> Start | None:
+    """A start that a design can hold, which an array or a user's own Initializer is not."""
+    return start if isinstance(start, str | float | BuiltIn) else None
 
 
 def initializer(init: Start, shape: Any = None, dtype: DTypeLike = float32) -> Tensor:

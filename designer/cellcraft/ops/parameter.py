@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Flag
 from cellcraft.ops.function import require_eager
-from cellcraft.ops.initializers import Start, initializer, prepare, start_of
+from cellcraft.ops.initializers import Start, initializer, prepare, sayable, start_of
 from cellcraft.ops.membership import Place, changes
 from cellcraft.ops.operands import value_of
 from cellcraft.ops.tensor import Operand, Tensor
@@ -32,7 +32,7 @@ class Parameter(Tensor):
 
     value: Weight
     _start: Start | None
-    """How its author chose its values, where that is known and its layer does not say."""
+    """How its author chose its values, where that is known."""
 
     def __init__(
         self, default_input: Operand, name: str | None = None, requires_grad: bool = True
@@ -49,15 +49,15 @@ class Parameter(Tensor):
         if name is not None:
             self.name = name
 
-    def _hold(self, weight: Weight) -> None:
+    def _hold(self, weight: Weight, start: Start | None = None) -> None:
         self.value = weight
         self._given_name = "Parameter"
-        self._place, self._start = Place(), None
+        self._place, self._start = Place(), start
 
     @classmethod
-    def from_weight(cls, weight: Weight) -> Self:
+    def from_weight(cls, weight: Weight, start: Start | None = None) -> Self:
         parameter = object.__new__(cls)
-        parameter._hold(weight)
+        parameter._hold(weight, start)
         return parameter
 
     @classmethod
@@ -68,7 +68,7 @@ class Parameter(Tensor):
         desc = TensorDesc(shape, dtype)
         weight = Weight(desc, prepare(start, desc), requires_grad)
         weight.is_drawn = True
-        return cls.from_weight(weight)
+        return cls.from_weight(weight, sayable(start))
 
     @property
     def starts_as(self) -> Start | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cellcraft.design.analysis.problems import Fix, Problem, about, first_signal
+from cellcraft.design.analysis.problems import Fix, Problem, error_at, first_signal
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.edits.draft import Draft
@@ -39,7 +39,7 @@ def misfits(
     if wanted is not None and len(outputs) != 1:
         message = f"The data needs one output, but the network has {_listed(outputs)}."
         spare = [removing(end) for end in outputs] if len(outputs) == 2 else []
-        yield Problem("", message, fixes=_tried(design, *spare))
+        yield Problem("", message, fixes=design.fixes_from(*spare))
         return
     for start, sample in zip(inputs, samples, strict=True):
         desc = start.outputs[0]
@@ -47,16 +47,14 @@ def misfits(
             data = f"{format_shape(('N', *sample.shape))} {sample.dtype}"
             message = f"The data is {data}, but {start} is {desc or 'unknown'}."
             remedy = _take(start, sample, [other for other in inputs if other is not start])
-            fixes = _tried(design, remedy)
-            cause = "" if fixes else _first_error(design, remedy)
-            yield about(start, message + cause, *fixes, error=True)
+            yield error_at(start, message + _first_error(design, remedy), design.fixes_from(remedy))
             return
     signal = None if wanted is None else first_signal(outputs[0])
     if signal and signal.desc and not symbols_in(signal.desc.shape[:1]):
         network = Network(design.document, design.derived.inference)
         for found in filter(None, (built_in_batch(network, i) for i in design.nodes if i.live)):
-            fixes = _tried(design, *batch_remedies(network, found))
-            yield about(found.node, found.message, *fixes, error=True)
+            fixes = design.fixes_from(*batch_remedies(network, found))
+            yield error_at(found.node, found.message, fixes)
             return
     if wanted is not None and signal and signal.desc and not _agrees(signal.desc.shape[1:], wanted):
         message = (
@@ -68,22 +66,19 @@ def misfits(
             remedy = inserting("Flatten", dense)
         else:
             remedy = giving(signal, outputs[0], wanted, inputs)
-        yield about(outputs[0], message, *_tried(design, remedy), error=True)
+        yield error_at(outputs[0], message, design.fixes_from(remedy))
 
 
 def _first_error(design: DesignEditor, remedy: Remedy) -> str:
-    """A sentence on why a remedy does not work, if it is that it makes an error."""
-    attempts = Review(Network(design.document)).attempts(Finding(None, "", lambda: [remedy]))
+    """A sentence on the first error that a remedy leaves, if there is one."""
+    review = Review(Network(design.document, design.derived.inference))
+    attempts = review.attempts(Finding(None, "", lambda: [remedy]))
     errors = (found for each in attempts for found in each.review.findings if found.is_error)
     return next((f" If it is changed, {found.message}" for found in errors), "")
 
 
 def _listed(ends: list[NodeInfo]) -> str:
     return f"{len(ends)}: {', '.join(end.address for end in ends)}" if ends else "none"
-
-
-def _tried(design: DesignEditor, *remedies: Remedy) -> list[Fix]:
-    return [fix for remedy in remedies if (fix := design.tried(remedy))]
 
 
 def _take(start: NodeInfo, sample: TensorDesc, others: list[NodeInfo]) -> Remedy:
@@ -136,4 +131,4 @@ def improvements(design: DesignEditor, loss: str) -> list[Fix]:
         if info.live and (found := built_in_batch(network, info)):
             remedies += batch_remedies(network, found)
             break
-    return _tried(design, *remedies)
+    return design.fixes_from(*remedies)()

@@ -96,6 +96,16 @@ def test_a_layer_that_is_called_twice_or_is_the_whole_network_opens():
     assert_opens_unchanged(whole, next(node.id for node in whole.nodes if node.kind == "layer"))
 
 
+def test_an_opened_layers_weights_start_as_the_layers_did():
+    design = designs.small("transformer_encoder")
+    design.to_block("layers.0")
+    design.to_block("layers.0.self_attn")
+    design.reset_weights()
+    for name in ("in_proj_weight", "in_proj_bias"):
+        opened, closed = (design.parameters[f"layers.{i}.self_attn.{name}"] for i in (0, 1))
+        assert opened.asnumpy().std() == pytest.approx(closed.asnumpy().std(), rel=0.05)
+
+
 @pytest.mark.parametrize("batch_first", [True, False])
 @pytest.mark.parametrize("inputs", [1, 2])
 def test_an_opened_attention_takes_sequences_of_another_length(batch_first, inputs):

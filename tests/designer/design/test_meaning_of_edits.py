@@ -265,6 +265,24 @@ def test_cutting_off_a_head_leaves_one_output_under_its_old_name(tmp_path):
     design.export(tmp_path / "net.onnx")
 
 
+def test_a_cut_inside_a_network_names_the_output_after_its_tensor():
+    design = cc.Design.open(models.path_of("mnist_8"))
+    design.cut_before("Pooling160")
+    assert list(design.outputs) == ["ReLU114_Output_0"]
+    design.undo()
+    design.cut_before("Pooling160", keep_name=True)
+    assert list(design.outputs) == ["Plus214_Output_0"]
+
+
+def test_an_unset_size_follows_the_input_also_if_it_was_an_argument():
+    design = chain(("Dense", {"name": "fc", "in_channels": 4}), shape=("N", 4))
+    design.group(["fc"], "Unit")
+    design.expose("unit.fc", "in_channels")
+    design.unset("unit.fc", "in_channels")
+    design.set("x", shape=("N", 9))
+    assert design.problems == [] and design.node("unit.fc").resolved["in_channels"] == 9
+
+
 def test_a_sequence_that_gets_a_branch_keeps_its_weights_names():
     design = designs.small("mlp")
     before, names = run(design), list(design.parameters)

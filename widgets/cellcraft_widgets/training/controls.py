@@ -21,7 +21,9 @@ from cellcraft_kernel.devices.availability import device_status, list_devices
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_kernel.training.run_context import Callback, RunContext
 from cellcraft_widgets import settings
-from cellcraft_widgets.protocol import Outcome, SharedState, action, describe_problem
+from cellcraft_widgets.problem_list import ProblemList
+from cellcraft_widgets.protocol import Outcome, SharedState, action
+from cellcraft_widgets.protocol.panels import ListedProblem
 from cellcraft_widgets.protocol.training import DeviceChoice, Phase, PinnedDiagnosis, TrainingPlan
 from cellcraft_widgets.training import status
 from cellcraft_widgets.training.data_tab import DataTab
@@ -41,6 +43,7 @@ class Controls(Callback):
         self.data = DataTab(design, data, self._make_trainer, self.review)
         self.obstacles: list[Problem] = []
         """Why Train was last refused."""
+        self._refusal = ProblemList(design)
         self.is_running = self._has_begun = self._is_abandoned = False
         self._device = "CPU"
         """It belongs to this machine, so the design does not keep it."""
@@ -90,12 +93,14 @@ class Controls(Callback):
         phase: Phase,
         message: str,
         record: RunRecord | None = None,
-        problems: Sequence[Problem] = (),
+        problems: Sequence[ListedProblem] = (),
         out_of_date: bool = False,
         interrupted: int | None = None,
     ) -> None:
         self._concluded = None
         self._watch.end()
+        if not problems:
+            self._refusal.close()
         shown = record or RunRecord()
         done = status.epochs_done(record)
         epochs = max(float(str(shown.settings.get("epochs", 1))), done)
@@ -108,9 +113,7 @@ class Controls(Callback):
                 "fraction": done / epochs,
                 "epochs": epochs,
                 "tick": next(self._ticks),
-                "problems": [
-                    describe_problem(p, settings.offers_fixes(self._design)) for p in problems
-                ],
+                "problems": list(problems),
                 "diagnoses": list(map(self._describe, diagnoses)),
                 "events": shown.events[-20:],
                 "outOfDate": out_of_date,
@@ -160,7 +163,9 @@ class Controls(Callback):
         except CellcraftError as error:
             self.obstacles, message = [Problem("", str(error))], "See to this in the Data tab."
         if self.obstacles:
-            self._show("refused", message, problems=self.obstacles)
+            self._refusal.show(
+                self.obstacles, lambda listed: self._show("refused", message, problems=listed)
+            )
         return bool(self.obstacles)
 
     def _start(self, work: Callable[[Trainer], object]) -> None:
@@ -261,6 +266,7 @@ class Controls(Callback):
         if self._thread:
             self._thread.join()
         self._watch.end()
+        self._refusal.close()
 
     @action
     def train(self) -> None:

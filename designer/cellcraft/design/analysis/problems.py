@@ -56,8 +56,8 @@ class Problem:
         return self.message
 
 
-def about(info: NodeInfo, message: str, *fixes: Fix, error: bool = False) -> Problem:
-    return Problem(info.address, message, "error" if error else "warning", fixes, info.id)
+def error_at(info: NodeInfo, message: str, fixes: Callable[[], Iterable[Fix]]) -> Problem:
+    return Problem(info.address, message, "error", fixes, info.id)
 
 
 def first_signal(info: NodeInfo) -> Signal | None:

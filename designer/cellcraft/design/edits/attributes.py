@@ -58,10 +58,15 @@ def _is_port(draft: Draft, place: Place, name: str) -> bool:
 
 
 def unset(draft: Draft, place: Place, names: tuple[str, ...]) -> None:
-    """An argument goes back to its default in this instance only, and a literal in all."""
+    """An argument goes back to its default in this instance only, and a literal in all.
+
+    A size follows the input again in all instances, which changes none that works.
+    """
     place = owner_of(draft, place)
     for name in names:
-        holder, key = _holder_of(draft, place, name)
+        known = draft.type_of(place).attributes.get(name)
+        follows = known is not None and known.is_inferred
+        holder, key = (place, name) if follows else _holder_of(draft, place, name)
         drop(draft, holder, (key,))
 
 

@@ -9,11 +9,10 @@ from cellcraft.design.edits.draft import Draft, Place
 from cellcraft_kernel.errors import InvalidValueError
 
 
-def cut_before(draft: Draft, place: Place, keep_name: bool = True) -> None:
+def cut_before(draft: Draft, place: Place, keep_name: bool | None) -> None:
     """Remove a node, all that depends on it, and the weights and constants that only those read.
 
-    The data that fed the node becomes the outputs. If one Output takes the place of one, it keeps
-    that name, unless `keep_name` is off. Otherwise an Output is called as its tensor is.
+    The data that fed the node becomes the outputs, which `Design.cut_before` tells the names of.
     """
     block, node = place.block, place.node
     wires = [s for port, sources in node.inputs.items() if port != CONTROL for s in sources]
@@ -24,6 +23,7 @@ def cut_before(draft: Draft, place: Place, keep_name: bool = True) -> None:
         )
     data = wiring.downstream(block, *(start.id for start in block.of_type(INPUT)))
     ends = [link for link in links if link.node in data] or links
+    keep_name = ends != links if keep_name is None else keep_name
     doomed = wiring.downstream(block, node.id)
     staying = block.nodes.keys() - block.upstream(*doomed)
     needed = block.upstream(*staying, *(link.node for link in ends))
