@@ -4,10 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cellcraft.data.labels import find_name
+from cellcraft.data.labels import listed, spelling_key
 from cellcraft_kernel.data.columns import Column, mapped
 from cellcraft_kernel.data.dataset import Dataset
-from cellcraft_kernel.data.encoding import EncodeRow, Encoding, Standardize, column_key
+from cellcraft_kernel.data.encoding import (
+    GAP_CATEGORY,
+    EncodeRow,
+    Encoding,
+    Standardize,
+    column_key,
+)
+from cellcraft_kernel.data.gaps import Gaps, refilled
 from cellcraft_kernel.data.preprocessing import Transform
 from cellcraft_kernel.errors import InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array, TensorDesc, format_shape
@@ -63,11 +70,14 @@ def with_trained_inputs(data: Dataset, trained: Encoding) -> Dataset:
     if bool(scale) != bool(trained_scale) and (scale or not own):
         was, now = ("not ", "") if scale else ("", " not")
         raise InvalidValueError(f"Its inputs were {was}normalized, and these are{now}.")
-    column = data.columns[0]
+    column, gaps = data.columns[0], data.gaps
     match own, wanted:
         case [EncodeRow() as row], [EncodeRow() as trained_row] if row != trained_row:
-            _require_same_columns(row, trained_row)
-            column = _with_features(_rescaled(column, scale, None), row, trained_row)
+            places = _column_places(row, trained_row)
+            column = _with_features(_rescaled(column, scale, None), row, trained_row, places)
+            if gaps:
+                gaps = Gaps(mapped(gaps.mask, lambda mask: mask[:, places]), is_final=True)
+                column = refilled(trained_row, column, gaps.mask) if trained_row.fills else column
             column = _rescaled(column, None, trained_scale)
         case _ if own and wanted and own != wanted:
             raise InvalidValueError(
@@ -79,7 +89,7 @@ def with_trained_inputs(data: Dataset, trained: Encoding) -> Dataset:
         _require_near(column, "inputs", 0)
     steps = (*(wanted or own), *filter(None, [trained_scale]))
     encoding = data.encoding._replace(steps=steps)
-    return data.with_fields(columns=[column, *data.columns[1:]], encoding=encoding)
+    return data.with_fields(columns=[column, *data.columns[1:]], encoding=encoding, gaps=gaps)
 
 
 def _with_trained_labels(data: Dataset, trained: Encoding) -> Dataset:
@@ -105,18 +115,16 @@ def _with_trained_labels(data: Dataset, trained: Encoding) -> Dataset:
     return data.with_fields(columns=columns, encoding=trained._replace(steps=own.steps))
 
 
-def _require_same_columns(own: EncodeRow, trained: EncodeRow) -> None:
-    def kinds(row: EncodeRow) -> dict[str, bool]:
-        return {column_key(n): bool(c) for n, c in zip(row.names, row.categories, strict=True)}
-
-    ours, theirs = kinds(own), kinds(trained)
+def _column_places(own: EncodeRow, trained: EncodeRow) -> list[int]:
+    """Where each trained column is in `own`, which must have the same columns."""
+    ours, theirs = ({column_key(c.name): c.kind for c in row.columns} for row in (own, trained))
     for name in (*own.names, *trained.names):
-        now, then = ours.get(column_key(name)), theirs.get(column_key(name))
+        now, then = (kinds.get(column_key(name), "absent") for kinds in (ours, theirs))
         if now != then:
-            states = {None: "absent", False: "numbers", True: "categories"}
-            raise InvalidValueError(
-                f"The column {name!r:.60} was {states[then]}, and is {states[now]} now."
-            )
+            raise InvalidValueError(f"The column {name!r:.60} was {then}, and is {now} now.")
+    exact = {name: place for place, name in enumerate(own.names)}
+    loose = {column_key(name): place for name, place in exact.items()}
+    return [exact.get(name, loose[column_key(name)]) for name in trained.names]
 
 
 def _rescaled(column: Column, own: Standardize | None, wanted: Standardize | None) -> Column:
@@ -139,35 +147,49 @@ def _require_near(column: Column, noun: str, least_spread: float) -> None:
         raise InvalidValueError(f"These {noun} vary far less than those that it learned.")
 
 
+def with_trained_features(data: Dataset, trained: Encoding) -> Dataset:
+    """A table that was read by itself, with the features of an Encoding but not yet its scale."""
+    match data.encoding.steps, trained.steps:
+        case [EncodeRow()], [EncodeRow() as row, *_]:
+            return with_trained_inputs(data, Encoding((row,)))
+    return data
+
+
 def aligned(data: Dataset, like: Dataset) -> Dataset:
-    columns, steps = list(data.columns), data.encoding.steps
-    match steps, like.encoding.steps:
-        case [EncodeRow() as own], [EncodeRow() as wanted, *_]:
-            columns[0], steps = _with_features(columns[0], own, wanted), (wanted,)
+    """Data that was read with the steps of `like`, with its classes and in its scale."""
+    columns, notes = list(data.columns), data.notes
     if columns[0].shape[1:] != like.columns[0].shape[1:]:
         shapes = [format_shape(each.shape[1:]) for each in (columns[0], like.columns[0])]
         raise ShapeError("A sample is {}, but in the training data it is {}.".format(*shapes))
     if data.classes:
-        numbers = _places(data.classes, like.classes, "The class")
-        columns[-1] = np.array(numbers, np.int32)[data.labels]
-    data = data.with_fields(columns=columns, encoding=Encoding(steps, like.classes))
+        known, twins = set(like.classes), {spelling_key(name): name for name in like.classes}
+        names = tuple(n if n in known else twins.get(spelling_key(n), n) for n in data.classes)
+        columns[-1] = np.array(_places(names, like.classes, "The class"), np.int32)[data.labels]
+        if taken := [f"{a!r} as {b!r}" for a, b in zip(data.classes, names, strict=True) if a != b]:
+            notes += (f"Read the class {listed(taken)}.",)
+    encoding = Encoding(data.encoding.steps, like.classes)
+    data = data.with_fields(columns=columns, encoding=encoding, notes=notes)
     return data.normalize(like=like) if like.encoding.input_scale else data
 
 
-def _with_features(column: Column, own: EncodeRow, wanted: EncodeRow) -> Column:
-    """Columns are matched by name, and those that the training data lacks are left out."""
-    starts = np.cumsum([0, *(len(categories) or 1 for categories in own.categories)])
-    sources, targets, width = list[int](), list[int](), 0
-    for name, categories in zip(wanted.names, wanted.categories, strict=True):
-        index = find_name(list(own.names), name, "column")
-        places = _places(own.categories[index], categories, f"In {name}, the value") or [0]
-        sources += range(starts[index], starts[index + 1])
-        targets += [width + place for place in places]
-        width += len(categories) or 1
+def _with_features(column: Column, own: EncodeRow, wanted: EncodeRow, places: list[int]) -> Column:
+    """The features of `own` in the order, and counted from the origins, of `wanted`."""
+    own_starts, starts = own.starts, wanted.starts
+    sources, targets, shifts = list[int](), list[int](), np.zeros(starts[-1])
+    for target, start, place in zip(wanted.columns, starts, places, strict=False):
+        source = own.columns[place]
+        kept = list(range(len(source.features)))
+        if wanted.fills and GAP_CATEGORY not in target.categories and source.categories:
+            kept = [index for index in kept if source.categories[index] != GAP_CATEGORY]
+        names = tuple(source.categories[index] for index in kept if source.categories)
+        moved = _places(names, target.categories, f"In {target.name}, the value") or kept
+        sources += [own_starts[place] + index for index in kept]
+        targets += [start + index for index in moved]
+        shifts[start] = source.origin - target.origin
 
     def arrange(rows: Array) -> Array:
-        features = np.zeros((len(rows), width), np.float32)
-        features[:, targets] = rows[:, sources]
+        features = np.zeros((len(rows), starts[-1]), np.float32)
+        features[:, targets] = rows[:, sources] + shifts[targets]
         return features
 
     return mapped(column, arrange)

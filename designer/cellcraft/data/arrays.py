@@ -13,8 +13,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from cellcraft.data.labels import encode_labels, find_name, usual_label
+from cellcraft.data.labels import encode_labels, find_name, listed, notes_on_labels, usual_label
 from cellcraft.data.memory import settled, spool, spooled_array
+from cellcraft.data.numbers import lose_precision
 from cellcraft_kernel.arguments import as_array
 from cellcraft_kernel.data.columns import Streamed, parts
 from cellcraft_kernel.data.dataset import Dataset
@@ -46,6 +47,7 @@ def from_arrays(inputs: Any, labels: Any, task: str | None, stream: bool | None)
     for start, part in parts(column) if array.dtype.kind == "f" else ():
         _require_finite(part, start, "inputs")
     classes: tuple[str, ...] = ()
+    notes = _notes_on_precision(array)
     if labels is not None:
         labels = _as_labels(labels)
         if labels.shape[:1] != array.shape[:1]:
@@ -54,13 +56,24 @@ def from_arrays(inputs: Any, labels: Any, task: str | None, stream: bool | None)
             )
         if labels.dtype.kind == "f":
             _require_finite(labels, 0, "labels")
-        labels, classes = encode_labels(labels, task)
+        given, (labels, classes) = labels, encode_labels(labels, task)
+        notes += notes_on_labels(given, classes, task)
     dataset = Dataset(settled(column, stream), labels, classes)
     if is_pictures and array.shape[1] in (1, 3):
         dataset.encoding = dataset.encoding._replace(steps=(FitPicture(*array.shape[1:]),))
     elif array.ndim == 4 and array.shape[3] in (1, 3) and array.shape[1] not in (1, 3):
-        dataset.notes = ("Convolutions take channels first. Use x.transpose(0, 3, 1, 2).",)
+        notes.append("Convolutions take channels first. Use x.transpose(0, 3, 1, 2).")
+    dataset.notes = tuple(notes)
     return dataset
+
+
+def _notes_on_precision(array: Array) -> list[str]:
+    if np.can_cast(array.dtype, np.float32):
+        return []
+    axes = tuple(range(array.ndim - 1 if array.ndim <= 3 else array.ndim))
+    lost = np.flatnonzero(lose_precision(*np.array([array.min(axes), array.max(axes)], float)))
+    which = f"Feature(s) {listed(lost)} (counting from 0)" if array.ndim <= 3 else "The inputs"
+    return [f"{which} lose precision as float32. Subtract a typical value first."] * bool(len(lost))
 
 
 def _as_labels(labels: Any) -> Array:

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from cellcraft.data.numbers import lose_precision
+from cellcraft.data.options import spelled
 from cellcraft_kernel.data.encoding import cell_text, column_key
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.graph import Array
@@ -23,6 +25,16 @@ def natural_order(names: Iterable[str]) -> list[str]:
         return [(len(p) if i % 2 else 0, p) for i, p in enumerate(pieces)], name
 
     return sorted(names, key=key)
+
+
+def spelling_key(text: str) -> str:
+    """What two spellings of one category share: all but letter case, spacing and a final stop."""
+    return column_key(text).rstrip(".")
+
+
+def listed(names: Iterable[object], most: int = 12) -> str:
+    texts = [f"{name!s:.60}" for name in names]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if texts[most:] else "")
 
 
 def find_name(names: list[str], wanted: object, noun: str) -> int:
@@ -62,6 +74,21 @@ def encode_labels(values: Array, task: str | None) -> tuple[Array, tuple[str, ..
         names = tuple(cell_text(value) for value in distinct.tolist())
         return indices.reshape(values.shape).astype(np.int32), names
     return np.asarray(values[:, None] if values.ndim == 1 else values, np.float32), ()
+
+
+def notes_on_labels(values: Array, classes: tuple[str, ...], task: str | None) -> list[str]:
+    """What `encode_labels` guessed or rounded."""
+    if values.dtype.kind not in "iuf" or not values.size:
+        return []
+    if classes:
+        if task is None and len(classes) > 2 and values.size == len(values):
+            other = spelled("task", "regression")
+            return [f"The labels were taken as {len(classes):,} classes. For amounts, use {other}."]
+    elif values.dtype != np.float32 and lose_precision(
+        *np.array([values.min(), values.max()], float)
+    ):
+        return ["The labels lose precision as float32. Subtract a typical value from them first."]
+    return []
 
 
 def _is_one_hot(values: Array) -> bool:

@@ -2,17 +2,20 @@
 
 import os
 from collections.abc import Callable, Sequence
-from itertools import compress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Choice, Integer, one_or, optional
 from cellcraft.data import arrays
-from cellcraft.data.aligning import aligned, with_trained_inputs
+from cellcraft.data.aligning import aligned, with_trained_features, with_trained_inputs
+from cellcraft.data.delimited import sheet_of_text
 from cellcraft.data.folders import read_folder
-from cellcraft.data.sheets import sheet_of_file, sheet_of_frame, with_labels
-from cellcraft.data.tables import TableOptions, read_table
+from cellcraft.data.options import Default, TableOptions, spelled
+from cellcraft.data.records import is_frame, sheet_of_frame, sheet_of_json_lines, sheet_of_parquet
+from cellcraft.data.tables import read_table
+from cellcraft.data.workbooks import sheet_of_workbook
 from cellcraft.design.view import DesignView
 from cellcraft_kernel.data.conversion import converts_data
 from cellcraft_kernel.data.dataset import Dataset
@@ -20,10 +23,18 @@ from cellcraft_kernel.data.encoding import EncodeRow, FitPicture
 from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph import Array
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".data")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_SHEET_READERS = {
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".data", ".test", ".dat"), sheet_of_text),
+    **dict.fromkeys(WORKBOOK_SUFFIXES, sheet_of_workbook),
+    **dict.fromkeys((".jsonl", ".ndjson"), sheet_of_json_lines),
+    **dict.fromkeys((".parquet", ".pq"), sheet_of_parquet),
+}
+TABLE_SUFFIXES = tuple(_SHEET_READERS)
+_REFUSE, _UTF_8 = Default("error"), Default("utf-8-sig")
 _KINDS = {
     "task": Choice(None, "classification", "regression"),
-    "missing": Choice("error", "drop"),
+    "missing": Choice("error", "drop", "fill"),
     "decimal": Choice(None, ".", ","),
     "size": optional(one_or(2, Integer(1, 4096))),
     "stream": Choice(None, False, True),
@@ -38,69 +49,86 @@ def load(
     task: str | None = None,
     categories: Sequence[str] = (),
     ignore: Sequence[str] = (),
-    missing: str = "error",
+    missing: str = _REFUSE,
     decimal: str | None = None,
-    encoding: str = "utf-8-sig",
+    encoding: str = _UTF_8,
     size: int | tuple[int, int] | None = None,
     stream: bool | None = None,
     like: Dataset | DesignView | None = None,
+    header: bool | None = None,
+    sheet: str | None = None,
+    day_first: bool | None = None,
 ) -> Dataset:
     """Read a table, an NPZ, NPY or IDX file, a folder of pictures, a DataFrame, array or pipeline.
 
     `label` names a table's column or an NPZ's array. For a bare array it is the labels, or their
-    file. Test data that lies apart takes the features, classes and scale of `like`, the training
-    data. With a design as `like`, samples are read and scaled as it expects, and keep their own
-    classes. docs/data.md describes each source and its options.
+    file. Test data that lies apart takes the options, features, classes and scale of `like`, the
+    training data. With a design as `like`, samples are read and scaled as it expects, and keep
+    their own classes. docs/data.md describes each source and its options.
     """
-    given = {"task": task, "missing": missing, "decimal": decimal, "size": size, "stream": stream}
+    given = {
+        "task": task,
+        "missing": f"{missing}",
+        "decimal": decimal,
+        "size": size,
+        "stream": stream,
+    }
     for name, value in given.items():
         Attribute(_KINDS[name], "", name=name).parse(value, "data.load")
+    for name, value in (("header", header), ("day_first", day_first)):
+        if not isinstance(value, bool | None):
+            raise InvalidTypeError(f"`{name}` is True, False or None, not {value!r:.60}.")
+    if not isinstance(sheet, str | None):
+        raise InvalidTypeError(f"`sheet` is a sheet's name, not {sheet!r:.60}.")
+    if not isinstance(like, Dataset | DesignView | None):
+        raise InvalidTypeError(f"`like` must be a Dataset or a Design, not {like!r:.60}.")
     if isinstance(path, tuple) and len(path) == 2 and label is None:
         path, label = path
-    if hasattr(path, "itertuples") and hasattr(label, "__len__") and not isinstance(label, str):
-        path, label = with_labels(path, label)
-    categories, fit = _names(categories), None
+    options = TableOptions(
+        label=label, task=task, categories=_names(categories), ignore=_names(ignore),
+        missing=missing, decimal=decimal, encoding=_text_encoding(encoding), header=header,
+        sheet=sheet, day_first=day_first,
+    )  # fmt: skip
+    first = next(iter(like.encoding.steps), None) if like is not None else None
     if like is not None:
-        if not isinstance(like, Dataset | DesignView):
-            raise InvalidTypeError(f"`like` must be a Dataset or a Design, not {like!r:.60}.")
-        if isinstance(like, Dataset):
-            task = "classification" if like.classes else "regression"
-        match like.encoding.steps:
-            case [EncodeRow() as row, *_]:
-                categories += compress(row.names, row.categories)
-            case [FitPicture() as step, *_]:
-                fit = step
-    options = TableOptions(label, task, categories, _names(ignore), missing == "drop", decimal)
+        earlier = like.read_with if isinstance(like, Dataset) else {}
+        options = options.like(earlier, first if isinstance(first, EncodeRow) else None)
+    if isinstance(like, Dataset):
+        options = replace(options, task="classification" if like.classes else "regression")
+    fit = first if isinstance(first, FitPicture) else None
     sides = (size, size) if isinstance(size, int) else size and (size[0], size[1])
-    dataset = _read(path, options, encoding, stream, lambda at: read_folder(at, sides, stream, fit))
+    dataset = _read(path, options, stream, lambda at: read_folder(at, sides, stream, fit))
     if isinstance(like, DesignView):
         return with_trained_inputs(dataset, like.encoding)
+    if like is not None and isinstance(path, Dataset):
+        dataset = with_trained_features(dataset, like.encoding)
     return dataset if like is None else aligned(dataset, like)
 
 
 def _read(
     path: Any,
     options: TableOptions,
-    encoding: str,
     stream: bool | None,
     read_pictures: Callable[[Path], Dataset],
 ) -> Dataset:
     label, task = options.label, options.task
     if isinstance(path, Dataset):
         return path
-    if hasattr(path, "itertuples"):
-        return read_table(sheet_of_frame(path), options, stream)
     if not isinstance(path, str | os.PathLike):
+        if is_frame(path):
+            return read_table(sheet_of_frame(path, label), options, stream)
         return arrays.from_arrays(path, _labels(label), task, stream)
 
     file = Path(os.path.expanduser(path))  # noqa: PTH111  (never raises, whatever the name)
     suffix = file.suffix.lower()
     if not os.path.exists(file):  # noqa: PTH110  (likewise)
         raise FileError(f"There is no file or folder {os.fspath(path)!r:.200} in {Path.cwd()}.")
+    if options.sheet is not None and suffix not in WORKBOOK_SUFFIXES:
+        raise InvalidValueError(f"{file.name} is no workbook, so it has no sheet to choose.")
     if file.is_dir():
         dataset = read_pictures(file)
     elif suffix in TABLE_SUFFIXES:
-        with sheet_of_file(file, _text_encoding(encoding), label) as sheet:
+        with _SHEET_READERS[suffix](file, options) as sheet:
             dataset = read_table(sheet, options, stream)
     elif suffix == ".npz":
         inputs, labels, rest = arrays.read_npz(file, label)
@@ -120,8 +148,8 @@ def _read_array(file: Path) -> Array:
     if arrays.is_idx(file):
         return arrays.read_idx(file)
     raise FileError(
-        f"{file.name} is not of a kind that holds data: CSV, TSV, NPZ, NPY, IDX, or a folder of "
-        "pictures. Save a spreadsheet as CSV."
+        f"{file.name} is not of a kind that holds data: CSV, TSV, a workbook, Parquet, JSON Lines "
+        "(.jsonl), NPZ, NPY, IDX, or a folder of pictures."
     )
 
 
@@ -139,5 +167,6 @@ def _text_encoding(name: str) -> str:
     try:
         "a".encode(name)
     except (LookupError, TypeError, ValueError):
-        raise InvalidValueError(f'There is no encoding {name!r:.60}. Try "cp1252".') from None
+        usual = spelled("encoding", "cp1252")
+        raise InvalidValueError(f"There is no encoding {name!r:.60}. Try {usual}.") from None
     return name

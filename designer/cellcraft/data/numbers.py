@@ -2,14 +2,11 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from cellcraft_kernel.graph import Array
-
-GAPS = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "?", "-", "--", "<na>"))
-"""What stands for a missing value, in lower case."""
 
 
 def _pattern(mark: str, grouping: str) -> re.Pattern[str]:
@@ -45,14 +42,13 @@ def read_plain_numbers(texts: Sequence[str], mark: str) -> Array | None:
     return numbers if len(numbers) == len(texts) else None
 
 
-def decimal_marks(texts: Iterable[str]) -> tuple[set[str], str | None]:
-    """The marks that the texts prove, and an example of one that could be read in two ways."""
-    proven, ambiguous = set(), None
-    for text in texts:
-        if "," in text or "." in text:
-            marks = [mark for mark, pattern in _WRITTEN.items() if pattern.fullmatch(text)]
-            if len(marks) == 1:
-                proven.add(marks[0])
-            elif marks and (ambiguous is None or "," in text):
-                ambiguous = text
-    return proven, ambiguous
+def possible_marks(text: str) -> str:
+    """The decimal marks with which it is a number: both for 1.200, and for 12."""
+    return "".join(mark for mark, pattern in _WRITTEN.items() if pattern.fullmatch(text))
+
+
+def lose_precision(low: Array, high: Array, dtype: type = np.float32) -> Array:
+    """Whether fewer than 10,000 values of the dtype lie between each two different bounds."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        step = np.spacing(np.maximum(np.abs(low), np.abs(high)).astype(dtype)).astype(float)
+    return np.asarray((high > low) & (high - low < 10_000 * step))

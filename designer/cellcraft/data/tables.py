@@ -1,57 +1,31 @@
 """A table as a Dataset. A cell that is not what its column holds is reported, and never guessed."""
 
 import itertools
-import re
-import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NoReturn
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, NoReturn
 
 import numpy as np
 
-from cellcraft.data.labels import encode_labels, find_name, natural_order, usual_label
+from cellcraft.data.decimals import DecimalMark
+from cellcraft.data.fields import MOST_CATEGORIES, BadCellError, Categories, Dates, Field, Numbers
+from cellcraft.data.labels import encode_labels, listed, natural_order, notes_on_labels
 from cellcraft.data.memory import settled, spool, spooled_array
-from cellcraft.data.numbers import GAPS, decimal_marks, is_number, read_number, read_plain_numbers
-from cellcraft.data.sheets import Row, Sheet
+from cellcraft.data.numbers import is_number, lose_precision
+from cellcraft.data.options import TableOptions, spelled
+from cellcraft.data.roles import assign_roles
+from cellcraft.data.sheets import Exact, Nested, Row, Sheet
 from cellcraft_kernel.data.columns import Streamed
 from cellcraft_kernel.data.dataset import Dataset
-from cellcraft_kernel.data.encoding import EncodeRow, Encoding, column_key
+from cellcraft_kernel.data.encoding import GAP_CATEGORY, EncodeRow, Encoding, column_key
+from cellcraft_kernel.data.gaps import Gaps, median_rows, with_medians
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.graph import Array
 
 CELLS_AT_A_TIME = 200_000
-MOST_CATEGORIES = 1000
 FEWEST_COUNTED = 20
 FEW_CATEGORIES = 12
 """Up to this many are always categories. More, and nearly all different, are names or ids."""
-LARGEST = float(np.finfo(np.float32).max)
-_AMOUNT = re.compile(
-    r"[-+(]?\s*[$€£¥]\s*\d.*|.*\d\s*[%$€£¥]\)?|[-+(<>]?\d+[-/.,:]\d.*"
-    r"|[-+]?\d+( \D\S*|[kmc]?[gml]|m?s|lbs?|°[cf]?)"
-)
-"""Money, a share, a date, a time, or a number with a unit, in lower case."""
-
-
-@dataclass(frozen=True)
-class TableOptions:
-    label: object
-    task: str | None
-    categories: Sequence[str]
-    ignore: Sequence[str]
-    drop_missing: bool
-    decimal: str | None
-
-
-@dataclass
-class _Field:
-    index: int
-    name: str
-    is_text: bool
-    is_declared: bool
-    """Whether the caller said that it holds categories, so that any text at all is one."""
-    is_label: bool
-    codes: dict[str, int] = field(default_factory=dict)
-    spellings: dict[str, str] = field(default_factory=dict)
 
 
 def read_table(sheet: Sheet, options: TableOptions, stream: bool | None) -> Dataset:
@@ -59,7 +33,7 @@ def read_table(sheet: Sheet, options: TableOptions, stream: bool | None) -> Data
     rows = list(itertools.islice(sheet.rows, count))
     if not rows:
         raise InvalidValueError(f"{sheet.title} has no rows of data.")
-    reader = _Reader(sheet, options, rows)
+    reader = _Reader(sheet, options, rows, is_whole=len(rows) < count)
     with spool() as file:
         while rows:
             file.write(reader.encode(rows).tobytes())
@@ -68,113 +42,102 @@ def read_table(sheet: Sheet, options: TableOptions, stream: bool | None) -> Data
     return reader.dataset(codes, stream)
 
 
+def _columns(rows: list[Row]) -> list[Sequence[str]]:
+    return list(zip(*(row.cells for row in rows), strict=True))
+
+
 class _Reader:
-    """The first rows decide what each column holds. Cells become numbers or categories' codes."""
+    """The first rows decide what each column holds. Cells become codes, and a gap becomes NaN."""
 
-    def __init__(self, sheet: Sheet, options: TableOptions, opening: list[Row]) -> None:
-        self.sheet, self.options, self.dropped = sheet, options, 0
-        self.notes, names = list(sheet.notes), sheet.names
-        ignored = {find_name(names, name, "column") for name in options.ignore}
-        declared = {find_name(names, name, "column") for name in options.categories}
-        columns = list(zip(*(row.cells for row in opening), strict=True))
-        if any(any(cells) for name, cells in zip(names, columns, strict=True) if not name):
-            self.notes.append("Columns without a name were left out.")
-        used = [index for index, name in enumerate(names) if name and index not in ignored]
-        for index in used:
-            find_name(names, names[index], "column")
-        if len(used) < 2:
+    def __init__(
+        self, sheet: Sheet, options: TableOptions, opening: list[Row], is_whole: bool
+    ) -> None:
+        self.sheet, self.options, self.notes = sheet, options, sheet.notes
+        self.decimal, columns = DecimalMark(sheet, options), _columns(opening)
+        self.inputs, self.label = assign_roles(sheet, options, columns, self.decimal)
+        self.fields = [*self.inputs, *filter(None, [self.label])]
+        self.dropped, self.unnamed, self.gap_words = 0, set[int](), set[str]()
+        self.gaps = np.zeros(len(self.inputs), int)
+        self.has_times = np.zeros(len(self.inputs), bool)
+        self.low, self.high = (np.full(len(self.inputs), np.nan) for _ in range(2))
+        texts = {field: dict.fromkeys(columns[field.index]) for field in self._undeclared()}
+        self._refuse_free_text(texts, len(opening) if is_whole else 2 * MOST_CATEGORIES)
+
+    def _undeclared(self) -> list[Categories]:
+        return [f for f in self.inputs if isinstance(f, Categories) and not f.is_declared]
+
+    def _refuse_free_text(self, texts: dict[Categories, dict[str, Any]], rows: int) -> None:
+        if free := [f for f, own in texts.items() if len(own) > max(FEW_CATEGORIES, rows / 2)]:
+            names, example = [field.name for field in free], max(texts[free[0]], key=bool)
+            remedy = f"Leave that out with {spelled('ignore', names)}"
+            if len(free) == len(self.inputs):
+                remedy = "The table has no other input"
             raise InvalidValueError(
-                f"{sheet.title} needs at least two columns, separated by commas, semicolons or "
-                f"tabs, but has only: {', '.join(names[i] for i in used):.200}."
+                f"{self.sheet.title}, column {listed(names)}: nearly every row has another text, "
+                f"such as {example!r:.60}. Names and free text cannot be inputs. {remedy}. "
+                f"{free[0].declaring}"
             )
-        label = self._label(used)
-        self.fields = []
-        for index in [*(index for index in used if index != label), label]:
-            is_text = index in declared or not any(map(is_number, columns[index]))
-            self.fields.append(
-                _Field(index, names[index], is_text, index in declared, index == label)
-            )
-        numeric = [cell for f in self.fields if not f.is_text for cell in set(columns[f.index])]
-        self.mark = options.decimal or self._decimal_mark(numeric)
-
-    def _label(self, used: list[int]) -> int:
-        names = self.sheet.names
-        if self.options.label is not None:
-            return find_name(names, self.options.label, "column")
-        usual = usual_label([names[index] for index in used])
-        # In a table of x, y and kind, y is a coordinate.
-        is_named = usual is not None and column_key(names[used[usual]]) != "y"
-        label = used[usual] if usual is not None and is_named else used[-1]
-        self.notes.append(f'The labels are in "{names[label]}".')
-        return label
-
-    def _decimal_mark(self, cells: list[str]) -> str:
-        proven, ambiguous = decimal_marks(cells)
-        if proven:
-            return "," if proven == {","} else "."
-        if ambiguous and ("," in ambiguous) != (self.sheet.delimiter == ";"):
-            raise InvalidValueError(
-                f"In {self.sheet.title}, {ambiguous} could have decimals or thousands. Say which "
-                'the decimal mark is: decimal="." or decimal=",".'
-            )
-        return "," if self.sheet.delimiter == ";" and ambiguous else "."
-
-    def _refuse(self, row: Row, column: _Field, complaint: str) -> NoReturn:
-        raise InvalidValueError(
-            f"{self.sheet.title}, row {row.place}, column {column.name}: {complaint}"
-        )
 
     def encode(self, rows: list[Row]) -> Array:
-        columns = list(zip(*(row.cells for row in rows), strict=True))
+        columns = _columns(rows)
+        self.unnamed |= {
+            i for i, name in enumerate(self.sheet.names) if not name and any(columns[i])
+        }
+        numeric = [field.index for field in self.fields if isinstance(field, Numbers)]
+        self.decimal.consider(cell for index in numeric for cell in columns[index])
+        for index in numeric if self.decimal.mark == "," else ():
+            columns[index] = [
+                c.replace(".", ",") if type(c) is Exact else c for c in columns[index]
+            ]
         codes = np.empty((len(rows), len(self.fields)))
-        for place, column in enumerate(self.fields):
-            cells = columns[column.index]
-            plain = None if column.is_text else read_plain_numbers(cells, self.mark)
-            if plain is not None and np.abs(plain).max() <= LARGEST:
+        for place, field in enumerate(self.fields):
+            cells = columns[field.index]
+            if (plain := field.codes_at_once(cells)) is not None:
                 codes[:, place] = plain
                 continue
             # Each different cell is read once, at the first row that has it.
             firsts = dict(zip(reversed(cells), reversed(rows), strict=True))
-            known = {cell: self._code(column, cell, firsts[cell]) for cell in dict.fromkeys(cells)}
+            known = {cell: self._code(field, cell, firsts[cell]) for cell in dict.fromkeys(cells)}
             codes[:, place] = [known[cell] for cell in cells]
-        complete = ~np.isnan(codes).any(1)
-        self.dropped += len(rows) - int(complete.sum())
-        return np.asarray(codes[complete])
+        needed = codes[:, len(self.inputs) :] if self.options.missing == "fill" else codes
+        codes = codes[~np.isnan(needed).any(1)]
+        self.dropped += len(rows) - len(codes)
+        inputs = codes[:, : len(self.inputs)]
+        self.gaps += np.isnan(inputs).sum(0)
+        self.has_times |= (inputs > np.floor(inputs)).any(0)
+        self.low = np.fmin(self.low, np.fmin.reduce(inputs, 0, initial=np.nan))
+        self.high = np.fmax(self.high, np.fmax.reduce(inputs, 0, initial=np.nan))
+        return codes
 
-    def _code(self, column: _Field, cell: str, row: Row) -> float:
-        if not cell or (cell.lower() in GAPS and not column.is_declared):
-            if self.options.drop_missing:
-                return np.nan
-            shown = f" ({cell})" if cell else ""
-            advice = 'Fill it in, or leave such rows out with missing="drop".'
-            self._refuse(row, column, f"the value is missing{shown}. {advice}")
-        declare = f"If the column holds categories, say so: categories=[{column.name!r}]."
-        if not column.is_text:
-            if not abs(number := read_number(cell, self.mark)) <= LARGEST:
-                fault = "is too large" if abs(number) > LARGEST else "is not a number"
-                like = " like the others" if is_number(cell) and np.isnan(number) else ""
-                advice = self._advice_on_stray(row) or declare
-                self._refuse(row, column, f"{cell!r:.60} {fault}{like}. {advice}")
-            return number
-        twin = column.spellings.get(column_key(cell).rstrip("."), cell)
-        if unicodedata.normalize("NFC", twin) == unicodedata.normalize("NFC", cell):
-            cell = twin  # They look alike, and differ only in how an accent is stored.
-        if cell not in column.codes and not column.is_declared:
-            if is_number(cell) or _AMOUNT.fullmatch(column_key(cell)):
-                fault = "is neither a plain number nor a category. Write a bare number"
-                self._refuse(row, column, f"{cell!r:.60} {fault}, or ignore the column. {declare}")
-            if (other := column.spellings.setdefault(column_key(cell).rstrip("."), cell)) != cell:
-                fault = f"is spelled {other!r:.60} further up. Spell them alike"
-                self._refuse(row, column, f"{cell!r:.60} {fault}. {declare}")
-        if len(column.codes) == MOST_CATEGORIES and not (column.is_label or cell in column.codes):
-            fault = f"it has more than {MOST_CATEGORIES:,} categories"
-            self._refuse(row, column, f"{fault}. Leave it out: ignore=[{column.name!r}].")
-        return column.codes.setdefault(cell, len(column.codes))
+    def _code(self, field: Field, cell: str, row: Row) -> float:
+        if isinstance(cell, Nested):
+            fault = f"{cell} is not one value. Give each a column, or leave {field.ignoring}."
+            self._refuse(row, field, fault)
+        if not field.is_gap(cell):
+            try:
+                return field.code(cell)
+            except BadCellError as error:
+                has_remedy = not isinstance(field, Numbers)
+                advice = "" if has_remedy else self._advice_on_stray(row) or field.declaring
+                self._refuse(row, field, f"{error} {advice}".strip())
+        if self.options.missing == "error":
+            shown, drop = f" ({cell})" * bool(cell), spelled("missing", "drop")
+            fill = f", or fill such gaps with {spelled('missing', 'fill')}" * (field != self.label)
+            self._refuse(
+                row, field, f"the value is missing{shown}. Leave such rows out with {drop}{fill}."
+            )
+        self.gap_words.add(cell)
+        return np.nan
+
+    def _refuse(self, row: Row, field: Field, complaint: str) -> NoReturn:
+        raise InvalidValueError(
+            f"{self.sheet.title}, row {row.place}, column {field.name}: {complaint}"
+        ) from None
 
     def _advice_on_stray(self, row: Row) -> str:
         """A remedy to add to the error about a row that looks like no sample at all."""
-        cells = [row.cells[column.index] for column in self.fields]
-        numeric = sum(not column.is_text for column in self.fields)
+        cells = [row.cells[field.index] for field in self.fields]
+        numeric = sum(isinstance(field, Numbers) for field in self.fields)
         has_no_numbers = not any(map(is_number, cells)) and (numeric > 1 or not all(cells))
         if has_no_numbers or column_key(cells[0]).startswith(("total", "sum")):
             return (
@@ -186,40 +149,111 @@ class _Reader:
     def dataset(self, codes: Array, stream: bool | None) -> Dataset:
         if not len(codes):
             raise InvalidValueError(f"Every row of {self.sheet.title} has a missing value.")
-        *features, label = self.fields
-        for column in features:
-            if len(column.codes) > max(FEW_CATEGORIES, len(codes) / 2) and not column.is_declared:
-                raise InvalidValueError(
-                    f"{self.sheet.title}, column {column.name}: nearly every row has another text, "
-                    f"such as {next(iter(column.codes))!r:.60}, which is not a number. Leave it "
-                    f"out with ignore=[{column.name!r}], or keep it with categories=."
-                )
-        ordered = [tuple(natural_order(column.codes)) for column in features]
-        step = EncodeRow(tuple(column.name for column in features), tuple(ordered))
+        self._refuse_free_text({field: field.codes for field in self._undeclared()}, len(codes))
+        inputs, fills = codes[:, : len(self.inputs)], self.options.missing == "fill"
+        step = self.options.step or self._step(inputs)
+        if self.gaps.any() and not step.fills:
+            raise InvalidValueError(
+                f"{self.sheet.title} has gaps, and the training data has no medians to fill them "
+                f"with. Read that with {spelled('missing', 'fill')} too."
+            )
         renumbering = {
-            place: np.argsort([column.codes[name] for name in ordered[place]])
-            for place, column in enumerate(features)
-            if column.codes
+            place: np.argsort([field.codes[name] for name in natural_order(field.codes)])
+            for place, field in enumerate(self.inputs)
+            if isinstance(field, Categories)
         }
 
         def read(rows: Array) -> Array:
-            part = np.array(codes[rows, :-1])
+            part = np.array(inputs[rows])
             for place, numbers in renumbering.items():
-                part[:, place] = numbers[part[:, place].astype(int)]
+                is_known = ~np.isnan(part[:, place])
+                part[is_known, place] = numbers[part[is_known, place].astype(int)]
             return step.expand(part)
 
-        values = np.array(codes[:, -1])
-        if label.is_text:
-            values = np.array(list(label.codes), object)[values.astype(int)]
-        labels, classes = encode_labels(values, self.options.task)
+        labels, classes = self._labels(np.array(codes[:, -1])) if self.label else (None, ())
         dataset = Dataset(settled(Streamed(len(codes), read), stream), labels)
         dataset.encoding = Encoding((step,), classes)
-        if texts := [column.name for column in features if column.is_text]:
-            self.notes.append(f"Read as categories: {', '.join(texts)}.")
-        for column, own in zip(features, codes[:FEWEST_COUNTED].T, strict=False):
-            if len(own) == FEWEST_COUNTED and not column.is_text and (np.diff(own) == 1).all():
-                self.notes.append(f"{column.name} only counts the rows, so consider ignoring it.")
-        if self.dropped:
-            self.notes.append(f"Left out {self.dropped:,} row(s) with a missing value.")
-        dataset.notes = tuple(self.notes)
+        if fills:
+            mask = Streamed(len(codes), lambda rows: np.isnan(inputs[rows]))
+            dataset.gaps = Gaps(settled(mask, dataset.is_streamed), bool(self.options.step))
+        dataset.notes = (*self.notes, *self._notes_on_columns(step, inputs), *self._notes_on_gaps())
+        dataset.read_with = self._read_with()
         return dataset
+
+    def _step(self, codes: Array) -> EncodeRow:
+        if empty := [self.inputs[place].name for place in np.flatnonzero(np.isnan(self.low))]:
+            raise InvalidValueError(
+                f"{self.sheet.title}, column {listed(empty)}: every value is missing. Leave that "
+                f"out with {spelled('ignore', empty)}."
+            )
+        categories, cycles, orders = list[tuple[str, ...]](), list[int](), list[bool | None]()
+        for field, gaps, has_times in zip(self.inputs, self.gaps, self.has_times, strict=True):
+            own = natural_order(field.codes) if isinstance(field, Categories) else []
+            categories.append(tuple(dict.fromkeys(own + [GAP_CATEGORY] * bool(own and gaps))))
+            cycles.append(2 + int(has_times) if isinstance(field, Dates) else 0)
+            orders.append(field.day_first if isinstance(field, Dates) else None)
+        step = EncodeRow(tuple(field.name for field in self.inputs), tuple(categories))
+        if any(cycles):
+            step = replace(step, cycles=tuple(cycles), day_first=tuple(orders))
+        if (is_lost := lose_precision(self.low, self.high)).any():
+            step = replace(step, origins=tuple(np.where(is_lost, self.low, 0).tolist()))
+        if self.options.missing != "fill":
+            return step
+        places = [own.index(GAP_CATEGORY) if GAP_CATEGORY in own else -1 for own in categories]
+        fills = np.where(list(map(bool, categories)), places, self.low)
+        step = replace(step, fills=tuple(fills.tolist()))
+        return with_medians(step, codes[median_rows(*codes.shape)])
+
+    def _labels(self, values: Array) -> tuple[Array, tuple[str, ...]]:
+        if isinstance(self.label, Categories):
+            values = np.array(list(self.label.codes), object)[values.astype(int)]
+        labels, classes = encode_labels(values, self.options.task)
+        self.notes += notes_on_labels(values, classes, self.options.task)
+        return labels, classes
+
+    def _notes_on_columns(self, step: EncodeRow, codes: Array) -> list[str]:
+        def named(chosen: Iterable[object]) -> str:
+            return listed(itertools.compress(step.names, chosen))
+
+        steps = np.diff(codes[:FEWEST_COUNTED], axis=0)
+        counts = (steps == 1).all(0) & [isinstance(field, Numbers) for field in self.inputs]
+        notes = {
+            "Left out the unnamed column(s) number {}.": listed(
+                i + 1 for i in sorted(self.unnamed)
+            ),
+            "Read as categories: {}.": named(step.categories),
+            "Read as dates, with their place in the year, the week and any time of day: {}.": named(
+                step.cycles
+            ),
+            "Counted from the smallest value, to keep their precision: {}.": named(step.origins),
+            "These have too many digits to tell all apart: {}.": named(
+                lose_precision(self.low, self.high, np.float64)
+            ),
+            "{} only counts the rows, so consider ignoring it.": named(
+                counts & (len(codes) >= FEWEST_COUNTED)
+            ),
+        }
+        return [note.format(names) for note, names in notes.items() if names]
+
+    def _notes_on_gaps(self) -> list[str]:
+        notes, counts = [], zip(self.gaps.tolist(), self.inputs, strict=True)
+        if shown := listed(f"{count:,} in {field.name}" for count, field in counts if count):
+            notes.append(f"Filled gaps with the median, or as a category of their own: {shown}.")
+        if self.dropped:
+            lacking = "label" if self.options.missing == "fill" else "value"
+            notes.append(f"Left out {self.dropped:,} row(s) with a missing {lacking}.")
+        if words := sorted(self.gap_words - {""}):
+            notes.append(f"Taken as missing: {listed(map(repr, words))}.")
+        return notes
+
+    def _read_with(self) -> dict[str, Any]:
+        options, earlier = self.options, self.options.earlier
+        given = ("missing", "decimal", "encoding", "day_first")
+        return {
+            **{name: getattr(options, name) for name in given},
+            **{n: [*getattr(options, n), *earlier.get(n, ())] for n in ("categories", "ignore")},
+            "sheet": options.sheet or earlier.get("sheet"),
+            "label": self.label and self.label.name,
+            "header": self.sheet.has_header,
+            "mark": self.decimal.settled,
+        }

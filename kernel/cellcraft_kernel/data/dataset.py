@@ -1,15 +1,16 @@
 """Samples, in memory or on disk, from which a plan gathers its batches."""
 
 import copy
-from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from cellcraft_kernel.arguments import as_array, check_count, check_number
 from cellcraft_kernel.data.augmentation import Augmentation
 from cellcraft_kernel.data.columns import Column, Streamed, mapped, parts, subset
-from cellcraft_kernel.data.encoding import Encoding, Standardize
+from cellcraft_kernel.data.encoding import EncodeRow, Encoding, Standardize
+from cellcraft_kernel.data.gaps import Gaps, refilled, refitted
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array, format_shape, next_key
 
@@ -34,6 +35,9 @@ class Dataset:
         self.name = ""
         self.notes: tuple[str, ...] = ()
         """What was left out or assumed when it was read."""
+        self.read_with: Mapping[str, Any] = {}
+        """The options that a table was read with, for other data that is to be read like it."""
+        self.gaps: Gaps | None = None
         self.batch_size = 32
         self.shuffle: bool | None = None
         self.drop_remainder = False
@@ -73,7 +77,8 @@ class Dataset:
     def split(self, test: float = 0.2, seed: int = 0, normalize: bool = False) -> tuple[Self, Self]:
         """A training part and a test part, at random, and with each class in both where it can be.
 
-        With `normalize`, both are scaled by the figures of the training part.
+        Gaps that were filled take the medians of the training part. With `normalize`, both are
+        scaled by its figures.
         """
         share = check_number("test", test, below=1)
         rows = np.random.default_rng(check_count("seed", seed, 0)).permutation(len(self))
@@ -88,20 +93,29 @@ class Dataset:
         is_test = np.zeros(len(self), bool)
         is_test[by_class[((np.arange(count) + 0.5) * len(self) / count).astype(int)]] = True
         training, testing = self[rows[~is_test]], self[rows[is_test]]
+        match self.encoding.steps, training.gaps:
+            case [EncodeRow() as step], Gaps(mask, is_final=False) if not self.reconstructs:
+                step = refitted(step, training.columns[0], mask)
+                training, testing = _filled_by(step, training), _filled_by(step, testing)
         if normalize:
             training = training.normalize()
             testing = testing.normalize(like=training)
         return training, testing
 
-    def normalize(self, like: "Dataset | None" = None) -> Self:
+    def normalize(self, like: "Dataset | None" = None, mean: Any = None, std: Any = None) -> Self:
         """Give each feature or image channel, and labels that are numbers, mean 0 and deviation 1.
 
-        Test data takes the figures of the training data, as `test.normalize(like=train)`.
+        Test data takes the figures of the training data, as `test.normalize(like=train)`. `mean`
+        and `std` give the inputs' figures instead: one for all, or one for each channel or feature.
         """
         if self.encoding.input_scale or self.reconstructs or self.columns[0].dtype.kind != "f":
             raise InvalidValueError("Only float inputs can be normalized, and only once.")
+        is_given = mean is not None or std is not None
+        if is_given and (like is not None or mean is None or std is None):
+            raise InvalidValueError("Give both a mean and a std, or else `like`.")
         if like is None:
-            inputs = _fit_scale(self.columns[0], 0 if self.columns[0].ndim > 3 else -1)
+            first, axis = self.columns[0], 0 if self.columns[0].ndim > 3 else -1
+            inputs = _given_scale(first, axis, mean, std) if is_given else _fit_scale(first, axis)
             numbers = self._labelled and not self.classes and self.labels.dtype.kind == "f"
             labels = _fit_scale(self.labels, -1) if numbers and self.labels.ndim <= 2 else None
         elif isinstance(like, Dataset) and like.encoding.input_scale:
@@ -174,7 +188,8 @@ class Dataset:
                 f"A Dataset takes a slice or a list of rows, not {rows!r}. For one sample, index "
                 "its .inputs and .labels."
             )
-        return self.with_fields(columns=[subset(column, rows) for column in self.columns])
+        gaps = self.gaps and self.gaps._replace(mask=subset(self.gaps.mask, rows))
+        return self.with_fields(columns=[subset(c, rows) for c in self.columns], gaps=gaps)
 
     def __iter__(self) -> Iterator[tuple[Array, ...]]:
         key = next_key() if self.shuffle or self.augmentation else (0, 0)
@@ -191,10 +206,33 @@ class Dataset:
         )
 
 
+Data = TypeVar("Data", bound=Dataset)
+
+
+def _filled_by(step: EncodeRow, data: Data) -> Data:
+    assert data.gaps
+    return data.with_fields(
+        columns=[refilled(step, data.columns[0], data.gaps.mask), *data.columns[1:]],
+        encoding=data.encoding._replace(steps=(step,)),
+        gaps=Gaps(data.gaps.mask, is_final=True),
+    )
+
+
 def _as_column(data: Any) -> Column:
     if isinstance(data, Streamed):
         return data
     return np.asarray(as_array(data, "A dataset's column"), order="C")
+
+
+def _given_scale(column: Column, axis: int, mean: Any, std: Any) -> Standardize:
+    count, figures = (column.shape[1:] or (1,))[axis], []
+    for name, given in (("mean", mean), ("std", std)):
+        values = as_array(given, name).astype(float).ravel()
+        if len(values) not in (1, count):
+            noun = "channel" if axis == 0 else "feature"
+            raise ShapeError(f"The data has {count} {noun}(s), but {name} has {len(values)}.")
+        figures.append(tuple(np.broadcast_to(values, count).tolist()))
+    return Standardize(figures[0], figures[1], axis)
 
 
 def _fit_scale(column: Column, axis: int) -> Standardize:

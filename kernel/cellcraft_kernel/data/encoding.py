@@ -1,23 +1,31 @@
 """Steps that make raw samples, such as a photo's file or a table's row, into a network's input."""
 
 import io
+import itertools
 import math
 import os
 import unicodedata
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cellcraft_kernel.arguments import as_array, check_count, check_number, check_positive
+from cellcraft_kernel.data.dates import CYCLES, phases, read_date
 from cellcraft_kernel.data.preprocessing import Transform
 from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array, TensorDesc, format_shape
 
 PICTURE_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 """Pillow reads these by itself. For some others it would start another program."""
+DEEP_MODES = ("I", "F")
+"""How Pillow's modes for grey pictures of more than 8 bits begin."""
+GAPS = frozenset(("", "na", "n/a", "#n/a", "nan", "nat", "null", "?", "-", "--", "<na>"))
+"""What stands for a missing value in a table, in lower case."""
+GAP_CATEGORY = "(missing)"
 
 
 @contextmanager
@@ -91,48 +99,112 @@ class FitPicture(Transform):
         return ImageOps.fit(image, (self.width, self.height), Image.Resampling.BILINEAR)
 
 
+class FitDeepPicture(FitPicture):
+    """A FitPicture for grey pictures of floats or of more than 8 bits, which keeps their levels.
+
+    `black` becomes 0 and `white` 1. An H×W array that is not of bytes holds such levels too.
+    """
+
+    black: float
+    white: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_positive("white - black", self.white - self.black)
+
+    def __call__(self, image: Any) -> Array:
+        from PIL import Image
+
+        if isinstance(image, np.ndarray) and image.ndim == 2 and image.dtype != np.uint8:
+            image = Image.fromarray(as_array(image, "A picture").astype(np.float32))
+        return super().__call__(image)
+
+    def _fit(self, image: Any) -> Array:
+        from PIL import Image, ImageOps
+
+        if not image.mode.startswith(DEEP_MODES):
+            return super()._fit(image)
+        levels = np.asarray(ImageOps.exif_transpose(image), np.float64)
+        shares = ((levels - self.black) / (self.white - self.black)).astype(np.float32)
+        return np.stack([np.asarray(self.resized(Image.fromarray(shares)))] * self.channels)
+
+
 def column_key(name: object) -> str:
     """Names of columns match whatever their letter case and spacing."""
     return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
 
 
 class EncodeRow(Transform):
-    """A table's row as features: a number as it is, and a category as one 1 among 0s.
+    """A table's row as features.
+
+    A number stays as it is, and a category is one 1 among 0s. A date is its days since 1970, and
+    its place in the year, the week and perhaps the day.
 
     A row is a dict by column name, or a list in the order of `names`. A DataFrame is many rows.
+    Each field below has an entry for every column, or is empty if no column needs one.
     """
 
     names: tuple[str, ...]
     categories: tuple[tuple[str, ...], ...]
-    """For each column its categories, or none if it holds numbers."""
+    """No categories mean that the column holds numbers or dates."""
+    origins: tuple[float, ...] = ()
+    """What is subtracted first, where float32 could not tell the values apart."""
+    fills: tuple[float, ...] = ()
+    """The code that takes a gap's place: a median, a category's index, or -1 for no category."""
+    cycles: tuple[int, ...] = ()
+    """How many of the year, the week and the day a date is placed in. 0 if it is no date."""
+    day_first: tuple[bool | None, ...] = ()
+    """How a date such as 01/02/2024 is read. None refuses it."""
 
     def __post_init__(self) -> None:
         if not self.names or len(self.names) != len(self.categories):
             raise InvalidValueError("EncodeRow needs names, and as many lists of categories.")
+        further = (self.origins, self.fills, self.cycles, self.day_first)
+        if any(len(entries) not in (0, len(self.names)) for entries in further):
+            raise InvalidValueError("EncodeRow needs an entry for each column, or none at all.")
+        for number in (*self.origins, *self.fills):
+            check_number("An origin or a fill", number, -math.inf)
+        for count in self.cycles:
+            check_count("cycles", count, 0, len(CYCLES))
+
+    @cached_property
+    def columns(self) -> list["RowColumn"]:
+        fields = (self.names, self.categories, self.origins, self.cycles, self.day_first)
+        return [
+            RowColumn(name, categories, origin or 0.0, cycles or 0, day_first)
+            for name, categories, origin, cycles, day_first in itertools.zip_longest(*fields)
+        ]
 
     @property
     def features(self) -> list[str]:
-        return [
-            name if category is None else f"{name}={category}"
-            for name, categories in zip(self.names, self.categories, strict=True)
-            for category in categories or [None]
-        ]
+        return [feature for column in self.columns for feature in column.features]
+
+    @property
+    def starts(self) -> list[int]:
+        """Where each column's features begin, and lastly how many there are."""
+        return [0, *itertools.accumulate(len(column.features) for column in self.columns)]
 
     def each(self, samples: Any) -> list[Array]:
-        rows = samples.to_dict("records") if hasattr(samples, "columns") else samples
-        return super().each(rows)
+        if hasattr(samples, "itertuples"):
+            samples = samples.to_dict("records")
+        elif hasattr(samples, "columns"):
+            import narwhals
+
+            samples = narwhals.from_native(samples, eager_only=True).rows(named=True)
+        return super().each(samples)
 
     def __call__(self, image: Any) -> Array:
-        cells = self._cells(image)
-        codes = list(map(_code, self.names, self.categories, cells))
-        return np.asarray(self.expand(np.array([codes]))[0])
+        pairs = zip(self.columns, self._cells(image), strict=True)
+        codes = [column.code(cell, bool(self.fills)) for column, cell in pairs]
+        return np.asarray(self.expand(np.array([codes], np.float64))[0])
 
     def _cells(self, row: Any) -> list[Any]:
         if isinstance(row, Mapping):
             by_key = {column_key(name): cell for name, cell in row.items()}
             if missing := [name for name in self.names if column_key(name) not in by_key]:
-                raise InvalidValueError(f"The row has no value for {', '.join(missing)}.")
-            return [by_key[column_key(name)] for name in self.names]
+                gap = " Give None for a gap." * bool(self.fills)
+                raise InvalidValueError(f"The row has no value for {', '.join(missing)}.{gap}")
+            return [row.get(name, by_key[column_key(name)]) for name in self.names]
         if isinstance(row, str) or not hasattr(row, "__len__") or len(row) != len(self.names):
             raise InvalidTypeError(
                 f"A row is a dict or a list with {', '.join(self.names):.200}, not {row!r:.60}."
@@ -140,36 +212,75 @@ class EncodeRow(Transform):
         return list(row)
 
     def expand(self, codes: Array) -> Array:
-        """From a number or a category's index in each column, the features."""
-        if not any(self.categories):
-            return np.ascontiguousarray(codes, np.float32)
-        blocks = [
-            column[:, None] == np.arange(len(categories)) if categories else column[:, None]
-            for column, categories in zip(codes.T, self.categories, strict=True)
-        ]
+        """The features, from each column's number, days or category's index. NaN is a gap."""
+        if self.fills:
+            codes = np.where(np.isnan(codes), self.fills, codes)
+        if not any(self.categories) and not any(self.cycles):
+            return np.ascontiguousarray(codes - self.origins if self.origins else codes, np.float32)
+        blocks = [column.expand(own) for column, own in zip(self.columns, codes.T, strict=True)]
         return np.concatenate(blocks, 1, dtype=np.float32)
+
+
+class RowColumn(NamedTuple):
+    """What an EncodeRow knows of one column."""
+
+    name: str
+    categories: tuple[str, ...]
+    origin: float
+    cycles: int
+    day_first: bool | None
+
+    @property
+    def kind(self) -> str:
+        if self.cycles:
+            return "dates with times" if self.cycles == len(CYCLES) else "dates"
+        return "categories" if self.categories else "numbers"
+
+    @property
+    def features(self) -> list[str]:
+        if self.categories:
+            return [f"{self.name}={category}" for category in self.categories]
+        first = f"{self.name} in days" if self.cycles else self.name
+        cycles = itertools.product(list(CYCLES)[: self.cycles], ("sin", "cos"))
+        return [
+            f"{first} {'+-'[self.origin > 0]} {abs(self.origin):.17g}" if self.origin else first,
+            *(f"{self.name}: {function} of {cycle}" for cycle, function in cycles),
+        ]
+
+    def code(self, cell: Any, takes_gaps: bool) -> float:
+        """A raw cell's number, days or category's index, or NaN for a gap."""
+        text = cell_text(cell)
+        if text in self.categories:
+            return self.categories.index(text)
+        if takes_gaps and text.lower() in GAPS:
+            return math.nan
+        if self.categories:
+            raise InvalidValueError(
+                f"{self.name} is {cell!r:.60}, which was not in the training data. It can be: "
+                f"{', '.join(self.categories):.300}."
+            )
+        if self.cycles:
+            if (days := read_date(text, self.day_first)) is not None:
+                return days
+            raise InvalidValueError(
+                f"{self.name} must be a date like 2024-01-31, not {cell!r:.60}."
+            )
+        with suppress(TypeError, ValueError, OverflowError):
+            if math.isfinite(number := float(cell)):
+                return number
+        raise InvalidValueError(f"{self.name} must be a number, not {cell!r:.60}.")
+
+    def expand(self, codes: Array) -> Array:
+        if self.categories:
+            return np.asarray(codes[:, None] == np.arange(len(self.categories)))
+        values = codes[:, None] - self.origin
+        return np.hstack([values, phases(codes, self.cycles)]) if self.cycles else values
 
 
 def cell_text(cell: Any) -> str:
     """A value as a file would hold it. 3.0 is 3, since pandas makes whole numbers into floats."""
     is_whole = isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15
     return "" if cell is None else str(int(cell)) if is_whole else str(cell).strip()
-
-
-def _code(name: str, categories: Sequence[str], cell: Any) -> float:
-    if categories:
-        if cell_text(cell) not in categories:
-            raise InvalidValueError(
-                f"{name} is {cell!r:.60}, which was not in the training data. It can be: "
-                f"{', '.join(categories):.300}."
-            )
-        return categories.index(cell_text(cell))
-    try:
-        if math.isfinite(number := float(cell)):
-            return number
-    except (TypeError, ValueError):
-        pass
-    raise InvalidValueError(f"{name} must be a number, not {cell!r:.60}.")
 
 
 class Standardize(Transform):

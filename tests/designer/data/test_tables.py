@@ -174,7 +174,7 @@ def test_a_test_file_is_read_like_the_training_file(load):
     np.testing.assert_array_equal(test.inputs, train.inputs[1:2])
     assert (test.labels.tolist(), test.encoding) == ([1], train.encoding)
     for old, new, message in (
-        ("sand", "peat", "In Soil, the value 'peat' is not in the training data"),
+        ("sand", "peat", "row 2, column Soil: the value 'peat' is not in the training data"),
         ("rose", "lily", "The class 'lily' is not in the training data"),
         ("Width", "Height", "no column named 'Width'"),
     ):

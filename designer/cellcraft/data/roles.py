@@ -1,0 +1,117 @@
+"""Which of a table's columns are inputs, which is the label, and what each holds."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cellcraft.data.decimals import DecimalMark
+from cellcraft.data.fields import (
+    Categories,
+    Dates,
+    Field,
+    KnownCategories,
+    Numbers,
+    is_date,
+    shown_order,
+)  # fmt: skip
+from cellcraft.data.labels import find_name, listed, usual_label
+from cellcraft.data.numbers import is_number
+from cellcraft.data.options import TableOptions
+from cellcraft.data.sheets import Sheet
+from cellcraft_kernel.data.encoding import GAPS, RowColumn, column_key
+from cellcraft_kernel.errors import InvalidValueError
+
+
+class Roles(NamedTuple):
+    inputs: list[Field]
+    label: Field | None
+
+
+class _Names:
+    """Finds a column by its exact name, or else whatever its letter case, in constant time."""
+
+    def __init__(self, names: list[str]) -> None:
+        self._names = names
+        self._places = {name: index for index, name in enumerate(names)}
+        self._keys = {column_key(name): index for index, name in enumerate(names)}
+        self._counts, self._key_counts = Counter(names), Counter(map(column_key, names))
+
+    def __contains__(self, name: object) -> bool:
+        return column_key(name) in self._keys
+
+    def find(self, name: object) -> int:
+        if self._counts[str(name)] == 1:
+            return self._places[str(name)]
+        if self._key_counts[column_key(name)] == 1:
+            return self._keys[column_key(name)]
+        return find_name(self._names, name, "column")
+
+
+def assign_roles(
+    sheet: Sheet, options: TableOptions, columns: Sequence[Sequence[str]], decimal: DecimalMark
+) -> Roles:
+    """Decide by the options and by `columns`, which are the cells of the first rows."""
+    names, step = _Names(sheet.names), options.step
+
+    def chosen(option: str) -> set[int]:
+        earlier = [name for name in options.earlier.get(option, ()) if name in names]
+        return set(map(names.find, [*getattr(options, option), *earlier]))
+
+    ignored, declared = chosen("ignore"), chosen("categories")
+    used = [names.find(name) for i, name in enumerate(sheet.names) if name and i not in ignored]
+    if len(used) < 2 and not step:
+        divided = ", separated by commas, semicolons, tabs or spaces" * bool(sheet.delimiter)
+        raise InvalidValueError(
+            f"{sheet.title} needs at least two columns{divided}, but has only: "
+            f"{listed(sheet.names[index] for index in used) or 'none'}."
+        )
+    known = [names.find(name) for name in step.names] if step else []
+    label = _label(sheet, options, names, used, set(known))
+
+    def field(index: int) -> Field:
+        name, is_label = sheet.names[index], index == label
+        cells = [cell for cell in dict.fromkeys(columns[index]) if cell.lower() not in GAPS]
+        if index not in declared:
+            if not is_label and cells and is_date(cells[0]):
+                order = shown_order(cells) if options.day_first is None else options.day_first
+                return Dates(index, name, order)
+            if any(map(is_number, cells)):
+                return Numbers(index, name, decimal)
+        return Categories(index, name, index in declared, is_label)
+
+    def known_field(index: int, column: RowColumn) -> Field:
+        if column.categories:
+            return KnownCategories(index, column.name, column.categories, sheet.notes)
+        if not column.cycles:
+            return Numbers(index, column.name, decimal)
+        orders = (options.day_first, shown_order(columns[index]), column.day_first)
+        return Dates(index, column.name, next((o for o in orders if o is not None), None))
+
+    if step:
+        inputs = list(map(known_field, known, step.columns))
+        if extra := sorted(set(used) - {*known, label}):
+            shown = listed(sheet.names[index] for index in extra)
+            sheet.notes.append(f"Left out what the training data lacks: {shown}.")
+    else:
+        inputs = [field(index) for index in used if index != label]
+    return Roles(inputs, None if label is None else field(label))
+
+
+def _label(
+    sheet: Sheet, options: TableOptions, names: _Names, used: list[int], known: set[int]
+) -> int | None:
+    if (given := sheet.label or options.label) is not None:
+        return names.find(given)
+    if (earlier := options.earlier.get("label")) is not None and earlier in names:
+        return names.find(earlier)
+    usual = usual_label([sheet.names[index] for index in used])
+    # In a table of x, y and kind, y is a coordinate.
+    is_named = usual is not None and column_key(sheet.names[used[usual]]) != "y"
+    guesses = [used[usual]] if usual is not None and is_named else []
+    others = [index for index in used if index not in known]
+    guesses += others if len(others) == 1 and earlier is None else used[-1:]
+    if (label := next((index for index in guesses if index not in known), None)) is None:
+        sheet.notes.append("It has no labels.")
+    else:
+        sheet.notes.append(f'The labels are in "{sheet.names[label]}".')
+    return label
