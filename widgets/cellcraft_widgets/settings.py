@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from cellcraft.catalogue import Attribute
-from cellcraft.catalogue.kinds import Choice, Flag, Integer, Number, optional
+from cellcraft.catalogue.kinds import Choice, Flag, Integer, Number, one_or, optional
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.operators.registry import Text
 from cellcraft.training.settings import SETTINGS
@@ -15,19 +15,22 @@ from cellcraft_widgets.protocol.panels import Field, Origin
 
 TOYS = ("spirals", "moons", "circles", "xor", "wave", "sequences")
 TRAINING = {name: attribute for name, attribute in SETTINGS.items() if name != "device"}
+_PER_CHANNEL = optional(one_or(3, Number()))
 DATA = {
     "data": Attribute(
         Choice("fashion_mnist", *TOYS, "file", "notebook", "given"),
         "What to learn.",
         "fashion_mnist",
     ),
-    "data_path": Attribute(Text(), "A CSV, TSV, NPZ, NPY or IDX file, or a folder of classes.", ""),
+    "data_path": Attribute(Text(), "A table, a workbook, an array file, or a folder of classes.", ""),
     "variable": Attribute(Text(), "An array, a DataFrame or a Dataset of the notebook.", ""),
     "label": Attribute(Text(), "The labels' column, array, file or variable.", ""),
     "picture_size": Attribute(optional(Integer(1, 4096)), "The side of each picture.", None),
     "test_share": Attribute(Number(0, 1), "The part that is kept back for testing.", 0.2),
     "split_seed": Attribute(Integer(0), "Decides which samples are kept back.", 0),
     "normalize": Attribute(Flag(), "Scales by the training part's mean and deviation.", False),
+    "mean": Attribute(_PER_CHANNEL, "For all channels or each, from 0 to 1. None measures.", None),
+    "deviation": Attribute(_PER_CHANNEL, "It goes with the mean.", None),
     "flip": Attribute(Flag(), "Mirrors half of the pictures in training.", False),
     "crop": Attribute(Integer(0, 4096), "Moves each picture by up to this many pixels.", 0),
     "task": Attribute(
@@ -35,10 +38,18 @@ DATA = {
     ),
     "categories": Attribute(Text(), "Columns that hold categories, separated by commas.", ""),
     "ignore": Attribute(Text(), "Columns to leave out, separated by commas.", ""),
-    "missing": Attribute(Choice("error", "drop"), "What becomes of a row with a gap.", "error"),
+    "missing": Attribute(Choice("error", "drop", "fill"), "What becomes of a row with a gap.", "error"),
+    "header": Attribute(Choice(None, True, False), "Whether the first row names the columns.", None),
+    "sheet": Attribute(Text(), "The name of the workbook's sheet, if not the first.", ""),
+    "day_first": Attribute(Choice(None, True, False), "Whether 01/02/2024 is in February.", None),
     "decimal": Attribute(Choice(None, ".", ","), "The decimal mark, where it is unclear.", None),
     "encoding": Attribute(Text(), "Of a table that is not UTF-8, such as cp1252.", ""),
 }
+TABLE_OPTIONS = (
+    "sheet", "task", "categories", "ignore", "missing", "header", "decimal", "day_first", "encoding",
+)  # fmt: skip
+_SOURCE_NAMES = {"file": "data_path", "notebook": "variable"}
+_OF_ONE_SOURCE = ("label", "picture_size", "mean", "deviation", "flip", "crop", *TABLE_OPTIONS)
 TEACHING = {"fixes": Attribute(Flag(), "Whether problems offer one-click fixes.", True)}
 _ALL = TRAINING | DATA | TEACHING
 
@@ -64,6 +75,22 @@ def from_text(design: DesignEditor, name: str, text: str) -> Any:
     return fields.parse(attribute, text, design.name)
 
 
+def changes(design: DesignEditor, name: str, value: Any) -> dict[str, Any]:
+    """The settings that change with this one: another source starts without the last's options."""
+    outdated: tuple[str, ...] = ()
+    if name in _SOURCE_NAMES.values() and design.settings.get(name) not in (None, "", value):
+        outdated = _OF_ONE_SOURCE
+    elif name == "data" and value in _SOURCE_NAMES:
+        (other,) = (own for source, own in _SOURCE_NAMES.items() if source != value)
+        outdated = _OF_ONE_SOURCE if design.settings.get(other) else ()
+    return dict.fromkeys(outdated) | {name: value}
+
+
+def title(name: str) -> str:
+    """What a setting's field is called."""
+    return name.replace("_", " ").capitalize()
+
+
 def offers_fixes(design: DesignEditor) -> bool:
     try:
         return bool(read(design, "fixes"))
@@ -76,7 +103,7 @@ def describe(design: DesignEditor, defaults: Mapping[str, Any]) -> list[Field]:
     for name, default in defaults.items():
         value = design.settings.get(name, default)
         origin: Origin = "set" if name in design.settings else "default"
-        field = fields.describe(named(name), value, origin, name.replace("_", " ").capitalize())
+        field = fields.describe(named(name), value, origin, title(name))
         described.append(
             field | {"text": str(value)} if isinstance(_ALL[name].kind, Text) else field
         )

@@ -24,11 +24,19 @@ def is_frame(value: Any) -> bool:
     return dependencies.is_into_dataframe(value) or dependencies.is_polars_lazyframe(value)
 
 
+def column_names(frame: Any) -> list[str]:
+    import narwhals
+
+    is_pandas = hasattr(frame, "itertuples")
+    names = frame.columns if is_pandas else narwhals.from_native(frame).collect_schema()
+    return [str(name).strip() for name in names]
+
+
 def sheet_of_frame(frame: Any, label: Any) -> Sheet:
     """`label` is a column's name, or else the labels themselves, which become a column."""
     import narwhals
 
-    notes = []
+    names, notes = column_names(frame), []
     if hasattr(frame, "itertuples"):  # narwhals has no index, and refuses names that repeat.
         rows = _pandas_rows(frame)
         if named := [str(name) for name in frame.index.names if name is not None]:
@@ -36,7 +44,7 @@ def sheet_of_frame(frame: Any, label: Any) -> Sheet:
     else:
         frame = narwhals.from_native(frame).lazy().collect()
         rows = _numbered(frame.iter_rows(), 0)
-    sheet = Sheet("The DataFrame", [str(name).strip() for name in frame.columns], rows, notes)
+    sheet = Sheet("The DataFrame", names, rows, notes)
     if hasattr(label, "__len__") and not isinstance(label, str):
         return _with_labels(sheet, frame, label)
     return sheet

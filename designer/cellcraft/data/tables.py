@@ -254,6 +254,7 @@ class _Reader:
             **{n: [*getattr(options, n), *earlier.get(n, ())] for n in ("categories", "ignore")},
             "sheet": options.sheet or earlier.get("sheet"),
             "label": self.label and self.label.name,
+            "columns": list(filter(None, self.sheet.names)),
             "header": self.sheet.has_header,
             "mark": self.decimal.settled,
         }

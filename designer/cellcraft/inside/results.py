@@ -112,6 +112,11 @@ def feature_names(data: Dataset) -> list[str]:
     return ["x", "y"][:count] if count <= 2 else [f"feature {index}" for index in range(count)]
 
 
+def label_name(data: Dataset) -> str:
+    """The name of the column that the labels came from, or else "label"."""
+    return data.read_with.get("label") or "label"
+
+
 def rows_table(data: Dataset, inputs: Array, heading: str, captions: Sequence[str]) -> Table:
     """Vectors in their own units, each after its caption."""
     values = np.round(data.encoding.unscaled(inputs)[:, :MOST_FEATURES].astype(float), 6)
@@ -128,7 +133,7 @@ def _ranges(data: Dataset, points: Array) -> str:
     up = others[0] if others else np.ravel(data.encoding.answers(points[:, 1:]))
     return ", ".join(
         f"{name} {arrow} {decimal(values.min())} to {decimal(values.max())}"
-        for name, arrow, values in zip([*names, "label"], "→↑", (across, up), strict=False)
+        for name, arrow, values in zip([*names, label_name(data)], "→↑", (across, up), strict=False)
     )
 
 
@@ -146,7 +151,7 @@ def samples(data: Dataset, count: int = 24) -> Gallery | Picture | Table:
     count = min(check_count("count", count), len(data))
     rows = np.sort(np.random.default_rng(0).choice(len(data), count, replace=False))
     if first.ndim == 2:
-        return rows_table(data, first[rows], "label", [label_text(data, row) for row in rows])
+        return rows_table(data, first[rows], label_name(data), [label_text(data, row) for row in rows])
     return Gallery(
         Picture(first[row], sample_pixels(data, first[row]), label_text(data, row)) for row in rows
     )

@@ -36,7 +36,7 @@ class Dataset:
         self.notes: tuple[str, ...] = ()
         """What was left out or assumed when it was read."""
         self.read_with: Mapping[str, Any] = {}
-        """The options that a table was read with, for other data that is to be read like it."""
+        """How a table was read: its options, and the names of its label and its columns."""
         self.gaps: Gaps | None = None
         self.batch_size = 32
         self.shuffle: bool | None = None

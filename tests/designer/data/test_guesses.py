@@ -6,6 +6,7 @@ import pytest
 
 import cellcraft as cc
 from cellcraft.data import tables
+from tests import reference
 
 WORDS = [
     f"{('small', 'big')[n % 2]},{('red', 'blue', 'tan')[n % 3]},{'yn'[n % 5 > 1]}"
@@ -141,3 +142,11 @@ def test_a_test_file_may_have_a_title_stops_after_its_classes_or_no_labels(table
     assert (bare.inputs.tolist(), bare.labels) == ([[30, 0, 1]], None)
     assert noted(bare, "lacks: extra")
     assert noted(bare, "'Cook' was read as 'cook'")
+
+
+def test_real_reviews_are_split_into_their_rows():
+    path = reference.path("data", "text", "amazon_cells_labelled.txt")
+    data = cc.data.load(path, categories="column 1")
+    assert data.class_counts() == {"0": 500, "1": 500}
+    sentences = [line.split("\t")[0].strip() for line in path.read_text().splitlines()]
+    assert [data.encoding.steps[0].categories[0][i] for i in data.inputs.argmax(1)] == sentences

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from cellcraft.api.design import Design
-from cellcraft.data.loading import TABLE_SUFFIXES
+from cellcraft.data.loading import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
+from cellcraft.data.records import column_names, is_frame
 from cellcraft.inside import samples
 from cellcraft.inside.results import is_planar
 from cellcraft.training.trainer import Trainer
@@ -19,7 +20,6 @@ from cellcraft_widgets.protocol.panels import Field
 from cellcraft_widgets.protocol.training import DataSheet
 from cellcraft_widgets.training import figures
 from cellcraft_widgets.training.sources import (
-    TABLE_OPTIONS,
     Parts,
     are_same,
     as_parts,
@@ -124,24 +124,25 @@ class DataTab:
         if source == "file":
             names += ["data_path", *(["picture_size"] if is_folder else ["label"])]
             suggestions["data_path"] = _files_here()
-            steps = self._opened[0].train.encoding.steps if isinstance(self._opened, tuple) else ()
-            suggestions["label"] = [name for step in steps for name in getattr(step, "names", ())]
+            if isinstance(self._opened, tuple):
+                suggestions["label"] = self._opened[0].train.read_with.get("columns", [])
         elif source == "notebook":
             variables = notebook_variables()
-            columns = getattr(variables.get(chosen["variable"]), "columns", None)
-            is_frame = hasattr(columns, "tolist")
+            value = variables.get(chosen["variable"])
             names += ["variable", "label"]
             suggestions["variable"] = list(variables)
-            suggestions["label"] = list(
-                map(str, columns if columns is not None and is_frame else variables)
-            )
+            suggestions["label"] = column_names(value) if is_frame(value) else list(variables)
         if source != "given":
             names += ["test_share", "split_seed"] * (source != "fashion_mnist") + ["normalize"]
             has_pictures = (
                 isinstance(self._opened, tuple) and self._opened[0].train.columns[0].ndim == 4
             )
+            has_scale = chosen["mean"] is not None or chosen["deviation"] is not None
+            names += ["mean", "deviation"] * ((has_pictures and chosen["normalize"]) or has_scale)
             names += ["flip", "crop"] * (has_pictures or bool(chosen["flip"] or chosen["crop"]))
-        names += TABLE_OPTIONS if source in ("file", "notebook") and not is_folder else ()
+        if source in ("file", "notebook") and not is_folder:
+            has_sheets = chosen["sheet"] or path.lower().endswith(WORKBOOK_SUFFIXES)
+            names += [name for name in settings.TABLE_OPTIONS if name != "sheet" or has_sheets]
         described = settings.describe(self._design, {name: chosen[name] for name in names})
         for field in described:
             field["options"] = (
@@ -164,7 +165,8 @@ class DataTab:
             most = max(counts.values()) or 1
             items = [(name, count / most, f"{count:,}") for name, count in counts.items()]
             answer["figures"].append(figures.bars("Class balance", items, is_planar(train)))
-        shape = train.columns[0].shape[1:]
+        shape, chosen = train.columns[0].shape[1:], self._chosen()
+        is_half_given = (chosen["mean"] is None) != (chosen["deviation"] is None)
         labels = "no labels" if train.labels is None else "numbers to predict"
         answer["summary"] = " ".join(
             [
@@ -175,6 +177,7 @@ class DataTab:
                 f"in {len(train.classes):,} classes." if train.classes else f"with {labels}.",
                 *["It is streamed from disk."] * train.is_streamed,
                 *train.notes,
+                *["Mean and Deviation count only once both are given."] * is_half_given,
                 *[WAITING] * bool(self._waiting and self._chosen()["data"] == "given"),
             ]
         )

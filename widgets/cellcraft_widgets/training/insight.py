@@ -177,7 +177,7 @@ class Insight:
 def _input(data: Dataset, batch: Array, label: str) -> Figure:
     if batch.ndim != 2:
         return figure("Input", Picture(batch, results.sample_pixels(data, batch[0]), label))
-    table = results.rows_table(data, batch, "label", [label])
+    table = results.rows_table(data, batch, results.label_name(data), [label])
     return figure("Input", Table(("", ""), list(zip(table.columns, table.rows[0], strict=True))))
 
 

@@ -1,5 +1,6 @@
 """The data that a design's settings name, and the Python that gives the same."""
 
+import csv
 import os
 import sys
 from collections.abc import Mapping
@@ -10,13 +11,13 @@ import numpy as np
 
 from cellcraft import data
 from cellcraft.data import Dataset
+from cellcraft.data.options import spelling
+from cellcraft.data.records import is_frame
 from cellcraft.design.editor import DesignEditor
 from cellcraft_kernel.data.conversion import Convertible, converted
 from cellcraft_kernel.data.published import FitAsPublished
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 from cellcraft_widgets import settings
-
-TABLE_OPTIONS = ("task", "categories", "ignore", "missing", "decimal", "encoding")
 
 
 class Parts(NamedTuple):
@@ -28,11 +29,10 @@ class Parts(NamedTuple):
 def notebook_variables() -> dict[str, Any]:
     """The arrays, DataFrames, Datasets and pipelines that the notebook holds, by name."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    frame = getattr(sys.modules.get("pandas"), "DataFrame", Dataset)
     return {
         name: value
         for name, value in list(getattr(shell, "user_ns", {}).items())
-        if isinstance(value, np.ndarray | Dataset | Convertible | frame)
+        if (isinstance(value, np.ndarray | Dataset | Convertible) or is_frame(value))
         and not name.startswith("_")
     }
 
@@ -86,34 +86,57 @@ def open_parts(chosen: Mapping[str, Any], given: Parts | None, design: DesignEdi
         if given is None:
             raise InvalidValueError("No data was given to the Designer. Choose other data.")
         return given
-    test: Dataset | None
     if source == "fashion_mnist":
         train, test = data.fashion_mnist()
         lines = ["train, test = cc.data.fashion_mnist()"]
-        if normalize:
-            train = train.normalize()
-            test = test.normalize(like=train)
-            lines += ["train = train.normalize()", "test = test.normalize(like=train)"]
+        is_due = normalize
     else:
         if source in settings.TOYS:
             whole, call = getattr(data, source)(), f"cc.data.{source}()"
         else:
             whole, call = _load(chosen, design)
         is_raw = not whole.encoding.input_scale and whole.columns[0].dtype.kind == "f"
-        arguments = chosen["test_share"], chosen["split_seed"], normalize and is_raw
+        is_due = normalize and is_raw and bool(_given_scale(chosen, whole))
+        arguments = chosen["test_share"], chosen["split_seed"], normalize and is_raw and not is_due
         train, test = whole.split(*arguments)
         split = "{}, seed={}, normalize={}".format(*arguments)
         lines = [f"data = {call}", f"train, test = data.split({split})"]
+    if is_due:
+        scale = _given_scale(chosen, train)
+        train = train.normalize(**scale)
+        test = test.normalize(like=train)
+        words = ", ".join(f"{name}={value!r}" for name, value in scale.items())
+        lines += [f"train = train.normalize({words})", "test = test.normalize(like=train)"]
     if train.columns[0].ndim == 4 and (chosen["flip"] or chosen["crop"]):
         train = train.augment(chosen["flip"], chosen["crop"])
         lines.append(f"train = train.augment(flip={chosen['flip']}, crop={chosen['crop']})")
     return Parts(train, test, "\n".join(lines))
 
 
+def _given_scale(chosen: Mapping[str, Any], samples: Dataset) -> dict[str, Any]:
+    """The arguments of `normalize` for pictures, once both fields are filled in."""
+    scale = {"mean": chosen["mean"], "std": chosen["deviation"]}
+    return scale if samples.columns[0].ndim == 4 and None not in scale.values() else {}
+
+
+def _as_field(name: str, value: Any) -> str:
+    """An option of `data.load` as the tab has it."""
+    if isinstance(value, list):
+        names = (f'"{name}"' if "," in name else name for name in value)
+        return f"“{', '.join(names)}” in the {settings.title(name)} field"
+    return f"{settings.title(name)} set to “{value}”"
+
+
+def _listed_names(text: str) -> list[str]:
+    """The names between commas. One that has a comma stands in quotation marks."""
+    (names,) = csv.reader([" ".join(text.splitlines())], skipinitialspace=True)
+    return [name.strip() for name in names if name.strip()]
+
+
 def _load(chosen: Mapping[str, Any], design: DesignEditor) -> tuple[Dataset, str]:
-    options = {n: chosen[n] for n in TABLE_OPTIONS if chosen[n] != settings.DATA[n].default}
+    options = {n: chosen[n] for n in settings.TABLE_OPTIONS if chosen[n] != settings.DATA[n].default}
     for name in options.keys() & {"categories", "ignore"}:
-        options[name] = [part.strip() for part in options[name].split(",") if part.strip()]
+        options[name] = _listed_names(options[name])
     options |= {"size": chosen["picture_size"]} if chosen["picture_size"] else {}
     label = chosen["label"] or None
     label_code = repr(label)
@@ -131,7 +154,8 @@ def _load(chosen: Mapping[str, Any], design: DesignEditor) -> tuple[Dataset, str
     is_folder = isinstance(source, str) and os.path.isdir(source)  # noqa: PTH112  (never raises)
     if is_folder and published_steps(design) and not chosen["picture_size"]:
         options, words = options | {"like": design}, [*words, "like=design"]
-    whole = data.load(source, label, **options)
+    with spelling(_as_field):
+        whole = data.load(source, label, **options)
     return whole.with_fields(name=whole.name or source_code), f"cc.data.load({', '.join(words)})"
 
 

@@ -1,0 +1,58 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from tests.widgets.test_training import configure, train
+
+PEOPLE = pd.DataFrame(
+    {"Name, full": [f"P{n}" for n in range(20)], "Age": [None, *range(19)], "Fare": 7, "Lived": ["y", "n"] * 10}
+)
+
+
+def fields(view):
+    return {field["name"]: field for field in view.ask("data")["fields"]}
+
+
+def test_errors_name_fields_and_what_they_advise_works(watch):
+    PEOPLE.to_excel("a.xlsx", index=False)
+    view = watch()
+    configure(view, data="file", data_path="a.xlsx")
+    assert '“"Name, full"” in the Ignore field' in view.ask("data")["fault"]
+    configure(view, ignore='"Name, full"')
+    assert "Missing set to “fill”" in view.ask("data")["fault"]
+    configure(view, missing="fill")
+    answer = view.ask("data")
+    assert "16 training and 4 test samples" in answer["summary"]
+    assert "sheet" in fields(view)
+    assert fields(view)["label"]["options"] == list(PEOPLE)
+
+
+def test_options_stay_with_their_file(watch):
+    PEOPLE.to_csv("a.csv", index=False)
+    Path("b.csv").write_text("x,y,z,Kind\n" + "1,2,3,a\n2,3,4,b\n" * 5)
+    view = watch()
+    configure(view, data="file", label="Lived", data_path="a.csv", ignore="Fare", test_share=0.5)
+    assert view.design.settings["label"] == "Lived"
+    configure(view, data_path="b.csv")
+    assert view.design.settings == {"data": "file", "data_path": "b.csv", "test_share": 0.5}
+    assert "Kind" in str(view.ask("data")["figures"][0])
+    view.design.undo()
+    assert view.design.settings["ignore"] == "Fare"
+
+
+def test_pictures_take_a_mean_and_a_deviation(watch):
+    for index in range(10):
+        (folder := Path("pets", "ab"[index % 2])).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.full((4, 4, 3), 51, "u1")).save(folder / f"{index}.png")
+    view = watch()
+    configure(view, data="file", data_path="pets", mean="0.1, 0.2, 0.4")
+    assert "only once both are given" in view.ask("data")["summary"]
+    configure(view, deviation=0.5)
+    view.add("Dense 2")
+    view.ask("fit_network")
+    configure(view, epochs=1)
+    train(view)
+    scale = view.design.encoding.input_scale
+    assert (scale.mean, scale.std) == ((0.1, 0.2, 0.4), (0.5, 0.5, 0.5))
