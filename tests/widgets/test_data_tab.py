@@ -7,7 +7,12 @@ from PIL import Image
 from tests.widgets.test_training import configure, train
 
 PEOPLE = pd.DataFrame(
-    {"Name, full": [f"P{n}" for n in range(20)], "Age": [None, *range(19)], "Fare": 7, "Lived": ["y", "n"] * 10}
+    {
+        "Name, full": [f"P{n}" for n in range(20)],
+        "Age": [None, *range(19)],
+        "Fare": 7,
+        "Lived": ["y", "n"] * 10,
+    }
 )
 
 

@@ -237,8 +237,8 @@ def test_a_table_is_shown_by_its_names_and_in_its_units(watch):
     answer = view.ask("try_sample", sample=0)
     given, _, saliency = answer["figures"]
     assert given["rows"][:2] in (
-        [["label", "a"], ["Mass", "4000"]],
-        [["label", "b"], ["Mass", "5000"]],
+        [["Kind", "a"], ["Mass", "4000"]],
+        [["Kind", "b"], ["Mass", "5000"]],
     )
     assert [(name, size) for name, _, size in saliency["items"]] == [
         ("Depth", "3"), ("Mass", "1"), ("Age", "0"),

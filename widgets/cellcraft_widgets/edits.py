@@ -182,7 +182,7 @@ class Edits:
     def _configure(self, name: str, text: str | None) -> None:
         settings.named(name)
         value = None if text is None else settings.from_text(self._design, name, text)
-        self._design.configure(**{name: value})
+        self._design.configure(**settings.changes(self._design, name, value))
 
     def _assign(self, node: str, texts: Mapping[str, str]) -> None:
         info, values = self._design.node(node), dict[str, Any](texts)

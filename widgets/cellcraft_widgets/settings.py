@@ -22,7 +22,9 @@ DATA = {
         "What to learn.",
         "fashion_mnist",
     ),
-    "data_path": Attribute(Text(), "A table, a workbook, an array file, or a folder of classes.", ""),
+    "data_path": Attribute(
+        Text(), "A table, a workbook, an array file, or a folder of classes.", ""
+    ),
     "variable": Attribute(Text(), "An array, a DataFrame or a Dataset of the notebook.", ""),
     "label": Attribute(Text(), "The labels' column, array, file or variable.", ""),
     "picture_size": Attribute(optional(Integer(1, 4096)), "The side of each picture.", None),
@@ -38,15 +40,20 @@ DATA = {
     ),
     "categories": Attribute(Text(), "Columns that hold categories, separated by commas.", ""),
     "ignore": Attribute(Text(), "Columns to leave out, separated by commas.", ""),
-    "missing": Attribute(Choice("error", "drop", "fill"), "What becomes of a row with a gap.", "error"),
-    "header": Attribute(Choice(None, True, False), "Whether the first row names the columns.", None),
+    "missing": Attribute(
+        Choice("error", "drop", "fill"), "What becomes of a row with a gap.", "error"
+    ),
+    "header": Attribute(
+        Choice(None, True, False), "Whether the first row names the columns.", None
+    ),
     "sheet": Attribute(Text(), "The name of the workbook's sheet, if not the first.", ""),
     "day_first": Attribute(Choice(None, True, False), "Whether 01/02/2024 is in February.", None),
     "decimal": Attribute(Choice(None, ".", ","), "The decimal mark, where it is unclear.", None),
     "encoding": Attribute(Text(), "Of a table that is not UTF-8, such as cp1252.", ""),
 }
 TABLE_OPTIONS = (
-    "sheet", "task", "categories", "ignore", "missing", "header", "decimal", "day_first", "encoding",
+    "sheet", "task", "categories", "ignore", "missing", "header", "decimal", "day_first",
+    "encoding",
 )  # fmt: skip
 _SOURCE_NAMES = {"file": "data_path", "notebook": "variable"}
 _OF_ONE_SOURCE = ("label", "picture_size", "mean", "deviation", "flip", "crop", *TABLE_OPTIONS)

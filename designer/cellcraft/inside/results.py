@@ -151,7 +151,9 @@ def samples(data: Dataset, count: int = 24) -> Gallery | Picture | Table:
     count = min(check_count("count", count), len(data))
     rows = np.sort(np.random.default_rng(0).choice(len(data), count, replace=False))
     if first.ndim == 2:
-        return rows_table(data, first[rows], label_name(data), [label_text(data, row) for row in rows])
+        return rows_table(
+            data, first[rows], label_name(data), [label_text(data, row) for row in rows]
+        )
     return Gallery(
         Picture(first[row], sample_pixels(data, first[row]), label_text(data, row)) for row in rows
     )

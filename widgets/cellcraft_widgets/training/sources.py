@@ -134,7 +134,9 @@ def _listed_names(text: str) -> list[str]:
 
 
 def _load(chosen: Mapping[str, Any], design: DesignEditor) -> tuple[Dataset, str]:
-    options = {n: chosen[n] for n in settings.TABLE_OPTIONS if chosen[n] != settings.DATA[n].default}
+    options = {
+        n: chosen[n] for n in settings.TABLE_OPTIONS if chosen[n] != settings.DATA[n].default
+    }
     for name in options.keys() & {"categories", "ignore"}:
         options[name] = _listed_names(options[name])
     options |= {"size": chosen["picture_size"]} if chosen["picture_size"] else {}
