@@ -172,6 +172,26 @@ def test_a_padding_without_its_pad_mode(layer):
     assert design.outputs["output"].shape[2:] == (8, 8)
 
 
+@pytest.mark.parametrize(
+    ("name", "node"), [("unet", "down.0.second.conv"), ("mobilenet", "blocks.0.depthwise")]
+)
+def test_a_fault_that_hides_itself_in_later_instances_is_mended_in_all(name, node):
+    design = designs.small(name)
+    design.set(node, padding=1)
+    fix = design.problems[0].fixes[0]
+    assert "pad_mode" in fix.label and "in all" in fix.label
+    fix.apply()
+    assert design.problems == []
+
+
+def test_a_depthwise_convolution_is_fitted_to_a_narrower_input():
+    design = designs.small("mobilenet")
+    design.set("blocks.0.pointwise", out_channels=5)
+    design.problems[0].fixes[0].apply()
+    assert design.problems == []
+    assert design.parameters["blocks.1.depthwise.weight"].shape == (5, 1, 3, 3)
+
+
 def test_one_missing_flatten_is_one_problem_and_training_offers_the_same_fix():
     design = cc.templates.lenet5()
     design.remove("flatten")

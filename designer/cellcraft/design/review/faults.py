@@ -75,6 +75,7 @@ def _remedies(network: Network, fault: Fault) -> Iterator[Remedy]:
         if mismatch := merges.mismatch(info):
             yield from mismatch.remedies()
         yield from _padding(member)
+        yield from _depthwise(member)
         yield from dtypes.remedies(info)
 
 
@@ -93,6 +94,17 @@ def _padding(info: NodeInfo) -> Iterator[Remedy]:
         yield setting(info, padding=0)
     elif mode != "same":
         yield merges.padding_to_same(info)
+
+
+def _depthwise(info: NodeInfo) -> Iterator[Remedy]:
+    """For a convolution with one filter for each channel, whose input has another width now."""
+    group, signal = info.attributes.get("group", 1), first_signal(info)
+    if group == 1 or group != info.attributes.get("out_channels") or not signal or not signal.desc:
+        return
+    for channels in signal.desc.shape[1:2]:
+        if channels != group:
+            names = info.attributes.keys() & {"in_channels", "out_channels", "group"}
+            yield setting(info, **dict.fromkeys(sorted(names), channels))
 
 
 def _cut_before(info: NodeInfo) -> Iterator[Remedy]:

@@ -85,14 +85,23 @@ class Review:
             instances, before = self.network.instances, self.network.document.blocks
             edited = [id for id, block in before.items() if document.blocks[id] is not block]
             shared = next((instances[id] for id in edited if len(instances.get(id, ())) > 1), [])
-            if shared and (remedy.is_harmless or self._is_in_every_instance(finding)):
-                reach = f"in all {len(shared)} instances of {shared[0].type}"
-                remedy = replace(remedy, label=f"{remedy.label}, {reach}")
-            elif shared and remedy.nodes:
-                remedy = _alone(remedy, shared[0].type)
-                document = self._edited(remedy)
+            if not shared:
+                return self._reviewed(remedy, document)
+            reach = f"in all {len(shared)} instances of {shared[0].type}"
+            in_all = replace(remedy, label=f"{remedy.label}, {reach}")
+            if remedy.is_harmless or not remedy.nodes or self._is_in_every_instance(finding):
+                return self._reviewed(in_all, document)
+            in_one = _alone(remedy, shared[0].type)
+            alone = self._reviewed(in_one, self._edited(in_one))
         except CellcraftError:
             return None
+        if finding and not self._ends(finding, alone.review):
+            # The first instance's error may have hidden the same in those that it feeds.
+            everywhere = self._reviewed(in_all, document)
+            return everywhere if self._ends(finding, everywhere.review) else alone
+        return alone
+
+    def _reviewed(self, remedy: Remedy, document: Document) -> "Attempt":
         after = Review(Network(document))
         return Attempt(self._with_side_effects(remedy, after.network), after)
 
