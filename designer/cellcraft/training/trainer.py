@@ -5,6 +5,7 @@ import threading
 import warnings
 from collections.abc import Iterable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from cellcraft.api.design import Design
 from cellcraft.data.aligning import Meeting, as_trained, require_alike
@@ -31,6 +32,8 @@ from cellcraft_kernel.training.run_context import Callback
 MOST_FIXES = 8
 QUICK_TEST_MULTIPLY_ADDS = 2 * 10**10
 """About a second's work. A test that takes more does not follow every `step`."""
+_busy: WeakKeyDictionary[Design, threading.Lock] = WeakKeyDictionary()
+"""Held while a design trains, since two runs at once would falsify each other's figures."""
 
 
 class Trainer:
@@ -70,7 +73,7 @@ class Trainer:
         self._met: tuple[object, Meeting, Dataset | None] | None = None
         self._basis: Basis | None = None
         """The design as the run left it when it halted."""
-        self._busy, self._halt = threading.Lock(), ""
+        self._busy, self._halt = _busy.setdefault(design, threading.Lock()), ""
         self._halting, self.is_testing = threading.Lock(), False
         _ = self.settings
 
@@ -218,7 +221,7 @@ class Trainer:
     def work(self, epochs: int | None = None, steps: int | None = None) -> RunRecord:
         """Train for so many epochs or steps, or else to the end of the run."""
         if not self._busy.acquire(blocking=False):
-            raise InvalidValueError("It is training already.")
+            raise InvalidValueError("The design is training already.")
         try:
             self._halt = ""
             if self._active and not self._is_open:

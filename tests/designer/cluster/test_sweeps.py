@@ -106,6 +106,14 @@ def test_frozen_weights_are_kept(design, client, tmp_path):
     np.testing.assert_array_equal(kept, design.parameters["hidden.weight"])
 
 
+def test_renamed_classes_make_another_sweep(design, tmp_path):
+    names = set()
+    for classes in (["cat", "dog"], ["cat", "dog"], ["cat", "fox"]):
+        data = cc.data.load(DATA[0].inputs, np.array(classes)[DATA[0].labels])
+        names.add(cc.Sweep(design, WIDTHS, data, tmp_path).name)
+    assert len(names) == 2
+
+
 def first_trial(design):
     return Trial(design, Space(design, {"batch_size": [16]}), {"batch_size": 16}, DATA, {})
 

@@ -64,6 +64,17 @@ def test_a_run_that_another_trainer_took_up_is_not_overwritten(tmp_path):
     assert (first.run.id, first.run.record.steps) == (2, 6)
 
 
+def test_two_trainers_never_train_one_design_at_once():
+    class Meanwhile(cc.train.Callback):
+        def on_train_begin(self, run):
+            with pytest.raises(cc.CellcraftError, match="training already"):
+                other.step()
+
+    other = trainer(design := stack(8))
+    trainer(design, callbacks=Meanwhile()).step()
+    assert other.step().steps == 1
+
+
 def test_a_run_goes_on_without_its_optimizers_file_and_says_so(tmp_path):
     run = trainer(stack(8), runs=tmp_path, **SETTINGS)
     run.step(5)

@@ -13,6 +13,7 @@ from cellcraft.cluster.connection import connected, count_workers
 from cellcraft.cluster.shipment import Shipment
 from cellcraft.design.document import json_format
 from cellcraft.design.document.literals import encode
+from cellcraft.design.weights.meaning import Meaning
 from cellcraft.inside.tables import Table
 from cellcraft.training.runs import Run, Runs, folder_for
 from cellcraft.training.sweeps.space import Space
@@ -57,7 +58,7 @@ class Sweep:
         self._space, self._settings = Space(self._design, space), settings
         self._data: Data = parts[0], parts[1]
         self._stopping = threading.Event()
-        self.name = self._fingerprint()
+        self.name = self._name()
         if (problems := trainer.problems) and not self._has_sound_variant():
             raise InvalidValueError(
                 f"The network cannot train, so neither can a sweep: {problems[0]}"
@@ -70,6 +71,14 @@ class Sweep:
             for values in self._space.samples(MOST_PROBED)
         )
         return any(trial.record.state != "failed" for trial in trials)
+
+    def _name(self) -> str:
+        """The fingerprint with the data's classes and scale, which the first release left out."""
+        fingerprint = self._fingerprint()
+        if any(run.record.tags.get("sweep") == fingerprint for run in self.runs):
+            return fingerprint
+        meaning = Meaning(self._data[0].encoding).to_text()
+        return hashlib.sha256(f"{fingerprint}{meaning}".encode()).hexdigest()[:12]
 
     def _fingerprint(self) -> str:
         """A digest of what decides the results: not the canvas, nor weights that start afresh."""
