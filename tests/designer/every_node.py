@@ -8,7 +8,6 @@ from tests import reference
 from tests.designer import designs
 
 SIGNALS, IMAGES, VOLUMES = (2, 4, 7), (2, 4, 5, 6), (2, 3, 4, 5, 6)
-LIVELY = {"has_bias": True, "weight_init": "he_normal", "bias_init": "uniform"}
 
 
 def whole(x):
@@ -157,63 +156,24 @@ LAYERS = {
     "conv1d_strided": (lambda: nn.Conv1d(3, 2, 3, 2, weight_init="he_normal"), (2, 3, 8)),
     "upsample": (lambda: nn.Upsample(scale_factor=2.0), IMAGES),
     "ceil_mode": (lambda: nn.MaxPool2d(2, 2, "pad", 1, ceil_mode=True), (2, 3, 5, 5)),
-    **{
-        name: (getattr(nn, name), IMAGES)
-        for name in ("Mish", "SeLU", "Softsign", "LogSigmoid", "GLU")
-    },
-    "celu": (lambda: nn.CELU(0.5), IMAGES),
+    **{name: (getattr(nn, name), IMAGES) for name in ("Softsign", "LogSigmoid")},
     "hardtanh": (lambda: nn.Hardtanh(-0.5, 0.7), IMAGES),
     "dropout1d": (nn.Dropout1d, SIGNALS),
     "dropout3d": (nn.Dropout3d, VOLUMES),
-    "conv1dtranspose": (lambda: nn.Conv1dTranspose(4, 2, 3, 2, **LIVELY), SIGNALS),
-    "conv1dtranspose_pad": (lambda: nn.Conv1dTranspose(4, 2, 4, 2, "pad", 1, **LIVELY), SIGNALS),
-    "conv3d_same": (lambda: nn.Conv3d(3, 2, 3, 2, **LIVELY), VOLUMES),
-    "conv3d_uneven": (lambda: nn.Conv3d(3, 2, 2, 1, "pad", (0, 1, 1, 1, 2, 0), **LIVELY), VOLUMES),
-    "conv3dtranspose": (lambda: nn.Conv3dTranspose(3, 2, 2, 2, **LIVELY), VOLUMES),
-    "maxpool3d": (lambda: nn.MaxPool3d(3, 2, "same"), VOLUMES),
-    "avgpool3d": (lambda: nn.AvgPool3d(2, 2, "pad", 1), VOLUMES),
-    "adaptiveavgpool1d": (lambda: nn.AdaptiveAvgPool1d(3), SIGNALS),
-    "adaptiveavgpool3d": (lambda: nn.AdaptiveAvgPool3d((1, None, 3)), VOLUMES),
+    "adaptiveavgpool1d": (lambda: nn.AdaptiveAvgPool1d(3), (2, 4, 6)),
     "adaptivemaxpool1d": (lambda: nn.AdaptiveMaxPool1d(1), SIGNALS),
-    "adaptivemaxpool2d": (lambda: nn.AdaptiveMaxPool2d((2, 3)), IMAGES),
-    "batchnorm3d": (lambda: nn.BatchNorm3d(3, gamma_init="uniform", moving_mean_init=0.3), VOLUMES),
     "instancenorm1d": (lambda: nn.InstanceNorm1d(4, gamma_init="uniform"), SIGNALS),
     "instancenorm2d": (lambda: nn.InstanceNorm2d(4, beta_init="uniform"), IMAGES),
     "instancenorm3d": (lambda: nn.InstanceNorm3d(3, affine=False), VOLUMES),
-    "rnn": (lambda: nn.RNN(7, 3, 2, batch_first=True, bidirectional=True), SIGNALS),
-    "rnn_relu": (lambda: nn.RNN(7, 3, batch_first=True, nonlinearity="relu"), SIGNALS),
-    "constantpad1d": (lambda: nn.ConstantPad1d((1, 2), 0.5), SIGNALS),
-    "constantpad2d": (lambda: nn.ConstantPad2d((1, -1, 0, 2), 0.5), IMAGES),
     "constantpad3d": (lambda: nn.ConstantPad3d(1, 0.5), VOLUMES),
     "zeropad2d": (lambda: nn.ZeroPad2d(1), IMAGES),
     "reflectionpad1d": (lambda: nn.ReflectionPad1d(2), SIGNALS),
-    "reflectionpad2d": (lambda: nn.ReflectionPad2d((1, 2, 0, 1)), IMAGES),
     "replicationpad1d": (lambda: nn.ReplicationPad1d(2), SIGNALS),
-    "replicationpad2d": (lambda: nn.ReplicationPad2d((1, 2, 0, 1)), IMAGES),
-    "pixel_unshuffle": (lambda: nn.PixelUnshuffle(2), (2, 3, 4, 6)),
-    "channel_shuffle": (lambda: nn.ChannelShuffle(2), IMAGES),
     "unflatten": (lambda: nn.Unflatten(1, (2, 2)), SIGNALS),
     "unfold": (lambda: nn.Unfold((1, 2, 3, 1), (1, 2, 2, 1), (1, 2, 1, 1), "same"), IMAGES),
 }
-IN_THREE_AXES = [
-    "conv3d_function",
-    "conv3d_same",
-    "conv3d_uneven",
-    "conv3dtranspose",
-    "maxpool3d",
-    "avgpool3d",
-]
-# A layer, the shape of the input, and the layer's arguments as they are made from that input.
-WITH_MORE_INPUTS = {
-    "step_rnn": (lambda: nn.RNNCell(4, 4), (2, 4), lambda x: (x, -x)),
-    "step_lstm": (lambda: nn.LSTMCell(4, 4), (2, 4), lambda x: (x, (-x, x * x))),
-    "step_gru": (lambda: nn.GRUCell(4, 4, False), (2, 4), lambda x: (x, -x)),
-    "decoder_layer": (
-        lambda: nn.TransformerDecoderLayer(6, 2, 8, batch_first=True),
-        (2, 4, 6),
-        lambda x: (x, x[:, 1:] * 2),
-    ),
-}
+# GE and MindIR are written with no window of three axes, but for GE's Conv3D.
+IN_THREE_AXES = ("conv3d", "maxpool3d", "avgpool3d")
 
 
 class Calling(nn.Cell):
@@ -266,15 +226,9 @@ def cases(for_files=True):
             Calling(lambda self, x: self.layer(x), make()),
             [random.standard_normal(shape, "float32")],
         )
-    for name, (make, shape, arguments) in WITH_MORE_INPUTS.items():
-        made[name] = (
-            Calling(lambda self, x, arguments=arguments: self.layer(*arguments(x)), make()),
-            [random.standard_normal(shape, "float32")],
-        )
-    for name in IN_THREE_AXES if for_files else ():
-        del made[name]
     made |= {case.id: _recorded(case.values[0]) for case in reference.cases("layer")}
     return {
         name: (cc.Design.from_cell(net, *inputs), inputs, designs.outputs(net, inputs))
         for name, (net, inputs) in made.items()
+        if not (for_files and name.startswith(IN_THREE_AXES))
     }

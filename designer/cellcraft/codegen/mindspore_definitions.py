@@ -44,6 +44,56 @@ class RMSNorm(nn.Cell):
     def construct(self, x):
         return x * ops.rsqrt((x * x).mean(self.axes, True) + self.eps) * self.gamma
 """,
+    "roll": '''
+def roll(x, shifts, dims=None):
+    """As ops.roll, which does not run on the CPU."""
+    return ms.numpy.roll(x, shifts, dims)
+''',
+    "conv_transpose2d": '''
+def conv_transpose2d(
+    x, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1
+):
+    """As ops.conv_transpose2d, which does not run on the CPU."""
+    pairs = (np.broadcast_to(n, 2) for n in (stride, padding, output_padding, dilation))
+    steps, cuts, extras, gaps = pairs
+    sizes = (np.array(x.shape[2:]) - 1) * steps + (np.array(weight.shape[2:]) - 1) * gaps + 1
+    whole = ops.Conv2DTranspose(
+        weight.shape[0], weight.shape[2:], stride=stride, dilation=dilation, group=groups
+    )(x, weight, (x.shape[0], weight.shape[1] * groups, *sizes.tolist()))
+    (top, left), (bottom, right) = (-cuts).tolist(), (extras - cuts).tolist()
+    y = ops.pad(whole, (left, right, top, bottom))
+    return y if bias is None else y + bias.reshape(-1, 1, 1)
+''',
+    **{
+        f"InstanceNorm{axes}d": f'''
+class InstanceNorm{axes}d(nn.InstanceNorm{axes}d):
+    """Also runs on the CPU. It leaves the moving statistics, which nothing reads, as they are."""
+
+    def construct(self, x):
+        return ops.group_norm(x, self.num_features, self.gamma, self.beta, self.eps)
+'''
+        for axes in "123"
+    },
+    "Unfold": '''
+class Unfold(nn.Cell):
+    """As nn.Unfold, which does not run on the CPU."""
+
+    def __init__(self, ksizes, strides, rates, padding="valid"):
+        super().__init__()
+        self.kernel, self.steps, self.gaps = ksizes[1:3], strides[1:3], rates[1:3]
+        self.padding = padding
+
+    def construct(self, x):
+        amounts, counts = (), ()
+        for size, kernel, step, gap in zip(x.shape[2:], self.kernel, self.steps, self.gaps):
+            span = (kernel - 1) * gap + 1
+            total = max(span - (size % step or step), 0) if self.padding == "same" else 0
+            amounts = (total // 2, total - total // 2, *amounts)
+            counts += ((size + total - span) // step + 1,)
+        patches = ops.unfold(ops.pad(x, amounts), self.kernel, self.gaps, 0, self.steps)
+        by_cell = patches.reshape(*x.shape[:2], -1, *counts).swapaxes(1, 2)
+        return by_cell.reshape(x.shape[0], -1, *counts)
+''',
     "PaddedEmbedding": '''
 class PaddedEmbedding(nn.Embedding):
     """The vector at padding_idx does not learn."""

@@ -79,6 +79,13 @@ class SameAvgPool(nn.Module):
         real = pool(pad_same(torch.ones_like(x), *self.window), *self.window)
         return pool(pad_same(x, *self.window), *self.window) / real
 ''',
+    "PaddedAvgPool3d": '''
+class PaddedAvgPool3d(nn.AvgPool3d):
+    """With "same" padding, which counts."""
+
+    def forward(self, x):
+        return super().forward(pad_same(x, self.kernel_size, self.stride))
+''',
     "ActivatedLinear": """
 class ActivatedLinear(nn.Linear):
     def __init__(self, *args, activation, **kwargs):

@@ -85,7 +85,8 @@ def _pool(values: Values) -> Expr:
         extents = (
             values(key, value=per_axis(values[key], axes)) for key in ("kernel_size", "stride")
         )
-        return call(f"Same{name[:-2]}", *extents)
+        counts_padding = name == "AvgPool3d" and values["count_include_pad"]
+        return call("PaddedAvgPool3d" if counts_padding else f"Same{name[:-2]}", *extents)
     own = "dilation" if name.startswith("Max") else "count_include_pad"
     return call(
         f"nn.{name}",

@@ -39,7 +39,8 @@ def indexed(
 class GeneratorDataset(Stage):
     """Rows from a sequence, an iterable, or a function that returns an iterator.
 
-    A sequence is shuffled unless `shuffle` is False or a `sampler` decides.
+    A sequence is shuffled unless `shuffle` is False or a `sampler` decides. Any other source with a
+    length is shuffled if `shuffle` is True, for which each pass is held in memory.
     """
 
     def __init__(
@@ -64,7 +65,7 @@ class GeneratorDataset(Stage):
             return
         if not (callable(source) or isinstance(source, Iterable)):
             raise InvalidTypeError(f"A dataset's source must give rows, but is {source!r:.60}.")
-        if shuffle or sampler is not None or (num_shards or 1) > 1:
+        if (shuffle and size is None) or sampler is not None or (num_shards or 1) > 1:
             raise InvalidValueError(
                 "shuffle=True, a sampler and shards need a source with __getitem__ and __len__. "
                 "Use .shuffle(n)."
@@ -73,6 +74,9 @@ class GeneratorDataset(Stage):
 
         def rows(chance: Chance) -> Iterator[Row]:
             items = source if isinstance(source, Iterable) else source()
+            if shuffle:
+                whole = [as_row(item, columns) for item in items]
+                items = (whole[place] for place in chance.order.permutation(len(whole)))
             return (as_row(item, columns) for item in itertools.islice(items, limit))
 
         super().__init__(Plan(rows, size and min(size, limit or size), columns))

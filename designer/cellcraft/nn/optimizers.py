@@ -135,6 +135,9 @@ class Optimizer:
         """Where MindSpore would keep the state of a sparse update. Here that is the host."""
         return "CPU"
 
+    def update_parameters_name(self, prefix: str = "") -> None:
+        """Lets MindSpore's renaming stand. The state has no names here that could clash."""
+
     def get_lr(self) -> Tensor:
         return Tensor(self.learning_rate)
 

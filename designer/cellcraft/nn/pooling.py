@@ -47,7 +47,8 @@ class Pool(Layer):
     def pool(self, x: Value, geometry: Window) -> Value:
         if "count_include_pad" not in self.attributes:
             return MaxPool(*geometry, self.ceil_mode)(x)
-        counts_padding = self.count_include_pad and self.pad_mode == "pad"
+        # With "same", MindSpore counts padded cells in volumes only.
+        counts_padding = self.count_include_pad and (self.pad_mode == "pad" or len(x.shape) == 5)
         return AveragePool(*geometry, self.ceil_mode, counts_padding)(x)
 
     def pool_images(self, images: Operand, dilation: Extent) -> Tensor:

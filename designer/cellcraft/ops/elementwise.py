@@ -23,6 +23,8 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
         return math_ops.div(input, other)
     if _ROUNDING.parse(rounding_mode, "div") == "floor":
         return math_ops.floor_divide(input, other)
+    if is_floating_point(input) or is_floating_point(other):
+        return trunc(math_ops.div(input, other))
     return math_ops.floor_divide(math_ops.sub(input, fmod(input, other)), other)
 
 

@@ -17,9 +17,9 @@ _KINDS: dict[str, Any] = {
 }  # fmt: skip
 
 
-def partial(func: Callable[..., Any], *args: Any) -> Callable[..., Any]:
-    """The function with its first arguments filled in."""
-    return functools.partial(func, *args)
+def partial(func: Callable[..., Any], *args: Any, **kwargs: Any) -> Callable[..., Any]:
+    """The function with some of its arguments filled in."""
+    return functools.partial(func, *args, **kwargs)
 
 
 def constexpr(

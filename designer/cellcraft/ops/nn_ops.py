@@ -273,6 +273,11 @@ def check_resizing(size: Any, scale_factor: Any, mode: str, align_corners: bool 
         raise InvalidValueError("needs either size or scale_factor. Set the other to None.")
     if mode == "nearest" and align_corners is not None:
         raise InvalidValueError("has no use for align_corners in nearest mode. Set it to None.")
+    if mode == "bicubic" and not align_corners:
+        raise InvalidValueError(
+            "has bicubic only with align_corners=True, where MindSpore's curve is also PyTorch's. "
+            "Set it, or use bilinear."
+        )
 
 
 def _scaled(size: Dim, scale: float, may_round: bool | None) -> Dim:

@@ -28,6 +28,8 @@ QUIRKS = {
     "relu6_kinks": "The slope at exactly 6 is 1.",
     "leakyrelu_kinks": "The slope at exactly 0 is (1 + alpha) / 2.",
     "hswish_kinks": "The slope at exactly -3 and 3 is that of the curved part.",
+    "selu": "The slope below zero is wrong, and often negative.",
+    "constantpad2d": "With a negative amount, a second call reads other elements.",
     "opt_momentum_nesterov": (
         "use_nesterov is ignored on CPU. opt_sgd_nesterov shows the real rule."
     ),
@@ -53,6 +55,9 @@ QUIRKS = {
 }
 
 
+WITH_TANH = ("GRU", "GRUCell", "LSTMCell", "RNN", "Mish")
+
+
 def tuples(value):
     """JSON has no tuples, and MindSpore refuses lists in most places."""
     return tuple(tuples(v) for v in value) if isinstance(value, (list, tuple)) else value
@@ -71,7 +76,7 @@ def tree(cell):
 
 def tolerance(kind, entry):
     """MindSpore's CPU tanh is only good to 1e-4, and training compounds rounding."""
-    uses_tanh = "tanh" in json.dumps(entry).lower() or entry.get("class") == "GRU"
+    uses_tanh = "tanh" in json.dumps(entry).lower() or entry.get("class") in WITH_TANH
     return 1e-3 if uses_tanh else 1e-4 if kind == "training" else 2e-5
 
 
@@ -703,6 +708,87 @@ def record_layers(r):
     layer("logsoftmax_axis1", "LogSoftmax", {"axis": 1}, wide)
 
 
+def record_further_layers(r):
+    signals, images, volumes = (2, 4, 7), (2, 4, 5, 6), (2, 3, 4, 5, 6)
+    sizes, biased = {"input_size": 7, "hidden_size": 3}, {"has_bias": True}
+    window = {"kernel_size": 3, "stride": 2}
+    for case in [
+        ("conv1dtranspose_same", "Conv1dTranspose", conv(4, 2, 3, stride=2, **biased), signals),
+        (
+            "conv1dtranspose_pad",
+            "Conv1dTranspose",
+            conv(4, 2, 4, stride=2, pad_mode="pad", padding=1),
+            signals,
+        ),
+        ("conv3d_same", "Conv3d", conv(3, 2, 3, stride=2, **biased), volumes),
+        (
+            "conv3d_uneven",
+            "Conv3d",
+            conv(3, 2, 3, pad_mode="pad", padding=(0, 1, 1, 1, 2, 0)),
+            volumes,
+        ),
+        ("conv3dtranspose_same", "Conv3dTranspose", conv(3, 2, 3, stride=2, **biased), volumes),
+        (
+            "conv3dtranspose_pad",
+            "Conv3dTranspose",
+            conv(3, 2, 3, stride=2, pad_mode="pad", padding=1),
+            volumes,
+        ),
+        ("maxpool3d_same", "MaxPool3d", {**window, "pad_mode": "same"}, volumes),
+        ("avgpool3d_pad", "AvgPool3d", {**window, "pad_mode": "pad", "padding": 1}, volumes),
+        ("avgpool3d_same", "AvgPool3d", {**window, "pad_mode": "same"}, volumes),
+        ("adaptiveavgpool1d", "AdaptiveAvgPool1d", {"output_size": 3}, signals),
+        ("adaptiveavgpool3d", "AdaptiveAvgPool3d", {"output_size": (1, 2, 3)}, volumes),
+        ("adaptivemaxpool1d", "AdaptiveMaxPool1d", {"output_size": 3}, signals),
+        ("adaptivemaxpool2d", "AdaptiveMaxPool2d", {"output_size": (2, 3)}, images),
+        ("batchnorm3d", "BatchNorm3d", {"num_features": 3}, volumes),
+        ("instancenorm2d", "InstanceNorm2d", {"num_features": 4}, images),
+        (
+            "rnn_tanh",
+            "RNN",
+            {**sizes, "num_layers": 2, "batch_first": True, "bidirectional": True},
+            signals,
+        ),
+        ("rnn_relu", "RNN", {**sizes, "batch_first": True, "nonlinearity": "relu"}, signals),
+        ("step_rnn", "RNNCell", {**sizes, "nonlinearity": "tanh"}, (2, 7), (2, 3)),
+        ("step_gru", "GRUCell", sizes, (2, 7), (2, 3)),
+        (
+            "decoder_layer",
+            "TransformerDecoderLayer",
+            {"d_model": 6, "nhead": 2, "dim_feedforward": 8, "dropout": 0.0, "batch_first": True},
+            (2, 4, 6),
+            (2, 3, 6),
+        ),
+        ("constantpad1d", "ConstantPad1d", {"padding": (1, 2), "value": 0.5}, signals),
+        ("constantpad2d", "ConstantPad2d", {"padding": (1, -1, 0, 2), "value": 0.5}, images),
+        ("reflectionpad2d", "ReflectionPad2d", {"padding": (1, 2, 0, 1)}, images),
+        ("replicationpad2d", "ReplicationPad2d", {"padding": (1, 2, 0, 1)}, images),
+        ("pixelunshuffle", "PixelUnshuffle", {"downscale_factor": 2}, (2, 3, 4, 6)),
+        ("channelshuffle", "ChannelShuffle", {"groups": 2}, images),
+        ("mish", "Mish", {}, images),
+        ("selu", "SeLU", {}, images),
+        ("celu", "CELU", {"alpha": 0.5}, images),
+        ("glu", "GLU", {}, images),
+    ]:
+        r.run("layer", *case)
+    r.run("layer", "step_lstm", "LSTMCell", sizes, (2, 7), (2, 3), (2, 3), call=[0, [1, 2]])
+
+
+def record_further_losses(r):
+    x, masks = (
+        {"shape": (5, 4, 3), "scale": 2},
+        {"shape": (5, 4, 3), "below": 2, "dtype": "float32"},
+    )
+    classes = {"shape": (5, 1, 3), "below": 4}
+    for case in [
+        ("dice", "DiceLoss", {}, {"shape": (5, 4, 3), "between": (0, 1)}, masks),
+        ("focal_classes", "FocalLoss", {"weight": [0.5, 1.0, 2.0, 1.5]}, x, classes),
+        ("focal_masks", "FocalLoss", {"gamma": 1.5, "reduction": "none"}, x, masks),
+        ("softmargin", "SoftMarginLoss", {}, x, x),
+    ]:
+        r.run("loss", *case)
+
+
 def record_losses(r):
     x = {"shape": (5, 4), "scale": 2}
     labels = {"value": [2, 0, 3, 1, 2], "dtype": "int32"}
@@ -849,6 +935,8 @@ def main():
         [(2, 2, 5, 5), {"shape": (2, 12), "below": 5}],
         ["mindir"],
     )
+    record_further_layers(r)
+    record_further_losses(r)
     write_trees(here / "trees")
     r.finish()
 

@@ -125,13 +125,15 @@ class RandomPosterize(PictureStep):
 
 
 class RandomSolarize(PictureStep):
-    """Inverts the values in a random part of the range `threshold`."""
+    """Inverts the values in a random part of the range `threshold`, or all from one value up."""
 
     threshold: Sequence[int] = (0, 255)
 
     def apply(self, image: Array) -> Array:
         low, high = _two_whole_numbers(self.threshold)
-        return np.where((low <= image) & (image <= high), 255 - image, image)
+        return np.where(
+            (low <= image) & (image <= (255 if low == high else high)), 255 - image, image
+        )
 
 
 class GaussianBlur(PictureStep):

@@ -141,18 +141,22 @@ def softplus(input: Operand, beta: float = 1, threshold: float = 20) -> Tensor:
     return ops.where(scaled > threshold, input, ops.softplus(scaled) / beta)
 
 
+def _scores_and_axis(
+    input: Operand, dim: int | None, dtype: DTypeLike | None
+) -> tuple[Operand, int]:
+    """Without `dim`, it is axis 0 of a vector or of three axes, and otherwise axis 1."""
+    axis = int(ops.rank(input) not in (0, 1, 3)) if dim is None else dim
+    return input if dtype is None else ops.cast(input, dtype), axis
+
+
 def softmax(input: Operand, dim: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
-    return ops.softmax(
-        input if dtype is None else ops.cast(input, dtype), -1 if dim is None else dim
-    )
+    return ops.softmax(*_scores_and_axis(input, dim, dtype))
 
 
 def log_softmax(
     input: Operand, dim: int | None = None, *, dtype: DTypeLike | None = None
 ) -> Tensor:
-    """Without `dim` it takes axis 0 of a vector or of three axes, and otherwise axis 1."""
-    axis = int(ops.rank(input) not in (0, 1, 3)) if dim is None else dim
-    return ops.log_softmax(input if dtype is None else ops.cast(input, dtype), axis)
+    return ops.log_softmax(*_scores_and_axis(input, dim, dtype))
 
 
 def one_hot(tensor: Operand, num_classes: int = -1) -> Tensor:

@@ -261,7 +261,9 @@ class GELU(nn.GELU):
 
 class Softmax(nn.Softmax):
     def __init__(self, dim: int | None = None) -> None:
-        super().__init__(-1 if dim is None else dim)
+        if dim is None:
+            raise UnsupportedError("Softmax needs its dim, which is 1 for N×classes.")
+        super().__init__(dim)
 
 
 class LogSoftmax(nn.LogSoftmax):
