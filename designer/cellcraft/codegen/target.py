@@ -22,6 +22,7 @@ from cellcraft.codegen.syntax import (
     with_keyword,
 )
 from cellcraft.convert.identifiers import is_plain_name
+from cellcraft.design.analysis.body import reads_frozen_statistics
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.document.structure import Argument, Mode
 from cellcraft.ops.dtypes import DType
@@ -49,7 +50,7 @@ class Values:
         declared = self.info.node_type.attributes[name]
         value = self[name] if value is MISSING else value
         if isinstance(value, Mode):
-            return "self.training"
+            return "False" if reads_frozen_statistics(self.info) else "self.training"
         if symbols_in(value):
             return self.plain(value, name)
         if isinstance(declared.kind, DType) or name == "dtype":

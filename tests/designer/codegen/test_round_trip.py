@@ -150,6 +150,27 @@ def test_tied_frozen_and_constant_weights_come_back(tmp_path):
     assert net(np.zeros((7, 3), "int32")).shape == (7, 15)
 
 
+@pytest.mark.parametrize("target", ["cellcraft", "mindspore"])
+def test_a_function_in_a_frozen_block_leaves_its_statistics(target, tmp_path):
+    class Normalised(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.mean = cc.Parameter(np.zeros(4, "f"), requires_grad=False)
+            self.variance = cc.Parameter(np.ones(4, "f"), requires_grad=False)
+            self.scale = cc.Parameter(np.ones(4, "f"))
+
+        def construct(self, x):
+            statistics = self.mean, self.variance
+            return cc.ops.batch_norm(x, *statistics, self.scale, self.scale, self.training)
+
+    x = np.ones((2, 4, 3, 3), "f")
+    design = cc.Design.from_cell(nn.SequentialCell(Normalised(), Normalised()), x)
+    design.freeze("0")
+    net = exported(design, tmp_path, target)["load"]()
+    net.set_train()(cc.Tensor(x))
+    assert [bool(block.mean.asnumpy().any()) for block in net] == [False, True]
+
+
 def test_the_training_script_trains(tmp_path, capsys):
     design = designs.small("mlp")
     design.configure(optimizer="Momentum", learning_rate=0.05, epochs=12, batch_size=16)

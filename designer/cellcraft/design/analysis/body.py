@@ -61,7 +61,7 @@ class Body:
         if info.kind in ("output", "list"):
             return arguments["x"]
         if info.kind == "function":
-            training = training and not _reads_frozen_statistics(info)
+            training = training and not reads_frozen_statistics(info)
             for name, value in (info.resolved or {}).items():
                 arguments[name] = training if isinstance(value, Mode) else substitute(value, sizes)
             with located(info.address, info.type):
@@ -94,7 +94,7 @@ class Body:
             registry.training.reset(token)
 
 
-def _reads_frozen_statistics(info: NodeInfo) -> bool:
+def reads_frozen_statistics(info: NodeInfo) -> bool:
     """Whether a function in a frozen block is given Parameters, which it might update."""
     sources = (
         s.source for signals in info.inputs.values() for s in signals if isinstance(s, Signal)
