@@ -28,6 +28,14 @@ def test_one_press_mends_a_resnet_with_a_narrower_stem(watch):
     assert view.state["problems"] == []
 
 
+def test_one_press_mends_a_padding_in_a_block_within_blocks(watch):
+    view = watch(designs.small("unet"))
+    view.ask("assign", node=view.id("down.0.second.conv"), name="padding", text="1")
+    wait_until(lambda: view.state["problems"][0]["fixes"])
+    press_first_fix(view)
+    assert view.state["problems"] == []
+
+
 def test_a_large_design_is_drawn_before_its_fixes_are_tried(watch, monkeypatch):
     monkeypatch.setattr(problem_list, "NODES_AT_ONCE", 10)
     view = watch(cc.templates.lenet5())

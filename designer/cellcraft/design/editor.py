@@ -305,9 +305,13 @@ class DesignEditor(UndoableDesign):
                 last, parents = places[-1], [place.node.parent for place in places]
                 contained = all(parents) and not any(map(last.block.is_scope, parents))
             text = self.copy([place.id for place in places], weights)
-            if contained:
-                return self.paste(text, after=last.id)
-            return self.paste(text, into="/".join(last.chain) or None)
+            if not contained:
+                return self.paste(text, into="/".join(last.chain) or None)
+            copies = self.paste(text, after=last.id)
+            with self.drafting() as draft:
+                for place, copy in zip(places, copies, strict=False):
+                    wiring.copy_side_wires(draft.find(place.id), draft.find(copy))
+            return copies
 
     # Weights.
 

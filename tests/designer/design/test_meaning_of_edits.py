@@ -1,5 +1,6 @@
 """Edits on branches and repeated blocks change what they show, and nothing else."""
 
+import itertools
 import random
 
 import numpy as np
@@ -281,6 +282,24 @@ def test_an_unset_size_follows_the_input_also_if_it_was_an_argument():
     design.unset("unit.fc", "in_channels")
     design.set("x", shape=("N", 9))
     assert design.problems == [] and design.node("unit.fc").resolved["in_channels"] == 9
+
+
+@pytest.mark.parametrize(
+    ("type", "port", "shape"),
+    [
+        ("TransformerEncoderLayer", "src_key_padding_mask", ("N", 3)),
+        ("TransformerDecoderLayer", "memory", ("N", 5, 4)),
+    ],
+)
+def test_repeats_and_duplicates_share_the_originals_further_inputs(type, port, shape):
+    design = chain((type, {"name": "layer"}), shape=("N", 3, 4))
+    design.connect(design.add("Input", "side", shape=shape), "layer", port)
+    design.repeat("layer", 2)
+    design.duplicate(["blocks.1"])
+    layers = ["blocks.0", "blocks.1", "blocks.2"]
+    main = itertools.pairwise(["x", *layers, "output"])
+    assert designs.flow(design) == sorted([*main, *(("side", layer) for layer in layers)])
+    assert design.problems == []
 
 
 def test_a_sequence_that_gets_a_branch_keeps_its_weights_names():

@@ -232,10 +232,9 @@ def repeat(draft: Draft, place: Place, count: int) -> Place:
         raise InvalidValueError(f"The count must be a whole number from 1, not {count!r:.80}.")
     check_count(count * (1 + len(list(place.block.walk(place.node_id)))))
     node_type = draft.type_of(place)
-    required = [port for port in node_type.ports if not port.optional]
-    if not draft.is_cell(place) or len(required) != 1 or len(node_type.outputs) != 1:
+    if not draft.is_cell(place) or not node_type.ports or len(node_type.outputs) != 1:
         raise InvalidValueError(
-            f"{draft.label(place)} cannot be repeated: it is not a Cell with one input and one "
+            f"{draft.label(place)} cannot be repeated: it is not a Cell with an input and one "
             "output. Make it part of such a Cell first."
         )
     if place.node.parent is None or place.block.is_scope(place.node.parent):
@@ -248,4 +247,5 @@ def repeat(draft: Draft, place: Place, count: int) -> Place:
             attributes.let_sizes_follow(draft, place._replace(node_id=id))
         placing.settle(draft, place.beside(twin), placing.Where(after=last.id), last)
         last = place.beside(twin)
+        wiring.copy_side_wires(place, last)
     return place._replace(node_id=place.node.parent or "")

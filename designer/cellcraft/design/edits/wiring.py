@@ -191,6 +191,16 @@ def splice_after(draft: Draft, place: Place, link: Link, readers: list[Node] | N
     feed(block, first.id, port, (link,))
 
 
+def copy_side_wires(original: Place, copy: Place) -> None:
+    """Feed a copy's free ports as the original's are fed, such as by an attention mask."""
+    block = copy.block
+    free = {p: given for p, given in original.node.inputs.items() if p not in copy.node.inputs}
+    later = downstream(block, copy.node_id) if free else {}
+    for port, sources in free.items():
+        if not any(isinstance(source, Link) and source.node in later for source in sources):
+            feed(block, copy.node_id, port, sources)
+
+
 def splice_before(draft: Draft, place: Place, target: Place, port: Port, index: int = 0) -> None:
     """Put a node on the one wire that enters `target` at `port`."""
     holding.release(draft, target, port.name, index)
