@@ -15,7 +15,7 @@ import numpy as np
 
 from cellcraft.data.labels import encode_labels, find_name, listed, notes_on_labels, usual_label
 from cellcraft.data.memory import settled, spool, spooled_array
-from cellcraft.data.numbers import lose_precision
+from cellcraft.data.numbers import blurred_features
 from cellcraft_kernel.arguments import as_array
 from cellcraft_kernel.data.columns import Streamed, parts
 from cellcraft_kernel.data.dataset import Dataset
@@ -68,12 +68,10 @@ def from_arrays(inputs: Any, labels: Any, task: str | None, stream: bool | None)
 
 
 def _notes_on_precision(array: Array) -> list[str]:
-    if np.can_cast(array.dtype, np.float32):
+    if not (blurred := blurred_features(array)):
         return []
-    axes = tuple(range(array.ndim - 1 if array.ndim <= 3 else array.ndim))
-    lost = np.flatnonzero(lose_precision(*np.array([array.min(axes), array.max(axes)], float)))
-    which = f"Feature(s) {listed(lost)} (counting from 0)" if array.ndim <= 3 else "The inputs"
-    return [f"{which} lose precision as float32. Subtract a typical value first."] * bool(len(lost))
+    which = f"Feature(s) {listed(blurred)} (counting from 0)" if array.ndim <= 3 else "The inputs"
+    return [f"{which} lose precision as float32. Subtract a typical value first."]
 
 
 def _as_labels(labels: Any) -> Array:

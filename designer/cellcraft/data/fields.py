@@ -104,7 +104,7 @@ class Categories(Field):
     def __init__(self, index: int, name: str, is_declared: bool, is_label: bool) -> None:
         """If the caller declared that it holds categories, any text at all is one."""
         super().__init__(index, name)
-        self.is_declared, self._is_label = is_declared, is_label
+        self.is_declared, self.is_label = is_declared, is_label
         self.codes: dict[str, int] = {}
         self._spellings: dict[str, str] = {}
 
@@ -113,12 +113,14 @@ class Categories(Field):
 
     def code(self, cell: str) -> float:
         twin = self._spellings.get(spelling_key(cell), cell)
-        if unicodedata.normalize("NFC", twin) == unicodedata.normalize("NFC", cell):
-            cell = twin  # They look alike, and differ only in how an accent is stored.
+        if _look(twin) == _look(cell):
+            cell = twin
         if cell in self.codes:
             return self.codes[cell]
         if not self.is_declared:
             if is_number(cell) or _AMOUNT.fullmatch(column_key(cell)):
+                if self.is_label and is_date(cell):
+                    raise BadCellError(f"{cell!r} is a date, which is no label. {self.declaring}")
                 raise BadCellError(
                     f"{cell!r:.60} is neither a plain number nor a category. Write a bare number, "
                     f"or leave {self.ignoring}. {self.declaring}"
@@ -128,11 +130,16 @@ class Categories(Field):
                     f"{cell!r:.60} is spelled {other!r:.60} further up. Spell them alike. "
                     f"{self.declaring}"
                 )
-        if len(self.codes) == MOST_CATEGORIES and not self._is_label:
+        if len(self.codes) == MOST_CATEGORIES and not self.is_label:
             raise BadCellError(
                 f"it has more than {MOST_CATEGORIES:,} categories. Leave {self.ignoring}."
             )
         return self.codes.setdefault(str(cell), len(self.codes))
+
+
+def _look(text: str) -> str:
+    """The same for texts that differ only in how an accent or a space is stored."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
 class KnownCategories(Field):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from cellcraft.data.numbers import lose_precision
+from cellcraft.data.numbers import blurred_features
 from cellcraft.data.options import spelled
 from cellcraft_kernel.data.encoding import cell_text, column_key
 from cellcraft_kernel.errors import InvalidValueError
@@ -28,8 +28,8 @@ def natural_order(names: Iterable[str]) -> list[str]:
 
 
 def spelling_key(text: str) -> str:
-    """What two spellings of one category share: all but letter case, spacing and a final stop."""
-    return column_key(text).rstrip(".")
+    """What two spellings of one category share: all but case, spacing and a final stop."""
+    return "".join(filter(str.isprintable, column_key(text))).rstrip(".")
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:
@@ -78,15 +78,15 @@ def encode_labels(values: Array, task: str | None) -> tuple[Array, tuple[str, ..
 
 def notes_on_labels(values: Array, classes: tuple[str, ...], task: str | None) -> list[str]:
     """What `encode_labels` guessed or rounded."""
+    if len(classes) == 1 < len(values):
+        return [f"Every label is {classes[0]!r:.60}."]
     if values.dtype.kind not in "iuf" or not values.size:
         return []
     if classes:
         if task is None and len(classes) > 2 and values.size == len(values):
             other = spelled("task", "regression")
             return [f"The labels were taken as {len(classes):,} classes. For amounts, use {other}."]
-    elif values.dtype != np.float32 and lose_precision(
-        *np.array([values.min(), values.max()], float)
-    ):
+    elif blurred_features(values.reshape(len(values), -1)):
         return ["The labels lose precision as float32. Subtract a typical value from them first."]
     return []
 

@@ -66,15 +66,9 @@ def load(
     training data. With a design as `like`, samples are read and scaled as it expects, and keep
     their own classes. docs/data.md describes each source and its options.
     """
-    given = {
-        "task": task,
-        "missing": f"{missing}",
-        "decimal": decimal,
-        "size": size,
-        "stream": stream,
-    }
-    for name, value in given.items():
-        Attribute(_KINDS[name], "", name=name).parse(value, "data.load")
+    task, decimal = _checked("task", task), _checked("decimal", decimal)
+    size, stream = _checked("size", size), _checked("stream", stream)
+    missing = missing if missing is _REFUSE else _checked("missing", missing)
     for name, value in (("header", header), ("day_first", day_first)):
         if not isinstance(value, bool | None):
             raise InvalidTypeError(f"`{name}` is True, False or None, not {value!r:.60}.")
@@ -103,6 +97,10 @@ def load(
     if like is not None and isinstance(path, Dataset):
         dataset = with_trained_features(dataset, like.encoding)
     return dataset if like is None else aligned(dataset, like)
+
+
+def _checked(name: str, value: Any) -> Any:
+    return Attribute(_KINDS[name], "", name=name).parse(value, "data.load")
 
 
 def _read(

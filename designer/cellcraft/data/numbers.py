@@ -47,8 +47,18 @@ def possible_marks(text: str) -> str:
     return "".join(mark for mark, pattern in _WRITTEN.items() if pattern.fullmatch(text))
 
 
-def lose_precision(low: Array, high: Array, dtype: type = np.float32) -> Array:
-    """Whether fewer than 10,000 values of the dtype lie between each two different bounds."""
+def is_crowded(low: Array, high: Array, dtype: type = np.float32) -> Array:
+    """Whether fewer than 1,000 values of the dtype lie between each two different bounds."""
     with np.errstate(over="ignore", invalid="ignore"):
         step = np.spacing(np.maximum(np.abs(low), np.abs(high)).astype(dtype)).astype(float)
-    return np.asarray((high > low) & (high - low < 10_000 * step))
+    return np.asarray((high > low) & (high - low < 1000 * step))
+
+
+def blurred_features(array: Array) -> list[int]:
+    """The places along the last axis whose values float32 would round by much of their range."""
+    if np.can_cast(array.dtype, np.float32):
+        return []
+    axes = tuple(range(array.ndim - 1))
+    crowded = is_crowded(array.min(axes).astype(float), array.max(axes).astype(float))
+    columns = ((place, array[..., place]) for place in np.flatnonzero(crowded).tolist())
+    return [place for place, values in columns if (values.astype(np.float32) != values).any()]

@@ -69,15 +69,8 @@ def assign_roles(
     label = _label(sheet, options, names, used, set(known))
 
     def field(index: int) -> Field:
-        name, is_label = sheet.names[index], index == label
-        cells = [cell for cell in dict.fromkeys(columns[index]) if cell.lower() not in GAPS]
-        if index not in declared:
-            if not is_label and cells and is_date(cells[0]):
-                order = shown_order(cells) if options.day_first is None else options.day_first
-                return Dates(index, name, order)
-            if any(map(is_number, cells)):
-                return Numbers(index, name, decimal)
-        return Categories(index, name, index in declared, is_label)
+        blank = Categories(index, sheet.names[index], index in declared, is_label=index == label)
+        return decided(blank, columns[index], options, decimal)
 
     def known_field(index: int, column: RowColumn) -> Field:
         if column.categories:
@@ -95,6 +88,19 @@ def assign_roles(
     else:
         inputs = [field(index) for index in used if index != label]
     return Roles(inputs, None if label is None else field(label))
+
+
+def decided(
+    field: Field, cells: Sequence[str], options: TableOptions, decimal: DecimalMark
+) -> Field:
+    """The kind of column that these cells show, if it has had nothing but gaps so far."""
+    if not isinstance(field, Categories) or field.is_declared or field.codes:
+        return field
+    cells = [cell for cell in dict.fromkeys(cells) if cell.lower() not in GAPS]
+    if not field.is_label and cells and is_date(cells[0]):
+        order = shown_order(cells) if options.day_first is None else options.day_first
+        return Dates(field.index, field.name, order)
+    return Numbers(field.index, field.name, decimal) if any(map(is_number, cells)) else field
 
 
 def _label(

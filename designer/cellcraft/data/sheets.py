@@ -9,6 +9,8 @@ from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from cellcraft.data.options import spelled
 from cellcraft_kernel.data.encoding import cell_text
 from cellcraft_kernel.errors import FileError
@@ -21,7 +23,7 @@ class Exact(str):
 
 
 class Nested(str):
-    """The beginning of a cell that holds a list, an object or bytes."""
+    """A cell that holds a list or an object."""
 
     __slots__ = ()
 
@@ -52,7 +54,7 @@ def as_cell(value: Any) -> str:
         return cell_text(value)
     if isinstance(value, float | int | Real | Decimal):
         return "" if isinstance(value, float) and math.isnan(value) else Exact(cell_text(value))
-    return Nested(f"{value!s:.60}") if hasattr(value, "__len__") else cell_text(value)
+    return Nested(value) if isinstance(value, list | dict | np.ndarray) else cell_text(value)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """A table as a Dataset. A cell that is not what its column holds is reported, and never guessed."""
 
 import itertools
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
@@ -11,9 +12,9 @@ from cellcraft.data.decimals import DecimalMark
 from cellcraft.data.fields import MOST_CATEGORIES, BadCellError, Categories, Dates, Field, Numbers
 from cellcraft.data.labels import encode_labels, listed, natural_order, notes_on_labels
 from cellcraft.data.memory import settled, spool, spooled_array
-from cellcraft.data.numbers import is_number, lose_precision
+from cellcraft.data.numbers import is_crowded, is_number
 from cellcraft.data.options import TableOptions, spelled
-from cellcraft.data.roles import assign_roles
+from cellcraft.data.roles import assign_roles, decided
 from cellcraft.data.sheets import Exact, Nested, Row, Sheet
 from cellcraft_kernel.data.columns import Streamed
 from cellcraft_kernel.data.dataset import Dataset
@@ -24,6 +25,7 @@ from cellcraft_kernel.graph import Array
 
 CELLS_AT_A_TIME = 200_000
 FEWEST_COUNTED = 20
+_TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum|average|mean):?")
 FEW_CATEGORIES = 12
 """Up to this many are always categories. More, and nearly all different, are names or ids."""
 
@@ -54,14 +56,23 @@ class _Reader:
     ) -> None:
         self.sheet, self.options, self.notes = sheet, options, sheet.notes
         self.decimal, columns = DecimalMark(sheet, options), _columns(opening)
-        self.inputs, self.label = assign_roles(sheet, options, columns, self.decimal)
-        self.fields = [*self.inputs, *filter(None, [self.label])]
+        inputs, label = assign_roles(sheet, options, columns, self.decimal)
+        self.fields, self.width = [*inputs, *filter(None, [label])], len(inputs)
         self.dropped, self.unnamed, self.gap_words = 0, set[int](), set[str]()
-        self.gaps = np.zeros(len(self.inputs), int)
-        self.has_times = np.zeros(len(self.inputs), bool)
-        self.low, self.high = (np.full(len(self.inputs), np.nan) for _ in range(2))
+        self.gaps = np.zeros(self.width, int)
+        self.has_fractions, self.is_rounded = np.zeros((2, self.width), bool)
+        self.last = opening[-1]
+        self.low, self.high = (np.full(self.width, np.nan) for _ in range(2))
         texts = {field: dict.fromkeys(columns[field.index]) for field in self._undeclared()}
         self._refuse_free_text(texts, len(opening) if is_whole else 2 * MOST_CATEGORIES)
+
+    @property
+    def inputs(self) -> list[Field]:
+        return self.fields[: self.width]
+
+    @property
+    def label(self) -> Field | None:
+        return self.fields[-1] if len(self.fields) > self.width else None
 
     def _undeclared(self) -> list[Categories]:
         return [f for f in self.inputs if isinstance(f, Categories) and not f.is_declared]
@@ -70,16 +81,19 @@ class _Reader:
         if free := [f for f, own in texts.items() if len(own) > max(FEW_CATEGORIES, rows / 2)]:
             names, example = [field.name for field in free], max(texts[free[0]], key=bool)
             remedy = f"Leave that out with {spelled('ignore', names)}"
-            if len(free) == len(self.inputs):
+            if len(free) == self.width:
                 remedy = "The table has no other input"
             raise InvalidValueError(
                 f"{self.sheet.title}, column {listed(names)}: nearly every row has another text, "
-                f"such as {example!r:.60}. Names and free text cannot be inputs. {remedy}. "
-                f"{free[0].declaring}"
+                f"such as {example[:50] + '…' * bool(example[50:])!r}. Names and free text cannot "
+                f"be inputs. {remedy}. {free[0].declaring}"
             )
 
     def encode(self, rows: list[Row]) -> Array:
-        columns = _columns(rows)
+        columns, self.last = _columns(rows), rows[-1]
+        self.fields = [
+            decided(f, columns[f.index], self.options, self.decimal) for f in self.fields
+        ]
         self.unnamed |= {
             i for i, name in enumerate(self.sheet.names) if not name and any(columns[i])
         }
@@ -99,26 +113,26 @@ class _Reader:
             firsts = dict(zip(reversed(cells), reversed(rows), strict=True))
             known = {cell: self._code(field, cell, firsts[cell]) for cell in dict.fromkeys(cells)}
             codes[:, place] = [known[cell] for cell in cells]
-        needed = codes[:, len(self.inputs) :] if self.options.missing == "fill" else codes
+        needed = codes[:, self.width :] if self.options.missing == "fill" else codes
         codes = codes[~np.isnan(needed).any(1)]
         self.dropped += len(rows) - len(codes)
-        inputs = codes[:, : len(self.inputs)]
+        inputs = codes[:, : self.width]
         self.gaps += np.isnan(inputs).sum(0)
-        self.has_times |= (inputs > np.floor(inputs)).any(0)
+        self.has_fractions |= (inputs > np.floor(inputs)).any(0)
+        self.is_rounded |= (np.abs(inputs.astype(np.float32) - inputs) > 0).any(0)
         self.low = np.fmin(self.low, np.fmin.reduce(inputs, 0, initial=np.nan))
         self.high = np.fmax(self.high, np.fmax.reduce(inputs, 0, initial=np.nan))
         return codes
 
     def _code(self, field: Field, cell: str, row: Row) -> float:
-        if isinstance(cell, Nested):
-            fault = f"{cell} is not one value. Give each a column, or leave {field.ignoring}."
+        if isinstance(cell, Nested) and not (isinstance(field, Categories) and field.is_declared):
+            fault = f"{cell:.60} is not one value. Give each a column, or leave {field.ignoring}."
             self._refuse(row, field, fault)
         if not field.is_gap(cell):
             try:
                 return field.code(cell)
             except BadCellError as error:
-                has_remedy = not isinstance(field, Numbers)
-                advice = "" if has_remedy else self._advice_on_stray(row) or field.declaring
+                advice = self._advice_on_stray(row) or field.declaring * isinstance(field, Numbers)
                 self._refuse(row, field, f"{error} {advice}".strip())
         if self.options.missing == "error":
             shown, drop = f" ({cell})" * bool(cell), spelled("missing", "drop")
@@ -130,6 +144,9 @@ class _Reader:
         return np.nan
 
     def _refuse(self, row: Row, field: Field, complaint: str) -> NoReturn:
+        if field is self.label and self.sheet.label is None and self.options.label is None:
+            other = spelled("label", self.fields[0].name)
+            complaint += f" This column was taken for the labels. Name another as with {other}."
         raise InvalidValueError(
             f"{self.sheet.title}, row {row.place}, column {field.name}: {complaint}"
         ) from None
@@ -138,7 +155,7 @@ class _Reader:
         """A remedy to add to the error about a row that looks like no sample at all."""
         cells = [row.cells[field.index] for field in self.fields]
         numeric = sum(isinstance(field, Numbers) for field in self.fields)
-        has_no_numbers = not any(map(is_number, cells)) and (numeric > 1 or not all(cells))
+        has_no_numbers = not any(map(is_number, cells)) and numeric + (not all(cells)) > 1
         if has_no_numbers or column_key(cells[0]).startswith(("total", "sum")):
             return (
                 "If the row is a note, units or a total, delete it. If it is the header, name the "
@@ -150,7 +167,7 @@ class _Reader:
         if not len(codes):
             raise InvalidValueError(f"Every row of {self.sheet.title} has a missing value.")
         self._refuse_free_text({field: field.codes for field in self._undeclared()}, len(codes))
-        inputs, fills = codes[:, : len(self.inputs)], self.options.missing == "fill"
+        inputs, fills = codes[:, : self.width], self.options.missing == "fill"
         step = self.options.step or self._step(inputs)
         if self.gaps.any() and not step.fills:
             raise InvalidValueError(
@@ -187,7 +204,7 @@ class _Reader:
                 f"out with {spelled('ignore', empty)}."
             )
         categories, cycles, orders = list[tuple[str, ...]](), list[int](), list[bool | None]()
-        for field, gaps, has_times in zip(self.inputs, self.gaps, self.has_times, strict=True):
+        for field, gaps, has_times in zip(self.inputs, self.gaps, self.has_fractions, strict=True):
             own = natural_order(field.codes) if isinstance(field, Categories) else []
             categories.append(tuple(dict.fromkeys(own + [GAP_CATEGORY] * bool(own and gaps))))
             cycles.append(2 + int(has_times) if isinstance(field, Dates) else 0)
@@ -195,7 +212,7 @@ class _Reader:
         step = EncodeRow(tuple(field.name for field in self.inputs), tuple(categories))
         if any(cycles):
             step = replace(step, cycles=tuple(cycles), day_first=tuple(orders))
-        if (is_lost := lose_precision(self.low, self.high)).any():
+        if (is_lost := self.is_rounded & is_crowded(self.low, self.high)).any():
             step = replace(step, origins=tuple(np.where(is_lost, self.low, 0).tolist()))
         if self.options.missing != "fill":
             return step
@@ -227,7 +244,13 @@ class _Reader:
             ),
             "Counted from the smallest value, to keep their precision: {}.": named(step.origins),
             "These have too many digits to tell all apart: {}.": named(
-                lose_precision(self.low, self.high, np.float64)
+                self.is_rounded & is_crowded(self.low, self.high, np.float64)
+            ),
+            "Whole numbers were rounded to float32's seven digits in: {}.": named(
+                self.is_rounded & ~self.has_fractions & np.equal(step.origins or 0, 0)
+            ),
+            "The last row has {} in it. If it is a total, delete it.": listed(
+                repr(cell) for cell in self.last.cells[:2] if _TOTAL.fullmatch(cell)
             ),
             "{} only counts the rows, so consider ignoring it.": named(
                 counts & (len(codes) >= FEWEST_COUNTED)

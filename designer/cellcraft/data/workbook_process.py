@@ -1,7 +1,7 @@
 """The program that reads one sheet of a workbook, given the file and JSON that names the sheet.
 
-calamine lays a sheet out as one block, and ends its process if that cannot be allocated, as one
-stray cell in a far corner can cause. So it does not run in the notebook's.
+calamine lays a sheet out as one block of up to 100 million cells, so that one stray cell far from
+the table can take gigabytes, and it ends its process if they cannot be had. Hence a process apart.
 
 It prints lines of JSON: first what it found, and then each row that is not empty, after its number.
 """
@@ -20,8 +20,13 @@ def main(path: str, wanted: str | None, preferred: str | None) -> None:
     choices = [name for name in names if name.casefold() == (wanted or preferred or "").casefold()]
     if wanted is None:
         choices += [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
-    opened = (book.get_sheet_by_name(name) for name in choices)
-    sheet = next((each for each in opened if each.height or wanted is not None), None)
+    sheet = None
+    for each in map(book.get_sheet_by_name, choices):
+        is_table = wanted is not None or min(each.height, each.width) > 1
+        if is_table or (sheet is None and each.height):
+            sheet = each
+        if is_table:
+            break
     merged = [start[0] + 1 for start, end in (sheet and sheet.merged_cell_ranges) or ()]
     print(json.dumps({"names": names, "chosen": sheet and sheet.name, "merged": merged}))
     for place, row in enumerate(sheet.iter_rows() if sheet and sheet.height else (), 1):

@@ -26,15 +26,15 @@ def sheet_of_workbook(path: Path, options: TableOptions) -> Iterator[Sheet]:
         if run.returncode:
             last = run.stderr.decode(errors="replace").strip().rpartition("\n")[2]
             cause = last.partition(": ")[2] or last
-            if run.returncode != 1:
-                cause = "a sheet does not fit in memory. Delete any cells far outside the table"
+            if run.returncode != 1 or "limit exceeded" in cause:
+                cause = "a sheet is too large. Delete any cells far outside the table"
             raise FileError(f"{path.name} cannot be read as a workbook: {cause:.200}.")
         file.seek(0)
         found = json.loads(file.readline())
         if (chosen := found["chosen"]) is None:
             lack = f"no sheet named {options.sheet!r:.60}" if options.sheet else "only empty sheets"
             raise InvalidValueError(f"{path.name} has {lack}. It has: {listed(found['names'])}.")
-        notes = []
+        title, notes = path.name + f' (sheet "{chosen}")' * (len(found["names"]) > 1), []
         if options.sheet is None and (others := [n for n in found["names"] if n != chosen]):
             notes.append(
                 f'Read the sheet "{chosen}", and not {listed(others)}. For another, use '
@@ -45,4 +45,4 @@ def sheet_of_workbook(path: Path, options: TableOptions) -> Iterator[Sheet]:
                 f"In row(s) {listed(merged, 3)}, merged cells fill only their first place."
             )
         rows = (Row(place, list(map(as_cell, row))) for place, row in map(json.loads, file))
-        yield below_the_title(path.name, rows, options, notes)
+        yield below_the_title(title, rows, options, notes)

@@ -24,6 +24,7 @@ _CLEAR = [
     re.compile(date + _TIME)
     for date in (
         f"{_YEAR}[-/.]{_MONTH}[-/.]{_DAY}",
+        rf"{_YEAR}-(?P<month>\d\d)(?P<day>)",
         rf"{_DAY}\. ?{_MONTH}\. ?{_YEAR}",
         rf"{_ORDINAL}\.?[- ]{_NAME},?[- ]{_YEAR}",
         f"{_NAME} {_ORDINAL},? {_YEAR}",
@@ -51,7 +52,9 @@ def read_date(text: str, day_first: bool | None) -> float | None:
     if match["half"]:
         hour = hour % 12 + 12 * (match["half"] == "pm")
     try:
-        moment = datetime(int(part["year"]), month, int(part["day"]), hour, int(part["minute"]))
+        moment = datetime(
+            int(part["year"]), month, int(part["day"] or 1), hour, int(part["minute"])
+        )
     except ValueError:
         return None
     zone = timedelta(hours=int(part["hours"]), minutes=int(part["minutes"]))

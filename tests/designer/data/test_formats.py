@@ -57,7 +57,7 @@ def json_lines(path):
 
 WRITERS = {
     "a.xlsx": lambda path: workbook(
-        path, Empty=[], A=[[], ["Plants"], *([None, *r] for r in [NAMES, *ROWS])]
+        path, Empty=[], Cover=[["About"]], A=[[], ["Plants"], *([None, *r] for r in [NAMES, *ROWS])]
     ),
     "a.ods": open_document,
     "a.parquet": lambda path: FRAME.set_axis([7, 3, 5]).to_parquet(path),

@@ -82,7 +82,11 @@ def test_dates_become_days_and_places_in_the_year_and_week(table, form):
 
 def test_a_time_of_day_is_a_further_cycle(table):
     data = table(["When,label", "2024-01-02 06:00,a", "2024-01-02 6:00 PM,b"])
-    np.testing.assert_allclose(data.inputs[:, [0, 5, 6]], [[0, 1, 0], [0.5, -1, 0]], atol=1e-6)
+    np.testing.assert_allclose(data.inputs[:, [0, 5, 6]], [[19724.25, 1, 0], [19724.75, -1, 0]])
+
+
+def test_a_month_is_its_first_day(table):
+    assert table(["When,label", "1970-02,a"]).inputs[0, 0] == 31
 
 
 def test_the_order_of_day_and_month_is_not_guessed(table):

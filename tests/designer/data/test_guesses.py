@@ -150,3 +150,29 @@ def test_real_reviews_are_split_into_their_rows():
     assert data.class_counts() == {"0": 500, "1": 500}
     sentences = [line.split("\t")[0].strip() for line in path.read_text().splitlines()]
     assert [data.encoding.steps[0].categories[0][i] for i in data.inputs.argmax(1)] == sentences
+
+
+def test_numbers_that_float32_holds_are_not_shifted(table):
+    data = table(["year,id,label", "2019,1,a", "2020,123456789,b"])
+    assert data.inputs[:, 0].tolist() == [2019, 2020]
+    assert noted(data, "seven digits in: id")
+    assert not cc.data.load(np.array([2019.0, 2020.0])).notes
+
+
+def test_a_column_that_begins_with_gaps_may_hold_numbers(table, monkeypatch):
+    monkeypatch.setattr(tables, "CELLS_AT_A_TIME", 1)
+    data = table(["x,late,label", *["1,,a"] * 200, "2,2.5,b"], missing="FILL")
+    assert data.inputs[[0, -1]].tolist() == [[1, 2.5], [2, 2.5]]
+
+
+def test_a_total_and_a_doubtful_label_are_pointed_out(table):
+    assert noted(table(["town,x,y", "Ayr,1,2.5", "Ely,2,1", "Total,3,3.5"]), "If it is a total")
+    assert noted(table(["x,kind,seen", "1,a,yes", "2,b,yes"]), "Every label is 'yes'")
+    with pytest.raises(cc.CellcraftError, match=r"is a date.* was taken for the labels"):
+        table(["kind,x,day", "a,1,2024-01-02"])
+
+
+def test_invisible_differences_make_no_category(table):
+    assert table(["x,label", "1,dry clay", "2,dry\xa0clay"]).classes == ("dry clay",)
+    with pytest.raises(cc.CellcraftError, match="is spelled 'clay' further up"):
+        table(["x,label", "1,clay", "2,clay\u200b"])
