@@ -6,20 +6,21 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import torch
 
 from cellcraft.catalogue import NodeType
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.history import State
 from cellcraft.design.probe import leaves
 from cellcraft.design.tracing.programs.modes import merge_modes
-from cellcraft.design.tracing.programs.program import Program, Unknown
+from cellcraft.design.tracing.programs.program import Call, Program, Unknown
 from cellcraft.design.tracing.programs.replay import design_of
 from cellcraft.nn.cell import Cell
 from cellcraft.ops.tensor import Tensor
 from cellcraft.pytorch import ImportRemark
 from cellcraft.pytorch.examples import LENGTHS, Examples
 from cellcraft.pytorch.recording import Forward, Recorder, Recording, outputs_of
-from cellcraft.pytorch.running import usable
+from cellcraft.pytorch.running import restored, usable
 from cellcraft.pytorch.sizes import BATCH, NeedsFixedSizes
 from cellcraft.pytorch.tree import Tree
 from cellcraft.pytorch.watcher import NeedsOpening, ReadsValues
@@ -36,7 +37,8 @@ def remark(text: str) -> None:
 
 def from_torch(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> State:
     module = usable(module)
-    return Import(module, module, Examples.of(module, args, kwargs)).state()
+    with torch.inference_mode(False), restored(module.parameters()):
+        return Import(module, module, Examples.of(module, args, kwargs)).state()
 
 
 class Import:
@@ -106,7 +108,7 @@ class Import:
         if not self._knows_batch and (batch := _batch_of_sequences(program)):
             self._examples, self._knows_batch = self._examples.with_batch_as(batch), True
             return self._attempt()
-        is_exact = not any(map(_is_noise, (call.target for call in program.calls)))
+        is_exact = not any(map(_is_noise, program.calls))
         remarks = recording.remarks + [
             f"{where} goes another way at other values of {' and '.join(sorted(symbols))}. The "
             "design always goes the examples' way."
@@ -117,11 +119,11 @@ class Import:
         state = design_of(program)
         if program.failure or any(isinstance(call.target, Unknown) for call in program.calls):
             return state, [*remarks, *self._fixed]
-        if difference := self._difference(state, is_exact):
+        if difference := self._difference(state, is_exact, self._examples):
             said = f"On inputs like the examples, the design {difference}."
             self._differing = self._differing or (state, [*remarks, *self._fixed, said])
             if symbols := set(self._examples.symbols.values()):
-                raise NeedsFixedSizes([max(symbols)])
+                raise NeedsFixedSizes([self._at_fault(symbols, state, is_exact)])
             return self._differing  # The symbols were not the cause.
         return state, [*remarks, *self._fixed]
 
@@ -149,9 +151,16 @@ class Import:
             "keeps the dropout and the batch statistics.",
         ]
 
-    def _difference(self, state: State, is_exact: bool) -> str | None:
+    def _at_fault(self, symbols: set[str], state: State, is_exact: bool) -> str:
+        """The last of the symbols that makes the design differ when it alone changes."""
+        *later, first = sorted(symbols, reverse=True)
+        recorded = self._examples.for_recording()
+        alone = ((name, recorded.without(symbols - {name})) for name in later)
+        return next((n for n, each in alone if self._difference(state, is_exact, each)), first)
+
+    def _difference(self, state: State, is_exact: bool, given: Examples) -> str | None:
         """How the design differs from the module, at other sizes than it was recorded at."""
-        examples = next(filter(self._runs, self._examples.for_checking()), self._examples)
+        examples = next(filter(self._runs, given.for_checking()), given)
         expected = self._expected(examples) or []
         if not examples.symbols:  # On the recorded values, a result that was baked in would pass.
             with suppress(Exception):
@@ -185,5 +194,11 @@ def _batch_of_sequences(program: Program) -> str | None:
     return None
 
 
-def _is_noise(target: object) -> bool:
-    return isinstance(target, NodeType) and "seed" in target.attributes
+def _is_noise(call: Call) -> bool:
+    """Whether a call draws random numbers in eval mode, as a plain `F.dropout(x)` does too."""
+    if not isinstance(call.target, NodeType):
+        return False
+    given = call.arguments
+    if call.target.name == "DropoutFunction":
+        return bool(given.get("training", True) and given.get("p", 0.5))
+    return "seed" in call.target.attributes or bool(given.get("dropout_p"))

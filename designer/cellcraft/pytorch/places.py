@@ -24,8 +24,8 @@ class Place(NamedTuple):
 
     @property
     def only_checks(self) -> bool:
-        """Whether a condition here decides no more than whether to raise an error."""
-        if self.text().startswith("assert"):
+        """Whether a value that is read here is only printed, or decides whether to raise."""
+        if self.text().startswith(("assert", "print(")):
             return True
         ends = next((n for n in range(8) if self.text(n).partition("#")[0].strip()[-1:] == ":"), 0)
         return self.text().startswith(("if", "elif")) and self.text(ends + 1).startswith("raise")

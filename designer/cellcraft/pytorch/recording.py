@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import functools
-import random
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,15 +11,15 @@ from dataclasses import dataclass
 from typing import Any
 from unittest.mock import patch
 
-import numpy as np
 import torch
+from torch.distributions import Distribution
 
 from cellcraft.design.tracing.programs.program import Module, Program, Return, Scope, like
 from cellcraft.nn.cell import Cell
 from cellcraft.ops.tensor import Tensor
 from cellcraft.pytorch.examples import Examples, identifier, named_arguments
 from cellcraft.pytorch.places import here, raised_at
-from cellcraft.pytorch.running import borrowed
+from cellcraft.pytorch.running import borrowed, generator_states
 from cellcraft.pytorch.structures import items_in, named_tensors, tensors_in
 from cellcraft.pytorch.transcript import Constants, Transcript
 from cellcraft.pytorch.tree import Tree
@@ -70,12 +69,17 @@ class Recorder:
         watcher.module_name = type(self._module).__name__
         for theirs, ours in zip(examples.tensors, self._inputs, strict=True):
             watcher.bind(theirs, ours, varies=True)
-        failure, draws = None, _other_generators()
+        failure, has_drawn = None, False
         try:
-            with borrowed(self._module, training), self._intercepted(), watcher:
-                result = self._forward(*examples.args, **examples.kwargs)
-            for name, tensor in named_tensors(result):
-                self._give_back(name, tensor)
+            with borrowed(self._module, training):
+                held, states = self._held(), generator_states()
+                with self._intercepted(), watcher:
+                    result = self._forward(*examples.args, **examples.kwargs)
+                for name, tensor in named_tensors(result):
+                    self._give_back(name, tensor)
+                self._note_carried(held)
+                self._note_hooks()
+                has_drawn = generator_states() != states
         except Exception as error:
             known, failure, where = watcher.failure or (None, None, "")
             if error is not known or failure is None:
@@ -93,8 +97,45 @@ class Recorder:
             raise TraceError(f"{watcher.module_name} returns no tensor, so nothing can be drawn.")
         buffers, names = self._tree.buffers, self._constants.names
         program = Program(self._root, self._inputs, transcript.calls, buffers, names, failure)
-        is_general = watcher.sizes.are_followed and _other_generators() == draws
+        if has_drawn and not training:
+            watcher.remark(
+                f"{watcher.module_name} draws from Python's or NumPy's random numbers. The design "
+                "has the draws of one run, every time."
+            )
+        is_general = watcher.sizes.are_followed and not has_drawn
         return Recording(program, list(watcher.remarks), watcher.size_branches, is_general)
+
+    def _held(self) -> dict[str, list[Any]]:
+        """The tensors in each of the modules' attributes and buffers, by its path."""
+        return {
+            f"{path}.{name}".lstrip("."): [
+                each
+                for each in (value if isinstance(value, tuple | list) else [value])
+                if torch.is_tensor(each)
+            ]
+            for module, path in self._paths.items()
+            for name, value in (*vars(module).items(), *module.named_buffers(recurse=False))
+        }
+
+    def _note_carried(self, before: dict[str, list[Any]]) -> None:
+        """Remark on each attribute that the run read, and then replaced with a result."""
+        watcher = self._watcher
+        for path, tensors in self._held().items():
+            old = set(map(id, before.get(path, ())))
+            new = [watcher.twins.get(key) for key in set(map(id, tensors)) - old]
+            if old & watcher.used and any(twin and twin.varies for twin in new):
+                watcher.remark(
+                    f"{watcher.module_name} carries {path} from one call to the next. The design "
+                    "always starts from its present values."
+                )
+
+    def _note_hooks(self) -> None:
+        holders = (*self._module.named_modules(), *self._module.named_parameters())
+        if hooked := [path for path, each in holders if getattr(each, "_backward_hooks", None)]:
+            self._watcher.remark(
+                f"{hooked[0] or self._watcher.module_name} has a hook on its gradient. The "
+                "design's gradients have no hooks."
+            )
 
     @contextmanager
     def _intercepted(self) -> Iterator[None]:
@@ -114,6 +155,8 @@ class Recorder:
             for name in ("is_compiling", "is_exporting") if self._exporting else ():
                 stack.enter_context(patch.object(torch.compiler, name, lambda: True))
             stack.enter_context(patch.object(torch.jit.ScriptFunction, "__call__", _unscripted))
+            # Its checks of arguments read their values.
+            stack.enter_context(patch.object(Distribution, "_validate_args", False))
             yield
 
     def _count_lengths(self, module: Any, stack: ExitStack) -> None:
@@ -145,6 +188,9 @@ class Recorder:
         given = {k: v for k, v in others if v is not None and not k.endswith("is_causal")}
         if given.keys() - set(ports):
             raise NeedsOpening(module)
+        self._watcher.meet(items_in((first, given)))
+        if isinstance(module, torch.nn.RNNBase) and self._are_zeros(given.get("hx")):
+            given.pop("hx", None)  # The layer's own zeros follow its hidden_size.
         if isinstance(module, torch.nn.RNNCellBase) and "hx" not in given:
             with self._watcher.paused(False):
                 zeros = first.new_zeros(first.shape[0], module.hidden_size)
@@ -152,6 +198,11 @@ class Recorder:
         given = {ports[0]: first} | {port: given[port] for port in ports if port in given}
         if "use_batch_statistics" in layer.attributes and self._module.training > module.training:
             layer.use_batch_statistics = False
+        if "use_batch_statistics" in layer.attributes and module.training and _is_frozen(module):
+            self._watcher.remark(
+                "A frozen BatchNorm keeps its statistics while the design trains. In PyTorch it "
+                "does so only in eval mode."
+            )
         return self._watcher.translate(
             type(module).__name__,
             functools.partial(forward, *args, **kwargs),
@@ -159,6 +210,16 @@ class Recorder:
             items_in(given),
             first if getattr(module, "inplace", False) else None,
             layer_of=module,
+        )
+
+    def _are_zeros(self, state: Any) -> bool:
+        """Whether these tensors are zeros on any input, and are not saved with the weights."""
+        twins = self._watcher.twins
+        return not any(
+            each in self._tree.parameters
+            or (id(each) in twins and twins[id(each)].varies)
+            or each.any()
+            for each in tensors_in(state)
         )
 
     def _call_block(self, module: Any, forward: Forward, args: Any, kwargs: Any) -> Any:
@@ -181,7 +242,7 @@ class Recorder:
                 with transcript.listening(here()):
                     ours = watcher.ours(result)
                 result = result.clone()
-                watcher.bind(result, ours, twin.varies)
+                watcher.bind(result, ours, twin.varies, is_cut=twin.is_cut)
                 self._give_back("", result)
                 return result
             for name, tensor in named_tensors(result):
@@ -197,7 +258,8 @@ class Recorder:
         returned = like(ours)
         self._transcript.add(Return(identifier(name) or "output"), {"x": ours}, [returned])
         twin = self._watcher.twins.get(id(tensor))
-        self._watcher.bind(tensor, returned, twin is not None and twin.varies)
+        varies, is_cut = (twin.varies, twin.is_cut) if twin else (False, False)
+        self._watcher.bind(tensor, returned, varies, is_cut=is_cut)
 
 
 def _gather_experts(module: Any, stack: ExitStack) -> None:
@@ -221,9 +283,8 @@ def _length(sized: Any) -> int:
     return sized.shape[0] if torch.is_tensor(sized) and sized.ndim else builtins.len(sized)
 
 
-def _other_generators() -> tuple[object, ...]:
-    state: Any = np.random.get_state()
-    return random.getstate(), state[1].tobytes(), state[2]
+def _is_frozen(module: Any) -> bool:
+    return not any(parameter.requires_grad for parameter in module.parameters())
 
 
 def outputs_of(module: Any, forward: Forward, examples: Examples) -> list[Any]:

@@ -1,17 +1,20 @@
 """Running a user's module so that it is afterwards as it was."""
 
 import copy
+import pickle
+import random
 import warnings
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, UnsupportedError
 
-_TABLES = (dict, OrderedDict)
+_CONTAINERS = (dict, OrderedDict, list)
 
 
 def usable(module: Any) -> Any:
@@ -31,21 +34,55 @@ def usable(module: Any) -> Any:
         raise InvalidValueError(f"{owner} has lazy layers without sizes. Call it once first.")
     if any(tensor.is_meta for tensor in tensors):
         raise InvalidValueError(f"{owner} is on the meta device, and has no weights. Load them.")
+    for name, tensor in (*module.named_parameters(), *module.named_buffers()):
+        if tensor.layout is not torch.strided:
+            raise UnsupportedError(f"{owner}'s {name} is sparse. Make it dense, with to_dense().")
+        if tensor.is_complex():
+            raise UnsupportedError(f"{owner}'s {name} is complex, and a design has real numbers.")
     is_narrow = any(each.is_floating_point() and each.element_size() < 4 for each in tensors)
     if is_narrow or any(tensor.device.type != "cpu" for tensor in tensors):
         module = copy.deepcopy(module).cpu()
     return module.float() if is_narrow else module
 
 
+def generator_states() -> bytes:
+    """Where Python's and NumPy's random numbers stand, in a form that can be compared."""
+    return pickle.dumps((random.getstate(), np.random.get_state()))
+
+
+@contextmanager
+def restored(tensors: Iterable[Any]) -> Iterator[None]:
+    """Give tensors their values back afterwards.
+
+    Values are compared, since PyTorch does not count a change that is made through `data`.
+    """
+    kept = [(tensor, tensor.data, tensor.detach().clone()) for tensor in tensors]
+    try:
+        yield
+    finally:
+        for tensor, memory, values in kept:
+            if not _are_same(tensor, values):
+                tensor.data = memory.copy_(values)
+
+
+def _are_same(first: Any, second: Any) -> bool:
+    first, second = first.detach().to_dense(), second.to_dense()
+    return first.shape == second.shape and bool(
+        torch.equal(first, second) or torch.isclose(first, second, 0, 0, equal_nan=True).all()
+    )
+
+
 @contextmanager
 def borrowed(root: Any, training: bool) -> Iterator[None]:
-    """Put a module in a mode. Its attributes, hooks and buffers, and PyTorch's seed, come back."""
-    tables = [vars(module) for module in root.modules()]
-    tables += [each for table in tables for each in table.values() if type(each) in _TABLES]
-    contents = [dict(table) for table in tables]
-    buffers = {buffer: buffer.detach().clone() for buffer in root.buffers()}
+    """Put a module in a mode. Its attributes, hooks and buffers, and every seed, come back."""
+    attributes = [each for module in root.modules() for each in vars(module).values()]
+    containers: list[Any] = [vars(module) for module in root.modules()]
+    containers += [each for each in attributes if type(each) in _CONTAINERS]
+    contents = [each.copy() for each in containers]
+    python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
         with (
+            restored([*root.buffers(), *filter(torch.is_tensor, attributes)]),
             torch.random.fork_rng(devices=[]),
             torch.inference_mode(False),
             torch.enable_grad(),
@@ -54,9 +91,8 @@ def borrowed(root: Any, training: bool) -> Iterator[None]:
             root.train(training)
             yield
     finally:
-        for table, before in zip(tables, contents, strict=True):
-            table.clear()
-            table.update(before)
-        for buffer, values in buffers.items():
-            if buffer.shape != values.shape or not torch.equal(buffer, values):
-                buffer.data = values
+        for container, before in zip(containers, contents, strict=True):
+            container.clear()
+            (container.extend if isinstance(container, list) else container.update)(before)
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,39 @@ class Twin:
     is_random: bool = False
     born: int = 0
     """The number of calls that had been made before it."""
+    is_cut: bool = False
+    """Whether PyTorch has dropped its way back to the weights, and ours still has it."""
+
+
+class Twins(dict[int, Twin]):
+    """By the id of PyTorch's tensor."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._by_memory: dict[object, int] = {}
+
+    def add(self, twin: Twin) -> None:
+        self[id(twin.theirs)] = twin
+        base = twin.theirs._base  # noqa: SLF001
+        if base is None or id(base) in self:  # A view of a constant may have the constant's memory.
+            self._by_memory.setdefault(_memory(twin.theirs), id(twin.theirs))
+
+    def original(self, tensor: Any) -> Twin | None:
+        """That of the first tensor with these very elements, as `x` is for `x.data`."""
+        return self.get(self._by_memory.get(_memory(tensor), 0))
+
+    def recognise(self, tensor: Any) -> None:
+        """Give a Twin to a second name for a known tensor, such as `Variable(x)` makes unseen."""
+        if id(tensor) not in self and (twin := self.original(tensor)):
+            is_cut = twin.is_cut or twin.theirs.requires_grad
+            self[id(tensor)] = replace(twin, theirs=tensor, is_cut=is_cut)
+
+
+def _memory(tensor: Any) -> object:
+    try:
+        return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
+    except RuntimeError:  # A sparse tensor has no one stretch of it.
+        return object()
 
 
 class Constants:

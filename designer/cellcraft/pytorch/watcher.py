@@ -16,11 +16,11 @@ from cellcraft.design.probe import leaves
 from cellcraft.design.tracing.programs.program import Call, Unknown
 from cellcraft.ops.tensor import Tensor
 from cellcraft.pytorch import calls
-from cellcraft.pytorch.calls.indexing import set_item
+from cellcraft.pytorch.calls.indexing import set_data, set_item
 from cellcraft.pytorch.places import Place, here
 from cellcraft.pytorch.sizes import Side, Size, Sizes
 from cellcraft.pytorch.structures import items_in, map_items, tensors_in
-from cellcraft.pytorch.transcript import Transcript, Twin, version_of
+from cellcraft.pytorch.transcript import Transcript, Twin, Twins, version_of
 from cellcraft.pytorch.tree import BATCH_COUNT, Tree, dtype_name
 from cellcraft_kernel.errors import CellcraftError, ShapeError, UnsupportedError
 from cellcraft_kernel.graph import Symbolic, TensorDesc, Value, product, substitute
@@ -53,10 +53,11 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
         super().__init__()
         self.transcript, self._tree = transcript, tree
         self.sizes = Sizes(sizes, self._note_branch, may_fix_sizes)
-        self.twins = {
-            id(theirs): Twin(theirs, ours, None, ours.value not in tree.buffers)
-            for theirs, ours in tree.parameters.items()
-        }
+        self.twins = Twins()
+        for theirs, ours in tree.parameters.items():
+            self.twins.add(Twin(theirs, ours, None, ours.value not in tree.buffers))
+        self.used: set[int] = set()
+        """The ids of the tensors that calls were given."""
         self.names: dict[int, str] = {}
         """What the module calls its constants and buffers, by their ids."""
         self.module_name = ""
@@ -94,6 +95,9 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
         spelling = calls.spelling_of(function, kwargs)
         items = items_in((args, kwargs))
         counted = spelling.operands(items)
+        self.meet(counted)
+        if spelling.name == "register_hook":
+            self.remark(f"{self.where()} hooks a gradient. The design's gradients have no hooks.")
         if not spelling.is_random and not any(
             isinstance(item, Size) or id(item) in self.twins for item in counted
         ):
@@ -118,6 +122,12 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
             if spelling.name == "getitem":
                 self._parts[id(result)] = result, *args
             return result
+
+    def meet(self, items: list[Any]) -> None:
+        """Note the tensors among a call's arguments."""
+        for tensor in filter(torch.is_tensor, items):
+            self.used.add(id(tensor))
+            self.twins.recognise(tensor)
 
     def _with_batch(self, x: Any, *shape: Any) -> tuple[Any, ...]:
         sizes = items_in(shape)
@@ -226,17 +236,24 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
         varying = [twin for twin in sources if twin.varies]
         varies = is_random or layer_of is not None or bool(varying)
         is_drawn = varies and layer_of is None and all(twin.is_random for twin in varying)
+        weights = () if layer_of is None else layer_of.parameters()
+        learns = any(each.requires_grad for each in (*tensors, *weights))
+        is_cut = learns or any(twin.is_cut for twin in sources)
         for theirs, mine in zip(outputs, ours, strict=True):
-            self.bind(theirs, mine, varies, is_drawn)
+            self.bind(theirs, mine, varies, is_drawn, is_cut)
         if changed is not None:
             self._spread_change(changed, place)
         return result
 
-    def bind(self, theirs: Any, ours: Tensor, varies: bool, is_random: bool = False) -> None:
+    def bind(
+        self, theirs: Any, ours: Tensor, varies: bool, is_random: bool = False, is_cut: bool = False
+    ) -> None:
+        """Make a Twin. `is_cut` counts where gradients are off, as under `torch.no_grad`."""
         known = self.twins.get(id(theirs))
         if known is None or known.ours is not ours or known.version is not None:
             born = len(self.transcript.calls)
-            self.twins[id(theirs)] = Twin(theirs, ours, version_of(theirs), varies, is_random, born)
+            is_cut = is_cut and not torch.is_grad_enabled() and theirs.is_floating_point()
+            self.twins.add(Twin(theirs, ours, version_of(theirs), varies, is_random, born, is_cut))
 
     def _operands(self, tensors: list[Any], place: Place) -> dict[int, Tensor]:
         with self.transcript.listening(place):
@@ -244,6 +261,7 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
 
     def ours(self, tensor: Any) -> Tensor:
         """Our tensor for the values that one of PyTorch's has now."""
+        self.twins.recognise(tensor)
         twin = self.twins.get(id(tensor))
         if tensor in self._tree.holders:
             raise NeedsOpening(self._tree.holders[tensor])
@@ -261,14 +279,14 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
                 return self._unknown("view", [twin.ours], [tensor], here(), cause)[0]
             _, whole, index = self._parts[id(tensor)]
             part = calls.READERS["getitem"](self.ours(whole), map_items(self._convert, index))
-            self.bind(tensor, part, varies=True)
+            self.bind(tensor, part, varies=True, is_cut=True)
             return self.ours(tensor)
         if isinstance(tensor.grad_fn, torch.autograd.function.BackwardCFunction):
             name = type(tensor.grad_fn).__name__.removesuffix("Backward")
             self.remark(f"{name} has its own backward. The design takes its forward's gradient.")
-        # An autograd.Function's forward also runs without gradients, but has them all the same.
-        is_cut = not torch.is_grad_enabled() and torch._C._is_fwd_grad_enabled()  # noqa: SLF001
-        return ops.stop_gradient(twin.ours) if is_cut and tensor.requires_grad else twin.ours
+        # An autograd.Function's forward also runs without gradients, but its result gets a grad_fn.
+        is_cut = twin.is_cut and tensor.grad_fn is None and tensor not in self._tree.parameters
+        return ops.stop_gradient(twin.ours) if is_cut and torch.is_grad_enabled() else twin.ours
 
     def _convert(self, item: Any) -> Any:
         if isinstance(item, torch.Tensor):
@@ -343,17 +361,23 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
 
     def _spread_change(self, changed: Any, place: Place) -> None:
         """A change in place is also one of the tensor that the changed one is a part of."""
+        base = changed._base  # noqa: SLF001  (None for a copy, as an index of arrays gives)
+        first = self.twins.original(changed)
+        if base is None and first and first.theirs is not changed and not changed.requires_grad:
+            with self.transcript.listening(place):
+                new = set_data(first.ours, self.twins[id(changed)].ours)
+            self.bind(first.theirs, new, varies=True)
+            changed = first.theirs
         name = self.names.get(id(changed))
         if changed in self._tree.parameters and name != BATCH_COUNT:
             self.remark(f"{self.where(place)} changes {name} as it runs, and the design does not.")
-        base = changed._base  # noqa: SLF001  (None for a copy, as an index of arrays gives)
         if base is not None and id(changed) in self._parts:
             _, whole, index = self._parts[id(changed)]
             twin = self.twins.get(id(whole))
             with suppress(*_UNTRANSLATED), self.transcript.listening(place):
                 old = twin.ours if twin else self.ours(whole)
                 new = set_item(old, map_items(self._convert, index), self.twins[id(changed)].ours)
-                self.bind(whole, new, varies=True)
+                self.bind(whole, new, varies=True, is_cut=True)
                 self._spread_change(whole, place)
         if base is not None and id(base) not in self.twins:
             self.twins[id(base)] = Twin(base, self.twins[id(changed)].ours, -1, True)

@@ -22,7 +22,9 @@ VALUE_READS = _names(
     "item tolist numpy equal allclose is_nonzero __array__ __bool__ __int__ __float__ __index__ "
     "__complex__ __contains__ _nested_tensor_from_mask_left_aligned"
 )
-_QUERIES = VALUE_READS | _names("shape size numel nelement dtype device dim ndim __len__")
+_QUERIES = VALUE_READS | _names(
+    "shape size numel nelement dtype device dim ndim __len__ __repr__ __format__"
+)
 _IN_PLACE = _names("add sub mul div truediv floordiv mod pow and or xor")
 """The operators that have a form such as `+=`."""
 _RANDOM = _names(
@@ -56,7 +58,7 @@ class Spelling(NamedTuple):
         """The arguments that matter for more than their dtype and device."""
         if self.name in ("to", "type_as"):
             return items[:1]
-        return items[1:] if self.name.startswith("new_") else items
+        return items[1:] if self.name.partition("_")[0] == "new" else items
 
     def translate(
         self, args: Sequence[Any], kwargs: Mapping[str, Any], convert: Callable[[Any], Any]
@@ -74,6 +76,8 @@ def spelling_of(function: Any, kwargs: Mapping[str, Any]) -> Spelling:
     written: str = getattr(function, "__name__", "")
     if written == "__get__":
         written = getattr(function.__self__, "__name__", "")
+    if written == "__set__" and getattr(function.__self__, "__name__", "") == "data":
+        return Spelling("set_data", is_in_place=True)
     if written in _QUERIES:
         return Spelling(written, is_in_place=False, is_query=True)
     if written.startswith("__"):

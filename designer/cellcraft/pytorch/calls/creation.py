@@ -5,7 +5,7 @@ from typing import Any
 
 from cellcraft import ops
 from cellcraft.ops.tensor import Tensor
-from cellcraft.pytorch.calls.table import READERS, number, reads, sizes
+from cellcraft.pytorch.calls.table import READERS, number, reads, refuse_if, sizes
 from cellcraft_kernel.graph import Symbolic
 
 
@@ -38,11 +38,22 @@ def _arange(*given: Any, dtype: Any = None, **named: Any) -> Tensor:
     return ops.arange(*whole, dtype=None if dtype == "int64" else dtype)
 
 
-@reads("tensor as_tensor asarray scalar_tensor")
+@reads("as_tensor asarray scalar_tensor")
 def _tensor(data: Any, dtype: Any = None) -> Tensor:
     if isinstance(data, list | tuple):
         return ops.stack([_tensor(item) for item in data])
     return ops.full((), data) if isinstance(data, Symbolic | int | float) else data
+
+
+@reads("tensor")
+def _copy(data: Any, dtype: Any = None) -> Tensor:
+    return ops.stop_gradient(data) if isinstance(data, Tensor) else _tensor(data)
+
+
+@reads("new")
+def _blank(x: Tensor, *given: Any) -> Any:
+    refuse_if(not given or isinstance(given[0], list | Tensor), "values, and not sizes")
+    return READERS["new_zeros"](x, *given)
 
 
 @reads("bernoulli")
@@ -59,7 +70,7 @@ def _normal(first: Any, *given: Any, **named: Any) -> Any:
 
 READERS.update(
     new_full=partial(_new, _full),
-    new_tensor=lambda x, data, dtype=None: _tensor(data),
+    new_tensor=lambda x, data, dtype=None: _copy(data),
     empty_like=READERS["zeros_like"],
     full_like=lambda x, fill_value, dtype=None: ops.full_like(x, number(fill_value), dtype=dtype),
     eye=lambda n, m=None, dtype=None: ops.eye(n, m, _dtype(dtype)),

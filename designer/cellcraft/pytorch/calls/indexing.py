@@ -78,6 +78,13 @@ def set_item(x: Tensor, index: Any, value: Any) -> Tensor:
     return _replaced(x, items, value, 0)
 
 
+@reads("set_data")
+def set_data(x: Tensor, value: Tensor) -> Any:
+    """The tensor that `x` is after `x.data = value`: the new values, with the old gradient."""
+    refuse_if((x.shape, x.dtype) != (value.shape, value.dtype), "another shape or dtype as data")
+    return ops.stop_gradient(value) + (x - ops.stop_gradient(x))
+
+
 def _replaced(x: Tensor, items: list[Any], value: Tensor, axis: int) -> Tensor:
     if axis == len(items):
         return value

@@ -132,6 +132,8 @@ READERS.update(
     detach=ops.stop_gradient,
     data=ops.stop_gradient,
     unsqueeze=lambda x, dim: ops.expand_dims(x, dim),
+    atleast_1d=lambda x: x if x.ndim else x[None],
+    atleast_2d=lambda x: x if x.ndim > 1 else x[(None,) * (2 - x.ndim)],
     ravel=lambda x: ops.flatten(x, start_dim=0),
     view_as=lambda x, other: reshape(x, other.shape),
     reshape_as=lambda x, other: reshape(x, other.shape),
