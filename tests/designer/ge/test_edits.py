@@ -133,3 +133,9 @@ def test_any_name_is_kept_shown_literally_and_compiles(tmp_path):
     assert [node.name for node in rebuilt.get_all_nodes()] == ["in", *names]
     assert rebuilt.run(np.array([1.0, 2.0]))["x.y"].tolist() == [-1, -2]
     assert all(text in design.picture("svg").decode() for text in ("&lt;b&gt;x", "back\\N", "层"))
+
+
+def test_a_filter_that_does_not_fit_is_described_by_its_own_channels():
+    design = cc.Design.open(reference.path("models", "tensorflow", "mobilenet_025_128.pb"))
+    design.set("input_1", shape=("N", 1, 28, 28))
+    assert "a filter for 3 input channel(s)" in design.problems[0].message

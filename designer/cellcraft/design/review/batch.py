@@ -68,9 +68,15 @@ def built_in_batch(network: Network, info: NodeInfo, built_for: int = 0) -> Buil
 
 
 def batch_advice(network: Network, info: NodeInfo) -> Iterator[Finding]:
-    """For a node that runs all the same, and mixes the samples or fails on a real batch."""
+    """For a node whose shapes work out, but that mixes the samples or fails on a real batch.
+
+    It is an error where an ONNX Reshape can take nothing but a single sample.
+    """
     if info.live and (found := built_in_batch(network, info)):
-        yield Finding(info, found.message, lambda: batch_remedies(network, found))
+        sizes = _numbers(info, "shape") if info.type == "onnx.Reshape" else ()
+        is_fixed = min(sizes, default=0) > 0 and found.size == 1
+        is_error = is_fixed and bool(symbols_in(feeds(info)[0].desc.shape[:1]))
+        yield Finding(info, found.message, lambda: batch_remedies(network, found), is_error)
 
 
 def batch_remedies(network: Network, found: BuiltIn) -> Iterator[Remedy]:

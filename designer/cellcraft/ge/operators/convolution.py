@@ -78,8 +78,10 @@ def _convolve(
     inner = channels_first(data_format)
     x = relayout(x, data_format, inner)
     if groups is None:
-        share = x.shape[1] // max(weight.sizes[1], 1)
-        groups = max(share, 1) if isinstance(share, int) else 1
+        channels, each = x.shape[1], max(weight.sizes[1], 1)
+        groups = (
+            max(channels // each, 1) if isinstance(channels, int) and not channels % each else 1
+        )
     if x.shape[1] != weight.shape[1] * groups:
         raise ShapeError(
             f"has a filter for {weight.shape[1] * groups} input channel(s), but read as "
