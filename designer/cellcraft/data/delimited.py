@@ -1,6 +1,7 @@
 """Tables in text files, whose cells are divided by a separator or aligned by spaces."""
 
 import csv
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -29,7 +30,8 @@ class Dialect(NamedTuple):
         """The line on which each row begins, with its cells or its fault."""
         if self.aligned_cell:
             for place, line in enumerate(lines, 1):
-                yield place, [(a or b).strip() for a, b in self.aligned_cell.findall(line)]
+                cells = [(a or b).strip() for a, b in self.aligned_cell.findall(line)]
+                yield place, [line.strip()] if _is_comment(line) else cells
             return
         reader = csv.reader(
             lines, delimiter=self.delimiter, skipinitialspace=True, strict=True,
@@ -62,11 +64,16 @@ def sheet_of_text(path: Path, options: TableOptions) -> Iterator[Sheet]:
     with opened_text(path, options.encoding) as file:
         sample = file.readlines(SAMPLE_CHARACTERS)
         sample += [file.readline() for _ in range(FEWEST_SAMPLE_LINES - len(sample))]
-        dialect = _dialect_of(path, [line for line in sample if line.strip()])
+        lines = [line for line in sample if line.strip()]
+        dialect = _dialect_of(path, list(itertools.dropwhile(_is_comment, lines)) or lines)
         file.seek(0)
         notes: list[str] = []
         rows = _checked_rows(path.name, dialect, file, notes)
         yield below_the_title(path.name, rows, options, notes, dialect.delimiter)
+
+
+def _is_comment(line: str) -> bool:
+    return line.startswith("# ")
 
 
 def _dialect_of(path: Path, lines: list[str]) -> Dialect:

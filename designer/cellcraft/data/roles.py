@@ -60,9 +60,10 @@ def assign_roles(
     ignored, declared = chosen("ignore"), chosen("categories")
     used = [names.find(name) for i, name in enumerate(sheet.names) if name and i not in ignored]
     if len(used) < 2 and not step:
-        divided = ", separated by commas, semicolons, tabs or spaces" * bool(sheet.delimiter)
+        kind = ", separated by commas, semicolons, tabs or spaces" * bool(sheet.delimiter)
+        kind = " that are not ignored" if ignored else kind
         raise InvalidValueError(
-            f"{sheet.title} needs at least two columns{divided}, but has only: "
+            f"{sheet.title} needs at least two columns{kind}, but has only: "
             f"{listed(sheet.names[index] for index in used) or 'none'}."
         )
     known = [names.find(name) for name in step.names] if step else []

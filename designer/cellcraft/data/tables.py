@@ -25,6 +25,7 @@ from cellcraft_kernel.graph import Array
 
 CELLS_AT_A_TIME = 200_000
 FEWEST_COUNTED = 20
+_CODE = re.compile(r"0\d{2,}")
 _TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum|average|mean):?")
 FEW_CATEGORIES = 12
 """Up to this many are always categories. More, and nearly all different, are names or ids."""
@@ -62,6 +63,12 @@ class _Reader:
         self.gaps = np.zeros(self.width, int)
         self.has_fractions, self.is_rounded = np.zeros((2, self.width), bool)
         self.last = opening[-1]
+        numeric = (field for field in inputs if isinstance(field, Numbers) and not options.step)
+        if coded := [f.name for f in numeric if any(map(_CODE.fullmatch, columns[f.index][:100]))]:
+            self.notes.append(
+                f"Read as numbers, despite their leading zeros: {listed(coded)}. For codes, use "
+                f"{spelled('categories', coded[:1])}."
+            )
         self.low, self.high = (np.full(self.width, np.nan) for _ in range(2))
         texts = {field: dict.fromkeys(columns[field.index]) for field in self._undeclared()}
         self._refuse_free_text(texts, len(opening) if is_whole else 2 * MOST_CATEGORIES)

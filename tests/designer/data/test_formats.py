@@ -119,3 +119,9 @@ def test_a_fault_is_named(table, name, lines, message):
 def test_spaces_and_a_tab_divide_one_row(table):
     data = table([f'1{n}.0   8   30{n}.5\t"car {n % 2}"' for n in range(4)], "a.data")
     assert (data.inputs[1].tolist(), data.classes) == ([11, 8, 301.5], ("car 0", "car 1"))
+
+
+def test_comments_above_aligned_columns_are_a_title(table):
+    data = table(["# Run 7", "# made in 2024 by a probe", "1 2 3.5", "4 5 6.5"], "a.dat")
+    assert data.inputs.tolist() == [[1, 2], [4, 5]]
+    assert "begin in row 3" in data.notes[0]

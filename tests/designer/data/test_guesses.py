@@ -176,3 +176,7 @@ def test_invisible_differences_make_no_category(table):
     assert table(["x,label", "1,dry clay", "2,dry\xa0clay"]).classes == ("dry clay",)
     with pytest.raises(cc.CellcraftError, match="is spelled 'clay' further up"):
         table(["x,label", "1,clay", "2,clay\u200b"])
+
+
+def test_codes_that_are_read_as_numbers_are_pointed_out(table):
+    assert noted(table(["zip,label", "01234,a", "90210,b"]), "categories=['zip']")
