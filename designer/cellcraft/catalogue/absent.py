@@ -17,7 +17,6 @@ REMEDIES = {
     "mindspore.*Monitor mindspore.Callback mindspore.*Checkpoint* *.Fbeta *.TopKCategorical* "
     "mindspore.*Accuracy *.ConfusionMatrix": "Import it from train.",
     "mindspore.*LossScaleManager": "Import it from amp.",
-    "*.SyncBatchNorm": "Use BatchNorm2d.",
     "*.NPU* *.npu_* *.hal* *.runtime* *.Custom": "It is for Ascend's hardware. Remove it.",
     "*.RowTensor *.COOTensor *.CSRTensor *.SparseTensor": "Use a dense Tensor.",
     "*.bfloat16 *.float8_* *.complex*": "Use float32.",

@@ -181,7 +181,7 @@ class MindSporeTarget(CellcraftTarget):
             return values(name, value=desc.dtype.name)  # Its own default is int64.
         if name == "alpha" and values.info.type in ("ELU", "Elu") and values[name] != 1:
             raise UnsupportedError(f"{values.info} cannot go to MindSpore, whose alpha must be 1.")
-        if name == "output_padding" and np.any(values[name]):
+        if name == "output_padding" and values.info.node_type.is_layer and np.any(values[name]):
             raise UnsupportedError(
                 f"{values.info} cannot go to MindSpore, which fills an output_padding with zeros. "
                 'Use pad_mode "same", or a kernel that gives the size without it.'

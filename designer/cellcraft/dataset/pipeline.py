@@ -66,7 +66,8 @@ class Stage(Convertible):
         self._plan = plan
 
     def _then(self, rows: Rows, **changes: Any) -> Stage:
-        return Stage(replace(self._plan, rows=rows, **{"samples": None, **changes}))
+        changes.setdefault("samples", None)
+        return Stage(replace(self._plan, rows=rows, **changes))
 
     def _each(self, change: Callable[[Row], Row], columns: Names) -> Stage:
         """A stage that makes each row from the one that it gets."""

@@ -91,7 +91,7 @@ class Fill:
     fill_value: Any
 
     def __call__(self, data: Any) -> Array:
-        return np.full_like(data, self.fill_value)
+        return np.full_like(np.asarray(data), self.fill_value)
 
 
 class Duplicate:

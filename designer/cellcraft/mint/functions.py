@@ -62,7 +62,7 @@ def norm(input: Operand, p: Any = "fro", dim: Axes = None, keepdim: bool = False
     """The length of the vectors along some axes, whose elements count as one vector."""
     if p in ("fro", 2):
         return ops.norm(input, None, dim, keepdim)
-    return ops.sum(ops.abs(input) ** p, dim, keepdim) ** (1 / p)
+    return ops.pow(ops.sum(ops.pow(ops.abs(input), p), dim, keepdim), 1 / p)
 
 
 def amax(input: Operand, dim: Axes = (), keepdim: bool = False) -> Tensor:
@@ -217,7 +217,8 @@ def linspace(start: Any, end: Any, steps: int, *, dtype: Dtype = None) -> Tensor
 
 def randint(*bounds_and_size: Any, dtype: Dtype = None) -> Tensor:
     """Takes `high, size` or `low, high, size`."""
-    low, high, size = (0, *bounds_and_size)[-3:]
+    *bounds, size = bounds_and_size
+    low, high = [0, *bounds][-2:]
     return ops.randint(low, high, size, dtype=dtype)
 
 

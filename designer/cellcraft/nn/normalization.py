@@ -95,6 +95,10 @@ class BatchNorm2d(BatchNorm, family="normalization"):
     layouts = ("N×C×H×W",)
 
 
+class SyncBatchNorm(BatchNorm2d):
+    """A BatchNorm2d, since there are no other devices to share the batch's statistics with."""
+
+
 class BatchNorm1d(BatchNorm, family="normalization"):
     """Normalises each feature of vectors or signals over the batch."""
 

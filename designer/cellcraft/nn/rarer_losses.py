@@ -25,7 +25,8 @@ class DiceLoss(Loss):
                 f"{format_shape(labels.shape)}."
             )
         masks = labels.astype(x.dtype)
-        return 1 - 2 * ops.sum(x * masks) / (ops.sum(x * x + masks * masks) + self.smooth)
+        areas = ops.sum(x * x + masks * masks) + self.smooth
+        return ops.sub(1, 2 * ops.sum(x * masks) / areas)
 
 
 class FocalLoss(Loss):

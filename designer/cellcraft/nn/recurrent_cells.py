@@ -31,7 +31,8 @@ class RecurrentCell(Layer):
             )
 
         self.weight_ih, self.weight_hh = drawn(self.input_size), drawn(self.hidden_size)
-        self.bias_ih, self.bias_hh = (drawn(), drawn()) if self.has_bias else (None, None)
+        self.bias_ih = drawn() if self.has_bias else None
+        self.bias_hh = drawn() if self.has_bias else None
 
     def project(self, x: Operand, hidden: Operand) -> tuple[Tensor, Tensor]:
         """What the input and the state each add to the gates."""

@@ -89,7 +89,8 @@ def linspace(
     dtype: DTypeLike | None = None,
     axis: int = 0,
 ) -> Any:
-    values, step = np.linspace(np.asarray(start), np.asarray(stop), num, endpoint, True, axis=axis)
+    ends = np.asarray(start), np.asarray(stop)
+    values, step = np.linspace(*ends, num, endpoint, retstep=True, axis=axis)
     spaced = Tensor(values, dtype or "float32")
     return (spaced, Tensor(step, "float32")) if retstep else spaced
 

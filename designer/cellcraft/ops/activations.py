@@ -156,5 +156,5 @@ def glu(x: Operand, axis: int = -1) -> Tensor:
     whole = as_tensor(x)
     if (size := whole.shape[resolve_axis(axis, whole.shape)]) % 2 or not size:
         raise ShapeError(f"needs an even size along axis {axis}, but got {size}.")
-    values, gates = whole.chunk(2, axis)
-    return sigmoid(gates) * values
+    halves: tuple[Tensor, ...] = whole.chunk(2, axis)
+    return halves[0] * sigmoid(halves[1])

@@ -31,7 +31,7 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
 def fmod(input: Operand, other: Operand) -> Tensor:
     """What is left after dividing and rounding toward zero. It has the first tensor's sign."""
     x = as_tensor(input)
-    return x.abs() % abs(other) * x.sign()  # type: ignore[arg-type]
+    return math_ops.remainder(x.abs(), abs(other)) * x.sign()  # type: ignore[arg-type]
 
 
 def trunc(input: Operand) -> Tensor:
@@ -80,7 +80,7 @@ def isclose(
 ) -> Tensor:
     """True where two tensors differ by at most `atol + rtol * abs(other)`."""
     a, b = as_tensor(input), as_tensor(other)
-    close = (a == b) | (((a - b).abs() <= b.abs() * rtol + atol) & b.isfinite())
+    close: Tensor = (a == b) | (((a - b).abs() <= b.abs() * rtol + atol) & b.isfinite())
     return close | (a.isnan() & b.isnan()) if equal_nan else close
 
 

@@ -120,7 +120,7 @@ def multinomial(
     if replacement:
         totals = weights.cumsum(-1)
         marks = rand(*weights.shape[:-1], num_samples, seed=seed) * totals[..., -1:]
-        return (totals[..., None, :-1] <= marks[..., None]).sum(-1).int()
+        return as_tensor((totals[..., None, :-1] <= marks[..., None]).sum(-1)).int()
     if num_samples > weights.shape[-1]:
         raise InvalidValueError(
             f"cannot draw {num_samples} of {weights.shape[-1]} classes without replacement."
@@ -139,7 +139,8 @@ def uniform(
     """Random numbers from `minval` up to `maxval`: whole ones if the dtype is an integer."""
     if np.dtype(dtype).kind in "iu":
         return randint(int(minval), int(maxval), shape, seed, dtype=dtype)
-    return (rand(shape, seed=seed) * (as_tensor(maxval) - minval) + minval).astype(dtype)
+    width: Tensor = as_tensor(maxval) - minval
+    return (rand(shape, seed=seed) * width + as_tensor(minval)).astype(dtype)
 
 
 def normal(shape: Sequence[Dim], mean: Operand, stddev: Operand, seed: int | None = None) -> Tensor:

@@ -141,13 +141,15 @@ class Branching(nn.Cell):
 
 
 class ByMode(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.a, self.b = nn.ReLU(), nn.Tanh()
+
     def construct(self, x):
-        if self.training:
-            return x, x * 2
-        return x
+        return self.a(self.b(x)) if self.training else self.b(self.a(x))
 
 
-@pytest.mark.parametrize(("kind", "cause"), [(Branching, "values"), (ByMode, "in training")])
+@pytest.mark.parametrize(("kind", "cause"), [(Branching, "values"), (ByMode, "another order")])
 def test_a_branch_is_refused_naming_the_cell_and_the_line(kind, cause):
     line = inspect.getsourcelines(kind.construct)[1] + 1
     with pytest.raises(

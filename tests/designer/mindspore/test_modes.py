@@ -92,13 +92,11 @@ def test_an_output_that_only_training_has_is_left_out_with_a_warning():
     reference.assert_close(design.cell.set_train()(X), np.maximum(X, 0))
 
 
-def test_members_in_another_order_are_refused():
-    def call(self, x):
-        a, b = self.layer
-        return a(b(x)) if self.training else b(a(x))
-
-    with pytest.raises(cc.CellcraftError, match="another order in training"):
-        cc.Design.from_cell(Calling(call, nn.CellList([nn.Dense(4, 4), nn.Dense(4, 4)])), X)
+def test_a_head_that_returns_less_in_training_is_drawn_in_eval_mode_with_a_warning():
+    head = Calling(lambda self, x: x if self.training else (x.sigmoid(), x))
+    with pytest.warns(UserWarning, match="only the calls of eval mode"):
+        design = cc.Design.from_cell(nn.SequentialCell(nn.ReLU(), head), X)
+    assert len(design.run(X)) == 2
 
 
 @pytest.mark.parametrize(

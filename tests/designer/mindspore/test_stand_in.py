@@ -21,7 +21,7 @@ from mindspore.ops import functional as F
 
 class Accumulating(ms.boost.GradientAccumulation): ...
 
-NORMS = {"plain": nn.BatchNorm2d, "synchronized": nn.SyncBatchNorm}
+LOSSES = {"plain": nn.MSELoss, "aligned": nn.CTCLoss}
 """
 
 
@@ -40,7 +40,7 @@ def test_a_library_imports_and_only_what_is_absent_raises(ms, tmp_path, monkeypa
     library = importlib.import_module("a_library")
     assert (library.Conv2d, library.F.relu, library.mstype.int32) == (nn.Conv2d, ops.relu, cc.int32)
     assert ms.LossMonitor is cc.train.LossMonitor
-    for absent in (library.Accumulating, library.RowTensor, library.NORMS["synchronized"]):
+    for absent in (library.Accumulating, library.RowTensor, library.LOSSES["aligned"]):
         with pytest.raises(cc.CellcraftError, match="is MindSpore's, and Cellcraft does not"):
             absent(4)
 
@@ -50,7 +50,7 @@ def test_a_library_imports_and_only_what_is_absent_raises(ms, tmp_path, monkeypa
     [
         ("from mindspore.dataset import MindDataset", ImportError, "MindSpore's.*GeneratorDataset"),
         ("import mindspore.communication", ImportError, "MindSpore's.*several machines"),
-        ("ms.nn.SyncBatchNorm", AttributeError, "MindSpore's.*Use BatchNorm2d"),
+        ("ms.nn.CTCLoss", AttributeError, "MindSpore's.*Subclass nn.LossBase"),
         ("cc.ops.svd", AttributeError, "MindSpore's.*functions of ops"),
         ("cc.Tensor([1.0]).cholesky", AttributeError, "Tensor.cholesky is MindSpore's"),
         ("ms.nn.Densse", AttributeError, "has no attribute 'Densse'"),

@@ -226,7 +226,7 @@ ops.tensor_scatter_elements(x[:, 0] * 0, i, y[:, 0, :2], 1, "add").sum(1) | y[:,
 ops.randint(3, 4, (2, 2)) | np.full((2, 2), 3)
 ops.multinomial(ops.eye(3), 2) | np.int32([[0, 0], [1, 1], [2, 2]])
 ops.if_training(x, y, False) | y
-ops.batch_norm(x, b, b * b, b, b * 0, eps=0.0) | (x - b[:, None]) * np.sign(b)[:, None]
+ops.batch_norm(x, b, b * b, b, b * 0, eps=1e-12) | (x - b[:, None]) * np.sign(b)[:, None]
 ops.scaled_dot_product_attention(x, y, p, scale=1.0) | np.exp(log_softmax(x @ y.swapaxes(1, 2))) @ p
 ops.Add()(x, ops.Mul()(y, 2)) | x + y * 2
 ops.MatMul(transpose_b=True)(x[:, 0], w) | x[:, 0] @ w.T
@@ -398,7 +398,7 @@ from mindspore import Tensor, int32, nn, ops
 
 def signature(target):
     if isinstance(target, type):
-        target = (target.__mro__[1] if target in (nn.LSTM, nn.GRU) else target).__init__
+        target = (target.__mro__[1] if target in (nn.LSTM, nn.GRU, nn.RNN) else target).__init__
     rows = inspect.signature(target).parameters.values()
     rows = [p for p in rows if p.name not in ("self", "mode") or p.default is not p.empty]
     return [[p.name, repr(p.default), p.kind.name] for p in rows]
@@ -416,14 +416,18 @@ for number, expression in enumerate(expressions):
 np.savez("results.npz", **results)
 json.dump([failures, {name: signature(eval(name)) for name in names}], open("answers.json", "w"))
 """
-SPELLED_IN_MINDSPORE = [each for each in NODE_TYPES.values() if each.operator != "[]"]
+# The first is our own, and MindSpore takes the second through its **kwargs.
+UNDECLARED = (("Embedding", "padding_learns"), ("RNN", "nonlinearity"))
+OUR_OWN = ("GetItem", "IfTraining", "RMSNorm", "ScaledDotProductAttention")
+SPELLED_IN_MINDSPORE = [each for each in NODE_TYPES.values() if each.name not in OUR_OWN]
 
 
 @pytest.fixture(scope="module")
 def mindspore(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mindspore")
     names = [each.python_name for each in SPELLED_IN_MINDSPORE]
-    names += [f"ops.{name}" for name in ops.__all__ if name != "getitem"]
+    left_out = {NODE_TYPES[name].python_name for name in OUR_OWN} | {"ops.ResizeBilinear"}
+    names += {f"ops.{name}" for name in ops.__all__} - left_out
     (folder / "asked.json").write_text(json.dumps([ASKED, names]))
     np.savez(folder / "inputs.npz", **SINGLE)
     reference.run_in_peer("mindspore", PEER_SCRIPT, folder)
@@ -435,7 +439,8 @@ MINDSPORE_DIFFERS = {
     "ops.full((x.shape[0],), 2.5)": "it truncates the value to int64",
     "x[::-1, 3:0:-2]": "it reads other elements than NumPy does",
     "ops.layer_norm(x, (6,), eps=0.1)": "it has no CPU kernel",
-    **{case: "it has no CPU kernel" for case in CASES if "einsum" in case},
+    **{case: "it has no CPU kernel" for case in CASES if re.search("einsum|roll|conv_trans", case)},
+    **{case: "it lacks this" for case in CASES if re.search("if_training|scaled_dot", case)},
     **{case: "it has no such function" for case in CASES if re.search("if_train|dot_prod", case)},
 }
 
@@ -458,6 +463,8 @@ def test_arguments_have_mindspores_names_order_and_defaults(node_type, mindspore
         pytest.skip("MindSpore does not declare these arguments")
     defaults = {name: default for name, default, _ in theirs}
     for position, ours in enumerate(inspect.signature(node_type.target).parameters.values()):
+        if (node_type.name, ours.name) in UNDECLARED:
+            continue
         assert ours.name in defaults
         assert ours.kind is ours.KEYWORD_ONLY or theirs[position][0] == ours.name
         # The default initializers are those of the manual, where 2.10 has None.

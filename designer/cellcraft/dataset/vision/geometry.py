@@ -34,7 +34,7 @@ class Pad(PictureStep):
     def apply(self, image: Array) -> Array:
         left, top, right, bottom = (pair(self.padding) * 2)[:4]
         ends = [(top, bottom), (left, right), (0, 0)][: image.ndim]
-        padded = np.pad(image, ends, Border(self.padding_mode).value)  # type: ignore[call-overload]
+        padded = np.pad(image, ends, Border(self.padding_mode).value)
         if self.padding_mode == Border.CONSTANT:
             padded[...] = self.fill_value
             padded[top : top + len(image), left : left + image.shape[1]] = image

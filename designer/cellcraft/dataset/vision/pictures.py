@@ -102,4 +102,4 @@ class ToTensor(PictureStep):
     output_type: Any = np.float32
 
     def apply(self, image: Array) -> Array:
-        return (np.atleast_3d(image).transpose(2, 0, 1) / np.float32(255)).astype(self.output_type)
+        return np.asarray(np.atleast_3d(image).transpose(2, 0, 1) / 255, self.output_type)

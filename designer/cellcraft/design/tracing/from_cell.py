@@ -2,6 +2,7 @@
 
 import inspect
 import traceback
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,7 +14,7 @@ from cellcraft.design.document.structure import INPUT, OUTPUT, Document, Link
 from cellcraft.design.history import State
 from cellcraft.design.probe import leaves
 from cellcraft.design.tracing.generalise import Generaliser
-from cellcraft.design.tracing.modes import merge_modes
+from cellcraft.design.tracing.modes import OutputsDiffer, merge_modes
 from cellcraft.design.tracing.recorder import Frame, Shapeless, Tracer
 from cellcraft.design.tracing.sketch import Sketch, container_type, layer_type
 from cellcraft.design.weights.meaning import SharedMeaning
@@ -117,7 +118,11 @@ def _root(cell: Cell) -> Sketch:
 
 def _sketch(cell: Cell, inputs: tuple[Any, ...], forgiving: bool = False) -> Sketch:
     sketch = _run(cell, inputs, False, forgiving)
-    merge_modes(sketch, _run(cell, inputs, True, forgiving))
+    try:
+        merge_modes(sketch, _run(cell, inputs, True, forgiving))
+    except OutputsDiffer as error:
+        warnings.warn(f"{error} The design has only the calls of eval mode.", stacklevel=2)
+        return _run(cell, inputs, False, forgiving)
     return sketch
 
 

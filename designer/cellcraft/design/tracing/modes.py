@@ -23,10 +23,12 @@ _FOLLOWING_THE_MODE = ("(False, None)", "(None, True)", "(False, True)")
 """An attribute's two values, in eval mode and in training. None stands for its default."""
 
 
+class OutputsDiffer(TraceError):
+    """A Cell returns other results in training, as a detector's head does."""
+
+
 def merge_modes(evaluating: Sketch, training: Sketch) -> None:
     """Extend `evaluating`, and the sketches inside it, by what `training` does otherwise."""
-    if list(evaluating.block.walk()) != list(training.block.walk()):
-        _Merge(evaluating, training).run()
     in_training = {id(inner.cell): inner for inner in training.inner.values()}
     for node_id, inner in evaluating.inner.items():
         other = in_training.get(id(inner.cell), inner)
@@ -34,6 +36,8 @@ def merge_modes(evaluating: Sketch, training: Sketch) -> None:
             evaluating.inner[node_id] = other
         elif other.traced and other is not inner:
             merge_modes(inner, other)
+    if list(evaluating.block.walk()) != list(training.block.walk()):
+        _Merge(evaluating, training).run()
 
 
 def _in_order(sketch: Sketch) -> list[Node]:
@@ -144,8 +148,9 @@ class _Merge:
         ours = self.block.of_type(OUTPUT)
         theirs = [self._moved(node.inputs) for node in self.training.block.of_type(OUTPUT)]
         if len(theirs) < len(ours) or (len(theirs) > len(ours) and self.sketch.depth):
-            self._refuse(
-                f"It returns {len(theirs)} tensor(s) in training, and otherwise {len(ours)}."
+            raise OutputsDiffer(
+                f"{self.block.name} returns {len(theirs)} tensor(s) in training, and "
+                f"otherwise {len(ours)}."
             )
         if len(theirs) > len(ours):
             warnings.warn(

@@ -52,7 +52,7 @@ def _starts(layer: Cell, node_type: NodeType) -> dict[str, Any]:
     """What `initializer(…)` made, be it as a layer's argument or for a later `set_data`."""
     starts: dict[str, Any] = {}
     for name, attribute in node_type.attributes.items():
-        if attribute.initializes in members.own_parameters(layer):
+        if attribute.initializes and attribute.initializes in members.own_parameters(layer):
             later = members.own_parameters(layer)[attribute.initializes].starts_as
             start = start_of(layer.attribute_values[name]) if later is None else later
             starts |= {} if start is None else {name: start}
