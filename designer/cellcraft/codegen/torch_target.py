@@ -126,7 +126,8 @@ class TorchTarget(Target):
             return self.assignment(name, call("nn.Parameter", start))
         is_saved = values.info.node.metadata.get("persistent", True)
         options = {} if is_saved else {"persistent": "False"}
-        return call("self.register_buffer", literal(name), start, **options)
+        made = call("self.register_buffer", literal(name), start, **options)
+        return (made, "  # Random until load() fills it.") if values["init"] == "normal" else made
 
     def call_layer(self, values: Values, layer: str, ports: Mapping[str, Expr]) -> Expr:
         if "seq_length" in ports:

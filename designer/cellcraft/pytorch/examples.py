@@ -49,6 +49,8 @@ class Examples:
     tensors: list[Any]
     """In the order of the names, which is that of `forward`'s parameters."""
     symbols: Mapping[Axis, str] = field(default_factory=dict)
+    pinned: frozenset[int] = frozenset()
+    """The numbers of the tensors that lost a symbol: at other sizes the design would be wrong."""
 
     @classmethod
     def of(cls, module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Examples:
@@ -108,7 +110,9 @@ class Examples:
         return replace(self, args=args, kwargs=kwargs, tensors=[new[id(t)] for t in self.tensors])
 
     def without(self, symbols: set[str]) -> Examples:
-        return replace(self, symbols={k: v for k, v in self.symbols.items() if v not in symbols})
+        kept = {axis: name for axis, name in self.symbols.items() if name not in symbols}
+        pinned = self.pinned | {at for at, _ in self.symbols.keys() - kept.keys()}
+        return replace(self, symbols=kept, pinned=pinned)
 
     def with_batch_as(self, name: str) -> Examples:
         """With the names of the batch size and of this symbol exchanged."""

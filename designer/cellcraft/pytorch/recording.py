@@ -14,11 +14,12 @@ from unittest.mock import patch
 import torch
 from torch.distributions import Distribution
 
+from cellcraft import ops
 from cellcraft.design.tracing.programs.program import Module, Program, Return, Scope, like
 from cellcraft.nn.cell import Cell
 from cellcraft.ops.tensor import Tensor
 from cellcraft.pytorch.examples import Examples, identifier, named_arguments
-from cellcraft.pytorch.places import here, raised_at
+from cellcraft.pytorch.places import Place, here, raised_at
 from cellcraft.pytorch.running import borrowed, generator_states
 from cellcraft.pytorch.structures import items_in, named_tensors, tensors_in
 from cellcraft.pytorch.transcript import Constants, Transcript
@@ -67,7 +68,10 @@ class Recorder:
         watcher = self._watcher = Watcher(transcript, self._tree, examples.sizes, not training)
         self._visits: Counter[tuple[Scope, Module]] = Counter()
         watcher.module_name = type(self._module).__name__
-        for theirs, ours in zip(examples.tensors, self._inputs, strict=True):
+        for at, (theirs, ours) in enumerate(zip(examples.tensors, self._inputs, strict=True)):
+            if at in examples.pinned:  # A design runs on other sizes than it declares, if it can.
+                with transcript.listening(Place()):
+                    ours = ops.reshape(ours, ours.shape)
             watcher.bind(theirs, ours, varies=True)
         failure, has_drawn = None, False
         try:

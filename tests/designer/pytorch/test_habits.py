@@ -202,3 +202,30 @@ def test_weights_that_a_design_cannot_hold_are_refused_by_name(values, wanted):
     module = Net(lambda net, x: x, table=nn.Parameter(values))
     with pytest.raises(cc.CellcraftError, match=f"Net's table {wanted}"):
         cc.Design.from_torch(module, torch.ones(2, 4))
+
+
+@pytest.mark.parametrize("is_sequential", [False, True])
+def test_a_length_that_was_fixed_is_the_only_one_that_runs(is_sequential):
+    module = Net(lambda net, x: sum(net.first(step) for step in x.unbind(1)))
+    module = nn.Sequential(module, nn.Tanh()) if is_sequential else module
+    with pytest.warns(UserWarning, match="has the examples' length"):
+        design = cc.Design.from_torch(module, torch.randn(2, 5, 4))
+    others = (torch.randn(3, 5, 4),)
+    agreement.assert_same_outputs(design, module, others)
+    agreement.assert_goes_back(design, module, others)
+    with pytest.raises(cc.CellcraftError, match="cannot reshape 3×8×4"):
+        design.run(np.ones((3, 8, 4), "float32"))
+
+
+def test_a_parameter_without_elements_keeps_its_key(tmp_path):
+    module = Net(lambda net, x: net.first(x), marker=nn.Parameter(torch.empty(0)))
+    cc.Design.from_torch(module, torch.ones(2, 4)).save(tmp_path / "net.design.json")
+    design = cc.Design.open(tmp_path / "net.design.json")
+    agreement.assert_goes_back(design, module, (torch.randn(3, 4),))
+
+
+def test_exported_code_says_that_a_buffer_needs_its_saved_values():
+    module = Net(lambda net, x: x @ net.mask)
+    module.register_buffer("mask", torch.ones(4, 4).tril())
+    code = cc.Design.from_torch(module, torch.ones(2, 4)).to_code("torch")
+    assert "# Random until load() fills it." in code

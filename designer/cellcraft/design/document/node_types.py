@@ -94,7 +94,7 @@ STRUCTURAL = {
             "Inputs and outputs",
             "A tensor of weights that training changes.",
             (),
-            shape=Attribute(TupleOf(Integer(1)), "Its sizes.", palette=(1,), common=True),
+            shape=Attribute(TupleOf(Integer(0)), "Its sizes.", palette=(1,), common=True),
             init=Attribute(
                 Initial(),
                 "Its starting values.",
