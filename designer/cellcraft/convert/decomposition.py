@@ -192,7 +192,8 @@ def _as_images(operator: Any, x: Value, *parameters: Value) -> Value | None:
 def _stacked_product(operator: Any, a: Value, b: Value) -> Value:
     """A matrix product whose stacks of matrices are broadcast beforehand."""
     stack = broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    left, right = (Expand(stack + ((1, *x.shape)[-2:]))(x) for x in (a, b))
+    columns = Reshape((*b.shape, 1))(b) if b.desc.rank == 1 else b
+    left, right = (Expand(stack + ((1, *x.shape)[-2:]))(x) for x in (a, columns))
     return Reshape(operator.infer(a.desc, b.desc).shape)(operator(left, right))
 
 

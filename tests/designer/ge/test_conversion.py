@@ -67,3 +67,15 @@ def test_code_without_imported_weights_says_that_they_are_missing():
     graph, module = cc.Design.open(reference.path("models", "caffe", "lenet_v1.caffemodel")), {}
     exec(graph.to_code("ge"), module)
     assert "no values" in module["build"]().problems[0].message
+
+
+def test_a_product_with_a_vector_on_either_side_becomes_operators():
+    class Products(cc.nn.Cell):
+        def construct(self, x):
+            return x @ x[0, 0], x[0, :, 0] @ x, x[0, 0] @ x[1, 1]
+
+    x = np.random.default_rng(0).normal(size=(2, 3, 4)).astype("float32")
+    converted = cc.Design.from_cell(Products(), x).as_operators()
+    expected = x @ x[0, 0], x[0, :, 0] @ x, x[0, 0] @ x[1, 1]
+    for found, wanted in zip(converted.run(x).values(), expected, strict=True):
+        reference.assert_close(found, wanted)
