@@ -142,6 +142,8 @@ def _in_a_shape(info: NodeInfo, old: Shape, batch: str, built_for: int) -> Built
     rest, one = product(n for n in sizes if n != -1), substitute(old, {batch: 1})
     if rest == 0 or batch in symbols_in(rest):
         return None
+    if -1 in sizes and sizes[-1] != -1 and product(one) == rest:
+        return None  # The -1 is the batch itself, before the features.
     size = built_for or (
         rest // product(one) if -1 not in sizes else 0 if axis else sizes[0] // one[0]
     )
