@@ -81,6 +81,8 @@ class CellcraftTarget(Target):
             made = call("Tensor", values("value", value=elements_of(values)), values("dtype"))
         else:
             start = call("initializer", values("init"), values("shape"), dtype)
+            if 0 in values["shape"]:  # MindSpore's initializer refuses such a shape.
+                start = call("ops.zeros", values("shape"), dtype)
             made = call("Parameter", start, requires_grad=values("requires_grad", True))
         return f"self.{name} = ", made
 
