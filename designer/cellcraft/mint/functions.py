@@ -1,5 +1,6 @@
 """The functions whose arguments or results in `mint` are PyTorch's, and not those of `ops`."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -62,7 +63,14 @@ def norm(input: Operand, p: Any = "fro", dim: Axes = None, keepdim: bool = False
     """The length of the vectors along some axes, whose elements count as one vector."""
     if p in ("fro", 2):
         return ops.norm(input, None, dim, keepdim)
-    return ops.pow(ops.sum(ops.pow(ops.abs(input), p), dim, keepdim), 1 / p)
+    sizes = ops.abs(input)
+    if p == 0:
+        return ops.sum(ops.sign(sizes), dim, keepdim)
+    if p in (math.inf, -math.inf):
+        return (ops.amax if p > 0 else ops.amin)(sizes, dim, keepdim)
+    if p >= 1 and isinstance(dim, int):
+        return ops.norm(input, p, dim, keepdim)
+    return ops.pow(ops.sum(ops.pow(sizes, p), dim, keepdim), 1 / p)
 
 
 def amax(input: Operand, dim: Axes = (), keepdim: bool = False) -> Tensor:
@@ -185,8 +193,9 @@ def scatter_add(input: Operand, dim: int, index: Operand, src: Operand) -> Tenso
     return ops.tensor_scatter_elements(input, index, updates_for(index, src), dim, "add")
 
 
-def repeat_interleave(input: Operand, repeats: Extent, dim: int | None = None) -> Tensor:
-    return ops.repeat_interleave(input, repeats, dim)
+def repeat_interleave(input: Operand, repeats: Extent | Tensor, dim: int | None = None) -> Tensor:
+    counts: Any = repeats.tolist() if isinstance(repeats, Tensor) else repeats
+    return ops.repeat_interleave(input, counts, dim)
 
 
 def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:

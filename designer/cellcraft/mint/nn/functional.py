@@ -6,6 +6,7 @@ from numpy.typing import DTypeLike
 
 from cellcraft import ops
 from cellcraft.catalogue.absent import module_getattr
+from cellcraft.mint.functions import norm
 from cellcraft.ops import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
@@ -125,7 +126,7 @@ def batch_norm(
 
 def normalize(input: Operand, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
     """Scales each vector along an axis to length 1."""
-    return as_tensor(input) / ops.norm(input, p, dim, True).clamp(eps)
+    return as_tensor(input) / norm(input, p, dim, True).clamp(eps)
 
 
 def leaky_relu(input: Operand, negative_slope: float = 0.01) -> Tensor:
