@@ -47,6 +47,19 @@ def test_a_dense_layer_on_images_is_offered_a_flatten():
     assert design.problems == []
 
 
+def test_a_dense_layer_on_a_table_or_on_scaled_channels_is_offered_no_flatten():
+    class ChannelsLast(cc.nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.scale, self.table = (cc.Parameter(cc.ops.ones((1, 4, 4, 3))) for _ in range(2))
+            self.mix, self.bias = cc.nn.Dense(3, 2), cc.nn.Dense(3, 2)
+
+        def construct(self, x):
+            return self.mix(self.scale * x.transpose(0, 2, 3, 1)) + self.bias(self.table)
+
+    assert cc.Design.from_cell(ChannelsLast(), cc.ops.ones((2, 3, 4, 4))).problems == []
+
+
 def test_a_shortcut_of_another_shape_is_offered_a_projection():
     design = chain(
         ("Conv2d", {"out_channels": 4}),

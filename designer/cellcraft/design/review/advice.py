@@ -94,7 +94,9 @@ def _dense_on_images(network: Network, info: NodeInfo) -> Iterator[Finding]:
     if not signal or not signal.desc or first_dense_on_images(info.signals[0]) is not info:
         return
     # Whoever rearranged the axes, as ConvNeXt and Swin do, meant the last one.
-    if not any(each.source.type in _REARRANGING for each in upstream(signal)):
+    # And what is made from a parameter or a constant need not be an image at all.
+    sources = [each.source for each in upstream(signal)]
+    if all(s.type not in _REARRANGING and (s.node.inputs or s.kind == "input") for s in sources):
         yield Finding(
             info,
             f"{info} acts only on the last axis of {format_shape(signal.desc.shape)}. To use the "
