@@ -91,6 +91,17 @@ def _drawn(samples: Samples, names: tuple[str, ...]) -> Array:
     return _single(stacked(names[0], [row[0] for row in samples.each(generator())]))
 
 
+def _exactly(name: str, value: Array, dtype: np.dtype) -> Array:
+    """A value in the dtype of its column's first row. Only floats may be rounded to fit."""
+    cast = value.astype(dtype, copy=False)
+    if cast is not value and dtype.kind != "f" and not np.array_equal(cast, value):
+        raise InvalidTypeError(
+            f"The pipeline's column {name} starts as {dtype}, which cannot hold a later row's "
+            f"{value.dtype} values. Give it one dtype with map and TypeCast."
+        )
+    return cast
+
+
 def _stored(rows: Iterator[Row], names: tuple[str, ...]) -> list[Column]:
     """Each column as one array, which goes to a temporary file once it is large."""
     if (first := next(rows, None)) is None:
@@ -107,7 +118,7 @@ def _stored(rows: Iterator[Row], names: tuple[str, ...]) -> list[Column]:
         for row in itertools.chain([first], rows):
             for name, file, kind, value in zip(names, files, kinds, row, strict=True):
                 check_one_shape(name, (kind, value))
-                file.write(np.asarray(value, kind.dtype).tobytes())
+                file.write(_exactly(name, np.asarray(value), kind.dtype).tobytes())
         return [
             spooled_array(file, kind.dtype).reshape(-1, *kind.shape)
             for file, kind in zip(files, kinds, strict=True)

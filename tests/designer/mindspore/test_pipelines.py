@@ -74,3 +74,10 @@ def test_a_refusal_names_the_cause(make, words, tmp_path):
     (tmp_path / "data_batch_1.bin").write_bytes(bytes(100))
     with pytest.raises(cc.CellcraftError, match=words):
         make(tmp_path)
+
+
+@pytest.mark.parametrize("labels", [(0, 0.5), (True, 2), (np.uint8(1), 300)])
+def test_later_rows_are_not_cut_to_the_first_rows_dtype(labels):
+    rows = ds.GeneratorDataset([(np.ones(2), y) for y in labels], ["x", "y"], shuffle=False)
+    with pytest.raises(TypeError, match="column y starts as"):
+        rows.to_dataset()
