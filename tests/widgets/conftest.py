@@ -10,8 +10,8 @@ def watch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     views = []
 
-    def watch(design=None):
-        views.append(View(cc.Design() if design is None else design))
+    def watch(design=None, data=None):
+        views.append(View(cc.Design() if design is None else design, data))
         return views[-1]
 
     yield watch

@@ -2,8 +2,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from PIL import Image
 
+from cellcraft import dataset as ds
+from cellcraft.dataset import vision
+from cellcraft_widgets.training import sources
 from tests.widgets.test_training import configure, train
 
 PEOPLE = pd.DataFrame(
@@ -61,3 +65,27 @@ def test_pictures_take_a_mean_and_a_deviation(watch):
     train(view)
     scale = view.design.encoding.input_scale
     assert (scale.mean, scale.std) == ((0.1, 0.2, 0.4), (0.5, 0.5, 0.5))
+
+
+@pytest.mark.parametrize("is_random", [False, True])
+@pytest.mark.parametrize("source", ["given", "notebook"])
+def test_a_pipeline_trains_a_network_that_reads_its_batches(watch, monkeypatch, source, is_random):
+    labels = np.arange(80) % 2
+    pictures = np.random.default_rng(0).integers(0, 50, (80, 4, 4, 1), np.uint8)
+    pictures[labels == 1, :2] += 200
+    steps = [vision.RandomHorizontalFlip()] * is_random + [vision.ToTensor()]
+    rows = ds.NumpySlicesDataset((pictures, labels), ["image", "label"], shuffle=True)
+    pipeline = rows.map(steps, "image").batch(8)
+    view = watch(data=pipeline if source == "given" else None)
+    if source == "notebook":
+        monkeypatch.setattr(sources, "notebook_variables", lambda: {"rows": pipeline})
+        configure(view, data="notebook", variable="rows")
+    assert "64 training and 16 test samples" in view.ask("data")["summary"]
+    view.add("Flatten")
+    view.add("Dense 2")
+    view.ask("fit_network")
+    configure(view, epochs=20, learning_rate=0.05)
+    assert train(view)["phase"] == "finished"
+    for images, expected in pipeline:
+        (scores,) = view.design.run(images.asnumpy()).values()
+        np.testing.assert_array_equal(np.argmax(scores, 1), expected.asnumpy())

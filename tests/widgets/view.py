@@ -11,9 +11,9 @@ class Refusal(Exception):
 
 
 class View:
-    def __init__(self, design):
+    def __init__(self, design, data=None):
         self.design, self.replies, self.patches = design, [], []
-        self.workbench = Workbench(design, self._receive)
+        self.workbench = Workbench(design, self._receive, data)
         answer = self.ask("state")
         self.serial, self.shared = answer["serial"], answer["state"]
 

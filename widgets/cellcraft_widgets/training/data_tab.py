@@ -24,6 +24,7 @@ from cellcraft_widgets.training.sources import (
     are_same,
     as_parts,
     is_near,
+    normalizes_by_default,
     notebook_variables,
     open_parts,
     published_steps,
@@ -75,7 +76,7 @@ class DataTab:
         if self._given and "data" not in saved:
             chosen["data"] = "given"
         if "normalize" not in saved:
-            chosen["normalize"] = chosen["data"] in ("file", "notebook")
+            chosen["normalize"] = normalizes_by_default(chosen)
         return chosen | {"steps": published_steps(self._design)}
 
     def _open(self) -> tuple[Parts, Trainer]:

@@ -37,6 +37,13 @@ def notebook_variables() -> dict[str, Any]:
     }
 
 
+def normalizes_by_default(chosen: Mapping[str, Any]) -> bool:
+    """Whether the data is raw. A pipeline's batches are already what the network will be given."""
+    if chosen["data"] == "notebook":
+        return not isinstance(notebook_variables().get(chosen["variable"]), Convertible)
+    return bool(chosen["data"] == "file")
+
+
 def as_parts(given: Any) -> Parts | None:
     """What `Designer(data=…)` was given: a Dataset to split, or a training and a test part."""
     match given:
