@@ -35,6 +35,15 @@ for name in {names!r}:
     np.save(name, net(ms.Tensor(np.load(name + "_in.npy"))).asnumpy())
 """
 
+LOAD_BY_PATH = """
+import mindcv, mindspore as ms, numpy as np
+for name in {names!r}:
+    net = mindcv.create_model(name).set_train(False)
+    net.update_parameters_name()
+    assert ms.load_param_into_net(net, ms.load_checkpoint(name + ".ckpt")) == ([], []), name
+    np.save(name, net(ms.Tensor(np.load(name + "_in.npy"))).asnumpy())
+"""
+
 
 @pytest.fixture(scope="module")
 def mindcv(tmp_path_factory):
@@ -60,7 +69,7 @@ def design_of(mindcv, name):
 
 
 def assert_mindspores(output, name):
-    """Visformer's 3e-3 is the widest gap, and Xcit's 2e-4 the next."""
+    """Visformer's outputs move by 3e-3 when its inputs' last bits change, so it gets more room."""
     expected = np.load(FOLDER / f"{name}.npy")
     margin = (1e-2 if name == "visformer_tiny" else 1e-3) * np.abs(expected).max()
     np.testing.assert_allclose(output, expected, rtol=0, atol=margin)
@@ -89,4 +98,15 @@ def test_designs_go_back_to_mindspore_code_that_loads_the_checkpoint(mindcv, tmp
         "mindspore", RUN_CODE.format(names=AS_CODE.split(), folder=str(FOLDER)), tmp_path
     )
     for name in AS_CODE.split():
+        assert_mindspores(np.load(tmp_path / f"{name}.npy"), name)
+
+
+def test_mindspore_loads_a_saved_checkpoint_once_its_names_are_paths(mindcv, tmp_path):
+    names = ["squeezenet1_1", "regnet_x_200mf", "coat_lite_tiny"]
+    for name in names:
+        cc.load_checkpoint(FOLDER / f"{name}.ckpt", net := mindcv.create_model(name))
+        cc.save_checkpoint(net, tmp_path / name)
+        np.save(tmp_path / f"{name}_in", families.pictures(name))
+    reference.run_in_peer("mindspore", LOAD_BY_PATH.format(names=names), tmp_path)
+    for name in names:
         assert_mindspores(np.load(tmp_path / f"{name}.npy"), name)
