@@ -117,6 +117,8 @@ def store(folder: Path) -> None:
     expected["model"] = {"row": row, "y": np.asarray(model.predict_with_preprocess([row])).tolist()}
     expected["prices"] = store_prices(folder)
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+    for lock in folder.rglob(".*.lock"):
+        lock.unlink()
 
 
 if __name__ == "__main__":
