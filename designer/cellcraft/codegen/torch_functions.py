@@ -72,7 +72,7 @@ def _product(values: Values, ports: Ports) -> Expr:
 
 
 def _of_tensors(function: str) -> Writer:
-    """For a function that takes no plain numbers."""
+    """A writer for a function that takes tensors only, and no plain numbers."""
 
     def write(values: Values, ports: Ports) -> Expr:
         tensors = (

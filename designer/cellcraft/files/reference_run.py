@@ -88,7 +88,7 @@ def _pin(graph: Graph, pinned: Pinned) -> None:
 
 
 def _draws(node: Node) -> bool:
-    """In an eager run, where no node reads the graph's clock."""
+    """Whether a node draws random numbers. In an eager run, none reads the graph's clock."""
     if node.operator.name == "Custom":
         return node.origin is not None and node.origin.type.startswith(RANDOM_TYPES)
     return node.operator.name in ("Dropout", "Noise")

@@ -58,7 +58,7 @@ class Pool(Layer):
         return Tensor.wrap(self.pool(x, window(x.shape[2:], *extents, self.pad_mode, self.padding)))
 
     def pool_signals(self, signals: Operand, dilation: int) -> Tensor:
-        """As images of height 1."""
+        """Pool along one axis, by taking the signals for images of height 1."""
         x = floating(signals)
         self.expect_axes(x, "N×C×L")
         x = Reshape((*x.shape[:2], 1, x.shape[2]))(x)

@@ -129,7 +129,7 @@ def literal_values(draft: Draft, place: Place) -> dict[str, Any]:
 
 
 def rename(draft: Draft, place: Place, name: str) -> None:
-    """An empty name gives a SequentialCell's member its number back."""
+    """Rename a node. An empty name gives a SequentialCell's member its number back."""
     place = owner_of(draft, place)
     block, node = place.block, place.node
     if node.parent and block.nodes[node.parent].type == LIST:

@@ -67,7 +67,10 @@ class TrainedLoss:
 
 
 class Meaning(NamedTuple):
-    """It goes wherever the weights go, and training changes it as it changes them."""
+    """What a trained network's inputs and outputs stand for, and the loss that it learned by.
+
+    It goes wherever the weights go, and training changes it as it changes them.
+    """
 
     encoding: Encoding = Encoding()
     loss: TrainedLoss | None = None

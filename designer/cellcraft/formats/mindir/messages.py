@@ -106,7 +106,7 @@ def fill_attribute(attribute: Any, value: Any, is_item: bool = False) -> None:
 
 
 def literal(attribute: Any) -> Any:
-    """None for what is no value, such as the token that orders side effects."""
+    """An attribute's Python value. None for what has none, such as a token that orders effects."""
     if attribute.type in (TUPLE, LIST):
         return tuple(map(literal, attribute.values))
     if attribute.tensors:

@@ -108,7 +108,10 @@ def _flat(value: Any) -> list[Any]:
 
 
 def _apply(graph: MindirTranslation, primitive: Any, operands: list[Any], picked: list[Any]) -> Any:
-    """`picked` are the items that others take from its result, if that is a tuple."""
+    """Translate one call of a primitive.
+
+    `picked` are the items that others take from its result, if that is a tuple.
+    """
     attributes = {each.name: messages.literal(each) for each in primitive.attribute}
     translate: Callable[..., Any] | None = PRIMITIVES.get(primitive.op_type)
     reason = ""

@@ -90,7 +90,7 @@ def transcribe(design: DesignEditor) -> tuple[Graph, dict[Value, str]]:
 
 
 def _can_be_written(design: DesignEditor, node_id: str, kept: set[str]) -> bool:
-    """An ONNX node needs no shapes to be written, only its wires."""
+    """Whether a node can be written despite its fault: an ONNX node needs only its wires."""
     fault = design.derived.inference.faults.get(node_id)
     causes = ("input", "attribute", "operator") if node_id in kept else ("input",)
     return fault is not None and fault.cause in causes

@@ -213,7 +213,7 @@ def _in_order(names: Mapping[str, object], among: Mapping[str, object]) -> bool:
 
 
 def _tensor(name: str, array: Array) -> TensorProto:
-    """A large one is left without its values."""
+    """An array as a TensorProto. A large one is left without its values."""
     if array.nbytes <= MAX_INLINE_BYTES:
         return numpy_helper.from_array(array, name)
     code = helper.np_dtype_to_tensor_dtype(array.dtype)
