@@ -136,6 +136,7 @@ def in_onnxruntime(operator, arrays, count):
         value = attributes.pop(name)
         value = [value] if name == "k" else value
         feeds[name] = np.array(value, np.float32 if isinstance(value, float) else np.int64)
+    assert attributes.pop("from_end", True)  # ONNX has no other way.
     if "to" in attributes:
         attributes["to"] = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(attributes["to"]))
     results = [f"out{index}" for index in range(count)]

@@ -153,11 +153,13 @@ class UndoableDesign(DesignView):
 
     def replace(self, other: DesignView) -> None:
         """Become a copy of another design, on its Parameters."""
-        state = other.detached_state()
+        with other.lock:
+            state, inference = other.detached_state(), other.derived.inference
         with self.editing():
             self.derived.claim_weights()  # Or undo would look for them among the other's.
             self._ids = itertools.count(max(next(self._ids), state.document.highest_id() + 1))
             self._become(state)
+            self.derived.inference = inference  # It follows from the document alone.
 
 
 def _unpickle(

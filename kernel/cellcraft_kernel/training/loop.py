@@ -1,6 +1,7 @@
 """Epochs of training and evaluation, about 50 ms of steps to each native call."""
 
 import math
+import sys
 import threading
 import time
 import warnings
@@ -328,7 +329,8 @@ def _hooks(
     hooks = []
     for callback in callbacks:
         general = getattr(callback, name)
-        if specific := getattr(callback, f"on_{mode}_{name}", None):
+        # Python's attribute cache would keep each new copy of the name.
+        if specific := getattr(callback, sys.intern(f"on_{mode}_{name}"), None):
             hooks.append(specific)
         elif not only_specific and getattr(general, "__func__", None) is not getattr(
             Callback, name
