@@ -15,9 +15,6 @@ from typing import Any
 
 from workloads import WORKLOADS, Step
 
-PEERS = Path(os.environ.get("CELLCRAFT_PEERS", Path(__file__).resolve().parents[1] / ".peers"))
-PYTHONS = {"torch": PEERS / "torch" / "bin" / "python"}
-
 
 def environment(threads: int, at_its_best: bool = True) -> dict[str, str]:
     settings = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": 1}
@@ -31,12 +28,9 @@ class Contender:
     def __init__(self, name: str, threads: int, at_its_best: bool = True) -> None:
         import psutil
 
-        python = PYTHONS.get(name, Path(sys.executable))
-        if not python.exists():
-            raise SystemExit(f"{python} is missing; `.ci/run --full` makes it.")
         self.name = name
         self.process = psutil.Popen(
-            [python, __file__, name, str(threads)],
+            [sys.executable, __file__, name, str(threads)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

@@ -17,7 +17,6 @@ from typing import Any
 
 import numpy as np
 
-from contender import PYTHONS
 from workloads import LEARNING_RATE, MOMENTUM, WORKLOADS, Workload, make_batch
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -81,7 +80,7 @@ def step_seconds(python: Path, side: str, workload: str) -> float:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("workloads", nargs="*", default=list(AIMS), help=", ".join(AIMS))
-    parser.add_argument("--torch", type=Path, default=PYTHONS["torch"], metavar="PYTHON")
+    parser.add_argument("--torch", type=Path, default=Path(sys.executable), metavar="PYTHON")
     parser.add_argument("--no-tests", action="store_true")
     parser.add_argument("--side", choices=SIDES, help=argparse.SUPPRESS)
     options = parser.parse_args()

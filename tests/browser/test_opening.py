@@ -35,7 +35,9 @@ def expect_working(notebook):
     expect(Canvas(notebook).node("first")).to_be_attached(timeout=300_000)
 
 
-@pytest.mark.parametrize("openings", [1, pytest.param(20, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "openings", [1, pytest.param(20, marks=[pytest.mark.slow, pytest.mark.timeout(3000)])]
+)
 def test_it_opens_on_a_fresh_page_with_the_processor_25_times_slower(notebook, openings):
     for _ in range(openings):
         notebook.write("")
