@@ -1,5 +1,7 @@
 """Living in a notebook: its shortcuts, scrolling, themes, reloads and kernel."""
 
+from contextlib import contextmanager
+
 import nbformat
 from playwright.sync_api import expect
 
@@ -123,8 +125,8 @@ def test_a_step_inside_moves_only_the_view_that_takes_it(show, notebook):
     expect(second.node("conv1")).to_be_attached()
 
 
-def test_a_busy_kernel_is_announced_and_edits_wait_for_it(show, notebook, tmp_path):
-    canvas = show("cc.templates.lenet5()")
+@contextmanager
+def busy_kernel(notebook, tmp_path):
     notebook.start(
         "import time\n"
         "with designer.design.editing():\n"
@@ -132,8 +134,30 @@ def test_a_busy_kernel_is_announced_and_edits_wait_for_it(show, notebook, tmp_pa
         "    while not os.path.exists('free'): time.sleep(0.05)"
     )
     while not (tmp_path / "busy").exists():
-        canvas.page.wait_for_timeout(20)
+        notebook.page.wait_for_timeout(20)
     try:
+        yield
+    finally:
+        (tmp_path / "free").touch()
+
+
+def test_arrow_keys_in_a_list_count_while_the_kernel_is_busy(show, notebook, tmp_path):
+    canvas = show()
+    canvas.type("Tanh", "Add")
+    canvas.expect_selected("add")
+    with busy_kernel(notebook, tmp_path):
+        canvas.select("x")
+        canvas.type("ReLU")
+        canvas.press("Alt+c")
+        canvas.page.keyboard.type("add")
+        canvas.press("ArrowDown", "Enter")
+    expect(canvas.wire("relu", "add")).to_be_attached()
+    expect(canvas.wire("tanh", "add")).to_be_attached()
+
+
+def test_a_busy_kernel_is_announced_and_edits_wait_for_it(show, notebook, tmp_path):
+    canvas = show("cc.templates.lenet5()")
+    with busy_kernel(notebook, tmp_path):
         canvas.select("conv1")
         canvas.expect_selected("conv1")
         canvas.type("Tanh")
@@ -143,8 +167,6 @@ def test_a_busy_kernel_is_announced_and_edits_wait_for_it(show, notebook, tmp_pa
             canvas.type(answer)
         canvas.press("F2")
         canvas.page.keyboard.type("be")
-    finally:
-        (tmp_path / "free").touch()
     expect(canvas.dialog).to_have_accessible_name("Rename aside")
     canvas.type("side")
     expect(canvas.wire("conv1", "last")).to_be_attached()

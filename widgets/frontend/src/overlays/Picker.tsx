@@ -11,9 +11,23 @@ export type Option = {
   choose(): void;
 };
 type Source = Option[] | ((query: string) => Option[] | Promise<Option[]>);
-type Props = { title: string; options: Source; hint?: string; typed?: string; near?: Anchor };
+type Props = {
+  title: string;
+  options: Source;
+  hint?: string;
+  typed?: string;
+  moved?: number;
+  near?: Anchor;
+};
 
 const MOST_SHOWN = 50;
+export const MOVES: Record<string, number> = { ArrowDown: 1, ArrowUp: -1 };
+
+/** The row that so many moves down lead to, in a list that wraps around. */
+function rowAfter(moves: number, options: Option[] = []) {
+  const count = Math.min(options.length, MOST_SHOWN) || 1;
+  return ((moves % count) + count) % count;
+}
 
 export function narrowed(options: Option[], query: string) {
   const wanted = query.trim().toLowerCase();
@@ -28,14 +42,15 @@ function search(options: Source, query: string) {
 }
 
 /** A list to choose from, narrowed by typing. */
-export function Picker({ title, options, hint, typed = "", near }: Props) {
+export function Picker({ title, options, hint, typed = "", moved = 0, near }: Props) {
   const editor = useEditor();
   const id = useId();
   const [query, setQuery] = useState(typed);
-  const [active, setActive] = useState(0);
+  const [moves, setMoves] = useState(moved);
   const [arrived, setArrived] = useState<Option[] | null>(null);
   const found = useMemo(() => search(options, query), [options, query]);
   const shown = (Array.isArray(found) ? found : arrived)?.slice(0, MOST_SHOWN);
+  const active = rowAfter(moves, shown);
 
   useEffect(() => {
     if (!Array.isArray(found)) found.then(setArrived, (error) => editor.say(error.message, true));
@@ -53,11 +68,11 @@ export function Picker({ title, options, hint, typed = "", near }: Props) {
     option.choose();
   };
   const onKeyDown = (event: KeyboardEvent) => {
-    const move = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    if (move && shown?.length) setActive((active + move + shown.length) % shown.length);
+    const move = MOVES[event.key];
+    if (move) setMoves(moves + move);
     else if (event.key !== "Enter") return;
     else if (Array.isArray(found)) choose(found[active]);
-    else found.then((options) => choose(options[active]));
+    else found.then((options) => choose(options[rowAfter(moves, options)]));
     event.preventDefault();
   };
 
@@ -75,7 +90,7 @@ export function Picker({ title, options, hint, typed = "", near }: Props) {
         onFocus={({ target }) => target.setSelectionRange(query.length, query.length)}
         onChange={({ target }) => {
           setQuery(target.value);
-          setActive(0);
+          setMoves(0);
         }}
         onKeyDown={onKeyDown}
       />
@@ -104,8 +119,9 @@ export function Picker({ title, options, hint, typed = "", near }: Props) {
   );
 }
 
-Picker.answer = async (editor: Editor, { title, options }: Props, text: string) => {
-  const [best] = await search(options, text);
+Picker.answer = async (editor: Editor, { title, options }: Props, text: string, moved: number) => {
+  const found = await search(options, text);
+  const best = found[rowAfter(moved, found)];
   if (!best) throw new Error(`${title}: nothing matches "${text}".`);
   editor.turns.ahead(best.choose);
 };

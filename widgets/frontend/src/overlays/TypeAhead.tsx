@@ -5,13 +5,15 @@
 
 import { cloneElement, type ReactElement } from "react";
 import { type Editor, useEditor } from "../editor/editor";
+import { MOVES } from "./Picker";
 import { Popover } from "./Popover";
 
-type Typed = { text: string; isEntered: boolean };
+/** `moved` counts the rows that arrow keys have gone down a list since the text last changed. */
+type Typed = { text: string; moved: number; isEntered: boolean };
 
 /** An overlay that asks for a line of text, and can take that line without being shown. */
-type Question = ReactElement<{ typed?: string }> & {
-  type: { answer(editor: Editor, props: unknown, text: string): Promise<unknown> };
+type Question = ReactElement<{ typed?: string; moved?: number }> & {
+  type: { answer(editor: Editor, props: unknown, text: string, moved: number): Promise<unknown> };
 };
 
 function TypeAhead({ title, typed }: { title: string; typed: Typed }) {
@@ -24,8 +26,10 @@ function TypeAhead({ title, typed }: { title: string; typed: Typed }) {
         spellCheck={false}
         onChange={({ target }) => {
           typed.text = target.value;
+          typed.moved = 0;
         }}
         onKeyDown={({ key }) => {
+          typed.moved += MOVES[key] ?? 0;
           if (key !== "Enter") return;
           typed.isEntered = true;
           editor.dismiss();
@@ -39,7 +43,7 @@ function TypeAhead({ title, typed }: { title: string; typed: Typed }) {
 /** Show the question that `ask` gives in its turn. If that is not now, take its answer ahead. */
 export function askInTurn(editor: Editor, title: string, ask: () => ReactElement | undefined) {
   if (!editor.turns.isBusy) return editor.show(ask());
-  const typed = { text: "", isEntered: false };
+  const typed = { text: "", moved: 0, isEntered: false };
   const standIn = <TypeAhead title={title} typed={typed} />;
   editor.show(standIn);
   editor.inTurn(() => {
@@ -48,7 +52,8 @@ export function askInTurn(editor: Editor, title: string, ask: () => ReactElement
     const question =
       (isOpen || typed.isEntered) && (editor.turns.ahead(ask) as Question | undefined);
     if (!question) return;
-    if (isOpen) return editor.show(cloneElement(question, { typed: typed.text || undefined }));
-    return question.type.answer(editor, question.props, typed.text);
+    const { text, moved } = typed;
+    if (isOpen) return editor.show(cloneElement(question, { typed: text || undefined, moved }));
+    return question.type.answer(editor, question.props, text, moved);
   });
 }
