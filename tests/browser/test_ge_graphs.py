@@ -118,7 +118,7 @@ def test_a_caffe_model_is_cut_given_a_new_head_trained_and_exported(show, notebo
     files = [stem.with_suffix(suffix) for suffix in (".prototxt", ".caffemodel")]
     notebook.execute("cc.set_seed(1)")
     canvas = show("path='net.design.json'")
-    for count, news in ((1, "untrained"), (2, ".prototxt. Undo")):
+    for count, news in ((1, "untrained"), (2, "All 10 of its weights are from")):
         with canvas.page.expect_file_chooser() as chooser:
             canvas.button("Open a file").click()
         chooser.value.set_files(files[:count])
