@@ -6,12 +6,25 @@ import pytest
 from hypothesis import settings
 
 from cellcraft_kernel.graph.randomness import set_seed
-from tests import seeded_backend
+from tests import reference, seeded_backend
 
 settings.register_profile(
     "seeded", backend=seeded_backend.NAME, derandomize=True, database=None, deadline=None
 )
 settings.load_profile("seeded")
+
+
+class TorchModule(pytest.Module):
+    def collect(self):
+        reference.require_torch()
+        return super().collect()
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    """These modules make their cases of PyTorch's objects, and so cannot be imported without it."""
+    if module_path.parent.name == "pytorch" or module_path.name == "test_mint.py":
+        return TorchModule.from_parent(parent, path=module_path)
+    return None
 
 
 def pytest_itemcollected(item):

@@ -3,6 +3,7 @@
 The recordings are in `tests/recorded`. The rest is in `FOLDER`, outside the repository.
 """
 
+import importlib.util
 import json
 import os
 import subprocess
@@ -27,6 +28,11 @@ def unavailable(reason):
     if os.environ.get("CI"):
         pytest.fail(reason)
     pytest.skip(reason)
+
+
+def require_torch():
+    if importlib.util.find_spec("torch") is None:
+        unavailable("the torch extra is not installed")
 
 
 def path(*parts):
@@ -76,6 +82,8 @@ def assert_close(got, want, tolerance=2e-5):
 
 def run_in_peer(peer, script, folder):
     """Run Python text where "torch" or "mindspore" is installed, and return what it printed."""
+    if peer == "torch":
+        require_torch()
     python = Path(sys.executable) if peer == "torch" else PEERS / peer / "bin" / "python"
     if not python.exists():
         unavailable(f"{python} is missing; `.ci/run --full` makes it")
