@@ -193,15 +193,6 @@ class MindSporeTarget(CellcraftTarget):
     def finish(self, root: NodeInfo, members: list[NodeInfo], locate: Locate) -> Iterator[str]:
         return iter(())
 
-    def hold_statistics(self, member: str, info: NodeInfo) -> Iterator[str]:
-        member += ".bn2d" * ("bn2d.moving_mean" in info.slots)
-        if "use_batch_statistics" not in info.node_type.attributes:
-            yield f"{member}.momentum = 0.0"
-        elif info.attributes.get("use_batch_statistics"):
-            yield f"{member}.momentum = 1.0"
-        else:
-            yield f"{member}.use_batch_statistics = False"
-
     def write_weights(
         self, arrays: Mapping[str, Array], shared: Mapping[str, str], metadata: Mapping[str, str]
     ) -> bytes:
