@@ -2,14 +2,18 @@
 
 import os
 import secrets
+import shutil
 import stat
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cellcraft_kernel.errors import FileError, InvalidTypeError
 
 ABANDONED_AFTER_SECONDS = 60
+HELD_FOR_SECONDS = 3.0
+"""How long a file may be open elsewhere before replacing it is given up."""
 
 
 def as_path(path: object) -> Path:
@@ -27,10 +31,36 @@ def write_durably(path: Path, content: bytes) -> None:
 
 
 def move_over(source: Path, target: Path) -> None:
-    """Put a new file in the place of `target`, with the permissions that that one has."""
+    """Put a new file in the place of `target`, with the permissions that that one has.
+
+    Windows refuses while either is open. Watchers, indexers and virus scanners soon let go.
+    """
     with suppress(OSError):  # There may be none yet, or the file system may have no permissions.
         source.chmod(stat.S_IMODE(target.stat().st_mode))
-    source.replace(target)
+    deadline = time.monotonic() + HELD_FOR_SECONDS
+    while True:
+        try:
+            source.replace(target)
+            return
+        except PermissionError as error:
+            if time.monotonic() > deadline:
+                cause = f"{target.name} is open in another program, or is read-only"
+                raise PermissionError(error.errno, cause) from error
+        time.sleep(0.005)
+
+
+@contextmanager
+def scratch_folder(parent: Path, prefix: str) -> Iterator[Path]:
+    """A folder for files that will be moved to `parent`, removed at the end.
+
+    `tempfile`'s are private, and on Windows a file keeps the permissions of where it was made.
+    """
+    folder = parent / f"{prefix}{secrets.token_hex(4)}"
+    folder.mkdir()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
@@ -43,7 +73,7 @@ def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
     except OSError as error:
         raise FileError(f"Cannot write {path}: {error.strerror}.") from error
     finally:
-        if scratch.exists():
+        with suppress(OSError):
             scratch.unlink()
 
 

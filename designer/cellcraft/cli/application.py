@@ -1,10 +1,9 @@
 """The `cellcraft` command."""
 
 import os
-import subprocess
-import sys
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import quote
 
 import typer
 
@@ -33,11 +32,17 @@ def lab(
             f"Cannot use {folder}: {error.strerror}. Choose another with --folder.", err=True
         )
         raise typer.Exit(1) from None
-    command = [sys.executable, "-m", "jupyterlab", FIRST_NOTEBOOK, *context.args]
+    _serve(folder, FIRST_NOTEBOOK, context.args)
+
+
+def _serve(folder: Path, notebook: str, options: list[str]) -> None:
+    """Run JupyterLab in this process, so that on every system it alone answers Ctrl-C."""
+    from jupyterlab.labapp import LabApp
+    from traitlets.config import Config
+
     os.chdir(folder)
-    if os.name == "posix":
-        os.execv(sys.executable, command)  # JupyterLab itself must get Ctrl-C and other signals.
-    raise typer.Exit(subprocess.call(command))
+    first_page = Config(LabApp={"default_url": f"/lab/tree/{quote(notebook)}"})
+    LabApp.launch_instance(options, config=first_page)
 
 
 @app.command()

@@ -7,16 +7,15 @@ import numpy as np
 
 from cellcraft_kernel.data.columns import Column, Streamed, parts, row_bytes
 from cellcraft_kernel.graph import Array
+from cellcraft_kernel.machine import free_memory
 
 SPOOL_BYTES = 2**26
 
 
 def settled(column: Streamed, stream: bool | None) -> Column:
     """Read a column whole, or leave it on disk. By default it may take a quarter of free memory."""
-    import psutil
-
     if stream is None:
-        stream = len(column) * row_bytes(column) > psutil.virtual_memory().available / 4
+        stream = len(column) * row_bytes(column) > free_memory() / 4
     if stream:
         return column
     whole = np.empty(column.shape, column.dtype)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shutil
-import tempfile
 import textwrap
 import time
 from collections.abc import Callable, Sequence
@@ -26,7 +25,7 @@ from cellcraft.files.verifying import Verdict
 from cellcraft.files.writers import WRITERS, Options, Writer, writer_of
 from cellcraft_kernel.data.encoding import Encoding
 from cellcraft_kernel.errors import CellcraftError, FileError, InvalidValueError
-from cellcraft_kernel.files import move_over
+from cellcraft_kernel.files import move_over, scratch_folder
 from cellcraft_kernel.graph import Origin
 
 __all__ = ["ExportReport", "Options", "export", "obstacles"]
@@ -77,10 +76,10 @@ def export(design: DesignEditor, path: Path, options: Options) -> ExportReport:
         name, files, spared = _files(writer, written, target.with_name(path.name), options)
         beside = [each for each in files if each != name]
         _remove_abandoned_drafts(target.parent)
-        with tempfile.TemporaryDirectory(prefix=DRAFTS, dir=target.parent) as folder:
-            _write(files, Path(folder))
-            verdict = check(Path(folder) / name)
-            _move_into_place(Path(folder) / name, beside, target)
+        with scratch_folder(target.parent, DRAFTS) as folder:
+            _write(files, folder)
+            verdict = check(folder / name)
+            _move_into_place(folder / name, beside, target)
     except OSError as error:
         raise FileError(f"Cannot write {path}: {error.strerror}.") from error
     advice = [f"{each} is not from this export, so it was left as it is." for each in spared]

@@ -34,6 +34,7 @@ from cellcraft_kernel.graph import (
     constant,
     format_shape,
 )
+from cellcraft_kernel.machine import free_memory
 from cellcraft_kernel.operators.broadcasting import full_like
 from cellcraft_kernel.runtime.recipe import PREDICT
 from cellcraft_kernel.runtime.stepwise import RunStopped
@@ -263,11 +264,9 @@ def run_pass(
 
 
 def _check_memory(graph: Graph) -> None:
-    import psutil
-
     values = [value for node in graph.nodes for value in node.outputs]
     needed = 3 * sum(int(np.prod(value.sizes)) * value.dtype.itemsize for value in values)
-    if needed > psutil.virtual_memory().available:
+    if needed > free_memory():
         raise LimitError(
             f"Keeping every tensor of this batch needs {needed / 1e9:.1f} GB. Take fewer samples."
         )

@@ -4,6 +4,7 @@ import psutil
 import pytest
 
 from cellcraft_kernel.devices.cpu import cores
+from tests.kernel.containers import contain
 
 VERSION_1 = "4:memory:/hub\n3:cpu,cpuacct:/hub\n"
 
@@ -29,11 +30,7 @@ def quota_of_version_1(microseconds):
 def test_the_default_respects_affinity_and_quotas(
     tmp_path, monkeypatch, groups, files, affinity, expected
 ):
-    contents = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in {"proc/self/cgroup": groups, **contents}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    monkeypatch.setattr(cores, "ROOT", tmp_path)
+    contain(monkeypatch, tmp_path, groups, files)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(affinity), raising=False)
     monkeypatch.setattr(psutil, "cpu_count", lambda logical: 32)
     assert cores.default_threads() == expected

@@ -2,9 +2,9 @@
 
 import contextlib
 import os
-from pathlib import Path
 
-ROOT = Path("/")
+from cellcraft_kernel.machine import control_groups
+
 MOST_BY_DEFAULT = 8
 """Beyond this, a notebook-sized batch leaves each thread too few samples."""
 
@@ -17,18 +17,6 @@ def default_threads() -> int:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else logical
     physical = psutil.cpu_count(logical=False) or logical
     return max(1, int(min(allowed, physical, MOST_BY_DEFAULT, *_quotas())))
-
-
-def control_groups(controller: str) -> list[Path]:
-    """The folders of Linux's control groups, of version 1 or 2, whose limits bind this process."""
-    folders = []
-    with contextlib.suppress(OSError):
-        for line in (ROOT / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, name = line.split(":", 2)
-            if not controllers or controller in controllers.split(","):
-                group, mount = Path(name.lstrip("/")), ROOT / "sys/fs/cgroup" / controllers
-                folders += [mount / each for each in (group, *group.parents)]
-    return folders
 
 
 def _quotas() -> list[float]:

@@ -5,7 +5,6 @@ carries samples within one stage is *local*: it needs room for just one chunk fo
 so never leaves the cache. All the others share an arena, by their lifetimes.
 """
 
-import contextlib
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -16,12 +15,12 @@ from cellcraft_kernel.compiler import memory
 from cellcraft_kernel.compiler.layout import Buffer, View
 from cellcraft_kernel.compiler.memory import ALIGNMENT, Lifetime
 from cellcraft_kernel.devices.cpu.calls import Access, Linear
-from cellcraft_kernel.devices.cpu.cores import control_groups
 from cellcraft_kernel.devices.cpu.lowering.graph import Lowered
 from cellcraft_kernel.devices.cpu.records import SLACK_BYTES
 from cellcraft_kernel.devices.cpu.schedule import Stage, keeps_to_sample
 from cellcraft_kernel.errors import LimitError
 from cellcraft_kernel.graph import Array
+from cellcraft_kernel.machine import free_memory
 
 CACHE_BYTES = 1024 * 1024
 """What a core's own caches hold."""
@@ -145,18 +144,6 @@ def aligned(size: int) -> Array:
     """At least so many zero bytes, from the start of a line of the cache."""
     block = np.zeros(size + SLACK_BYTES + ALIGNMENT, np.uint8)
     return block[-block.ctypes.data % ALIGNMENT :]
-
-
-def free_memory() -> int:
-    """Bytes, within the machine's memory and the container's limit."""
-    import psutil
-
-    free = [psutil.virtual_memory().available]
-    for folder in control_groups("memory"):
-        for name in ("memory.max", "memory.limit_in_bytes"):
-            with contextlib.suppress(OSError, ValueError):
-                free.append(int((folder / name).read_text()) - psutil.Process().memory_info().rss)
-    return max(0, min(free))
 
 
 def _check_free_memory(needed: int, buffers: list[Buffer]) -> None:
