@@ -14,14 +14,16 @@ from cellcraft.design.edits.attributes import let_sizes_follow, prune_arguments
 from cellcraft.design.edits.draft import Draft, Place
 from cellcraft.design.tracing.from_cell import trace
 from cellcraft.nn.cell import Cell
-from cellcraft.templates import networks
+from cellcraft.templates import networks, transformers
 from cellcraft_kernel.graph import TensorDesc
 
 __all__ = [
     "TEMPLATES",
     "autoencoder",
     "conv_bn_relu",
+    "gpt",
     "lenet5",
+    "llama",
     "lstm_classifier",
     "mlp",
     "mobilenet",
@@ -34,6 +36,7 @@ __all__ = [
 
 FASHION = (1, 28, 28)
 ROWS = (28, 28)
+TOKENS = TensorDesc(("N", "T"), "int32")
 
 
 def _checked(shape: Sequence[int], axes: int | None) -> tuple[int, ...]:
@@ -41,8 +44,15 @@ def _checked(shape: Sequence[int], axes: int | None) -> tuple[int, ...]:
     return tuple(sizes)
 
 
-def _design(net: Cell, shape: Sequence[int]) -> Design:
-    state = trace(net, [TensorDesc(("N", *shape))])
+def _check_counts(**counts: int) -> None:
+    for name, count in counts.items():
+        Attribute(Integer(1), "", name=name).parse(count, "The template")
+
+
+def _design(net: Cell, *inputs: Sequence[int] | TensorDesc) -> Design:
+    """The design of a network, for inputs that are described or have these shapes per sample."""
+    descs = [each if isinstance(each, TensorDesc) else TensorDesc(("N", *each)) for each in inputs]
+    state = trace(net, descs)
     draft = Draft(state.document, state.pool, iter(()))
     for block in map(draft.block, list(draft.blocks)):
         for id in list(block.nodes):
@@ -108,6 +118,26 @@ def transformer_encoder(shape: Sequence[int] = ROWS, classes: int = 10) -> Desig
     """Transformer encoder: two attention layers over steps × features."""
     length, features = _checked(shape, 2)
     return _design(networks.TransformerEncoder(length, features, classes), shape)
+
+
+def gpt(
+    vocabulary: int = 65, context: int = 64, width: int = 128, layers: int = 4, heads: int = 4
+) -> Design:
+    """GPT: predicts each next token of a text, with the blocks of GPT-2."""
+    _check_counts(vocabulary=vocabulary, context=context, width=width, layers=layers, heads=heads)
+    return _design(transformers.GPT(vocabulary, context, width, layers, heads), TOKENS)
+
+
+def llama(
+    vocabulary: int = 65,
+    width: int = 128,
+    layers: int = 4,
+    heads: int = 4,
+    key_value_heads: int = 2,
+) -> Design:
+    """Llama-style decoder: rotary positions, RMSNorm, gated MLPs and grouped keys and values."""
+    _check_counts(vocabulary=vocabulary, width=width, layers=layers, heads=heads)
+    return _design(transformers.Llama(vocabulary, width, layers, heads, key_value_heads), TOKENS)
 
 
 TEMPLATES: dict[str, Callable[[], Design]] = {

@@ -1,0 +1,96 @@
+"""The templates that are made of attention: two decoders, and classifiers of texts and pictures."""
+
+import math
+from typing import Any
+
+from cellcraft import nn
+from cellcraft.ops.initializers import Normal
+from cellcraft.ops.tensor import Tensor
+
+SMALL = Normal(0.02)
+"""GPT-2's starting values."""
+
+
+def residual_start(layers: int) -> Normal:
+    """Smaller still, so that the two additions of each layer do not make the sum grow."""
+    return Normal(float(f"{SMALL.sigma / math.sqrt(2 * layers):.3g}"))
+
+
+class FeedForward(nn.Cell):
+    def __init__(self, width: int, hidden: int, layers: int) -> None:
+        super().__init__()
+        self.up = nn.Dense(width, hidden, SMALL)
+        self.gelu = nn.GELU()
+        self.down = nn.Dense(hidden, width, residual_start(layers))
+
+    def construct(self, x: Tensor) -> Any:
+        return self.down(self.gelu(self.up(x)))
+
+
+class DecoderBlock(nn.Cell):
+    def __init__(self, width: int, heads: int, layers: int) -> None:
+        super().__init__()
+        self.norm1 = nn.LayerNorm((width,), epsilon=1e-5)
+        self.attention = nn.CausalSelfAttention(
+            width, heads, weight_init=SMALL, output_init=residual_start(layers)
+        )
+        self.norm2 = nn.LayerNorm((width,), epsilon=1e-5)
+        self.mlp = FeedForward(width, 4 * width, layers)
+
+    def construct(self, x: Tensor) -> Any:
+        x = x + self.attention(self.norm1(x))
+        return x + self.mlp(self.norm2(x))
+
+
+class GPT(nn.Cell):
+    def __init__(self, vocabulary: int, context: int, width: int, layers: int, heads: int) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(vocabulary, width, embedding_table=SMALL)
+        self.positions = nn.LearnedPositions(context, width, SMALL)
+        self.blocks = nn.CellList([DecoderBlock(width, heads, layers) for _ in range(layers)])
+        self.norm = nn.LayerNorm((width,), epsilon=1e-5)
+        self.head = nn.Dense(width, vocabulary, SMALL, has_bias=False)
+        self.head.weight = self.embedding.embedding_table
+
+    def construct(self, tokens: Tensor) -> Any:
+        x = self.positions(self.embedding(tokens))
+        for block in self.blocks:
+            x = block(x)
+        return self.head(self.norm(x))
+
+
+class LlamaBlock(nn.Cell):
+    def __init__(self, width: int, heads: int, key_value_heads: int, layers: int) -> None:
+        super().__init__()
+        starts: dict[str, Any] = {"weight_init": SMALL, "output_init": residual_start(layers)}
+        self.norm1 = nn.RMSNorm((width,))
+        self.attention = nn.CausalSelfAttention(
+            width, heads, key_value_heads, rotary_base=10000.0, has_bias=False, **starts
+        )
+        self.norm2 = nn.RMSNorm((width,))
+        # Three matrices of 8/3 of the width hold as many weights as GPT's two of 4 times.
+        self.mlp = nn.GatedMLP(width, 16 * math.ceil(width / 6), **starts)
+
+    def construct(self, x: Tensor) -> Any:
+        x = x + self.attention(self.norm1(x))
+        return x + self.mlp(self.norm2(x))
+
+
+class Llama(nn.Cell):
+    def __init__(
+        self, vocabulary: int, width: int, layers: int, heads: int, key_value_heads: int
+    ) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(vocabulary, width, embedding_table=SMALL)
+        self.blocks = nn.CellList(
+            [LlamaBlock(width, heads, key_value_heads, layers) for _ in range(layers)]
+        )
+        self.norm = nn.RMSNorm((width,))
+        self.head = nn.Dense(width, vocabulary, SMALL, has_bias=False)
+        self.head.weight = self.embedding.embedding_table
+
+    def construct(self, tokens: Tensor) -> Any:
+        x = self.embedding(tokens)
+        for block in self.blocks:
+            x = block(x)
+        return self.head(self.norm(x))
