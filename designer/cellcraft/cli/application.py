@@ -38,11 +38,11 @@ def lab(
 def _serve(folder: Path, notebook: str, options: list[str]) -> None:
     """Run JupyterLab in this process, so that on every system it alone answers Ctrl-C."""
     from jupyterlab.labapp import LabApp
-    from traitlets.config import Config
 
+    if not any("default_url" in option for option in options):  # Jupyter refuses it twice.
+        options = [f"--LabApp.default_url=/lab/tree/{quote(notebook)}", *options]
     os.chdir(folder)
-    first_page = Config(LabApp={"default_url": f"/lab/tree/{quote(notebook)}"})
-    LabApp.launch_instance(options, config=first_page)
+    LabApp.launch_instance(options)
 
 
 @app.command()
