@@ -99,6 +99,10 @@ AS_INPUTS = {
 
 CLOCK, CHANNELS = np.int64([1, 2]), [(3,)] * 4
 INTERNAL_CASES = [
+    case("Attention", (4, 3, 2), (2, 5, 2), (2, 5, 3), scale=0.7, is_causal=True),
+    case("Attention", (3, 4, 2), (3, 5, 2), (3, 5, 1), TRUTHS & (POSITIVE[..., :1] > 1), scale=1.0),
+    case("Attention", (2, 3, 2), (2, 4, 2), (2, 4, 2), (3, 4), scale=0.5),
+    case("Attention", (3, 2), (4, 2), (4, 2), np.int64([1, 2]), scale=0.5, ratio=0.4, stream=1),
     *[case(name, X, X) for name in ("ReluGrad", "SigmoidGrad", "TanhGrad", "SoftmaxGrad")],
     case("ClipGrad", X, X, min=0.0, max=1.0),
     case("SliceGrad", (2,), starts=(1,), ends=(4,), axes=(0,), steps=(2,), shape=(5,)),

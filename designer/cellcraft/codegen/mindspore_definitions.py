@@ -6,20 +6,26 @@ Each has the name and the arguments of our own, and is called in its place.
 DEFINITIONS = {
     "scaled_dot_product_attention": '''
 def scaled_dot_product_attention(
-    query, key, value, attn_mask=None, dropout_p=0.0, is_causal=False, scale=None, training=True
+    query, key, value, attn_mask=None, dropout_p=0.0, is_causal=False, scale=None, training=True,
+    enable_gqa=False,
 ):
     """A mask of booleans is true where a query may see a key. One of floats is added."""
+    if enable_gqa:
+        copies = query.shape[-3] // key.shape[-3]
+        key = ops.repeat_interleave(key, copies, key.ndim - 3)
+        value = ops.repeat_interleave(value, copies, value.ndim - 3)
     scale = query.shape[-1] ** -0.5 if scale is None else scale
     scores = ops.matmul(query, key.swapaxes(-2, -1)) * scale
-    visible = None
+    visible = ops.ones(scores.shape[-2:])
     if is_causal:
-        scores = scores + (ops.tril(ops.ones(scores.shape[-2:])) - 1) * 1e38
+        visible = ops.tril(visible)
     if attn_mask is not None and attn_mask.dtype == ms.bool_:
-        scores, visible = scores + (attn_mask.astype(scores.dtype) - 1) * 1e38, attn_mask
+        visible = visible * attn_mask.astype(scores.dtype)
     elif attn_mask is not None:
-        scores, visible = scores + ops.maximum(attn_mask, -1e38), attn_mask > -np.inf
-    output = ops.matmul(ops.dropout(ops.softmax(scores, -1), dropout_p, training), value)
-    return output if visible is None else output * ops.any(visible, -1, True)
+        visible = visible * (attn_mask > -np.inf).astype(scores.dtype)
+        scores = scores + ops.maximum(attn_mask, -1e38)
+    weights = ops.softmax(scores + (visible - 1) * 2e38, -1) * visible
+    return ops.matmul(ops.dropout(weights, dropout_p, training), value)
 ''',
     "if_training": """
 def if_training(in_training, otherwise, training=True):

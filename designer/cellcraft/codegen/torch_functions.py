@@ -224,6 +224,7 @@ def _attention(values: Values, ports: Ports) -> Expr:
     if isinstance(values["training"], Mode):
         share = values("dropout_p"), " if self.training else 0.0"
     options = {"is_causal": values("is_causal", False), "scale": values("scale", None)}
+    options["enable_gqa"] = values("enable_gqa", False)
     function = "F.scaled_dot_product_attention"
     return call(function, query, key, value, *mask, dropout_p=share, **options)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cellcraft_kernel.compiler.dead_code import remove_dead_code
+from cellcraft_kernel.compiler.decomposition import decomposed
 from cellcraft_kernel.errors import CellcraftError, TraceError, UnsupportedError
 from cellcraft_kernel.graph import Builder, Graph, Node, Value, constant, product
 from cellcraft_kernel.operators.activations import Sigmoid, Tanh
@@ -51,7 +52,7 @@ def simplified(graph: Graph, target: str, accepts: Callable[[Node], bool]) -> Gr
         for new, old in zip(values, node.outputs, strict=True):
             yield Node(Identity(), (new,), (old,), node.origin)
 
-    graph = remove_dead_code(replace(graph, updates={}))
+    graph = decomposed(remove_dead_code(replace(graph, updates={})))
     nodes = [each for node in graph.nodes for each in spelled(node, 0)]
     return remove_dead_code(replace(graph, nodes=nodes))
 

@@ -24,6 +24,7 @@ from cellcraft_kernel.graph import (
     substitute,
 )
 from cellcraft_kernel.graph.dims import symbols_in
+from cellcraft_kernel.operators.attention import Attending
 
 BATCH_SIZES = (1, 3)
 OTHER_SIZES = (32, 224)
@@ -91,6 +92,8 @@ def _draws(node: Node) -> bool:
     """Whether a node draws random numbers. In an eager run, none reads the graph's clock."""
     if node.operator.name == "Custom":
         return node.origin is not None and node.origin.type.startswith(RANDOM_TYPES)
+    if isinstance(node.operator, Attending):
+        return node.operator.ratio > 0
     return node.operator.name in ("Dropout", "Noise")
 
 

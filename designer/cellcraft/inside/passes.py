@@ -22,6 +22,7 @@ from cellcraft.inside.pictures import (
 from cellcraft.inside.tables import Table
 from cellcraft.model import Model
 from cellcraft_kernel.arguments import look_up
+from cellcraft_kernel.compiler.decomposition import decomposed
 from cellcraft_kernel.compiler.gradients import gradients
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError, LimitError, UnsupportedError
 from cellcraft_kernel.graph import (
@@ -206,7 +207,7 @@ def record(
                 if has_labels
                 else model.session.network.apply(inputs, True)
             )
-    return graph, arrays
+    return decomposed(graph), arrays
 
 
 class _Tape(list[Node]):

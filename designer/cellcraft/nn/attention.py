@@ -34,20 +34,20 @@ def check_heads(features: int, heads: int, field: str) -> None:
         )
 
 
-def _penalty(mask: Tensor, scores: Tensor) -> Tensor:
+def _penalty(mask: Tensor, queries: Tensor) -> Tensor:
     """What a mask adds to the scores: −∞ where it is true, or its own numbers."""
     if mask.dtype == "bool":
-        return ops.where(mask, -math.inf, ops.zeros((), scores.dtype))
+        return ops.where(mask, -math.inf, ops.zeros((), queries.dtype))
     if mask.value.dtype.kind != "f":
         raise InvalidTypeError(f"expects a mask of booleans or floats, not {mask.value.dtype}.")
-    return mask.astype(scores.dtype)
+    return mask.astype(queries.dtype)
 
 
 class MultiheadAttention(Layer, family="attention", outputs=("attn_output", "attn_weights")):
     """For each query, a mean of the values, weighted by how well their keys match it.
 
     It gives `(output, weights)`, or `(output,)` without `need_weights`. A true element of a mask
-    hides a key.
+    hides a key. Without the weights it is faster, and its memory is linear in the length.
     """
 
     embed_dim: int = attribute(COUNT, "The number of features.", follows=FEATURES)
@@ -103,15 +103,19 @@ class MultiheadAttention(Layer, family="attention", outputs=("attn_output", "att
             for part, x in zip(parts, inputs, strict=True)
         ]
 
-    def _masked(self, scores: Tensor, padding: Operand | None, mask: Operand | None) -> Tensor:
-        batch, heads, queries, keys = scores.shape
+    def _mask(
+        self, queries: Tensor, keys: Tensor, padding: Operand | None, mask: Operand | None
+    ) -> Tensor | None:
+        """What both masks add to the scores."""
+        (batch, heads, rows, _), columns = queries.shape, keys.shape[2]
         shapes: dict[str, dict[Shape, Callable[[Tensor], Tensor]]] = {
             "attn_mask": {
-                (queries, keys): lambda penalty: penalty,
-                (batch * heads, queries, keys): lambda penalty: penalty.reshape(scores.shape),
+                (rows, columns): lambda penalty: penalty,
+                (batch * heads, rows, columns): lambda p: p.reshape(batch, heads, rows, columns),
             },
-            "key_padding_mask": {(batch, keys): lambda penalty: penalty[:, None, None]},
+            "key_padding_mask": {(batch, columns): lambda penalty: penalty[:, None, None]},
         }
+        penalties = []
         for (name, aligned), given in zip(shapes.items(), (mask, padding), strict=True):
             if given is not None:
                 hidden = as_tensor(given)
@@ -120,8 +124,8 @@ class MultiheadAttention(Layer, family="attention", outputs=("attn_output", "att
                         f"expects {name} of shape {' or '.join(map(format_shape, aligned))}, but "
                         f"got {format_shape(hidden.shape)}."
                     )
-                scores = scores + aligned[hidden.shape](_penalty(hidden, scores))
-        return scores
+                penalties.append(aligned[hidden.shape](_penalty(hidden, queries)))
+        return sum(penalties[1:], penalties[0]) if penalties else None
 
     def construct(
         self,
@@ -145,10 +149,17 @@ class MultiheadAttention(Layer, family="attention", outputs=("attn_output", "att
                 f"{', '.join(format_shape(x.shape) for x in inputs)}."
             )
 
-        scores = queries @ keys.swapaxes(2, 3) * (1 / math.sqrt(queries.shape[3]))
-        weights = ops.softmax(self._masked(scores, key_padding_mask, attn_mask))
-        weights = ops.dropout(weights, self.dropout, self.training)
-        heads = (weights @ values).permute((0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3))
+        mask = self._mask(queries, keys, key_padding_mask, attn_mask)
+        if need_weights:
+            scores = queries @ keys.swapaxes(2, 3) * (1 / math.sqrt(queries.shape[3]))
+            weights = ops.softmax(scores if mask is None else scores + mask)
+            weights = ops.dropout(weights, self.dropout, self.training)
+            heads = weights @ values
+        else:
+            heads = ops.scaled_dot_product_attention(
+                queries, keys, values, mask, self.dropout, training=self.training
+            )
+        heads = heads.permute((0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3))
         output = self.out_proj(heads.flatten(2))
         if not need_weights:
             return (output,)

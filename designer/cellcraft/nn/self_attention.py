@@ -77,8 +77,6 @@ class _SelfAttention(Layer):
         )
         if self.rotary is not None:
             queries, keys = self.rotary(queries), self.rotary(keys)
-        if (group := self.heads // (self.key_value_heads or self.heads)) > 1:
-            keys, values = (ops.repeat_interleave(each, group, 1) for each in (keys, values))
         heads = ops.scaled_dot_product_attention(
             queries,
             keys,
@@ -87,6 +85,7 @@ class _SelfAttention(Layer):
             self.dropout,
             self.is_causal,
             training=self.training if self.dropout else True,
+            enable_gqa=keys.shape[1] != self.heads,
         )
         return self.project(heads.swapaxes(1, 2).flatten(2))
 

@@ -2,21 +2,17 @@
 
 import math
 
-import numpy as np
-
 from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Flag, Number, optional
-from cellcraft.ops import reductions
-from cellcraft.ops.activations import softmax
-from cellcraft.ops.array_ops import triu, where
-from cellcraft.ops.creation import full
 from cellcraft.ops.function import function
-from cellcraft.ops.math_ops import maximum
-from cellcraft.ops.nn_ops import dropout
 from cellcraft.ops.operands import floating, like
 from cellcraft.ops.tensor import Operand, Tensor, as_tensor
 from cellcraft_kernel.errors import InvalidTypeError, ShapeError
-from cellcraft_kernel.graph import format_shape
+from cellcraft_kernel.graph import Shape, Value, format_shape
+from cellcraft_kernel.operators.attention import attention
+from cellcraft_kernel.operators.broadcasting import Expand, broadcast_shapes
+from cellcraft_kernel.operators.logic import cast
+from cellcraft_kernel.operators.shape import Reshape
 
 
 @function(
@@ -26,6 +22,7 @@ from cellcraft_kernel.graph import format_shape
     is_causal=Attribute(Flag(), "Whether a query sees no key after its own step.", common=True),
     scale=Attribute(optional(Number()), "What multiplies the scores; None is 1 / √features."),
     training=Attribute(Flag(), "Whether it drops anything. It does not follow the Cell's mode."),
+    enable_gqa=Attribute(Flag(), "Whether several heads of queries share a head of keys."),
 )
 def scaled_dot_product_attention(
     query: Operand,
@@ -36,16 +33,19 @@ def scaled_dot_product_attention(
     is_causal: bool = False,
     scale: float | None = None,
     training: bool = True,
+    enable_gqa: bool = False,
 ) -> Tensor:
     """For each query, a mean of the values, weighted by how well their keys match it.
 
     Each input is …×steps×features. A mask of booleans is true where a query may see a key, and one
-    of floats is added to the scores. A query that may see no key gives zeros.
+    of floats is added to the scores. A query that may see no key gives zeros. With
+    `enable_gqa`, the keys and values may have fewer heads (axis -3), each serving a run of the
+    queries' heads.
     """
-    queries = Tensor.wrap(floating(query))
-    keys, values = (Tensor.wrap(like(x, queries.value)) for x in (key, value))
+    queries = floating(query)
+    keys, values = (like(x, queries) for x in (key, value))
     if (
-        min(queries.ndim, keys.ndim, values.ndim) < 2
+        min(x.desc.rank for x in (queries, keys, values)) < 2
         or queries.shape[-1] != keys.shape[-1]
         or keys.shape[-2] != values.shape[-2]
     ):
@@ -54,18 +54,26 @@ def scaled_dot_product_attention(
             "expects queries and keys with the same features, and as many keys as values, but got "
             f"{shapes}."
         )
+    mask = None if attn_mask is None else _mask(as_tensor(attn_mask).value, queries)
+    stack = broadcast_shapes(queries.shape[:-2], mask.shape[:-2] if mask else ())
+    groups = broadcast_shapes(keys.shape[:-2], values.shape[:-2])
+    if enable_gqa and stack and groups:
+        outer = broadcast_shapes(stack[:-1], groups[:-1])
+        stack, groups = outer + stack[-1:], outer + groups[-1:]
+    else:
+        stack = groups = broadcast_shapes(stack, groups)
     scale = 1 / math.sqrt(queries.shape[-1]) if scale is None else scale
-    scores = queries @ keys.swapaxes(-2, -1) * scale
-    # A finite penalty keeps a row of hidden keys, and its gradient, from becoming NaN.
-    penalty = float(np.finfo(scores.value.dtype).min) / 2
-    if is_causal:
-        scores = scores + triu(full(scores.shape[-2:], penalty, dtype=scores.dtype), 1)
-    visible = None if attn_mask is None else as_tensor(attn_mask)
-    if visible is not None and visible.dtype == "bool":
-        scores = scores + where(visible, 0.0, full((), penalty, dtype=scores.dtype))
-    elif visible is not None:
-        if visible.value.dtype.kind != "f":
-            raise InvalidTypeError(f"expects a mask of booleans or floats, not {visible.dtype}.")
-        scores, visible = scores + maximum(visible, penalty), visible > -math.inf
-    output = dropout(softmax(scores.astype(queries.dtype)), dropout_p, training) @ values
-    return output if visible is None else output * reductions.any(visible, -1, True)
+    inputs = [_stacked(queries, stack), _stacked(keys, groups), _stacked(values, groups)]
+    inputs += [mask] if mask else []
+    return Tensor.wrap(attention(inputs, scale, is_causal, dropout_p if training else 0.0))
+
+
+def _mask(mask: Value, queries: Value) -> Value:
+    if mask.dtype.kind not in "bf":
+        raise InvalidTypeError(f"expects a mask of booleans or floats, not {mask.dtype}.")
+    mask = mask if mask.dtype == bool else cast(mask, queries.dtype)
+    return mask if mask.desc.rank > 1 else Reshape((1, 1, *mask.shape)[-2:])(mask)
+
+
+def _stacked(x: Value, stack: Shape) -> Value:
+    return x if x.shape[:-2] == stack else Expand(stack + x.shape[-2:])(x)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from cellcraft_kernel.errors import CellcraftError
-from cellcraft_kernel.graph import Node, Value, current_builder
+from cellcraft_kernel.graph import Builder, Composite, Node, Value, current_builder
 from cellcraft_kernel.operators.broadcasting import full_like
 
 
@@ -31,7 +31,7 @@ def gradients(
             builder.origin = node.origin
         upstream = [totals.get(output) or full_like(output, 0) for output in node.outputs]
         try:
-            shares = node.operator.gradient(node, *upstream)
+            shares = _shares(node, upstream, varying)
         except CellcraftError as error:
             error.origin = node.origin
             raise
@@ -41,3 +41,20 @@ def gradients(
     if builder:
         builder.origin = outer
     return [totals.get(source) or full_like(source, 0) for source in sources]
+
+
+def _shares(node: Node, upstream: list[Value], varying: set[Value]) -> Sequence[Value | None]:
+    """A gradient for each of the node's inputs, from its rule or from those of its parts."""
+    operator = node.operator
+    if not isinstance(operator, Composite) or varying.isdisjoint(
+        node.inputs[operator.differentiated_inputs :]
+    ):
+        return operator.gradient(node, *upstream)
+    sources = [value for value in dict.fromkeys(node.inputs) if value in varying]
+    with current_builder() or Builder(execute=True) as builder:
+        start = len(builder.graph.nodes)
+        results = operator.parts(*node.inputs)
+        seeds = dict(zip(results, upstream, strict=True))
+        found = gradients(builder.graph.nodes[start:], seeds, sources)
+    shares = dict(zip(sources, found, strict=True))
+    return [shares.pop(value, None) for value in node.inputs]

@@ -8,6 +8,7 @@ from cellcraft_kernel.graph.builder import (
     located,
     random_source,
 )
+from cellcraft_kernel.graph.composite import Composite
 from cellcraft_kernel.graph.desc import Array, TensorDesc
 from cellcraft_kernel.graph.dims import (
     Dim,
@@ -25,8 +26,8 @@ from cellcraft_kernel.graph.replay import bind_sizes, replay, specialise
 from cellcraft_kernel.graph.value import OPERATORS, Value, Weight, constant
 
 __all__ = [
-    "INTERNAL", "MAX_NODES", "OPERATORS", "OPSET", "Array", "Builder", "Dim", "Graph", "Node",
-    "Operator", "Origin", "Shape", "Symbolic", "TensorDesc", "Value", "Weight", "assign",
+    "INTERNAL", "MAX_NODES", "OPERATORS", "OPSET", "Array", "Builder", "Composite", "Dim", "Graph",
+    "Node", "Operator", "Origin", "Shape", "Symbolic", "TensorDesc", "Value", "Weight", "assign",
     "bind_sizes", "constant", "current_builder", "format_shape", "is_executing", "located",
     "next_key", "product", "random_source", "replay", "set_seed", "specialise", "substitute",
     "symbol",

@@ -90,8 +90,8 @@ class MatMul(Operator):
             left = _reshaped(left, product(left.shape[:-1]), left.shape[-1])
         stack = broadcast_shapes(left.shape[:-2], right.shape[:-2])
         dy = _reshaped(dy, *stack, left.shape[-2], right.shape[-1])
-        da = unbroadcast(MatMul()(dy, _transposed(right)), left)
-        db = unbroadcast(MatMul()(_transposed(left), dy), right)
+        da = unbroadcast(MatMul()(dy, transposed(right)), left)
+        db = unbroadcast(MatMul()(transposed(left), dy), right)
         return [_reshaped(da, *a.shape), _reshaped(db, *b.shape)]
 
     def multiply_adds(self, node: Node) -> Dim:
@@ -102,6 +102,7 @@ def _reshaped(x: Value, *shape: Dim) -> Value:
     return x if x.shape == shape else Reshape(shape)(x)
 
 
-def _transposed(x: Value) -> Value:
+def transposed(x: Value) -> Value:
+    """Each matrix of a stack, transposed."""
     *stack, rows, columns = range(x.desc.rank)
     return Transpose((*stack, columns, rows))(x)

@@ -14,6 +14,7 @@ from cellcraft.formats.onnx.operators import PREFIX
 from cellcraft.nn.cell import in_mode
 from cellcraft.ops.operands import value_of
 from cellcraft.ops.tensor import Tensor
+from cellcraft_kernel.compiler.decomposition import decomposed
 from cellcraft_kernel.errors import InvalidValueError, UnsupportedError
 from cellcraft_kernel.graph import (
     Builder,
@@ -86,7 +87,7 @@ def transcribe(design: DesignEditor) -> tuple[Graph, dict[Value, str]]:
                 results[info.node.id] = leaves(body.step(info, results, training=False))
     builder.graph.outputs = {name: builder.graph.outputs[name] for name in design.outputs}
     builder.graph.inputs = {n: builder.graph.inputs[n] for n in [p.name for p in design.root.ports]}
-    return builder.graph, names
+    return decomposed(builder.graph), names
 
 
 def _can_be_written(design: DesignEditor, node_id: str, kept: set[str]) -> bool:

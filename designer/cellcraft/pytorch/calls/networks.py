@@ -307,13 +307,11 @@ def _attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Tensor:
-    if enable_gqa and query.shape[-3] != key.shape[-3]:
-        copies = query.shape[-3] // key.shape[-3]
-        key, value = (ops.repeat_interleave(x, copies, -3) for x in (key, value))
+    is_grouped = enable_gqa and query.shape[-3] != key.shape[-3]
     if scale is not None and math.isclose(scale, query.shape[-1] ** -0.5):
         scale = None
     return ops.scaled_dot_product_attention(
-        query, key, value, attn_mask, dropout_p, is_causal, scale
+        query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa=is_grouped
     )
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from cellcraft_kernel.compiler.dead_code import remove_dead_code
+from cellcraft_kernel.compiler.decomposition import decomposed
 from cellcraft_kernel.compiler.folding import fixed_values, fold_batch_norms, fold_constants
 from cellcraft_kernel.compiler.fusion import FusedGroup, fuse
 from cellcraft_kernel.compiler.layout import View
@@ -43,7 +44,8 @@ class Lowered(NamedTuple):
 
 
 def lower(graph: Graph, threads: int, winograd: bool) -> Lowered:
-    graph = remove_dead_code(fold_batch_norms(fold_constants(remove_dead_code(graph))))
+    graph = decomposed(remove_dead_code(graph), keeps=_has_kernel)
+    graph = remove_dead_code(fold_batch_norms(fold_constants(graph)))
     batch = next((value.sizes[0] for value in graph.inputs.values() if value.shape), 0)
     program = Program(max(1, min(threads, _work(graph) // WORK_PER_THREAD)), batch)
     context = LoweringContext(graph, program, winograd)
@@ -87,15 +89,19 @@ def _work(graph: Graph) -> int:
     return moved + sum(int(node.operator.multiply_adds(node)) for node in graph.nodes)
 
 
+def _has_kernel(node: Node) -> bool:
+    lowering = LOWERINGS.get(type(node.operator))
+    is_empty = any(0 in value.shape for value in node.inputs + node.outputs)
+    return lowering is not None and lowering.accepts(node) and not is_empty
+
+
 def _lower_group(context: LoweringContext, group: FusedGroup) -> None:
     head, last = group.nodes[0], group.nodes[-1]
-    lowering = LOWERINGS.get(type(head.operator))
-    is_empty = any(0 in value.shape for value in head.inputs + head.outputs)
     if group.is_elementwise:
         views = elementwise.lower_group(context, group.nodes)
         context.views.update(zip(last.outputs, views, strict=True))
-    elif lowering and lowering.accepts(head) and not is_empty:
-        context.result = last.output
+    elif _has_kernel(head):
+        context.result, lowering = last.output, LOWERINGS[type(head.operator)]
         made = lowering.emit(context, head, context.finish(group) if last is not head else PLAIN)
         views = made if isinstance(made, list) else [made]
         context.views.update(zip(head.outputs, views, strict=True))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cellcraft_kernel.compiler.dead_code import remove_dead_code
+from cellcraft_kernel.compiler.decomposition import decomposed
 from cellcraft_kernel.compiler.folding import fold_constants
 from cellcraft_kernel.compiler.fusion import FusedGroup, fuse
 from cellcraft_kernel.compiler.layout import View
@@ -38,7 +39,7 @@ class Lowered(NamedTuple):
 
 
 def _simplified(graph: Graph) -> Graph:
-    return remove_dead_code(fold_constants(remove_dead_code(graph)))
+    return remove_dead_code(fold_constants(decomposed(remove_dead_code(graph))))
 
 
 def unsupported(graph: Graph) -> list[str]:
