@@ -1,10 +1,12 @@
 """Data to train on."""
 
+from cellcraft.data.corpus import text
 from cellcraft.data.fashion import fashion_mnist
 from cellcraft.data.loading import load
 from cellcraft.data.toys import circles, moons, sequences, spirals, wave, xor
 from cellcraft_kernel.data.dataset import Dataset
 
 __all__ = [
-    "Dataset", "circles", "fashion_mnist", "load", "moons", "sequences", "spirals", "wave", "xor",
+    "Dataset", "circles", "fashion_mnist", "load", "moons", "sequences", "spirals", "text", "wave",
+    "xor",
 ]  # fmt: skip

@@ -51,7 +51,9 @@ def as_trained(
         ):
             if own != wanted and desc and desc.shape[1:2] != wanted:
                 raise InvalidValueError(f"It no longer has the {wanted[0]} {noun} that it learned.")
-        if data.reconstructs and kept.encoding[1:] != trained[1:]:
+        if data.reconstructs and (
+            trained.classes or kept.encoding.label_scale != trained.label_scale
+        ):
             raise InvalidValueError("It learned labels, and not to rebuild its inputs.")
     except (InvalidValueError, ShapeError) as error:
         return Meeting(data, misfit=f"The network was trained for other data. {error}")
@@ -112,7 +114,8 @@ def _with_trained_labels(data: Dataset, trained: Encoding) -> Dataset:
     elif data.labels is not None and own.label_scale != trained.label_scale:
         columns[-1] = _rescaled(data.labels, own.label_scale, trained.label_scale)
         _require_near(columns[-1], "labels", 1 / MOST_DEVIATIONS)
-    return data.with_fields(columns=columns, encoding=trained._replace(steps=own.steps))
+    encoding = own._replace(classes=trained.classes, label_scale=trained.label_scale)
+    return data.with_fields(columns=columns, encoding=encoding)
 
 
 def _column_places(own: EncodeRow, trained: EncodeRow) -> list[int]:
@@ -167,7 +170,7 @@ def aligned(data: Dataset, like: Dataset) -> Dataset:
         columns[-1] = np.array(_places(names, like.classes, "The class"), np.int32)[data.labels]
         if taken := [f"{a!r} as {b!r}" for a, b in zip(data.classes, names, strict=True) if a != b]:
             notes += (f"Read the class {listed(taken)}.",)
-    encoding = Encoding(data.encoding.steps, like.classes)
+    encoding = data.encoding._replace(classes=like.classes, label_scale=None)
     data = data.with_fields(columns=columns, encoding=encoding, notes=notes)
     return data.normalize(like=like) if like.encoding.input_scale else data
 

@@ -11,8 +11,9 @@ from cellcraft.catalogue.kinds import Choice, Integer, one_or, optional
 from cellcraft.data import arrays
 from cellcraft.data.aligning import aligned, with_trained_features, with_trained_inputs
 from cellcraft.data.delimited import sheet_of_text
+from cellcraft.data.files import existing, text_encoding
 from cellcraft.data.folders import read_folder
-from cellcraft.data.options import Default, TableOptions, spelled
+from cellcraft.data.options import Default, TableOptions
 from cellcraft.data.records import is_frame, sheet_of_frame, sheet_of_json_lines, sheet_of_parquet
 from cellcraft.data.tables import read_table
 from cellcraft.data.workbooks import sheet_of_workbook
@@ -80,7 +81,7 @@ def load(
         path, label = path
     options = TableOptions(
         label=label, task=task, categories=_names(categories), ignore=_names(ignore),
-        missing=missing, decimal=decimal, encoding=_text_encoding(encoding), header=header,
+        missing=missing, decimal=decimal, encoding=text_encoding(encoding), header=header,
         sheet=sheet, day_first=day_first,
     )  # fmt: skip
     first = next(iter(like.encoding.steps), None) if like is not None else None
@@ -117,10 +118,8 @@ def _read(
             return read_table(sheet_of_frame(path, label), options, stream)
         return arrays.from_arrays(path, _labels(label), task, stream)
 
-    file = Path(os.path.expanduser(path))  # noqa: PTH111  (never raises, whatever the name)
+    file = existing(path)
     suffix = file.suffix.lower()
-    if not os.path.exists(file):  # noqa: PTH110  (likewise)
-        raise FileError(f"There is no file or folder {os.fspath(path)!r:.200} in {Path.cwd()}.")
     if options.sheet is not None and suffix not in WORKBOOK_SUFFIXES:
         raise InvalidValueError(f"{file.name} is no workbook, so it has no sheet to choose.")
     if file.is_dir():
@@ -159,12 +158,3 @@ def _names(names: Any) -> list[str]:
     if not isinstance(names, str | list | tuple | set):
         raise InvalidTypeError(f"Columns are given as a list of names, not as {names!r:.60}.")
     return [names] if isinstance(names, str) else list(names)
-
-
-def _text_encoding(name: str) -> str:
-    try:
-        "a".encode(name)
-    except (LookupError, TypeError, ValueError):
-        usual = spelled("encoding", "cp1252")
-        raise InvalidValueError(f"There is no encoding {name!r:.60}. Try {usual}.") from None
-    return name

@@ -68,7 +68,7 @@ def opened_text(path: Path, encoding: str) -> Iterator[Any]:
             yield file
     except UnicodeError:
         raise FileError(
-            f"{path.name} is not a table of text in {encoding.removesuffix('-sig').upper()}. Save "
+            f"{path.name} is not text in {encoding.removesuffix('-sig').upper()}. Save "
             f"it as UTF-8, or give its encoding, as with {spelled('encoding', 'cp1252')} or "
             f"{spelled('encoding', 'utf-16')}."
         ) from None

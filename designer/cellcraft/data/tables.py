@@ -196,7 +196,7 @@ class _Reader:
 
         labels, classes = self._labels(np.array(codes[:, -1])) if self.label else (None, ())
         dataset = Dataset(settled(Streamed(len(codes), read), stream), labels)
-        dataset.encoding = Encoding((step,), classes)
+        dataset.encoding = Encoding((step,), classes, label=self.label.name if self.label else "")
         if fills:
             mask = Streamed(len(codes), lambda rows: np.isnan(inputs[rows]))
             dataset.gaps = Gaps(settled(mask, dataset.is_streamed), bool(self.options.step))

@@ -7,24 +7,15 @@ from typing import Any
 
 import transformers
 
+from cellcraft.data.published_tokenizers import tokenizer_of_model
 from cellcraft_kernel.data.encoding import Standardize
 from cellcraft_kernel.data.preprocessing import Transform
-from cellcraft_kernel.data.published import FILTERS, FitAsPublished, Tokenize
-
-_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.txt", "vocab.json")
+from cellcraft_kernel.data.published import FILTERS, FitAsPublished
 
 
 def text_step(name: str, config: Any) -> tuple[Transform, ...]:
-    # Without any of its files, `transformers` makes up a tokenizer that knows no words.
-    if Path(name).is_dir() and not any(Path(name, file).exists() for file in _TOKENIZER_FILES):
-        return ()
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    if not hasattr(tokenizer, "backend_tokenizer"):
-        return ()
-    ends = (tokenizer.pad_token_id, getattr(config, "pad_token_id", None), tokenizer.eos_token_id)
-    limits = (tokenizer.model_max_length, getattr(config, "max_position_embeddings", None), 10**6)
-    padding = next((each for each in ends if isinstance(each, int)), 0)
-    return (Tokenize(tokenizer.backend_tokenizer.to_str(), padding, min(filter(None, limits))),)
+    tokenizer = tokenizer_of_model(name, config)
+    return (tokenizer,) if tokenizer else ()
 
 
 def picture_steps(name: str, config: Any) -> tuple[Transform, ...]:

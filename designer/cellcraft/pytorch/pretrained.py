@@ -56,7 +56,9 @@ def from_pretrained(source: object, progress: Progress | None = None) -> State:
         report("Following the network", None)
         examples = Examples.of(model, (), _examples(model, steps))
         state = Import(model, _forward(model, steps), examples).state()
-    state.pool.meaning = Meaning(Encoding(steps, class_names(model)))
+    continues_text = model.can_generate() and not model.config.is_encoder_decoder
+    task = "next_token" if continues_text and model.main_input_name == "input_ids" else ""
+    state.pool.meaning = Meaning(Encoding(steps, class_names(model), task=task))
     return state._replace(document=replace(state.document, settings={"learning_rate": RATE}))
 
 

@@ -1,4 +1,4 @@
-"""Random flips and crops of images, which depend only on the seed, the epoch and the sample."""
+"""Random flips, crops and shifts, which depend only on the seed, the epoch and the sample."""
 
 from typing import NamedTuple
 
@@ -25,6 +25,18 @@ class Augmentation(NamedTuple):
             mirrored = (draws[2] % 2 == 1).reshape(-1, *[1] * (images.ndim - 1))
             images = np.where(mirrored, images[..., ::-1], images)
         return np.ascontiguousarray(images)
+
+
+def slid(columns: list[Array], rows: Array, key: tuple[int, int]) -> list[Array]:
+    """Windows that lie end to end, each moved on by a random part of its length.
+
+    So an epoch is one pass over a text, and yet any token can start a window. What would pass the
+    end of the text starts again at its beginning.
+    """
+    count, length = columns[0].shape
+    starts = (rows * length + _draws(rows, key)[0] % length) % ((count - 1) * length + 1)
+    places = starts[:, None] + np.arange(length)
+    return [column.reshape(-1)[places] for column in columns]
 
 
 def _draws(rows: Array, key: tuple[int, int]) -> Array:

@@ -62,7 +62,7 @@ class Batches:
         """Whether every chunk is the same columns, with other rows."""
         data = self.data
         return isinstance(data, Dataset) and not (
-            self._load_func or data.is_streamed or data.augmentation
+            self._load_func or data.is_streamed or data.varies
         )
 
     def start(self, key: tuple[int, int], training: bool, step: int) -> None:
@@ -70,7 +70,7 @@ class Batches:
         data = self.data
         if isinstance(data, Dataset):
             self._order = data.order(key, training)
-            self._key = key if training and data.augmentation else None
+            self._key = key if training and data.varies else None
         else:
             self._stream = data.epoch(key) if isinstance(data, Pipeline) else iter(data)
             if self._stream is not data:

@@ -7,10 +7,11 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from cellcraft_kernel.arguments import as_array, check_count, check_number
-from cellcraft_kernel.data.augmentation import Augmentation
+from cellcraft_kernel.data.augmentation import Augmentation, slid
 from cellcraft_kernel.data.columns import Column, Streamed, mapped, parts, subset
 from cellcraft_kernel.data.encoding import EncodeRow, Encoding, Standardize
 from cellcraft_kernel.data.gaps import Gaps, refilled, refitted
+from cellcraft_kernel.data.tokenizers import Tokenizer
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array, format_shape, next_key
 
@@ -42,6 +43,10 @@ class Dataset:
         self.shuffle: bool | None = None
         self.drop_remainder = False
         self.augmentation: Augmentation | None = None
+        self.slides = False
+        """Whether each row continues the last, so that training can start anywhere between."""
+        self.texts: Column | None = None
+        """The text of each sample, where the inputs are the tokens of separate texts."""
         self._labelled, self.reconstructs = labels is not None, False
 
     @property
@@ -56,6 +61,38 @@ class Dataset:
     @property
     def classes(self) -> tuple[str, ...]:
         return self.encoding.classes
+
+    @property
+    def tokenizer(self) -> Tokenizer | None:
+        """What turned its texts into ids, if it was made from text."""
+        return self.encoding.tokenizer
+
+    @property
+    def modality(self) -> str:
+        """The Encoding's. Bare arrays are pictures if they are N×C×H×W."""
+        stated = self.encoding.modality
+        return "picture" if stated == "array" and self.columns[0].ndim == 4 else stated
+
+    @property
+    def task(self) -> str:
+        """What the labels ask for: "classify", "regress", another that the Encoding states, or "".
+
+        Bare arrays state nothing, so this is the one place where their shapes are interpreted.
+        """
+        if self.labels is None or self.encoding.task:
+            return self.encoding.task if self._labelled else ""
+        inputs, labels = self.columns[0], self.labels
+        if labels.dtype.kind == "f":
+            return "classify" if self.classes else "regress"
+        if inputs.ndim == 4 and labels.shape[1:] == inputs.shape[2:]:
+            return "segment"
+        has_tokens = inputs.dtype.kind in "iu" and inputs.ndim == 2 and inputs.shape[1] > 1
+        return "next_token" if has_tokens and labels.shape == inputs.shape else "classify"
+
+    @property
+    def varies(self) -> bool:
+        """Whether a training sample differs from one epoch to the next."""
+        return self.slides or self.augmentation is not None
 
     @property
     def is_streamed(self) -> bool:
@@ -77,22 +114,20 @@ class Dataset:
     def split(self, test: float = 0.2, seed: int = 0, normalize: bool = False) -> tuple[Self, Self]:
         """A training part and a test part, at random, and with each class in both where it can be.
 
-        Gaps that were filled take the medians of the training part. With `normalize`, both are
-        scaled by its figures.
+        Running text and series keep their order, and the test part is their end. Gaps that were
+        filled take the medians of the training part. With `normalize`, both are scaled by its
+        figures.
         """
-        share = check_number("test", test, below=1)
-        rows = np.random.default_rng(check_count("seed", seed, 0)).permutation(len(self))
+        share, seed = check_number("test", test, below=1), check_count("seed", seed, 0)
         count = max(round(share * len(self)), share > 0)
         if not 0 < count < len(self):
             raise InvalidValueError(
                 f"A test share of {test} leaves one part of {len(self)} sample(s) empty."
             )
-        by_class = np.arange(len(self))
-        if self.classes and self._labelled and self.labels.ndim == 1:
-            by_class = np.argsort(self.labels[rows], kind="stable")
-        is_test = np.zeros(len(self), bool)
-        is_test[by_class[((np.arange(count) + 0.5) * len(self) / count).astype(int)]] = True
-        training, testing = self[rows[~is_test]], self[rows[is_test]]
+        if self.encoding.task == "next_token":
+            training, testing = self[:-count], self[-count:].with_fields(slides=False)
+        else:
+            training, testing = self._split_at_random(count, seed)
         match self.encoding.steps, training.gaps:
             case [EncodeRow() as step], Gaps(mask, is_final=False) if not self.reconstructs:
                 step = refitted(step, training.columns[0], mask)
@@ -101,6 +136,14 @@ class Dataset:
             training = training.normalize()
             testing = testing.normalize(like=training)
         return training, testing
+
+    def _split_at_random(self, count: int, seed: int) -> tuple[Self, Self]:
+        rows, by_class = np.random.default_rng(seed).permutation(len(self)), np.arange(len(self))
+        if self.classes and self._labelled and self.labels.ndim == 1:
+            by_class = np.argsort(self.labels[rows], kind="stable")
+        is_test = np.zeros(len(self), bool)
+        is_test[by_class[((np.arange(count) + 0.5) * len(self) / count).astype(int)]] = True
+        return self[rows[~is_test]], self[rows[is_test]]
 
     def normalize(self, like: "Dataset | None" = None, mean: Any = None, std: Any = None) -> Self:
         """Give each feature or image channel, and labels that are numbers, mean 0 and deviation 1.
@@ -125,7 +168,7 @@ class Dataset:
         columns = [mapped(self.columns[0], inputs.forward), *self.columns[1:]]
         if labels and self._labelled:
             columns[-1] = mapped(self.labels, labels.forward)
-        encoding = Encoding((*self.encoding.steps, inputs), self.classes, labels)
+        encoding = self.encoding._replace(steps=(*self.encoding.steps, inputs), label_scale=labels)
         return self.with_fields(columns=columns, encoding=encoding)
 
     def augment(self, flip: bool = False, crop: int = 0) -> Self:
@@ -140,7 +183,7 @@ class Dataset:
 
     def reconstruction(self) -> Self:
         """The data for an autoencoder, in which each sample is its own label."""
-        encoding = Encoding(self.encoding.steps, (), self.encoding.input_scale)
+        encoding = Encoding(self.encoding.steps, (), self.encoding.input_scale, "reconstruct")
         columns = [self.columns[0]] * 2
         return self.with_fields(
             columns=columns, encoding=encoding, _labelled=True, reconstructs=True
@@ -170,6 +213,8 @@ class Dataset:
 
     def gather(self, rows: Array, key: tuple[int, int] | None = None) -> list[Array]:
         """These rows of each column. With an epoch's `key`, they are augmented as in that epoch."""
+        if self.slides and key is not None:
+            return slid(self.columns, rows, key)
         arrays = [c[rows] for c in (self.columns[:1] if self.reconstructs else self.columns)]
         if self.augmentation and key is not None:
             pixelwise = [a.ndim > 2 and a.shape[-2:] == arrays[0].shape[-2:] for a in arrays]
@@ -189,10 +234,15 @@ class Dataset:
                 "its .inputs and .labels."
             )
         gaps = self.gaps and self.gaps._replace(mask=subset(self.gaps.mask, rows))
-        return self.with_fields(columns=[subset(c, rows) for c in self.columns], gaps=gaps)
+        return self.with_fields(
+            columns=[subset(column, rows) for column in self.columns],
+            gaps=gaps,
+            texts=None if self.texts is None else subset(self.texts, rows),
+            slides=self.slides and isinstance(rows, slice) and rows.step in (None, 1),
+        )
 
     def __iter__(self) -> Iterator[tuple[Array, ...]]:
-        key = next_key() if self.shuffle or self.augmentation else (0, 0)
+        key = next_key() if self.shuffle or self.varies else (0, 0)
         rows = self.order(key, training=False)
         for start in range(0, len(rows), self.batch_size):
             yield tuple(self.gather(rows[start : start + self.batch_size], key))

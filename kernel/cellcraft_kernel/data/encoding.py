@@ -9,13 +9,14 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from cellcraft_kernel.arguments import as_array, check_count, check_number, check_positive
 from cellcraft_kernel.data.dates import CYCLES, phases, read_date
 from cellcraft_kernel.data.preprocessing import Transform
+from cellcraft_kernel.data.tokenizers import Tokenizer
 from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array, TensorDesc, format_shape
 
@@ -143,6 +144,8 @@ class EncodeRow(Transform):
     A row is a dict by column name, or a list in the order of `names`. A DataFrame is many rows.
     Each field below has an entry for every column, or is empty if no column needs one.
     """
+
+    modality: ClassVar[str] = "table"
 
     names: tuple[str, ...]
     categories: tuple[tuple[str, ...], ...]
@@ -286,6 +289,8 @@ def cell_text(cell: Any) -> str:
 class Standardize(Transform):
     """`(sample - mean) / std`, with a figure for each place along one axis of the sample."""
 
+    modality: ClassVar[str] = "array"
+
     mean: tuple[float, ...]
     std: tuple[float, ...]
     axis: int = -1
@@ -325,6 +330,20 @@ class Encoding(NamedTuple):
     steps: tuple[Transform, ...] = ()
     classes: tuple[str, ...] = ()
     label_scale: Standardize | None = None
+    task: str = ""
+    """Empty for a class or numbers, or "segment", "forecast", "next_token" or "reconstruct"."""
+    label: str = ""
+    """The name of the labels' column."""
+
+    @property
+    def modality(self) -> str:
+        """The kind of data: "table", "picture", "mask", "text", "series", or else "array"."""
+        modality = self.steps[0].modality if self.steps else "array"
+        return "mask" if (modality, self.task) == ("picture", "segment") else modality
+
+    @property
+    def tokenizer(self) -> Tokenizer | None:
+        return next((step for step in self.steps if isinstance(step, Tokenizer)), None)
 
     @property
     def input_scale(self) -> Standardize | None:
@@ -333,6 +352,10 @@ class Encoding(NamedTuple):
     def unscaled(self, inputs: Array) -> Array:
         """A batch as it was before it was normalized, to show it."""
         return self.input_scale.backward(inputs) if self.input_scale else inputs
+
+    def last_values(self, inputs: Array) -> Array:
+        """Of a series' windows, the target's last value in its own units, as N×1."""
+        return self.unscaled(inputs)[:, -1, :1]
 
     def answers(self, outputs: Array) -> Any:
         """A network's outputs as a list of class names, or as numbers in the labels' own units."""

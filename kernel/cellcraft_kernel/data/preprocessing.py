@@ -20,6 +20,9 @@ TRANSFORMS: dict[str, type["Transform"]] = {}
 
 @dataclass_transform(frozen_default=True)
 class Transform:
+    modality: ClassVar[str] = "picture"
+    """The kind of data that it takes, as an Encoding's first step."""
+
     if TYPE_CHECKING:
         __dataclass_fields__: ClassVar[dict[str, Any]]
 
