@@ -84,7 +84,7 @@ def test_a_damaged_file_is_compiled_again_while_other_threads_run(cache):
     total = len(library.FAMILIES)
     assert reports[-2:] == [(total - 1, total), (total, total)]
     assert turns > 100
-    assert fresh.kernels.keys() == library.LIBRARY.kernels.keys()
+    assert set(fresh.kernels) == {name for name in library.LIBRARY.kernels if "." not in name}
     assert library._read(cache["softmax"]) is not None
 
 
@@ -102,7 +102,7 @@ def test_a_compiler_that_fails_is_reported_and_can_be_tried_again(cache, monkeyp
 def test_the_cache_is_keyed_on_shared_sources_and_on_the_processor(tmp_path, monkeypatch):
     monkeypatch.setattr(library, "FOLDER", shutil.copytree(library.FOLDER, tmp_path / "cpu"))
     names = [library._cache_files()]
-    with (tmp_path / "cpu" / "kernels" / "vector.py").open("a") as source:
+    with (tmp_path / "cpu" / "kernels" / "language.py").open("a") as source:
         source.write("\n")
     names.append(library._cache_files())
     monkeypatch.setattr(library, "host", lambda: Target(host().triple, "another", ""))

@@ -1,4 +1,9 @@
-"""The compiled kernels: built once by other processes, kept in the user's cache, loaded here."""
+"""The compiled kernels: built once by other processes, kept in the user's cache, loaded here.
+
+A family is compiled as one piece. Those of `FAMILIES` serve every plan. A kernel with a dotted name
+belongs to the family before the last dot, which is compiled when a plan first needs it; the family
+is declared in the file of kernels/ that its name begins with.
+"""
 
 import base64
 import contextlib
@@ -6,10 +11,12 @@ import hashlib
 import importlib.util
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,36 +39,54 @@ class Kernel(NamedTuple):
     parameters: list[str]
 
 
+class Kernels(dict[str, Kernel]):
+    def __init__(self, library: "Library") -> None:
+        self._library = library
+
+    def __missing__(self, name: str) -> Kernel:
+        if family := name.rpartition(".")[0]:
+            self._library.wait(families=[family])
+        if name not in self:
+            raise KeyError(name)
+        return self[name]
+
+
 class Library:
     """Loading goes on in the background, so an interrupt ends only the wait for it."""
 
     def __init__(self) -> None:
-        self.kernels: dict[str, Kernel] = {}
+        self.kernels = Kernels(self)
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host().machine())
         self._loaded: set[str] = set()
         self.forget_loader()
 
     def forget_loader(self) -> None:
         self._changed = threading.Condition()
-        self._is_loading = False
+        self._loading: set[str] = set()
         self._failure: Exception | None = None
 
-    def wait(self, progress: Callable[[int, int], None] | None = None) -> None:
+    def wait(
+        self,
+        progress: Callable[[int, int], None] | None = None,
+        families: Sequence[str] = FAMILIES,
+    ) -> None:
         reported = -1
-        while reported < len(FAMILIES):
+        while reported < len(families):
             with self._changed:
-                if not self._is_loading and len(self._loaded) < len(FAMILIES):
-                    self._is_loading, self._failure = True, None
-                    self._start(self._load_all)
-                while len(self._loaded) == reported and not self._failure:
+                if new := [each for each in families if each not in self._loaded | self._loading]:
+                    self._loading.update(new)
+                    self._failure = None
+                    self._start(partial(self._load_all, new))
+                while (done := len(self._loaded.intersection(families))) < len(families):
+                    if self._failure:
+                        message = f"Cannot compile the CPU kernels: {self._failure}"
+                        raise CellcraftError(message) from self._failure
+                    if done != reported or not self._loading.issuperset(families):
+                        break
                     self._changed.wait()
-                if self._failure:
-                    self._is_loading = False
-                    message = f"Cannot compile the CPU kernels: {self._failure}"
-                    raise CellcraftError(message) from self._failure
-                reported = len(self._loaded)
-            if progress:
-                progress(reported, len(FAMILIES))
+            if progress and done != reported:
+                progress(done, len(families))
+            reported = done
 
     def _start(self, task: Callable[[], None]) -> None:
         def run() -> None:
@@ -69,14 +94,14 @@ class Library:
                 task()
             except Exception as error:
                 with self._changed:
-                    self._failure = error
+                    self._failure, self._loading = error, set(self._loaded)
                     self._changed.notify_all()
 
         threading.Thread(target=run, name="cellcraft-kernels", daemon=True).start()
 
-    def _load_all(self) -> None:
-        files, missing = _cache_files(), []
-        for family in FAMILIES:
+    def _load_all(self, families: Sequence[str]) -> None:
+        files, missing = _cache_files(families), []
+        for family in families:
             if line := _read(files[family]):
                 self._load(family, line)
             else:
@@ -129,18 +154,26 @@ class Library:
             self._changed.notify_all()
 
 
-def _cache_files() -> dict[str, Path]:
+def _cache_files(families: Sequence[str] = FAMILIES) -> dict[str, Path]:
     """A family's file is named after all that its machine code depends on."""
     folder = Path(os.environ.get("CELLCRAFT_CACHE") or platformdirs.user_cache_dir("cellcraft"))
     numba = importlib.util.find_spec("numba")
     assert numba and numba.origin
-    sources = {path.stem: path for path in sorted((FOLDER / "kernels").glob("*.py"))}
-    shared = [path for name, path in sources.items() if name not in FAMILIES]
-    shared += [FOLDER / "records.py", FOLDER / "target.py"]
+    shared = [FOLDER / "records.py", FOLDER / "target.py"]
     shared.append(Path(numba.origin).with_name("_version.py"))
     base = repr((host(), llvm.llvm_version_info)).encode() + b"".join(map(Path.read_bytes, shared))
-    keys = {name: hashlib.sha256(base + sources[name].read_bytes()) for name in FAMILIES}
+    keys = {name: hashlib.sha256(base + _sources(name.partition(".")[0])) for name in families}
     return {name: folder / "kernels" / f"{name}-{keys[name].hexdigest()[:24]}" for name in keys}
+
+
+def _sources(module: str) -> bytes:
+    """A file of kernels/, the builder, and the files there that they import."""
+    modules, sources = [module, "build"], b""
+    for name in modules:
+        sources += (source := (FOLDER / "kernels" / f"{name}.py").read_bytes())
+        imported = map(bytes.decode, re.findall(rb"\.kernels\.(\w+) import", source))
+        modules += [each for each in dict.fromkeys(imported) if each not in modules]
+    return sources
 
 
 def _read(file: Path) -> bytes | None:

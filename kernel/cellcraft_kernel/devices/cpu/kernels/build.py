@@ -88,8 +88,12 @@ def optimise(module: llvm.ModuleRef, target: Target) -> llvm.TargetMachine:
 
 
 def family_kernels(family: str) -> dict[str, Kernel]:
-    source = importlib.import_module(f"{__package__}.{family}").__name__
-    return {name: each for name, each in KERNELS.items() if each.function.__module__ == source}
+    importlib.import_module(f"{__package__}.{family.partition('.')[0]}")
+
+    def family_of(name: str) -> str:
+        return name.rpartition(".")[0] or KERNELS[name].function.__module__.rpartition(".")[2]
+
+    return {name: each for name, each in KERNELS.items() if family_of(name) == family}
 
 
 def main() -> None:
