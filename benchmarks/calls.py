@@ -47,9 +47,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument("--infer", action="store_true")
+    parser.add_argument("--precision")
     parser.add_argument("--least", type=float, default=1, help="the least percentage to list")
     options = parser.parse_args()
-    step = build(WORKLOADS[options.workload], not options.infer, 1, "default")
+    settings = {"precision": options.precision} if options.precision else {}
+    (step,) = build(WORKLOADS[options.workload], not options.infer, 1, **settings)
     with mock.patch.object(Linker, "stretches", autospec=True, side_effect=Linker.stretches) as spy:
         step()
     linker, stages = spy.call_args.args

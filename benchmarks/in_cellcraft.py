@@ -1,11 +1,15 @@
 """The workloads as ordinary Cells, run through `Model.train_step` and `Model.predict`."""
 
+import dataclasses
 import importlib.metadata
 from collections.abc import Callable, Sequence
+
+import numpy as np
 
 import cellcraft as cc
 from cellcraft import Tensor, nn, ops
 from workloads import (
+    ADAM_RATE,
     LEARNING_RATE,
     MOMENTUM,
     BatchNorm,
@@ -75,17 +79,25 @@ def chain(layers: Sequence[Layer]) -> nn.Cell:
     return nn.SequentialCell([convert(layer) for layer in layers])
 
 
-def make_model(network: nn.Cell, threads: int) -> cc.Model:
+def make_model(network: nn.Cell, threads: int, **settings: str) -> cc.Model:
     optimizer = nn.Momentum(network.trainable_params(), LEARNING_RATE, MOMENTUM)
-    return cc.Model(network, nn.CrossEntropyLoss(), optimizer, context=cc.Context(threads=threads))
+    context = cc.Context(threads=threads, **settings)
+    return cc.Model(network, nn.CrossEntropyLoss(), optimizer, context=context)
 
 
-def variants(workload: Workload) -> list[str]:
-    return ["default"]
-
-
-def build(workload: Workload, train: bool, threads: int, variant: str) -> Step:
+def build(workload: Workload, train: bool, threads: int, **settings: str) -> list[Step]:
     cc.set_seed(0)
-    model = make_model(chain(workload.layers), threads)
     inputs, labels = make_batch(workload, train)
-    return (lambda: model.train_step(inputs, labels)) if train else lambda: model.predict(inputs)
+    if workload.gpt:
+        network = cc.templates.gpt(**dataclasses.asdict(workload.gpt)).cell
+        optimizer = nn.Adam(network.trainable_params(), ADAM_RATE)
+        context = cc.Context(threads=threads, **settings)
+        model = cc.Model(network, nn.CrossEntropyLoss(axis=-1), optimizer, context=context)
+    else:
+        model = make_model(chain(workload.layers), threads, **settings)
+    return [(lambda: model.train_step(inputs, labels)) if train else lambda: model.predict(inputs)]
+
+
+def load(path: str, inputs: np.ndarray, threads: int) -> Step:
+    model = cc.Model(cc.Design.open(path).cell, context=cc.Context(threads=threads))
+    return lambda: model.predict(inputs)

@@ -1,156 +1,46 @@
-"""The workloads in onnxruntime, which only infers."""
+"""The workloads in onnxruntime, which only infers, and its int8 files of them."""
 
-import math
-from collections.abc import Sequence
-from typing import Any
+import logging
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from onnx import TensorProto, helper, numpy_helper
 
-from workloads import (
-    BatchNorm,
-    Conv,
-    Dense,
-    EncoderLayer,
-    Layer,
-    Lstm,
-    MaxPool,
-    Residual,
-    Skip,
-    Step,
-    Up,
-    Workload,
-    make_batch,
-)
+from as_onnx import serialized
+from workloads import Step, Workload, make_batch
 
 VERSION = onnxruntime.__version__
 
 
-class OnnxWriter:
-    """Write layers as ONNX nodes with random weights."""
-
-    def __init__(self) -> None:
-        self.rng = np.random.default_rng(0)
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
-
-    def node(self, op: str, *inputs: str, **attributes: object) -> str:
-        name = f"value{len(self.nodes)}"
-        self.nodes.append(helper.make_node(op, inputs, [name], **attributes))
-        return name
-
-    def constant(self, value: object, dtype: str = "float32") -> str:
-        name = f"constant{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(np.asarray(value, dtype), name))
-        return name
-
-    def weight(self, fan_in: int, *shape: int) -> str:
-        return self.constant(self.rng.standard_normal(shape) / math.sqrt(fan_in))
-
-    def positive(self, size: int) -> str:
-        return self.constant(self.rng.uniform(0.9, 1.1, size))
-
-    def dense(self, x: str, cin: int, cout: int) -> str:
-        product = self.node("MatMul", x, self.weight(cin, cin, cout))
-        return self.node("Add", product, self.weight(cin, cout))
-
-    def encoder(self, x: str, layer: EncoderLayer) -> str:
-        width, heads = layer.width, layer.heads
-
-        def project(*order: int) -> str:
-            shape = self.constant([0, 0, heads, width // heads], "int64")
-            split = self.node("Reshape", self.dense(x, width, width), shape)
-            return self.node("Transpose", split, perm=order)
-
-        def add_norm(a: str, b: str) -> str:
-            scale, shift = self.positive(width), self.weight(width, width)
-            return self.node("LayerNormalization", self.node("Add", a, b), scale, shift)
-
-        scores = self.node("MatMul", project(0, 2, 1, 3), project(0, 2, 3, 1))
-        scores = self.node("Mul", scores, self.constant((width // heads) ** -0.5))
-        mixed = self.node("MatMul", self.node("Softmax", scores), project(0, 2, 1, 3))
-        mixed = self.node("Transpose", mixed, perm=(0, 2, 1, 3))
-        mixed = self.node("Reshape", mixed, self.constant([0, 0, width], "int64"))
-        y = add_norm(x, self.dense(mixed, width, width))
-        hidden = self.node("Relu", self.dense(y, width, layer.hidden))
-        return add_norm(y, self.dense(hidden, layer.hidden, width))
-
-    def layer(self, x: str, layer: Layer) -> str:
-        match layer:
-            case Conv(cin, cout, kernel, stride, pad, groups, bias):
-                fan_in = cin // groups * kernel * kernel
-                weights = [self.weight(fan_in, cout, cin // groups, kernel, kernel)]
-                weights += [self.weight(fan_in, cout)] if bias else []
-                return self.node(
-                    "Conv", x, *weights, strides=[stride] * 2, pads=[pad] * 4, group=groups
-                )
-            case Dense(cin, cout):
-                return self.dense(x, cin, cout)
-            case BatchNorm(n):
-                moments = self.positive(n), self.weight(n, n), self.weight(n, n), self.positive(n)
-                return self.node("BatchNormalization", x, *moments)
-            case MaxPool(kernel, stride, pad):
-                return self.node(
-                    "MaxPool", x, kernel_shape=[kernel] * 2, strides=[stride] * 2, pads=[pad] * 4
-                )
-            case Residual(body, shortcut):
-                return self.node(
-                    "Relu", self.node("Add", self.chain(x, body), self.chain(x, shortcut))
-                )
-            case EncoderLayer():
-                return self.encoder(x, layer)
-            case Lstm(cin, hidden):
-                shapes = [(4 * hidden, cin), (4 * hidden, hidden), (8 * hidden,)]
-                weights = [self.weight(hidden, 1, *shape) for shape in shapes]
-                steps = self.node("Transpose", x, perm=(1, 0, 2))
-                outputs = self.node("LSTM", steps, *weights, hidden_size=hidden)
-                return self.node(
-                    "Flatten", self.node("Gather", outputs, self.constant(-1, "int64"))
-                )
-            case Up(cin, cout):
-                return self.node(
-                    "ConvTranspose", x, self.weight(cin, cin, cout, 2, 2), strides=[2, 2]
-                )
-            case Skip(body):
-                return self.node("Concat", x, self.chain(x, body), axis=1)
-            case "relu":
-                return self.node("Relu", x)
-            case "relu6":
-                return self.node("Clip", x, self.constant(0), self.constant(6))
-            case "flatten":
-                return self.node("Flatten", x)
-            case "spatial_mean":
-                return self.node("Flatten", self.node("GlobalAveragePool", x))
-            case "sequence_mean":
-                return self.node("ReduceMean", x, axes=[1], keepdims=0)
-
-    def chain(self, x: str, layers: Sequence[Layer]) -> str:
-        for layer in layers:
-            x = self.layer(x, layer)
-        return x
+def build(workload: Workload, train: bool, threads: int) -> list[Step]:
+    return [load(serialized(workload), make_batch(workload, train)[0], threads)]
 
 
-def variants(workload: Workload) -> list[str]:
-    return ["all_optimizations"]
-
-
-def build(workload: Workload, train: bool, threads: int, variant: str) -> Step:
-    inputs, _ = make_batch(workload, train)
-    writer = OnnxWriter()
-    output = writer.chain("input", workload.layers)
-    graph = helper.make_graph(
-        writer.nodes,
-        "workload",
-        [helper.make_tensor_value_info("input", TensorProto.FLOAT, inputs.shape)],
-        [helper.make_tensor_value_info(output, TensorProto.FLOAT, None)],
-        writer.constants,
-    )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+def load(model: str | bytes, inputs: np.ndarray, threads: int) -> Step:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
-    runtime = onnxruntime.InferenceSession(
-        model.SerializeToString(), options, ["CPUExecutionProvider"]
+    runtime = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    feed = {runtime.get_inputs()[0].name: inputs}
+    return lambda: runtime.run(None, feed)
+
+
+def quantized(workload: Workload, folder: Path) -> Path:
+    """A file of the workload as onnxruntime's own tools make it, in the form that it runs best."""
+    from onnxruntime import quantization
+
+    class Samples(quantization.CalibrationDataReader):
+        feeds = iter([{"input": make_batch(workload, False)[0]}])
+
+        def get_next(self) -> dict[str, np.ndarray] | None:
+            return next(self.feeds, None)
+
+    plain, folded, narrow = (folder / f"{name}.onnx" for name in ("plain", "folded", "int8"))
+    plain.write_bytes(serialized(workload))
+    logging.getLogger().setLevel(logging.ERROR)
+    quantization.quant_pre_process(plain, folded, skip_symbolic_shape=True)
+    activations = quantization.QuantType.QUInt8
+    quantization.quantize_static(
+        folded, narrow, Samples(), per_channel=True, activation_type=activations
     )
-    return lambda: runtime.run([output], {"input": inputs})
+    return narrow

@@ -1,4 +1,4 @@
-"""The workloads in PyTorch, in each of its two memory formats."""
+"""The workloads in PyTorch, eager or compiled, in float32 or under autocast."""
 
 from collections.abc import Sequence
 
@@ -6,12 +6,14 @@ import torch
 from torch import nn
 
 from workloads import (
+    ADAM_RATE,
     LEARNING_RATE,
     MOMENTUM,
     BatchNorm,
     Conv,
     Dense,
     EncoderLayer,
+    Gpt,
     Layer,
     Lstm,
     MaxPool,
@@ -50,6 +52,37 @@ class Joined(nn.Sequential):
         return torch.cat((x, super().forward(x)), 1)
 
 
+class DecoderBlock(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads, self.norm = heads, nn.LayerNorm(width)
+        self.split, self.join = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        widen, narrow = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+        self.mlp = nn.Sequential(nn.LayerNorm(width), widen, nn.GELU(), narrow)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        parts = self.split(self.norm(x)).chunk(3, 2)
+        parts = [part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in parts]
+        heads = nn.functional.scaled_dot_product_attention(*parts, is_causal=True)
+        x = x + self.join(heads.transpose(1, 2).flatten(2))
+        return x + self.mlp(x)
+
+
+class Decoder(nn.Module):
+    """Gives a row of scores for each token."""
+
+    def __init__(self, gpt: Gpt) -> None:
+        super().__init__()
+        self.table = nn.Parameter(0.02 * torch.randn(gpt.vocabulary, gpt.width))
+        self.positions = nn.Parameter(0.02 * torch.randn(gpt.context, gpt.width))
+        blocks = [DecoderBlock(gpt.width, gpt.heads) for _ in range(gpt.layers)]
+        self.blocks = nn.Sequential(*blocks, nn.LayerNorm(gpt.width))
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        x = self.blocks(nn.functional.embedding(tokens, self.table) + self.positions)
+        return nn.functional.linear(x.flatten(0, 1), self.table)
+
+
 def convert(layer: Layer) -> nn.Module:
     match layer:
         case Conv(cin, cout, kernel, stride, pad, groups, bias):
@@ -70,6 +103,8 @@ def convert(layer: Layer) -> nn.Module:
             return nn.ConvTranspose2d(cin, cout, 2, 2, bias=False)
         case Skip(body):
             return Joined(*map(convert, body))
+        case Gpt():
+            return Decoder(layer)
         case "relu":
             return nn.ReLU(inplace=True)
         case "relu6":
@@ -86,26 +121,46 @@ def chain(layers: Sequence[Layer]) -> nn.Module:
     return nn.Sequential(*map(convert, layers))
 
 
-def variants(workload: Workload) -> list[str]:
-    return ["contiguous", "channels_last"][: 1 + (len(workload.sample) == 3)]
-
-
-def build(workload: Workload, train: bool, threads: int, variant: str) -> Step:
+def build(
+    workload: Workload, train: bool, threads: int, compiled: bool = False, narrow: bool = False
+) -> list[Step]:
+    """A step for each memory format that may be the faster."""
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
+    formats = [torch.contiguous_format]
+    if len(workload.sample) == 3:
+        formats = [torch.channels_last] + formats * (not compiled and not narrow)
+    return [_step(workload, train, each, compiled, narrow) for each in formats]
+
+
+def _step(
+    workload: Workload, train: bool, layout: torch.memory_format, compiled: bool, narrow: bool
+) -> Step:
     torch.manual_seed(0)
     model = chain(workload.layers).train(train)
     inputs, labels = map(torch.from_numpy, make_batch(workload, train))
-    if variant == "channels_last":
-        model = model.to(memory_format=torch.channels_last)
-        inputs = inputs.contiguous(memory_format=torch.channels_last)
+    if layout == torch.channels_last:
+        model, inputs = model.to(memory_format=layout), inputs.contiguous(memory_format=layout)
     if not train:
         return torch.inference_mode()(lambda: model(inputs))
-    optimizer = torch.optim.SGD(model.parameters(), LEARNING_RATE, MOMENTUM, fused=True)
+    if workload.gpt:
+        labels = labels.flatten()
+        optimizer = torch.optim.Adam(model.parameters(), ADAM_RATE, fused=True)
+    else:
+        optimizer = torch.optim.SGD(model.parameters(), LEARNING_RATE, MOMENTUM, fused=True)
+
+    def loss_of(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        with torch.autocast("cpu", torch.bfloat16, enabled=narrow):
+            return nn.functional.cross_entropy(model(x), y)
+
+    if compiled:
+        # Every workload has the same `loss_of`, and past the limit it would run eagerly.
+        torch._dynamo.config.recompile_limit = 1000
+        loss_of = torch.compile(loss_of, dynamic=False)
 
     def step() -> float:
         optimizer.zero_grad()
-        loss = nn.functional.cross_entropy(model(inputs), labels)
+        loss = loss_of(inputs, labels)
         loss.backward()
         optimizer.step()
         return loss.item()

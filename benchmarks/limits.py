@@ -52,7 +52,7 @@ class Figure(NamedTuple):
 def _first_step() -> float:
     start = time.perf_counter()
     with contextlib.closing(Contender("cellcraft", os.cpu_count() or 1)) as contender:
-        contender.ask("build", "lenet5", True)
+        contender.ask("build", "lenet5", True, ["cellcraft"])
         return time.perf_counter() - start
 
 
@@ -98,7 +98,7 @@ def memory() -> Iterator[Figure]:
     peaks = {}
     for name in ("cellcraft", "torch"):
         with contextlib.closing(Contender(name, 2, at_its_best=False)) as contender:
-            contender.ask("build", "resnet8", True, 1)
+            contender.ask("build", "resnet8", True, [name], 1)
             contender.ask("time", 1)
             peaks[name] = contender.ask("peak_memory") / 2**20
     yield Figure(

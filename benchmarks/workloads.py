@@ -11,6 +11,8 @@ import numpy as np
 
 LEARNING_RATE = 0.01
 MOMENTUM = 0.9
+ADAM_RATE = 0.001
+"""A GPT is trained with Adam, and the others by SGD with momentum."""
 
 Shape = tuple[int, ...]
 Step = Callable[[], object]
@@ -86,8 +88,21 @@ class Skip:
     body: tuple[Layer, ...]
 
 
+@dataclass(frozen=True)
+class Gpt:
+    """A whole GPT-2, from tokens to scores, whose last weight is its embedding."""
+
+    vocabulary: int
+    context: int
+    width: int
+    layers: int
+    heads: int
+
+
 Plain = Literal["relu", "relu6", "flatten", "spatial_mean", "sequence_mean"]
-Layer = Conv | Dense | BatchNorm | MaxPool | Residual | EncoderLayer | Lstm | Up | Skip | Plain
+Layer = (
+    Conv | Dense | BatchNorm | MaxPool | Residual | EncoderLayer | Lstm | Up | Skip | Gpt | Plain
+)
 
 
 @dataclass(frozen=True)
@@ -96,6 +111,10 @@ class Workload:
     batch: int
     classes: int
     layers: tuple[Layer, ...]
+
+    @property
+    def gpt(self) -> Gpt | None:
+        return self.layers[0] if isinstance(self.layers[0], Gpt) else None
 
 
 def conv_bn(
@@ -146,7 +165,7 @@ WORKLOADS: dict[str, Workload] = {
     "encoder": Workload((64, 128), 32, 10, (
         EncoderLayer(128, 4, 256), EncoderLayer(128, 4, 256), "sequence_mean", Dense(128, 10),
     )),
-    "resnet18": Workload((3, 224, 224), 1, 1000, (
+    "resnet18": Workload((3, 224, 224), 8, 1000, (
         *conv_bn(3, 64, 7, 2), "relu", MaxPool(3, 2, 1),
         basic_block(64, 64, 1), basic_block(64, 64, 1),
         basic_block(64, 128, 2), basic_block(128, 128, 1),
@@ -154,6 +173,8 @@ WORKLOADS: dict[str, Workload] = {
         basic_block(256, 512, 2), basic_block(512, 512, 1),
         "spatial_mean", Dense(512, 1000),
     )),
+    "gpt": Workload((64,), 12, 65, (Gpt(65, 64, 128, 4, 4),)),
+    "gpt-long": Workload((512,), 2, 4096, (Gpt(4096, 512, 128, 4, 4),)),
     "lstm": Workload((32, 64), 32, 10, (Lstm(64, 128), Dense(128, 10))),
     "unet": Workload((3, 64, 64), 8, 4, (
         *double_conv(3, 16), *unet_level(16, *unet_level(32)), Conv(16, 4, 1, bias=True),
@@ -193,6 +214,9 @@ def count_macs(layers: Sequence[Layer], shape: Shape) -> tuple[int, Shape]:
             case Skip(body):
                 macs, (channels, *_) = count_macs(body, shape)
                 total, shape = total + macs, (shape[0] + channels, *shape[1:])
+            case Gpt(vocabulary, context, width, blocks, _):
+                # Causal attention needs half of its two products.
+                total += context * width * (blocks * (12 * width + context) + vocabulary)
             case "flatten":
                 shape = (math.prod(shape),)
             case "spatial_mean":
@@ -208,7 +232,9 @@ def count_flops(workload: Workload, train: bool) -> int:
     if not train:
         return 2 * forward
     first = workload.layers[0]
-    if isinstance(first, EncoderLayer):
+    if isinstance(first, Gpt):
+        skipped = 0
+    elif isinstance(first, EncoderLayer):
         skipped = workload.sample[0] * 3 * first.width**2
     elif isinstance(first, Lstm):
         skipped = workload.sample[0] * 4 * first.hidden * first.cin
@@ -220,6 +246,8 @@ def count_flops(workload: Workload, train: bool) -> int:
 def make_batch(workload: Workload, train: bool) -> tuple[Any, Any]:
     rng = np.random.default_rng(0)
     size = workload.batch if train else 1
+    if workload.gpt:
+        return tuple(rng.integers(workload.classes, size=(2, size, *workload.sample)))
     inputs = rng.standard_normal((size, *workload.sample), dtype=np.float32)
     pixels = count_macs(workload.layers, workload.sample)[1][1:]
     return inputs, rng.integers(workload.classes, size=(size, *pixels))
