@@ -2,7 +2,9 @@
 
 from cellcraft.inside.diagnoses import Diagnosis, diagnose
 from cellcraft.inside.explaining import grad_cam, saliency
+from cellcraft.inside.maps import embedding_map
 from cellcraft.inside.passes import NodeValues, Pass, look
+from cellcraft.inside.reading import read
 from cellcraft.inside.results import (
     confusion,
     decision_boundary,
@@ -12,8 +14,10 @@ from cellcraft.inside.results import (
     samples,
 )
 from cellcraft.inside.timing import timings
+from cellcraft.inside.what_if import bypass, mute
 
 __all__ = [
-    "Diagnosis", "NodeValues", "Pass", "confusion", "decision_boundary", "diagnose", "grad_cam",
-    "look", "mistakes", "reconstructions", "regression_fit", "saliency", "samples", "timings",
+    "Diagnosis", "NodeValues", "Pass", "bypass", "confusion", "decision_boundary", "diagnose",
+    "embedding_map", "grad_cam", "look", "mistakes", "mute", "read", "reconstructions",
+    "regression_fit", "saliency", "samples", "timings",
 ]  # fmt: skip

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from cellcraft.design.editor import DesignEditor
+from cellcraft.inside.anatomy import attentions
 from cellcraft.inside.pictures import (
     HEAT,
     MOST_TILES,
@@ -19,8 +22,10 @@ from cellcraft.inside.pictures import (
     planes,
     tiled,
 )
+from cellcraft.inside.rewritten import Rewritten
 from cellcraft.inside.tables import Table
 from cellcraft.model import Model
+from cellcraft.model.design_network import DesignNetwork
 from cellcraft_kernel.arguments import look_up
 from cellcraft_kernel.compiler.decomposition import decomposed
 from cellcraft_kernel.compiler.gradients import gradients
@@ -35,6 +40,7 @@ from cellcraft_kernel.graph import (
     constant,
     format_shape,
 )
+from cellcraft_kernel.graph.randomness import seeded
 from cellcraft_kernel.machine import free_memory
 from cellcraft_kernel.operators.broadcasting import full_like
 from cellcraft_kernel.runtime.recipe import PREDICT
@@ -175,8 +181,38 @@ class Pass:
         return repr(self.table())
 
 
+@dataclass(eq=False, repr=False)
+class GraphPass(Pass):
+    """A Pass with the operators that ran, and every tensor between them."""
+
+    graph: Graph
+    values: dict[Value, Value]
+
+    def array_of(self, value: Value) -> Array:
+        return self.values.get(value, value).array
+
+
 def as_model(network: Any, loss_fn: Any = None) -> Model:
     return network if isinstance(network, Model) and loss_fn is None else Model(network, loss_fn)
+
+
+def model_like(model: Model, network: Any) -> Model:
+    """A Model of another network, with this one's loss, device and knowledge of its inputs."""
+    with seeded(0):  # Making a Model draws a seed, and looking must change no later draw.
+        twin = Model(network, context=model.context)
+    twin.session.inputs.take_over(model.session.inputs)
+    twin.session.inputs.network = twin.session.network
+    twin.state.loss, twin.state.loss_name = model.state.loss, model.state.loss_name
+    twin.loop.metrics = copy.deepcopy(model.loop.metrics)
+    return twin
+
+
+def design_of(model: Model) -> DesignEditor | None:
+    """The design that a model runs, whether or not a part of it is muted."""
+    network = model.session.network
+    while isinstance(network, Rewritten):
+        network = network.inner
+    return network.design if isinstance(network, DesignNetwork) else None
 
 
 def look(network: Any, *batch: Any, loss_fn: Any = None, training: bool = False) -> Pass:
@@ -234,7 +270,7 @@ def run_pass(
     has_labels: bool,
     seed: Seed | None = None,
     should_stop: Callable[[], bool] = lambda: False,
-) -> Pass:
+) -> GraphPass:
     seen = model.session.inputs.seen
     graph, arrays = record(model, batch, training, has_labels)
     model.session.inputs.seen = seen or model.session.inputs.seen
@@ -261,7 +297,8 @@ def run_pass(
     results = {name: values.get(value, value).array for name, value in graph.outputs.items()}
     loss = results.pop(LOSS, None)
     input_gradients = [slopes.get(value) for value in graph.inputs.values()]
-    return Pass(nodes, arrays, input_gradients, results, None if loss is None else float(loss))
+    total = None if loss is None else float(loss)
+    return GraphPass(nodes, arrays, input_gradients, results, total, graph, values)
 
 
 def _check_memory(graph: Graph) -> None:
@@ -319,8 +356,9 @@ def _by_origin(
                 name == "Clip" and attributes.get("min") == 0 and node.output in given
             ):
                 own.rectified = values[node.output].array
-            elif name == "Softmax" and node.output.desc.rank > 2 and _weighs(node, users):
-                own.attention_weights.append(values[node.output].array)
+    for softmax, _ in attentions(graph):
+        if softmax.origin:
+            nodes[softmax.origin.address].attention_weights.append(values[softmax.output].array)
     return nodes
 
 
@@ -329,10 +367,3 @@ def _shown(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
-
-
-def _weighs(softmax: Node, users: dict[Value, list[Node]]) -> bool:
-    """Whether it is followed by a matrix product, at once or after a dropout."""
-    following = users.get(softmax.output, [])
-    following = [*following, *(n for node in following for n in users.get(node.output, ()))]
-    return any(node.operator.name == "MatMul" for node in following)

@@ -1,13 +1,13 @@
 """Looking for what goes wrong in a run, as often as it can afford."""
 
-import dataclasses
 import time
 from collections.abc import Callable
 
 from cellcraft.inside import diagnoses
-from cellcraft.inside.diagnoses import Diagnosis
+from cellcraft.inside.diagnoses import Diagnosis, Start
 from cellcraft.inside.passes import run_pass
 from cellcraft.training.blas import one_blas_thread
+from cellcraft.training.cures import Cure, cures
 from cellcraft.training.fitting import second_softmax
 from cellcraft.training.runs.record import Reading
 from cellcraft.training.stage import Stage
@@ -16,8 +16,6 @@ from cellcraft_kernel.runtime.stepwise import RunStopped
 
 EXAMINATION_SHARE, EXAMINATION_SECONDS = 0.02, 0.3
 """Examinations take at most this share of the time, and come at most this often."""
-STUCK_SHARE = 0.4
-"""A run whose loss is above this share of its first one has not got going."""
 
 
 class Examiner:
@@ -28,46 +26,42 @@ class Examiner:
         """The epoch before which the curves are another network's."""
         self.diagnoses: list[Diagnosis] = []
         self.due = 0.0
-        self._at_start: tuple[float, list[Diagnosis]] | None = None
+        self._start: Start | None = None
+        self._cures: dict[str, tuple[Stage, list[Cure]]] = {}
 
     @one_blas_thread()
     def examine(
         self,
         stage: Stage,
         curves: tuple[list[Reading], list[Reading]],
-        should_stop: Callable[[], bool],
+        should_stop: Callable[[], bool] = lambda: False,
     ) -> None:
         """Renew the diagnoses. If it is told to stop meanwhile, the former ones stand."""
         started = time.monotonic()
         try:
             seen = run_pass(stage.model, stage.probe, True, True, should_stop=should_stop)
+            self._start = self._start or diagnoses.start_of(stage.model, stage.probe, seen)
         except RunStopped:
             return
         except (UnsupportedError, LimitError):
             self.due = float("inf")
             return
         training, validation = ([r for r in curve if r[0] > self._since] for curve in curves)
-        found = [*diagnoses.of_pass(seen), *diagnoses.of_curves(training, validation, seen)]
+        found = diagnoses.of_pass(seen, self._start)
+        found += diagnoses.of_curves(training, validation, seen)
         if softmax := second_softmax(stage.design, stage.settings.loss):
             message = (
                 f"{softmax} comes before a loss that applies a softmax too, so it learns slowly."
             )
-            found.append(Diagnosis("softmax", softmax.address, message, "Remove the softmax."))
-        # Adam soon scales tiny gradients up, which hides why such a network is still stuck.
-        if self._at_start is None:
-            self._at_start = seen.loss or 0, [each for each in found if each.kind == "vanishing"]
-        if not self._at_start[1]:
-            # The gradient did get through at first, so large steps have spoilt the weights.
-            remedy = "It flowed at first. Reset the weights, and lower the learning rate."
-            found = [
-                dataclasses.replace(each, remedy=remedy) if each.kind == "vanishing" else each
-                for each in found
-            ]
-        elif (seen.loss or 0) > STUCK_SHARE * self._at_start[0]:
-            found += [
-                dataclasses.replace(each, message=each.message.replace(" is ", " began ", 1))
-                for each in self._at_start[1]
-            ]
+            remedy = "Remove the softmax."
+            found.append(Diagnosis("softmax", softmax.address, message, remedy, "softmax"))
         self.diagnoses = list({each.kind: each for each in reversed(found)}.values())[::-1]
         spent = time.monotonic() - started
         self.due = started + max(EXAMINATION_SECONDS, spent / EXAMINATION_SHARE)
+
+    def cures(self, diagnosis: Diagnosis, stage: Stage) -> list[Cure]:
+        """The cures of one of its diagnoses, which are worked out once for each stage."""
+        cause = diagnosis.cause
+        if cause not in self._cures or self._cures[cause][0] is not stage:
+            self._cures[cause] = stage, cures(cause, stage.design, stage.settings)
+        return self._cures[cause][1]

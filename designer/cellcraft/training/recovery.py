@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from cellcraft.inside.diagnoses import Diagnosis, first_not_finite
+from cellcraft.inside.diagnoses import OVERFLOW_REMEDY, Diagnosis, first_not_finite
 from cellcraft.inside.passes import run_pass
 from cellcraft.model import Model
 from cellcraft_kernel.data.batches import Batches
@@ -91,12 +91,13 @@ class Guard:
             ),
         )
         is_half = any(weight.dtype == np.float16 for weight in model.state.changing_weights())
-        half = " Adam's small numbers do not fit weights of float16: choose Momentum or SGD."
+        half = "Adam's small numbers do not fit weights of float16: choose Momentum or SGD."
         found = first_not_finite(seen) or Diagnosis(
             "not_finite",
             steepest.address,
             f"The update of {steepest} overflows to infinity.",
-            f"Lower the learning rate, and normalize the inputs.{half * is_half}",
+            half if is_half else OVERFLOW_REMEDY,
+            "float16" if is_half else "rate",
         )
         last = model.state.position.step
         kept = f"Training stopped at step {bad:,}, and kept the weights after step {last:,}."
