@@ -33,6 +33,13 @@ SMALL_TEMPLATES = {
     "autoencoder": {"shape": (1, 4, 4), "code": 3},
     "lstm_classifier": {"shape": (5, 4), "classes": 3},
     "transformer_encoder": {"shape": (5, 4), "classes": 3},
+    "gpt": {"vocabulary": 3, "context": 32, "width": 16, "layers": 2, "heads": 2},
+    "llama": {"vocabulary": 3, "width": 16, "layers": 2},
+    "text_classifier": {"vocabulary": 4, "classes": 3, "width": 16},
+    "vision_transformer": {"shape": (2, 7, 8), "classes": 3, "width": 16},
+    "forecaster": {"features": 4, "horizon": 3},
+    "vae": {"shape": (1, 4, 4), "code": 3},
+    "diffusion": {"shape": (1, 6, 7), "width": 4},
 }
 
 
@@ -84,11 +91,11 @@ def randomise(design, seed=0):
     return design
 
 
-def examples(design, batch=2, seed=0):
+def examples(design, batch=2, seed=0, length=6):
     random = np.random.default_rng(seed)
     made = []
     for desc in design.inputs.values():
-        shape = substitute(desc.shape, {"N": batch})
+        shape = substitute(desc.shape, {"N": batch, "T": length})
         values = (
             random.standard_normal(shape)
             if desc.dtype.kind == "f"

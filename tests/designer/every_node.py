@@ -103,6 +103,7 @@ FUNCTIONS = {
         ops.scaled_dot_product_attention(x, -x, x * x, is_causal=True, scale=0.5),
         ops.scaled_dot_product_attention(x, x, x, x[:, :1, :, :5] > 1, 0.5, training=False),
         ops.scaled_dot_product_attention(x[:, :, :3], x, x, x[0, 0, :3, :5]),
+        ops.scaled_dot_product_attention(x, x[:, :2], x[:, 2:], enable_gqa=True),
     ],
     "modes": lambda x: [
         ops.if_training(x, -x, False),
@@ -148,6 +149,16 @@ ONLY_AS_CODE = {
 LAYERS = {
     "identity": (nn.Identity, IMAGES),
     "rms_norm": (lambda: nn.RMSNorm((5, 6), 0.01, "he_normal"), IMAGES),
+    "learned_positions": (lambda: nn.LearnedPositions(6, 7, "he_normal"), SIGNALS),
+    "sinusoidal_positions": (lambda: nn.SinusoidalPositions(100), (2, 5, 8)),
+    "rotary_positions": (lambda: nn.RotaryPositions(100), IMAGES),
+    "self_attention": (lambda: nn.SelfAttention(8, 2, output_init="he_normal"), (2, 5, 8)),
+    "causal_self_attention": (
+        lambda: nn.CausalSelfAttention(8, 4, 2, 100, 0.1, output_init="he_normal"),
+        (2, 5, 8),
+    ),
+    "gated_mlp": (lambda: nn.GatedMLP(7, 5, output_init="he_normal"), SIGNALS),
+    "diffusion_noise": (nn.DiffusionNoise, IMAGES),
     "dropout": (lambda: nn.Dropout(0.8), IMAGES),
     "dropout2d": (nn.Dropout2d, IMAGES),
     "pixel_shuffle": (lambda: nn.PixelShuffle(2), IMAGES),
@@ -226,6 +237,10 @@ def cases(for_files=True):
             Calling(lambda self, x: self.layer(x), make()),
             [random.standard_normal(shape, "float32")],
         )
+    made["gaussian_latent"] = (
+        Calling(lambda self, x: self.layer(x, -x), nn.GaussianLatent()),
+        [random.standard_normal((2, 4), "float32")],
+    )
     made |= {case.id: _recorded(case.values[0]) for case in reference.cases("layer")}
     return {
         name: (cc.Design.from_cell(net, *inputs), inputs, designs.outputs(net, inputs))

@@ -4,6 +4,7 @@ import pytest
 
 import cellcraft as cc
 from cellcraft import nn
+from cellcraft_kernel.graph import substitute
 from tests import reference
 from tests.designer import designs
 
@@ -11,8 +12,14 @@ from tests.designer import designs
 def suitable_data(name, design, count):
     """Three noisy patterns to tell apart, or for an image as output, the input's bright parts."""
     random = np.random.default_rng(0)
-    shape, output = design.inputs["x"].shape[1:], design.outputs["output"].shape[1:]
+    (given,), (result,) = design.inputs.values(), design.outputs.values()
+    shape, output = (substitute(desc.shape[1:], {"T": 6}) for desc in (given, result))
     labels = random.integers(3, size=count)
+    if given.dtype.kind == "i":  # Texts of the label's token and noise; a decoder counts on by one.
+        x = np.where(random.random((count, 6)) < 0.8, labels[:, None], 1).astype("int32")
+        if output[1:]:
+            return x, np.eye(3, dtype="float32")[(x + 1) % 3]
+        return x + 1, np.eye(3, dtype="float32")[labels]
     x = random.standard_normal((3, *shape))[labels] + random.normal(0, 0.5, (count, *shape))
     if len(output) == 1:
         return x.astype("float32"), np.eye(3, dtype="float32")[labels]
@@ -35,14 +42,15 @@ def test_every_template_beats_the_constant_predictor(name):
 
 
 @pytest.mark.parametrize("name", cc.templates.TEMPLATES)
-def test_onnxruntime_agrees_at_any_batch_size(name, tmp_path):
+def test_onnxruntime_agrees_at_any_batch_size_and_length(name, tmp_path):
     design = designs.randomise(designs.small(name))
     report = design.export(tmp_path / "net.onnx")
     assert report.checked_with == "Cellcraft and onnxruntime"
     session = onnxruntime.InferenceSession(tmp_path / "net.onnx")
-    for batch in (1, 7):
-        (x,) = designs.examples(design, batch)
-        reference.assert_close(session.run(["output"], {"x": x})[0], design.run(x)["output"], 1e-4)
+    for batch, length in ((1, 9), (7, 1)):
+        (x,) = designs.examples(design, batch, length=length)
+        (output,) = session.run(["output"], dict.fromkeys(design.inputs, x))
+        reference.assert_close(output, design.run(x)["output"], 1e-4)
 
 
 def test_a_model_file_opens_as_its_design(tmp_path):

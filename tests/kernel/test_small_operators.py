@@ -166,7 +166,7 @@ def test_values_are_those_of_onnxruntime(operator, inputs):
 
 
 def has_gradient(kind):
-    has_own_rule = kind.__name__ not in ("StopGradient", "Custom")
+    has_own_rule = kind.__name__ not in ("StopGradient", "Penalty", "Custom")
     return has_own_rule and kind.gradient is not Operator.gradient
 
 

@@ -31,7 +31,7 @@ class Attribute:
     common: bool = False
     """Whether the inspector shows it first, and the node's caption mentions it."""
     initializes: str | None = None
-    """The parameter whose starting values it chooses."""
+    """The parameter whose starting values it chooses, or several with spaces between."""
     name: str = ""
 
     @property

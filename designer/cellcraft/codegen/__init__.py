@@ -2,6 +2,7 @@
 
 from cellcraft.codegen.cells_target import CellcraftTarget, MindSporeTarget
 from cellcraft.codegen.ge_program import GeProgram
+from cellcraft.codegen.lacking_layers import with_bodies
 from cellcraft.codegen.program import SourceFile
 from cellcraft.codegen.target import Target
 from cellcraft.codegen.torch_target import TorchTarget
@@ -32,9 +33,9 @@ def generate(
         if (spelling := TARGETS[target]) is None:
             return GeProgram(design, training, stem)
         if not any(info.is_operator or info.is_scope for info in design.nodes):
-            return SourceFile(design, spelling, training, stem)
+            return SourceFile(with_bodies(design, spelling), spelling, training, stem)
         state, layers = raise_to_layers(design, for_code=True)
-        raised = DesignEditor.from_state(state)
+        raised = with_bodies(DesignEditor.from_state(state), spelling)
         program = SourceFile(raised, spelling, training, stem)
         lines = {info.address: program.listing.lines.get(info.id, []) for info in raised.nodes}
         program.listing.lines = {id: lines.get(address, []) for id, address in layers.items()}

@@ -7,6 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 
+from cellcraft import nn
+from cellcraft.catalogue import NodeType
 from cellcraft.codegen import recipe
 from cellcraft.codegen.mindspore_definitions import DEFINITIONS
 from cellcraft.codegen.syntax import Expr, Verbatim, call, literal, text_of, with_keyword
@@ -25,6 +27,11 @@ from cellcraft.formats.safetensors import write_safetensors
 from cellcraft.ops.initializers import Between
 from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import Array
+
+_NOT_IN_MINDSPORE = (
+    *(nn.LearnedPositions, nn.SinusoidalPositions, nn.RotaryPositions),
+    *(nn.SelfAttention, nn.CausalSelfAttention, nn.GatedMLP),
+)
 
 
 def _imports(package: str, alias: str) -> tuple[tuple[str, ...], ...]:
@@ -66,6 +73,9 @@ class CellcraftTarget(Target):
         python_name = values.info.node_type.python_name
         own = python_name.rpartition(".")[2]
         return own if own in self.definitions else python_name
+
+    def has_layer(self, node_type: NodeType) -> bool:
+        return vars(nn).get(node_type.name) is node_type.target
 
     def layer(self, values: Values) -> Expr:
         node_type, arguments = values.info.node_type, []
@@ -171,6 +181,9 @@ class MindSporeTarget(CellcraftTarget):
     weights_suffix, alias, imports = "ckpt", "ms", _imports("mindspore", "ms")
     always_written = ("weight_init", "bias_init")
     definitions = DEFINITIONS
+
+    def has_layer(self, node_type: NodeType) -> bool:
+        return super().has_layer(node_type) and node_type.target not in _NOT_IN_MINDSPORE
 
     def callee(self, values: Values) -> str:
         is_padded = values.info.type == "Embedding" and not values["padding_learns"]

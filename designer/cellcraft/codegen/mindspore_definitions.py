@@ -50,6 +50,41 @@ class RMSNorm(nn.Cell):
     def construct(self, x):
         return x * ops.rsqrt((x * x).mean(self.axes, True) + self.eps) * self.gamma
 """,
+    "Penalty": '''
+class Penalty(nn.Cell):
+    """Gives x. The gradients are as if `term` had been added to the loss."""
+
+    def construct(self, x, term):
+        return x * 1
+
+    def bprop(self, x, term, output, gradient):
+        return gradient, ops.ones_like(term)
+''',
+    "GaussianLatent": '''
+class GaussianLatent(nn.Cell):
+    """A VAE's code. Training also draws the codes toward a standard normal distribution."""
+
+    def __init__(self, divergence_weight=0.0003):
+        super().__init__()
+        self.divergence_weight, self.penalty = divergence_weight, Penalty()
+
+    def construct(self, mean, log_variance):
+        if not self.training:
+            return mean
+        code = mean + ops.exp(log_variance / 2) * ops.randn_like(mean)
+        divergence = (mean**2 + log_variance.exp() - log_variance - 1).mean(0).sum() / 2
+        return self.penalty(code, self.divergence_weight * divergence)
+''',
+    "DiffusionNoise": '''
+class DiffusionNoise(nn.Cell):
+    """In training, mixes each sample with noise, by a random share from none to all."""
+
+    def construct(self, x):
+        if not self.training:
+            return x
+        angle = ops.rand(x.shape[:1] + (1,) * (x.ndim - 1), dtype=x.dtype) * (np.pi / 2)
+        return ops.cos(angle) * x + ops.sin(angle) * ops.randn_like(x)
+''',
     "roll": '''
 def roll(x, shifts, dims=None):
     """As ops.roll, which does not run on the CPU."""

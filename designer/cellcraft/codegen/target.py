@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from cellcraft.catalogue import NodeType
 from cellcraft.codegen.recipe import Recipe
 from cellcraft.codegen.syntax import (
     Bracketed,
@@ -154,6 +155,10 @@ class Target(ABC):
 
     @abstractmethod
     def dtype(self, name: str) -> Verbatim: ...
+
+    @abstractmethod
+    def has_layer(self, node_type: NodeType) -> bool:
+        """Whether code can name the layer. Otherwise it becomes a class with its traced body."""
 
     @abstractmethod
     def layer(self, values: Values) -> Expr:

@@ -137,6 +137,43 @@ class Patches(nn.Module):
             x = x.unfold(axis, (kernel - 1) * gap + 1, step)[..., ::gap]
         return x.permute(0, 4, 5, 1, 2, 3).flatten(1, 3)
 ''',
+    "Penalty": '''
+class Penalty(torch.autograd.Function):
+    """Gives x. The gradients are as if `term` had been added to the loss."""
+
+    @staticmethod
+    def forward(context, x, term):
+        return x.clone()
+
+    @staticmethod
+    def backward(context, gradient):
+        return gradient, gradient.new_ones(())
+''',
+    "GaussianLatent": '''
+class GaussianLatent(nn.Module):
+    """A VAE's code. Training also draws the codes toward a standard normal distribution."""
+
+    def __init__(self, divergence_weight):
+        super().__init__()
+        self.divergence_weight = divergence_weight
+
+    def forward(self, mean, log_variance):
+        if not self.training:
+            return mean
+        code = mean + torch.exp(log_variance / 2) * torch.randn_like(mean)
+        divergence = (mean**2 + log_variance.exp() - log_variance - 1).mean(0).sum() / 2
+        return Penalty.apply(code, self.divergence_weight * divergence)
+''',
+    "DiffusionNoise": '''
+class DiffusionNoise(nn.Module):
+    """In training, mixes each sample with noise, by a random share from none to all."""
+
+    def forward(self, x):
+        if not self.training:
+            return x
+        angle = torch.rand(len(x), *[1] * (x.ndim - 1)).to(x) * torch.pi / 2
+        return angle.cos() * x + angle.sin() * torch.randn_like(x)
+''',
     "always": '''
 def always(module, training):
     """Keeps a module in one mode, whichever mode the network is in."""

@@ -215,6 +215,8 @@ LAYERS: dict[str, Writer] = {
     "Dense": _dense,
     "Embedding": _embedding,
     "Dropout": _dropout,
+    "GaussianLatent": lambda values: call("GaussianLatent", values("divergence_weight")),
+    "DiffusionNoise": lambda values: call("DiffusionNoise"),
     **{f"Dropout{axes}d": like(f"nn.Dropout{axes}d", "p") for axes in "123"},
     **{f"BatchNorm{axes}d": _batch_norm for axes in "123"},
     **{f"InstanceNorm{axes}d": _instance_norm for axes in "123"},

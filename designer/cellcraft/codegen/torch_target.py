@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
+from cellcraft.catalogue import NodeType
 from cellcraft.codegen import recipe
 from cellcraft.codegen.syntax import Expr, Verbatim, call, literal
 from cellcraft.codegen.target import (
@@ -108,9 +109,10 @@ class TorchTarget(Target):
     def dtype(self, name: str) -> Verbatim:
         return Verbatim(f"torch.{name}")
 
+    def has_layer(self, node_type: NodeType) -> bool:
+        return node_type.name in LAYERS
+
     def layer(self, values: Values) -> Expr:
-        if values.info.type not in LAYERS:
-            raise UnsupportedError(f"{values.info} cannot go to PyTorch: it has no such layer.")
         return LAYERS[values.info.type](values)
 
     def in_sequence(self, members: tuple[Expr, ...]) -> tuple[Expr, ...]:

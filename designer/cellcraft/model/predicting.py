@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cellcraft.model import sampling
 from cellcraft.ops.tensor import Tensor
+from cellcraft_kernel.arguments import check_count
 from cellcraft_kernel.data.preprocessing import Transform
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.graph import Array, constant
@@ -61,6 +63,20 @@ class Predicting:
         """For raw samples, a list of class names, or numbers in the units of the labels."""
         batches = self.session.inputs.encode(inputs) if self.has_preprocess() else inputs
         return self.session.inputs.encoding.answers(self.session.predict(batches)[0])
+
+    def sample(self, count: int = 16, seed: int | None = None, steps: int = 40) -> Array:
+        """New samples from a VAE or a diffusion model, as a batch like those that it learned from.
+
+        A diffusion model takes `steps` steps from noise to each.
+        """
+        seed = None if seed is None else check_count("seed", seed, 0)
+        count, steps = check_count("count", count, 1), check_count("steps", steps, 1)
+        return sampling.sample(self.session, count, seed, steps)
+
+    @property
+    def can_sample(self) -> bool:
+        """Whether the network is a VAE or a diffusion model that `sample` works for."""
+        return sampling.can_sample(self.session)
 
     @property
     def eager_reason(self) -> str | None:

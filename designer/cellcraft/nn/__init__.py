@@ -17,6 +17,7 @@ from cellcraft.nn.convolution import (
 )
 from cellcraft.nn.dense import Dense, Embedding
 from cellcraft.nn.dropout import Dropout, Dropout1d, Dropout2d, Dropout3d
+from cellcraft.nn.generative import DiffusionNoise, GaussianLatent
 from cellcraft.nn.graph_cell import GraphCell
 from cellcraft.nn.loss_scaling import (
     DynamicLossScaleUpdateCell, FixedLossScaleUpdateCell, TrainOneStepWithLossScaleCell,
@@ -77,11 +78,11 @@ __all__ = [
     "CausalSelfAttention", "Cell", "CellDict", "CellList", "ChannelShuffle", "ConstantPad1d",
     "ConstantPad2d", "ConstantPad3d", "Conv1d", "Conv1dTranspose", "Conv2d", "Conv2dTranspose",
     "Conv3d", "Conv3dTranspose", "CosineDecayLR", "CosineEmbeddingLoss", "CrossEntropyLoss",
-    "Dense", "DiceLoss", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d",
+    "Dense", "DiceLoss", "DiffusionNoise", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d",
     "DynamicLossScaleUpdateCell", "Embedding", "ExponentialDecayLR", "FixedLossScaleUpdateCell",
-    "Flatten", "FocalLoss", "GRUCell", "GatedMLP", "GraphCell", "GroupNorm", "HSigmoid", "HSwish",
-    "Hardtanh", "HuberLoss", "Identity", "InstanceNorm1d", "InstanceNorm2d", "InstanceNorm3d",
-    "InverseDecayLR", "KLDivLoss", "L1Loss", "LSTMCell", "LayerNorm", "LeakyReLU",
+    "Flatten", "FocalLoss", "GRUCell", "GatedMLP", "GaussianLatent", "GraphCell", "GroupNorm",
+    "HSigmoid", "HSwish", "Hardtanh", "HuberLoss", "Identity", "InstanceNorm1d", "InstanceNorm2d",
+    "InstanceNorm3d", "InverseDecayLR", "KLDivLoss", "L1Loss", "LSTMCell", "LayerNorm", "LeakyReLU",
     "LearnedPositions", "LearningRateSchedule", "LogSigmoid", "LogSoftmax", "Loss", "LossBase",
     "MAELoss", "MSELoss", "MarginRankingLoss", "MaxPool1d", "MaxPool2d", "MaxPool3d", "Metric",
     "Mish", "Momentum", "MultiheadAttention", "NLLLoss", "NaturalExpDecayLR", "Optimizer", "PReLU",

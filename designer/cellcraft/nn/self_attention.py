@@ -32,8 +32,15 @@ class _SelfAttention(Layer):
     )
     dropout: float = attribute(Number(0, 1), "The share of the weights dropped.", default=0.0)
     has_bias: bool = attribute(Flag(), "Whether the projections have biases.", default=True)
-    weight_init: Start = attribute(Initial("normal"), WEIGHT_INIT, default="xavier_uniform")
-    output_init: Start = attribute(Initial("normal"), OUTPUT_INIT, default="normal")
+    weight_init: Start = attribute(
+        Initial("xavier_uniform"),
+        WEIGHT_INIT,
+        default="xavier_uniform",
+        initializes="query.weight key.weight value.weight",
+    )
+    output_init: Start = attribute(
+        Initial("normal"), OUTPUT_INIT, default="normal", initializes="project.weight"
+    )
     dtype: Any = weights_dtype(default="float32")
 
     adjustable = ("dropout",)
@@ -130,8 +137,15 @@ class GatedMLP(Layer, family="dense"):
         Choice("silu", "gelu", "relu", "sigmoid"), "The gate's function.", default="silu"
     )
     has_bias: bool = attribute(Flag(), "Whether the three layers have biases.", default=False)
-    weight_init: Start = attribute(Initial("normal"), WEIGHT_INIT, default="xavier_uniform")
-    output_init: Start = attribute(Initial("normal"), OUTPUT_INIT, default="normal")
+    weight_init: Start = attribute(
+        Initial("xavier_uniform"),
+        WEIGHT_INIT,
+        default="xavier_uniform",
+        initializes="gate.weight up.weight",
+    )
+    output_init: Start = attribute(
+        Initial("normal"), OUTPUT_INIT, default="normal", initializes="down.weight"
+    )
     dtype: Any = weights_dtype(default="float32")
 
     adjustable = ("activation",)

@@ -14,13 +14,15 @@ from cellcraft.design.edits.attributes import let_sizes_follow, prune_arguments
 from cellcraft.design.edits.draft import Draft, Place
 from cellcraft.design.tracing.from_cell import trace
 from cellcraft.nn.cell import Cell
-from cellcraft.templates import networks, transformers
+from cellcraft.templates import generators, networks, transformers
 from cellcraft_kernel.graph import TensorDesc
 
 __all__ = [
     "TEMPLATES",
     "autoencoder",
     "conv_bn_relu",
+    "diffusion",
+    "forecaster",
     "gpt",
     "lenet5",
     "llama",
@@ -29,9 +31,12 @@ __all__ = [
     "mobilenet",
     "resnet8",
     "resnet18",
+    "text_classifier",
     "transformer_encoder",
     "unet",
+    "vae",
     "vgg",
+    "vision_transformer",
 ]
 
 FASHION = (1, 28, 28)
@@ -140,11 +145,59 @@ def llama(
     return _design(transformers.Llama(vocabulary, width, layers, heads, key_value_heads), TOKENS)
 
 
+def text_classifier(
+    vocabulary: int = 5000, classes: int = 2, width: int = 32, padding: int = 0
+) -> Design:
+    """Text classifier: attends over a text of any length, and leaves its padding out."""
+    _check_counts(vocabulary=vocabulary, classes=classes, width=width)
+    padding = Attribute(Integer(0), "", name="padding").parse(padding, "The template")
+    return _design(transformers.TextClassifier(vocabulary, classes, width, padding), TOKENS)
+
+
+def vision_transformer(
+    shape: Sequence[int] = FASHION,
+    classes: int = 10,
+    patch: int | None = None,
+    width: int = 64,
+    layers: int = 2,
+    heads: int = 4,
+) -> Design:
+    """Vision transformer: cuts a picture into patches, which attend to each other.
+
+    Without a `patch` size, the longer side has four patches.
+    """
+    sizes = _checked(shape, 3)
+    patch = math.ceil(max(sizes[1:]) / 4) if patch is None else patch
+    _check_counts(classes=classes, patch=patch, width=width, layers=layers, heads=heads)
+    net = transformers.VisionTransformer(sizes, classes, patch, width, layers, heads)
+    return _design(net, shape)
+
+
+def forecaster(features: int = 1, horizon: int = 1, width: int = 32) -> Design:
+    """Forecaster: reads a series' last steps, however many, and predicts the next ones."""
+    _check_counts(features=features, horizon=horizon, width=width)
+    net = transformers.Forecaster(features, horizon, width)
+    return _design(net, TensorDesc(("N", "T", features)))
+
+
+def vae(shape: Sequence[int] = FASHION, code: int = 16) -> Design:
+    """VAE: an autoencoder whose codes are kept near a normal distribution, so it can sample."""
+    _check_counts(code=code)
+    return _design(generators.VAE(_checked(shape, None), code), shape)
+
+
+def diffusion(shape: Sequence[int] = FASHION, width: int = 16) -> Design:
+    """Diffusion model: a small U-Net that learns to remove noise, and so draws new pictures."""
+    _check_counts(width=width)
+    return _design(generators.Diffusion(_checked(shape, 3), width), shape)
+
+
 TEMPLATES: dict[str, Callable[[], Design]] = {
     template.__name__: template
     for template in (
         *(mlp, lenet5, conv_bn_relu, vgg, resnet8, resnet18, mobilenet),
         *(unet, autoencoder, lstm_classifier, transformer_encoder),
+        *(gpt, llama, text_classifier, vision_transformer, forecaster, vae, diffusion),
     )
 }
 """Each template by its function's name. Its docstring is "Title: a line of help"."""

@@ -1,9 +1,9 @@
-"""The templates that are made of attention: two decoders, and classifiers of texts and pictures."""
+"""The templates that are made of attention: two decoders, two classifiers and a forecaster."""
 
 import math
 from typing import Any
 
-from cellcraft import nn
+from cellcraft import nn, ops
 from cellcraft.ops.initializers import Normal
 from cellcraft.ops.tensor import Tensor
 
@@ -94,3 +94,83 @@ class Llama(nn.Cell):
         for block in self.blocks:
             x = block(x)
         return self.head(self.norm(x))
+
+
+class EncoderBlock(nn.Cell):
+    def __init__(self, width: int, heads: int, layers: int, rotary: float | None = None) -> None:
+        super().__init__()
+        self.norm1 = nn.LayerNorm((width,), epsilon=1e-5)
+        self.attention = nn.SelfAttention(
+            width, heads, rotary_base=rotary, output_init=residual_start(layers)
+        )
+        self.norm2 = nn.LayerNorm((width,), epsilon=1e-5)
+        self.mlp = FeedForward(width, 2 * width, layers)
+
+    def construct(self, x: Tensor, mask: Tensor | None = None) -> Any:
+        x = x + self.attention(self.norm1(x), mask)
+        return x + self.mlp(self.norm2(x))
+
+
+class MaskedMean(nn.Cell):
+    def construct(self, x: Tensor, mask: Tensor) -> Any:
+        weights = ops.expand_dims(mask.astype(x.dtype), 2)
+        count = ops.clamp(ops.sum(weights, 1), min=1.0)
+        return ops.sum(x * weights, 1) / count
+
+
+class TextClassifier(nn.Cell):
+    def __init__(self, vocabulary: int, classes: int, width: int, padding: int) -> None:
+        super().__init__()
+        self.padding = padding
+        self.embedding = nn.Embedding(vocabulary, width, embedding_table=SMALL)
+        self.dropout = nn.Dropout(p=0.3)
+        self.encoder = EncoderBlock(width, 4, 1, rotary=10000.0)
+        self.pool = MaskedMean()
+        self.head = nn.Dense(width, classes, "he_uniform")
+
+    def construct(self, tokens: Tensor) -> Any:
+        mask = tokens != self.padding
+        x = self.encoder(self.dropout(self.embedding(tokens)), mask)
+        return self.head(self.pool(x, mask))
+
+
+class Patches(nn.Cell):
+    def __init__(self, channels: int, width: int, patch: int) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(
+            channels, width, patch, patch, has_bias=True, weight_init="xavier_uniform"
+        )
+
+    def construct(self, x: Tensor) -> Any:
+        return self.conv(x).flatten(2).swapaxes(1, 2)
+
+
+class VisionTransformer(nn.Cell):
+    def __init__(
+        self, shape: tuple[int, ...], classes: int, patch: int, width: int, layers: int, heads: int
+    ) -> None:
+        super().__init__()
+        channels, rows, columns = shape
+        self.patches = Patches(channels, width, patch)
+        count = math.ceil(rows / patch) * math.ceil(columns / patch)
+        self.positions = nn.LearnedPositions(count, width, Normal(0.2))
+        self.blocks = nn.CellList([EncoderBlock(width, heads, layers) for _ in range(layers)])
+        self.norm = nn.LayerNorm((width,), epsilon=1e-5)
+        self.head = nn.Dense(width, classes, SMALL)
+
+    def construct(self, x: Tensor) -> Any:
+        x = self.positions(self.patches(x))
+        for block in self.blocks:
+            x = block(x)
+        return self.head(ops.mean(self.norm(x), 1))
+
+
+class Forecaster(nn.Cell):
+    def __init__(self, features: int, horizon: int, width: int) -> None:
+        super().__init__()
+        self.embed = nn.Dense(features, width, "xavier_uniform", Normal(0.2))
+        self.encoder = EncoderBlock(width, 4, 1, rotary=100.0)
+        self.head = nn.Dense(width, horizon, SMALL)
+
+    def construct(self, x: Tensor) -> Any:
+        return self.head(self.encoder(self.embed(x))[:, -1])

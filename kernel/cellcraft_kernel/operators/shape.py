@@ -14,6 +14,7 @@ from cellcraft_kernel.graph import (
     Shape,
     TensorDesc,
     Value,
+    constant,
     format_shape,
     product,
 )
@@ -50,6 +51,23 @@ class StopGradient(Identity):
 
     def gradient(self, node: Node, dy: Value) -> list[Value | None]:
         return [None]
+
+
+class Penalty(Operator):
+    """Gives x. Gradients that are taken through it are as if `term` had been added to the loss."""
+
+    domain = INTERNAL
+
+    def infer(self, x: TensorDesc, term: TensorDesc) -> TensorDesc:
+        if term.shape:
+            raise ShapeError(f"expects one number as its term, but got {format_shape(term.shape)}.")
+        return x
+
+    def compute(self, x: Array, term: Array) -> Array:
+        return x
+
+    def gradient(self, node: Node, dy: Value) -> list[Value | None]:
+        return [dy, constant(1, node.inputs[1].dtype)]
 
 
 class Reshape(Operator):

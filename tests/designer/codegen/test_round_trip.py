@@ -15,6 +15,10 @@ from cellcraft import nn
 from tests import reference
 from tests.designer import designs, random_edits
 
+WITH_LAYERS_THAT_MINDSPORE_LACKS = (
+    *("gpt", "llama", "text_classifier", "vision_transformer", "forecaster", "diffusion"),
+)
+
 
 def exported(design, folder, target="cellcraft", training=False):
     design.export(folder / "net.py", target=target, training=training)
@@ -45,9 +49,14 @@ def check_round_trip(design, folder, target="cellcraft", same_names=True):
 @pytest.mark.parametrize("name", cc.templates.TEMPLATES)
 def test_templates_come_back(name, target, tmp_path):
     design = designs.small(name)
-    back = check_round_trip(design, tmp_path, target)
-    assert designs.flow(back) == designs.flow(design)
-    assert len(back.document.blocks) == len(design.document.blocks)
+    if (name, target) == ("vae", "mindspore"):
+        design.remove("latent", "log_variance")  # Its class has a bprop, which cannot be traced.
+    lacks_layers = target == "mindspore" and name in WITH_LAYERS_THAT_MINDSPORE_LACKS
+    back = check_round_trip(design, tmp_path, target, same_names=not lacks_layers)
+    assert back.parameters.keys() == design.parameters.keys()
+    if not lacks_layers:
+        assert designs.flow(back) == designs.flow(design)
+        assert len(back.document.blocks) == len(design.document.blocks)
 
 
 @pytest.mark.parametrize("target", ["cellcraft", "mindspore"])

@@ -56,7 +56,10 @@ def trainer(net, rate):
 }
 
 
-def without_dropout(design):
+def without_randomness(design):
+    for node in design.nodes:
+        if node.type in ("GaussianLatent", "DiffusionNoise"):
+            design.remove(node.id, *["log_variance"] * (node.type == "GaussianLatent"))
     for node in design.nodes:
         for name in node.node_type.attributes.keys() & {"p", "dropout"}:
             design.set(node.id, **{name: 0.0})
@@ -67,7 +70,7 @@ def without_dropout(design):
 def test_templates_agree_before_and_after_three_steps(peer, tmp_path):
     expected = {}
     for name, rate in RATES.items():
-        design = designs.randomise(without_dropout(designs.small(name)))
+        design = designs.randomise(without_randomness(designs.small(name)))
         design.export(tmp_path / f"net_{name}.py", target=peer)
         (x,) = designs.examples(design, batch=8)
         output = design.run(x)["output"]

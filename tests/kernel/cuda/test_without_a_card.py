@@ -16,7 +16,7 @@ from cellcraft_kernel.devices import availability
 from cellcraft_kernel.devices.cuda.lowering.elementwise import ELEMENTWISE
 from cellcraft_kernel.devices.cuda.lowering.graph import LOWERINGS, lower
 from cellcraft_kernel.devices.cuda.program import Geometry
-from cellcraft_kernel.graph import OPERATORS
+from cellcraft_kernel.graph import OPERATORS, substitute
 from tests import reference
 from tests.kernel.cpu.comparison import normal
 
@@ -47,7 +47,7 @@ def test_kernels_are_right_in_the_simulator_and_compile_to_ptx(marks, tmp_path):
 
 def training_graph(design, batch):
     (desc,) = design.inputs.values()
-    x = np.zeros((batch, *desc.shape[1:]), np.float32)
+    x = np.zeros(substitute(desc.shape, {"N": batch, "T": 16}), desc.dtype)
     model = cc.Model(design, lambda y, _: y.mean(), nn.Adam(design.cell.trainable_params()))
     assert model.unsupported_on_gpu(x, x) == []
     return model.stepper.prepare(True, (x, x)).source

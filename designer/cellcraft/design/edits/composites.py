@@ -135,13 +135,18 @@ def to_block(draft: Draft, info: NodeInfo, name: str | None, revision: Revision)
     In a block with several instances all change, unless the layer's sizes differ between them.
     """
     name = f"My{info.type}" if name is None else grouping.block_name(draft, name)
+    open_as(draft, info, name, revision)
+
+
+def open_as(draft: Draft, info: NodeInfo, name: str, revision: Revision) -> None:
+    """`to_block`, for a class whose name may be that of a node type."""
     traced, nodes = inside(info, name), revision.inference.nodes
     twins = [each for each in nodes if each.block is info.block and each.node is info.node]
     if not all(_is_like(twin, info, traced) for twin in twins):
         make_variant(draft, draft.find(info).chain)
         twins = [info]
-    calls = [each for each in nodes if each.reuses in twins]
-    if any(not call.attributes and _given(call) != _given(info) for call in calls):
+    calls = [each for each in nodes if each.reuses in twins and not each.attributes]
+    if not all(_fits(call, info, traced) for call in calls):
         raise InvalidValueError(
             f"{info} is called again with other inputs, and a block made of it fits only one call."
         )
@@ -174,6 +179,11 @@ def _is_like(twin: NodeInfo, info: NodeInfo, traced: Document) -> bool:
     both = (inside(twin, traced.root.name), traced)
     texts = {json_format.to_text(Document({**d.blocks, ROOT: _without_shapes(d)})) for d in both}
     return len(texts) == 1
+
+
+def _fits(call: NodeInfo, info: NodeInfo, traced: Document) -> bool:
+    """Whether a further call of a layer does what its first does, whatever its inputs' sizes."""
+    return _is_like(replace(info, inputs=call.inputs, probe=call.probe), info, traced)
 
 
 def _without_shapes(traced: Document) -> Block:

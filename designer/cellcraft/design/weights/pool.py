@@ -195,9 +195,10 @@ class WeightPool:
         resolved, key = info.resolved or {}, self._key(info.id)
         slots = dict(self._held.get(key, {}))
         recipes = {
-            attribute.initializes: repr(resolved[name])
+            slot: repr(resolved[name])
             for name, attribute in info.node_type.attributes.items()
             if attribute.initializes is not None
+            for slot in attribute.initializes.split(" ")
         }
         fresh = None
         for name, slot in info.slots.items():

@@ -11,6 +11,7 @@ from cellcraft_kernel.devices.cuda import driver
 from cellcraft_kernel.devices.cuda.plan import CudaPlan
 from cellcraft_kernel.graph import Builder, TensorDesc, constant, replay
 from tests import reference
+from tests.designer import designs
 from tests.designer.nn.test_layer_cases import FAITHFUL, Arranged, assert_all_close
 from tests.designer.runtime.test_reference_training import OPTIMIZERS, Dots, Free, make_loss
 from tests.kernel.cpu.comparison import normal
@@ -96,8 +97,7 @@ def test_twenty_steps(case):
 @pytest.mark.parametrize("name", cc.templates.TEMPLATES)
 def test_a_template_has_the_gradients_that_the_cpu_finds(name):
     design = cc.templates.TEMPLATES[name]()
-    (desc,) = design.inputs.values()
-    x, found = normal(8, *desc.shape[1:]), []
+    (x,), found = designs.examples(design, 8), []
     for context in (cc.Context(winograd=False), GPU):
         cc.set_seed(0)
         model = cc.Model(

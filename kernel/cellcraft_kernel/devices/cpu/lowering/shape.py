@@ -22,6 +22,7 @@ from cellcraft_kernel.operators.reductions import ReduceMean
 from cellcraft_kernel.operators.shape import (
     Concat,
     Identity,
+    Penalty,
     Reshape,
     Split,
     StopGradient,
@@ -33,7 +34,7 @@ def _any_dtype(node: Node) -> bool:
     return True
 
 
-@lowers(Identity, StopGradient, AssumeShape, Expand, accepts=_any_dtype)
+@lowers(Identity, StopGradient, Penalty, AssumeShape, Expand, accepts=_any_dtype)
 def expand(context: LoweringContext, node: Node, _: Finish) -> View:
     return context.view(node.inputs[0]).broadcast(node.output.sizes)
 

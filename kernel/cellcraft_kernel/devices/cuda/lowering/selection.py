@@ -27,8 +27,8 @@ def _zeros(context: LoweringContext) -> View:
     return zeros
 
 
-@lowers(shape.Identity, shape.StopGradient, AssumeShape, Expand)
-def expand(context: LoweringContext, _: object, x: View) -> View:
+@lowers(shape.Identity, shape.StopGradient, shape.Penalty, AssumeShape, Expand)
+def expand(context: LoweringContext, _: object, x: View, *unread: View) -> View:
     return x.broadcast(context.group.nodes[0].output.sizes)
 
 
