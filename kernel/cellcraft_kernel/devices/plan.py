@@ -44,6 +44,8 @@ class Plan(ABC):
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
+        self.working_bytes = 0
+        """The memory that it keeps between runs for its own use, apart from weights."""
 
     @abstractmethod
     def run(self, inputs: Sequence[Array], seed: int = 0, step: int = 0) -> list[Array]:

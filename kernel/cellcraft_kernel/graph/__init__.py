@@ -23,12 +23,12 @@ from cellcraft_kernel.graph.graph import MAX_NODES, Graph, Node, Origin
 from cellcraft_kernel.graph.operator import INTERNAL, OPSET, Operator
 from cellcraft_kernel.graph.randomness import next_key, set_seed
 from cellcraft_kernel.graph.replay import bind_sizes, replay, specialise
-from cellcraft_kernel.graph.value import OPERATORS, Value, Weight, constant
+from cellcraft_kernel.graph.value import OPERATORS, Borrowed, Value, Weight, constant
 
 __all__ = [
-    "INTERNAL", "MAX_NODES", "OPERATORS", "OPSET", "Array", "Builder", "Composite", "Dim", "Graph",
-    "Node", "Operator", "Origin", "Shape", "Symbolic", "TensorDesc", "Value", "Weight", "assign",
-    "bind_sizes", "constant", "current_builder", "format_shape", "is_executing", "located",
-    "next_key", "product", "random_source", "replay", "set_seed", "specialise", "substitute",
-    "symbol",
+    "INTERNAL", "MAX_NODES", "OPERATORS", "OPSET", "Array", "Borrowed", "Builder", "Composite",
+    "Dim", "Graph", "Node", "Operator", "Origin", "Shape", "Symbolic", "TensorDesc", "Value",
+    "Weight", "assign", "bind_sizes", "constant", "current_builder", "format_shape", "is_executing",
+    "located", "next_key", "product", "random_source", "replay", "set_seed", "specialise",
+    "substitute", "symbol",
 ]  # fmt: skip

@@ -75,6 +75,12 @@ class Value:
         return f"<{type(self).__name__} {self.desc}>"
 
 
+class Borrowed(Value):
+    """An input that is too large to copy at each run, so a plan may read it where it lies."""
+
+    __slots__ = ()
+
+
 class Weight(Value):
     """A tensor that outlives a run and can change: a parameter, a statistic, optimizer state.
 

@@ -15,6 +15,9 @@ from cellcraft_kernel.graph import Graph, TensorDesc
 from cellcraft_kernel.runtime.context import Context
 from cellcraft_kernel.runtime.stepwise import EagerPlan, NodeCallback, WatchedPlan
 
+SPARE_BYTES = 128 * 2**20
+"""The working memory that a recipe's steps may keep, besides that of the two used last."""
+
 
 @dataclass(eq=False)
 class CompiledStep:
@@ -30,6 +33,10 @@ class CompiledStep:
     @cached_property
     def plan(self) -> Plan:
         return self.context.compile(self.source) if isinstance(self.source, Graph) else self.source
+
+    @property
+    def working_bytes(self) -> int:
+        return self.plan.working_bytes if "plan" in vars(self) else 0
 
     @cached_property
     def is_random(self) -> bool:
@@ -48,7 +55,7 @@ class CompiledStep:
 
 
 class StepCache:
-    """Keeps the steps used last. A key starts with the revision of what was recorded."""
+    """Keeps the steps used last. A key starts with the network's revision and the recipe's key."""
 
     def __init__(self) -> None:
         self.steps: dict[tuple[Hashable, ...], CompiledStep] = {}
@@ -61,6 +68,10 @@ class StepCache:
                 step = build()
                 current = [item for item in self.steps.items() if item[0][0] == key[0]]
                 current.sort(key=lambda item: -item[1].last_used)
+                spare = 0
+                for item in [item for item in current if item[0][1] == key[1]][1:]:
+                    if (spare := spare + item[1].working_bytes) > SPARE_BYTES:
+                        current.remove(item)
                 self.steps = dict([*current[: step.context.max_plans - 1], (key, step)])
             return self.steps[key]
 

@@ -69,6 +69,9 @@ def guarded():
             for start, end in where.occupied(block):
                 outside[start:end] = False
             assert (block[outside] == NAN_BYTE).all()
+        for buffer, block in where.apart.items():
+            if buffer.is_fixed:
+                assert not np.ptp(block[buffer.size * buffer.dtype.itemsize :])
 
     with (
         mock.patch.object(memory, "allocate", apart),
@@ -90,6 +93,7 @@ def check(function, inputs, weights=(), threads=2, differentiate=True, native=Tr
     expected = ReferencePlan(graph).run(arrays, 5, 7)
     with guarded() as check_guards:
         careful = CpuPlan(graph, threads)
+        careful.run(arrays, 5, 7)  # Its first run makes the fixed tensors.
     for plan in (careful, CpuPlan(graph, threads)):
         assert is_native(plan) == native
         for _ in range(2):

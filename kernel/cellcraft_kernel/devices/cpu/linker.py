@@ -50,13 +50,14 @@ class Linker:
         """The kernel's address, and a row of ARGUMENT's fields for each of its arguments."""
         kernel = LIBRARY.kernels[call.kernel]
         assert len(kernel.parameters) == len(call.arguments), call.kernel
-        forms: list[int] = []
-        for name in kernel.parameters:
-            argument = call.arguments[name]
-            for each in argument if isinstance(argument, list) else [argument]:
-                forms += self._argument(each, call, chunk)
-        assert len(forms) <= records.MAX_ARGUMENTS * len(Linear._fields)
-        return kernel.address, np.array(forms, np.int64).reshape(-1, len(Linear._fields))
+        given = [call.arguments[name] for name in kernel.parameters]
+        flat = [each for one in given for each in (one if isinstance(one, list) else [one])]
+        assert len(flat) <= records.MAX_ARGUMENTS
+        forms = np.array([self._argument(each, call, chunk) for each in flat], np.int64)
+        for argument, record in zip(flat, forms, strict=True):
+            if type(argument) is Access:
+                self.placement.follow(argument, record)
+        return kernel.address, forms
 
     def _argument(self, argument: Argument, call: Call, chunk: int) -> tuple[int, ...]:
         match argument:

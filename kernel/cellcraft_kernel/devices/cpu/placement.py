@@ -2,17 +2,20 @@
 
 Weights that are trained have a block of their own, which may outlive the plan. A buffer that only
 carries samples within one stage is *local*: it needs room for just one chunk for each thread, and
-so never leaves the cache. All the others share an arena, by their lifetimes.
+so never leaves the cache. Buffers that are kept *apart*, as fixed tensors are, lie in blocks that
+others own, and can be moved. All the rest share an arena, by their lifetimes.
 """
 
 import math
+import weakref
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from typing import Any
 
 import numpy as np
 
 from cellcraft_kernel.compiler import memory
-from cellcraft_kernel.compiler.layout import Buffer, View
+from cellcraft_kernel.compiler.layout import Buffer, Sizes, View
 from cellcraft_kernel.compiler.memory import ALIGNMENT, Lifetime
 from cellcraft_kernel.devices.cpu.calls import Access, Linear
 from cellcraft_kernel.devices.cpu.lowering.graph import Lowered
@@ -27,6 +30,7 @@ CACHE_BYTES = 1024 * 1024
 CALL_COST = 2000
 """Starting a call takes about as long as fetching so many bytes from beyond them."""
 SURELY_FREE = 64 * 2**20
+_WITH_ROOM: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
 
 
 def _bytes(buffer: Buffer) -> int:
@@ -34,10 +38,12 @@ def _bytes(buffer: Buffer) -> int:
 
 
 class Placement:
-    def __init__(self, lowered: Lowered) -> None:
+    def __init__(
+        self, lowered: Lowered, setup: list[Stage], apart: Collection[Buffer], also: int
+    ) -> None:
+        """`also` is the bytes that the buffers kept apart will add to the process."""
         program = lowered.program
         self._threads = program.threads
-        setup = program.setup.stages
         stages = setup + program.step.stages
         self.chunks = {stage: self._chunk(stage) for stage in stages if stage.samples}
 
@@ -51,8 +57,12 @@ class Placement:
                 spans[access.view.buffer] = spans.get(access.view.buffer, (moment,))[0], moment
         lasting |= {b: None for b, (first, last) in spans.items() if first < len(setup) <= last}
         spans |= dict.fromkeys(lasting, (-1, len(stages)))
-        for buffer in trained:
-            del spans[buffer]
+        for buffer in [*trained, *apart]:
+            spans.pop(buffer, None)
+        self.apart: weakref.WeakValueDictionary[Buffer, Array] = weakref.WeakValueDictionary()
+        """Where the buffers that are kept apart now lie."""
+        self._starts: dict[Buffer, int] = {}
+        self._pointers: dict[Buffer, list[tuple[Array, int]]] = {buffer: [] for buffer in apart}
 
         self._local: dict[Buffer, tuple[int, int]] = {}  # offset and size
         local_size = max([0, *[self._place_locals(stage, spans) for stage in self.chunks]])
@@ -60,7 +70,7 @@ class Placement:
         offsets, shared_size = memory.allocate(lifetimes)
         weight_offsets, weight_size = memory.allocate([Lifetime(_bytes(b), 0, 0) for b in trained])
         arena_size = shared_size + self._threads * local_size
-        _check_free_memory(arena_size + weight_size, [*spans, *trained])
+        _check_free_memory(arena_size + weight_size + also, [*spans, *trained, *apart])
 
         self.arena, self.trained = aligned(arena_size), aligned(weight_size)
         self._local_size = local_size
@@ -71,7 +81,8 @@ class Placement:
         self._places |= {b: (self.arena, shared_size + at) for b, (at, _) in self._local.items()}
         self._addresses = {id(block): block.ctypes.data for block in (self.arena, self.trained)}
         for buffer, values in program.constants.items():
-            self.array(View.dense(buffer, values.shape))[...] = values
+            if buffer not in apart:
+                self.array(View.dense(buffer, values.shape))[...] = values
 
     def _chunk(self, stage: Stage) -> int:
         """Small chunks pass through the weights too often, and large ones overflow the cache."""
@@ -115,12 +126,43 @@ class Placement:
 
     def pointer(self, access: Access) -> Linear:
         view, size = access.view, access.view.buffer.dtype.itemsize
-        block, offset = self._places[view.buffer]
-        start = self._addresses[id(block)] + offset + view.offset * size
+        if view.buffer in self._pointers:
+            start = self._starts.get(view.buffer, 0) + view.offset * size
+        else:
+            block, offset = self._places[view.buffer]
+            start = self._addresses[id(block)] + offset + view.offset * size
         if view.buffer in self._local:
             return Linear(start, per_thread=self._local_size)
         per_thread = view.strides[0] * size if access.is_private else 0
         return Linear(start, per_first=access.step * size, per_thread=per_thread)
+
+    def follow(self, access: Access, record: Array) -> None:
+        """Keep the address in this ARGUMENT record up to date, if its buffer can be moved."""
+        buffer = access.view.buffer
+        if buffer in self._pointers:
+            self._pointers[buffer].append((record, access.view.offset * buffer.dtype.itemsize))
+
+    def move(self, buffer: Buffer, block: Array) -> None:
+        """Have a buffer that is kept apart lie in this block, which the caller keeps alive."""
+        if self.apart.get(buffer) is block:
+            return
+        self.apart.pop(buffer, None)  # An interrupted move is then made again.
+        start = self._starts[buffer] = block.ctypes.data
+        for record, offset in self._pointers[buffer]:
+            record[0] = start + offset
+        self.apart[buffer] = block
+
+    def lend(self, view: View, values: Array) -> Array:
+        """Move an input to the values if `room_for` made them, or else to a copy. Return it."""
+        fits = values.shape == view.shape and values.dtype == view.buffer.dtype
+        if not (fits and _WITH_ROOM.get(id(values)) is values):
+            given, values = values, room_for(view.shape, view.buffer.dtype)
+            values[...] = given
+        self.move(view.buffer, values)
+        return values
+
+    def array_unless_apart(self, view: View) -> Array | View:
+        return view if view.buffer in self._pointers else self.array(view)
 
     def occupied(self, block: Array) -> Iterator[tuple[int, int]]:
         """The ranges of bytes in `arena` or `trained` that belong to some buffer."""
@@ -133,7 +175,8 @@ class Placement:
                 yield start, start + _bytes(buffer)
 
     def array(self, view: View) -> Array:
-        (block, offset), size = self._places[view.buffer], view.buffer.dtype.itemsize
+        block, offset = self._places.get(view.buffer) or (self.apart[view.buffer], 0)
+        size = view.buffer.dtype.itemsize
         strides = [stride * size for stride in view.strides]
         return np.ndarray(
             view.shape, view.buffer.dtype, block, offset + view.offset * size, strides
@@ -144,6 +187,17 @@ def aligned(size: int) -> Array:
     """At least so many zero bytes, from the start of a line of the cache."""
     block = np.zeros(size + SLACK_BYTES + ALIGNMENT, np.uint8)
     return block[-block.ctypes.data % ALIGNMENT :]
+
+
+def room_for(shape: Sizes, dtype: np.dtype[Any]) -> Array:
+    """An array of zeros that plans can borrow, as kernels may read a little past its end."""
+    array: Array = np.ndarray(shape, dtype, aligned(math.prod(shape) * dtype.itemsize))
+    _WITH_ROOM[id(array)] = array
+    return array
+
+
+def new_block(buffer: Buffer) -> Array:
+    return aligned(_bytes(buffer))
 
 
 def _check_free_memory(needed: int, buffers: list[Buffer]) -> None:

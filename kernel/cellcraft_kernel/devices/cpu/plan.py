@@ -6,18 +6,20 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from cellcraft_kernel.compiler.layout import View
 from cellcraft_kernel.devices.cpu.calls import NumpyCall
+from cellcraft_kernel.devices.cpu.fixed_tensors import FixedTensors
 from cellcraft_kernel.devices.cpu.jobs import Job
 from cellcraft_kernel.devices.cpu.library import LIBRARY
 from cellcraft_kernel.devices.cpu.linker import Linker
 from cellcraft_kernel.devices.cpu.lowering.graph import lower
 from cellcraft_kernel.devices.cpu.placement import Placement
-from cellcraft_kernel.devices.cpu.schedule import Schedule
+from cellcraft_kernel.devices.cpu.schedule import Stage
 from cellcraft_kernel.devices.cpu.weights import WeightBlock, WeightCopies
 from cellcraft_kernel.devices.plan import Feed, Plan, StopFlag
 from cellcraft_kernel.devices.reference import explain_fault
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
-from cellcraft_kernel.graph import Array, Graph, Node
+from cellcraft_kernel.graph import Array, Borrowed, Graph, Node
 
 Result = TypeVar("Result")
 Stretch = Callable[[], int]
@@ -41,27 +43,32 @@ class CpuPlan(Plan):
             raise InvalidValueError(f"The CPU needs at least 1 thread, not {threads}.")
         lowered = lower(graph, threads, winograd)
         self.threads = lowered.program.threads
-        self._placement = placement = Placement(lowered)
-        self._inputs = [placement.array(view) for view in lowered.inputs]
+        self._fixed = fixed = FixedTensors(lowered)
+        inputs = zip(graph.inputs.values(), lowered.inputs, strict=True)
+        borrowed = {view.buffer for value, view in inputs if isinstance(value, Borrowed)}
+        placement = Placement(lowered, fixed.stages, fixed.buffers | borrowed, fixed.missing_bytes)
+        self._placement, self.working_bytes = placement, placement.arena.size
+        self._inputs = list(map(placement.array_unless_apart, lowered.inputs))
         self._outputs = [placement.array(view) for view in lowered.outputs]
         self._dtypes = [value.dtype for value in graph.outputs.values()]
         self._clock = placement.array(lowered.clock)
         self._fault = placement.array(lowered.program.fault.view)
         self._weight_block = WeightBlock(placement.trained)
-        copies = {weight: placement.array(view) for weight, view in lowered.weights.items()}
-        self._weights = WeightCopies(self._weight_block, copies, list(graph.updates))
+        copies = {weight: placement.array(lowered.weights[weight]) for weight in graph.updates}
+        self._weights = WeightCopies(self._weight_block, copies)
         LIBRARY.wait()
         self._linker = Linker(placement)
         self._new_job = partial(Job, fault=self._fault, threads=self.threads, bind=bind_threads)
-        self._setup = self._link(lowered.program.setup)
-        self._step = self._link(lowered.program.step)
+        self._setup = [call for stage in fixed.stages for call in self._link([stage])]
+        self._step = self._link(lowered.program.step.stages)
 
-    def _link(self, schedule: Schedule) -> list[Stretch]:
+    def _link(self, stages: list[Stage]) -> list[Stretch]:
         stretches: list[Stretch] = []
-        for each in self._linker.stretches(schedule.stages):
+        for each in self._linker.stretches(stages):
             if isinstance(each, NumpyCall):
-                arrays = [self._placement.array(access.view) for access in each.accesses]
-                stretches.append(partial(_run_in_numpy, each.node, arrays))
+                placement, views = self._placement, [access.view for access in each.accesses]
+                operands = list(map(placement.array_unless_apart, views))
+                stretches.append(partial(_run_in_numpy, each.node, operands, placement))
             else:
                 stretches.append(self._new_job(each))
         return stretches
@@ -73,8 +80,12 @@ class CpuPlan(Plan):
         return outputs
 
     def _one_step(self, inputs: Sequence[Array]) -> list[Array] | None:
+        lent = []
         for target, values in zip(self._inputs, inputs, strict=True):
-            target[...] = values
+            if isinstance(target, View):
+                lent.append(self._placement.lend(target, values))
+            else:
+                target[...] = values
         for stretch in self._step:
             if not stretch():
                 return None
@@ -85,10 +96,12 @@ class CpuPlan(Plan):
     ) -> list[Array]:
         values = [*self.graph.inputs.values(), *self.graph.outputs.values()]
         only = self._step[0] if len(self._step) == 1 else None
-        if not isinstance(only, Job) or any(value.dtype == bool for value in values):
+        targets = [target for target in self._inputs if not isinstance(target, View)]
+        is_plain = len(targets) == len(feeds) and all(value.dtype != bool for value in values)
+        if not isinstance(only, Job) or not is_plain:
             return super().run_steps(feeds, seed, first_step, stop)
         job = self._new_job(only.stages)
-        results = job.repeat(feeds, self._inputs, self._outputs, self._clock[1:], stop)
+        results = job.repeat(feeds, targets, self._outputs, self._clock[1:], stop)
         done, failed = self._exclusively(self._many_steps, job, seed, first_step) or (0, True)
         if failed and not done:
             inputs = [np.asarray(source[rows[0]]) for source, rows in feeds]
@@ -102,32 +115,39 @@ class CpuPlan(Plan):
         self, task: Callable[[Any], Result], argument: Any, seed: int, step: int
     ) -> Result | None:
         """Do `task` on current weights, and publish them even if it is interrupted."""
-        weights, weight_block = self._weights, self._weight_block
-        changed = weights.changed()
-        with weight_block.turnstile:
-            pass
-        with weight_block.lock:
-            self._clock[0], self._clock[1], self._fault[0] = seed, step, 0
-            if changed:
-                weights.load(changed)
-            if weights.needs_setup:
-                if not all(stretch() for stretch in self._setup):
+        weights, fixed, weight_block = self._weights, self._fixed, self._weight_block
+        while True:
+            changed, current = weights.changed(), fixed.changed()
+            with weight_block.turnstile:
+                pass
+            with weight_block.lock:
+                self._clock[0], self._clock[1], self._fault[0] = seed, step, 0
+                if changed:
+                    weights.load(changed)
+                # This reference keeps the blocks alive, should another plan retire them meanwhile.
+                if current is None:
+                    held = fixed.held
+                elif (held := fixed.renew(current, self._placement, self._setup)) is None:
                     return None
-                weights.needs_setup = False
-            if not self.graph.updates:
-                return task(argument)
+                if held is not None:
+                    return (
+                        self._publishing(task, argument) if self.graph.updates else task(argument)
+                    )
+
+    def _publishing(self, task: Callable[[Any], Result], argument: Any) -> Result:
+        try:
+            return task(argument)
+        finally:
             try:
-                return task(argument)
-            finally:
-                try:
-                    weights.publish()
-                except KeyboardInterrupt:
-                    weights.publish()
-                    raise
+                self._weights.publish()
+            except KeyboardInterrupt:
+                self._weights.publish()
+                raise
 
 
-def _run_in_numpy(node: Node, arrays: list[Array]) -> int:
-    """Run a node's NumPy definition. `arrays` are its inputs and then its outputs."""
+def _run_in_numpy(node: Node, operands: list[Array | View], placement: Placement) -> int:
+    """Run a node's NumPy definition on its inputs and then its outputs. A View may have moved."""
+    arrays = [placement.array(each) if isinstance(each, View) else each for each in operands]
     inputs = [np.asarray(a, value.dtype) for a, value in zip(arrays, node.inputs, strict=False)]
     targets = arrays[len(inputs) :]
     try:

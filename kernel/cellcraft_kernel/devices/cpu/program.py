@@ -26,6 +26,8 @@ class Program:
     def __init__(self, threads: int, samples: int) -> None:
         self.threads = threads
         self.samples = samples if samples >= max(threads, 2) else 0
+        self.is_large = False
+        """Whether its fixed weights are too many to pack in a second way for another shape."""
         self.setup, self.step = Schedule(), Schedule()
         self.schedule = self.step
         self.origin: Origin | None = None

@@ -45,6 +45,10 @@ class Stage:
         calls = [self.numpy_call] if self.numpy_call else self.calls
         return [access for call in calls for access in call.accesses]
 
+    def taken_apart(self) -> list["Stage"]:
+        """A stage for each of its calls."""
+        return [Stage(self.samples, [call]) for call in self.calls] or [self]
+
     @property
     def is_serial(self) -> bool:
         return not self.samples and all(call.work.grain >= call.work.items for call in self.calls)

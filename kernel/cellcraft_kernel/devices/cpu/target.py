@@ -44,7 +44,7 @@ class Target:
     def tiles(self) -> tuple[Tile, ...]:
         if self.lanes == 16:  # 32 registers
             return Tile(6, 4), Tile(8, 3), Tile(8, 2), Tile(8, 1, takes_pairs=True), Tile(1, 4)
-        return Tile(6, 2), Tile(8, 1), Tile(1, 8)
+        return Tile(6, 2), Tile(8, 1), Tile(1, 8), Tile(1, 2)
 
     def machine(self) -> llvm.TargetMachine:
         llvm.initialize_all_targets()

@@ -1,4 +1,4 @@
-"""Keeps a plan's copies of its weights and the Weights themselves in step."""
+"""Keeps a plan's copies of the weights that it trains and the Weights themselves in step."""
 
 import os
 import threading
@@ -51,18 +51,13 @@ if hasattr(os, "register_at_fork"):
 
 
 class WeightCopies:
-    def __init__(
-        self, weight_block: WeightBlock, copies: dict[Weight, Array], trained: list[Weight]
-    ) -> None:
+    """The weights that a plan trains, as they lie in its WeightBlock."""
+
+    def __init__(self, weight_block: WeightBlock, copies: dict[Weight, Array]) -> None:
         self._weight_block = weight_block
         self._weights, self._copies = list(copies), list(copies.values())
         self._versions = [-1] * len(copies)
-        places = {weight: place for place, weight in enumerate(copies)}
-        self._trained = [
-            (places[w], w, partial(weight_block.read, copies[w], w.dtype)) for w in trained
-        ]
-        self._fixed = set(places.values()) - {places[weight] for weight in trained}
-        self.needs_setup = True
+        self._fetches = [partial(weight_block.read, copy, w.dtype) for w, copy in copies.items()]
 
     def changed(self) -> list[tuple[int, int, Array]]:
         """The weights that are newer than their copies. Reading them may wait for other plans."""
@@ -78,14 +73,13 @@ class WeightCopies:
     def load(self, changed: list[tuple[int, int, Array]]) -> None:
         for place, version, values in changed:
             if version > self._versions[place]:
-                self.needs_setup |= place in self._fixed
                 self._copies[place][...] = values
                 self._versions[place] = version
 
     def publish(self) -> None:
-        """Tell the trained Weights where their new values are. It is harmless to do so twice."""
+        """Tell the Weights where their new values are. It is harmless to do so twice."""
         self._weight_block.snapshot = None
         versions = self._versions
-        for place, weight, fetch in self._trained:
-            if weight.defer(fetch, versions[place]):
+        for place, fetch in enumerate(self._fetches):
+            if self._weights[place].defer(fetch, versions[place]):
                 versions[place] += 1

@@ -1,5 +1,6 @@
 """What the lowering of one node needs to know of the others, and the table of lowerings."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,6 +17,9 @@ from cellcraft_kernel.operators.optimizer_steps import OptimizerStep
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+LARGE_NETWORK = 2**23
+"""Numbers in the fixed weights. Past them, the processor's caches are of little use anyway."""
+
 
 def stored_dtype(value: Value) -> np.dtype[Any]:
     """Truth values are kept as floats, so that formulas can use them."""
@@ -25,6 +29,8 @@ def stored_dtype(value: Value) -> np.dtype[Any]:
 class LoweringContext:
     def __init__(self, graph: Graph, program: Program, winograd: bool) -> None:
         self.graph, self.program, self.winograd = graph, program, winograd
+        fixed = [weight for weight in graph.used_weights() if weight not in graph.updates]
+        program.is_large = sum(math.prod(weight.sizes) for weight in fixed) > LARGE_NETWORK
         self.orders = preferred_orders(graph)
         self._weight_of = {
             node.inputs[1]: node.inputs[0]

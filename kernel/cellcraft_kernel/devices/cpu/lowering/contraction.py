@@ -88,7 +88,8 @@ def contract(
     loops, columns = _take_columns(loops, has_bias=finish.bias is not None)
     rows = math.prod(loop.size for loop in loops if _is_row(loop))
     is_depthwise = columns.strides[A] != 0
-    tile = DEPTHWISE if is_depthwise else _best_tile(rows, columns.size)
+    is_shared = program.is_large and b.buffer.is_fixed
+    tile = DEPTHWISE if is_depthwise else _best_tile(rows, columns.size, is_shared)
     width = panel_stride = tile.vectors * host().lanes
     if columns.strides[B] != 1 or (b.buffer.is_fixed and columns.size > width and not is_depthwise):
         b, loops, panel_stride = _pack(program, b, loops, columns, width)
@@ -205,8 +206,12 @@ def _tile_cost(tile: Tile, rows: int, columns: int) -> float:
     return tiles * (max(tile.rows * tile.vectors, 1.7 * loads, 8) + loads / 4)
 
 
-def _best_tile(rows: int, columns: int) -> Tile:
-    return min(host().tiles, key=lambda tile: _tile_cost(tile, rows, columns))
+def _best_tile(rows: int, columns: int, is_shared: bool = False) -> Tile:
+    """Weights that plans for any number of rows are to share need tiles of one width."""
+    tiles = host().tiles
+    if is_shared and columns > tiles[0].vectors * host().lanes:
+        tiles = tuple(tile for tile in tiles if tile.vectors == tiles[0].vectors)
+    return min(tiles, key=lambda tile: _tile_cost(tile, rows, columns))
 
 
 def term_cost(rows: int, columns: int) -> float:

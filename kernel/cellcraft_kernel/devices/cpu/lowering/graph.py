@@ -136,7 +136,8 @@ def _own_copy(context: LoweringContext, value: Value) -> View:
     view = context.view(value)
     sources = (*context.graph.inputs.values(), context.graph.clock)
     lasting = [*context.weights.values(), *[context.views[source] for source in sources]]
-    if view.is_dense() and all(view.buffer is not other.buffer for other in lasting):
+    is_own = not view.buffer.is_fixed and all(view.buffer is not other.buffer for other in lasting)
+    if view.is_dense() and is_own:
         return view
     context.program.origin = view.buffer.origin
     copy = context.program.allocate(view.shape, dtype=view.buffer.dtype)
