@@ -54,7 +54,7 @@ BETWEEN_PACKAGES = {
         "require_runnable", "derived", "detached_state", "drafting", "from_state", "input_called",
         "state", "held_arrays", "meaning", "snapshot", "fixes_from",
     },
-    cc.Model: {"stored_design"},
+    cc.Model: {"generator", "stored_design"},
     cc.Parameter: {"from_weight", "starting_as", "starts_as"},
     cc.dataset.Sampler: {"rows"},
     cc.dataset.vision.Inter: {"in_pillow"},

@@ -15,6 +15,7 @@ from cellcraft.cluster.data_parallel import sharded
 from cellcraft.context import get_context
 from cellcraft.design.editor import DesignEditor
 from cellcraft.model import configuration, datasets, epochs, saving, sources
+from cellcraft.model.generating import Generating
 from cellcraft.model.mindspore_names import RunContext, also_named
 from cellcraft.model.predicting import Predicting
 from cellcraft.model.sources import File
@@ -44,7 +45,7 @@ from cellcraft_kernel.training.state import TrainingState
 from cellcraft_kernel.training.stepper import Stepper
 
 
-class Model(Predicting, Stepping):
+class Model(Predicting, Generating, Stepping):
     """A network made ready to predict, train and save. docs/runtime.md lists all that it does.
 
     `network` is a Cell, a Design, another Model, or a `.cellcraft` file as a path or bytes. The
