@@ -8,6 +8,7 @@ from cellcraft.codegen.target import Target
 from cellcraft.codegen.torch_target import TorchTarget
 from cellcraft.convert.raising import raise_to_layers
 from cellcraft.design.editor import DesignEditor
+from cellcraft.design.edits.adapters import has_adapter
 from cellcraft_kernel.errors import InvalidValueError
 
 TARGETS: dict[str, Target | None] = {
@@ -30,6 +31,9 @@ def generate(
         known = ", ".join(map(repr, TARGETS))
         raise InvalidValueError(f"Code is written for {known}, not for {target!r:.80}.")
     with design.lock:
+        if any(map(has_adapter, design.nodes)):
+            design = DesignEditor.from_state(design.detached_state())
+            design.merge_adapters()
         if (spelling := TARGETS[target]) is None:
             return GeProgram(design, training, stem)
         if not any(info.is_operator or info.is_scope for info in design.nodes):

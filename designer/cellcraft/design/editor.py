@@ -17,6 +17,7 @@ from cellcraft.design.document.structure import (
     follow,
 )
 from cellcraft.design.edits import (
+    adapters,
     arguments,
     attributes,
     branches,
@@ -42,6 +43,7 @@ from cellcraft.design.undoable import UndoableDesign
 from cellcraft.design.weights import redrawing, resetting
 from cellcraft.nn.cell import Cell
 from cellcraft.nn.recording import record
+from cellcraft_kernel.arguments import check_count
 from cellcraft_kernel.errors import CellcraftError, InvalidTypeError, InvalidValueError
 
 
@@ -354,6 +356,32 @@ class DesignEditor(UndoableDesign):
         """Let a node use the weights of another of its type, or with None its own again."""
         with self.drafting() as draft:
             sharing.share(draft, self.node(node), None if owner is None else self.node(owner))
+
+    def adapt(self, nodes: Iterable[str] | None = None, rank: int = 8) -> list[str]:
+        """Give Dense layers low-rank adapters, freeze all else, and return the layers' addresses.
+
+        Each of `nodes` is a Dense layer, something that holds some, or a pattern of addresses such
+        as "*.query". Without them, it is every Dense layer whose weight is its own.
+        """
+        rank = check_count("rank", rank)
+        with self.editing():
+            self.require_runnable()
+            addresses = adapters.choose(self, None if nodes is None else _listed(nodes))
+            while holder := adapters.closed_holder(self.nodes, addresses):
+                self.to_block(holder.id)
+            chosen = [info for info in self.nodes if info.address in addresses and not info.reuses]
+            weights = self.derived.weights
+            with self.drafting() as draft:
+                adapters.adapt(draft, self.nodes, chosen, rank, weights)
+        return [info.address for info in chosen]
+
+    def merge_adapters(self) -> None:
+        """Add every adapter to its layer's weight, and remove it. The outputs stay as they are."""
+        with self.lock:
+            if any(map(adapters.has_adapter, self.nodes)):
+                weights = self.derived.weights
+                with self.drafting() as draft:
+                    adapters.merge(draft, self.nodes, weights)
 
     # The canvas.
 

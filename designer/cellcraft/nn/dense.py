@@ -1,5 +1,6 @@
 """Layers that are a matrix: multiplied by, or looked up in."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,16 @@ from cellcraft import ops
 from cellcraft.catalogue.kinds import Flag, Integer, optional
 from cellcraft.nn.activations import Activation, get_activation
 from cellcraft.nn.layer import COUNT, Layer, attribute, initial, size_of_axis, weights_dtype
-from cellcraft.ops.initializers import Start
+from cellcraft.ops.initializers import Start, Uniform
 from cellcraft.ops.operands import value_of
 from cellcraft.ops.parameter import Parameter
 from cellcraft.ops.tensor import Operand, Tensor
 from cellcraft_kernel.errors import InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array, Weight
 from cellcraft_kernel.operators.indexing import Gather
+
+ADAPTER_SLOTS = ("adapter_down", "adapter_up")
+"""The two thin matrices of a low-rank adapter, whose product is added to the weight."""
 
 
 class Dense(Layer, family="dense"):
@@ -31,12 +35,23 @@ class Dense(Layer, family="dense"):
         Activation(), "The function that follows, if any.", default=None, common=True
     )
     dtype: Any = weights_dtype(default="float32")
+    adapter_rank: int | None = attribute(
+        optional(COUNT),
+        "The rank of an adapter (LoRA), which learns while the weight and the bias stay fixed.",
+        default=None,
+        common=True,
+    )
 
     adjustable = ("activation",)
 
     def setup(self) -> None:
-        self.weight = self.parameter("weight_init", (self.out_channels, self.in_channels))
-        self.bias = self.parameter("bias_init", (self.out_channels,)) if self.has_bias else None
+        inputs, outputs, rank = self.in_channels, self.out_channels, self.adapter_rank
+        self.weight = self.parameter("weight_init", (outputs, inputs), rank is None)
+        self.bias = self.parameter("bias_init", (outputs,), rank is None) if self.has_bias else None
+        if rank is not None:
+            start = Uniform(1 / math.sqrt(inputs))
+            self.adapter_down = Parameter.starting_as(start, (rank, inputs), self.dtype)
+            self.adapter_up = Parameter.starting_as("zeros", (outputs, rank), self.dtype)
 
     def check(self) -> None:
         chosen = self.attribute_values["activation"]
@@ -48,11 +63,14 @@ class Dense(Layer, family="dense"):
             raise ShapeError("expects input features, but got a scalar.")
         self.expect_size("in_channels", self.weight.shape[1], shape[-1])
         y = ops.dense(x, self.weight, self.bias)
+        if self.adapter_rank is not None:
+            y = y + ops.dense(ops.dense(x, self.adapter_down), self.adapter_up)
         return y if self.activation is None else self.activation(y)
 
     def extend_repr(self) -> str:
         text = f"input_channels={self.in_channels}, output_channels={self.out_channels}"
         text += ", has_bias=True" if self.has_bias else ""
+        text += f", adapter_rank={self.adapter_rank}" if self.adapter_rank else ""
         return text if self.activation is None else f"{text}, activation={self.activation}"
 
 

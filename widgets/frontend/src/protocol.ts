@@ -406,6 +406,7 @@ export type TriedSample = {
 
 /** Each action's arguments, and its answer. */
 export type Actions = {
+  adapt: [{ nodes: Array<string>; rank: string; }, Outcome];
   add: [{ entry: string; spot: Spot; values: Array<string>; }, Outcome];
   as_layers: [Record<string, never>, Outcome];
   as_operators: [Record<string, never>, Outcome];
@@ -438,6 +439,7 @@ export type Actions = {
   inspect: [{ node: string; }, Details];
   look_at: [{ node: string; sample: number | null; }, Array<Figure> | null];
   look_inside: [{ node: string; path: Array<string>; }, LayerInside];
+  merge_adapters: [Record<string, never>, Outcome];
   move: [{ nodes: Array<string>; spot: Spot; }, Outcome];
   note: [{ text: string; at: Point; }, Outcome];
   nudge: [{ node: string; by: -1 | 1; }, null];

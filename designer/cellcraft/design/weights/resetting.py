@@ -6,6 +6,7 @@ from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.document.structure import Document
 from cellcraft.design.weights.meaning import Meaning
 from cellcraft.design.weights.pool import WeightPool, is_frozen
+from cellcraft.nn.dense import ADAPTER_SLOTS
 from cellcraft.ops.initializers import Start
 from cellcraft.ops.parameter import Parameter
 from cellcraft_kernel.graph import Weight
@@ -22,7 +23,8 @@ def reset(
     for info in nodes:
         for slot, parameter in pool.latest(info.id).items():
             declared, weight = info.slots.get(slot), parameter.value
-            if is_frozen(document, info.id, slot):
+            is_adapted = ADAPTER_SLOTS[0] in info.slots and slot not in ADAPTER_SLOTS
+            if is_adapted or is_frozen(document, info.id, slot):
                 has_frozen = True
             elif info.kind == "parameter" and declared and not declared.trainable:
                 continue

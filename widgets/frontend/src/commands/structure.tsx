@@ -40,6 +40,23 @@ function group(editor: Editor, kind: keyof typeof GROUPINGS) {
   );
 }
 
+function adapt(editor: Editor) {
+  const nodes = ids(editor);
+  const where = nodes.length ? "in the selection" : "of the network";
+  return (
+    <Dialog
+      title="Low-rank adapters"
+      explanation={`Each Dense layer ${where} gets two thin matrices that learn, and all else is frozen. Exports merge them into the weights.`}
+      label="Rank"
+      initial="8"
+      actions={{
+        Add: (rank) => editor.edit("adapt", { nodes, rank }),
+        "Merge all": () => editor.edit("merge_adapters", {}),
+      }}
+    />
+  );
+}
+
 function repeat(editor: Editor, card: Card) {
   return (
     <Dialog
@@ -203,6 +220,14 @@ export const STRUCTURE = {
         frozen: !cards.every(({ frozen }) => frozen),
       });
     },
+  },
+  adapt: {
+    label: "Low-rank adapters",
+    icon: icons.Puzzle,
+    keys: ["Alt+Shift+Z"],
+    obstacle: ({ selected }) =>
+      selected.length > 0 && !selected.some(hasWeights) && "Select a Dense layer, or nothing.",
+    ask: adapt,
   },
   share: {
     label: "Share or unshare weights",

@@ -13,6 +13,7 @@ const FOR_NOTHING = [
   "tidy",
   "asLayers",
   "asOperators",
+  "adapt",
   "fit",
   "template",
   "saveAs",
