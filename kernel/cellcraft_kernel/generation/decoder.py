@@ -1,6 +1,7 @@
 """A network seen as a decoder: which input takes the tokens, how many, and where the scores are."""
 
-from collections.abc import Callable, Iterator, Mapping
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import (
     Array,
     Builder,
+    Dim,
     Graph,
     Symbolic,
     TensorDesc,
@@ -18,16 +20,19 @@ from cellcraft_kernel.graph import (
     substitute,
     symbol,
 )
-from cellcraft_kernel.operators.indexing import Gather, Slice
+from cellcraft_kernel.operators.broadcasting import Expand
+from cellcraft_kernel.operators.indexing import Gather, Range, Slice
+from cellcraft_kernel.operators.logic import cast
 from cellcraft_kernel.runtime.network import Network
 
+LENGTH = "T"
 LONGEST = 2**20
 """The context of a network that states no limit."""
 
-COMPANIONS: dict[str, Callable[[int], Array]] = {
-    "mask": np.ones,
-    "position": np.arange,
-    "token_type": np.zeros,
+COMPANIONS: dict[str, Callable[[Dim], Value]] = {
+    "mask": lambda _: constant(1),
+    "position": lambda length: Range(0, length)(),
+    "token_type": lambda _: constant(0),
 }
 """What a further input holds for a text of some length, by a word in the input's name."""
 
@@ -60,66 +65,64 @@ class Decoder:
         batch, length = tokens.shape
         self.batch = batch if isinstance(batch, int) else 1
         self.is_fixed = isinstance(length, int)
-        self.context = (
-            length if isinstance(length, int) else min(longest or LONGEST, *self._table_limits())
-        )
+        self.flexible: Graph | None = None
+        """The graph for any length, if the network's code can do without knowing it."""
+        if not self.is_fixed:
+            # Users' code fails on a symbolic size in ways of its own.
+            with contextlib.suppress(Exception):
+                self.flexible = self.record(symbol(LENGTH))
+        limits = [length] if isinstance(length, int) else [longest or LONGEST]
+        self.context = min([*limits, *(_table_limits(self.flexible) if self.flexible else ())])
 
-    def arrays(self, tokens: Array) -> list[Array]:
-        """The network's inputs for one text."""
-        rows = [
-            tokens if name == self._name else COMPANIONS[_companion(name)](len(tokens))
-            for name in self.inputs
-        ]
+    def _all_inputs(self, tokens: Value) -> list[Value]:
         return [
-            np.tile(row.astype(desc.dtype), (self.batch, 1))
-            for row, desc in zip(rows, self.inputs.values(), strict=True)
+            tokens
+            if name == self._name
+            else Expand(tokens.shape)(
+                cast(COMPANIONS[_companion(name)](tokens.shape[1]), desc.dtype)
+            )
+            for name, desc in self.inputs.items()
         ]
 
-    def record(self, length: int) -> Graph:
-        """The graph from so many tokens to the scores. Any further inputs are constants in it."""
-        arrays = dict(zip(self.inputs, self.arrays(np.zeros(length, self.dtype)), strict=True))
+    def arrays(self, tokens: Sequence[int]) -> list[Array]:
+        """The network's inputs for one text."""
+        with Builder(execute=True):
+            inputs = self._all_inputs(constant([tokens] * self.batch, self.dtype))
+        return [value.array for value in inputs]
+
+    def record(self, length: Dim) -> Graph:
+        """The graph from so many tokens to the scores. It makes any further inputs itself."""
         with Builder() as builder:
             tokens = builder.input(self._name, TensorDesc((self.batch, length), self.dtype))
-            inputs = [tokens if n == self._name else constant(a) for n, a in arrays.items()]
-            outputs = self.network.apply(inputs, False)
+            outputs = self.network.apply(self._all_inputs(tokens), False)
         name = scores_name(list(outputs))
         builder.graph.outputs = {name: outputs[name]}
         return remove_dead_code(builder.graph)
 
-    def _table_limits(self) -> Iterator[int]:
-        """The length at which each table of positions or of masks runs out."""
-        yield LONGEST
-        descs = [TensorDesc((self.batch, symbol("T")), d.dtype) for d in self.inputs.values()]
-        try:
-            graph = self.network.record(descs, False)
-        except Exception:  # Users' code fails on a symbolic size in ways of its own.
-            return
-        varying = depending_on(graph, graph.inputs[list(graph.inputs)[self._place]])
-        for node in graph.nodes:
-            if node.output in varying:
-                continue
-            match node.operator:
-                case Slice(ends=ends, axes=axes):
-                    for end, axis in zip(ends, axes, strict=True):
-                        size = node.inputs[0].shape[axis]
-                        if isinstance(end, Symbolic) and isinstance(size, int):
-                            yield size - substitute(end, {"T": 0})
-                case Gather(axis=axis) if symbol("T") in node.inputs[1].shape:
-                    if isinstance(size := node.inputs[0].shape[axis], int):
-                        first, second = (self._highest(graph, node.inputs[1], n) for n in (1, 2))
-                        if second == first + 1:
-                            yield size - first
 
-    @property
-    def _place(self) -> int:
-        return list(self.inputs).index(self._name)
+def _table_limits(graph: Graph) -> Iterator[int]:
+    """The length at which each table of positions or of masks runs out."""
+    (tokens,) = graph.inputs.values()
+    varying = depending_on(graph, tokens)
 
-    def _highest(self, graph: Graph, indices: Value, length: int) -> int:
-        """The highest of some indices that depend only on the text's length."""
+    def highest(indices: Value, length: int) -> int:
         part = remove_dead_code(Graph(graph.inputs, graph.nodes, {"indices": indices}))
-        inputs = [constant(array) for array in self.arrays(np.zeros(length, self.dtype))]
+        text = constant(np.zeros((int(tokens.shape[0]), length), tokens.dtype))
         with Builder(execute=True):
-            return int(replay(part, inputs)["indices"].array.max())
+            return int(replay(part, [text])["indices"].array.max())
+
+    for node in graph.nodes:
+        match None if node.output in varying else node.operator:
+            case Slice(ends=ends, axes=axes):
+                for end, axis in zip(ends, axes, strict=True):
+                    size = node.inputs[0].shape[axis]
+                    if isinstance(end, Symbolic) and isinstance(size, int):
+                        yield size - substitute(end, {LENGTH: 0})
+            case Gather(axis=axis) if symbol(LENGTH) in node.inputs[1].shape:
+                if isinstance(size := node.inputs[0].shape[axis], int):
+                    first, second = (highest(node.inputs[1], length) for length in (1, 2))
+                    if second == first + 1:
+                        yield size - first
 
 
 def scores_name(outputs: list[str]) -> str:

@@ -1,16 +1,25 @@
 """The loop that scores, chooses and appends a token, and turns the tokens into text."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from cellcraft_kernel.arguments import as_array, check_count
-from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, UnsupportedError
+from cellcraft_kernel.errors import (
+    CellcraftError,
+    InvalidTypeError,
+    InvalidValueError,
+    UnsupportedError,
+)
+from cellcraft_kernel.generation.caching import FIRST_CAPACITY, Cache, Steps
 from cellcraft_kernel.generation.decoder import Decoder
 from cellcraft_kernel.generation.rereading import Rereading
 from cellcraft_kernel.generation.sampling import Sampler
+from cellcraft_kernel.generation.time_axes import NoCacheError
+from cellcraft_kernel.graph import Array
 from cellcraft_kernel.runtime.session import Session
 
 SEES_FUTURE = (
@@ -39,7 +48,9 @@ class Generator:
             )
         longest = tokenizer.longest if tokenizer else None
         self.decoder = Decoder(session.network, session.inputs.declared(), longest)
+        self._context = session.context
         self._rereading = Rereading(self.decoder, session.context)
+        self._steps: Steps | None = None
 
     def is_for(self, session: Session) -> bool:
         return self._source == _source(session)
@@ -51,7 +62,57 @@ class Generator:
     @property
     def remarks(self) -> list[str]:
         """What a user should know of how this network generates."""
-        return [SEES_FUTURE] * self.sees_future
+        if self.sees_future:
+            return [SEES_FUTURE]
+        if self._why_no_cache:
+            return [
+                "The network reads its whole text again for each token, which is slower than a "
+                f"cache of keys and values, because {self._why_no_cache}."
+            ]
+        return []
+
+    @cached_property
+    def _why_no_cache(self) -> str | None:
+        """The steps are derived, and trusted only if they agree with the network itself."""
+        if self.sees_future:
+            return "it can see the future"
+        probe = self._rereading.probe()
+        try:
+            given = Cache(self._steps_for(len(probe))).next_scores(probe)
+        except NoCacheError as error:
+            return str(error)
+        except CellcraftError as error:
+            return f"it cannot be run a token at a time ({str(error).rstrip('.')})"
+        expected = self._rereading.scores(probe)[-1]
+        spread = np.ptp(expected[np.isfinite(expected)]) if np.isfinite(expected).any() else 0
+        if given.shape != expected.shape or not np.allclose(
+            given, expected, 1e-4, spread / 100, True
+        ):
+            return "its scores at a position depend on how long the text is"
+        return None
+
+    def _steps_for(self, length: int) -> Steps:
+        if self._steps is None or self._steps.capacity < length:
+            wanted = max(FIRST_CAPACITY, 1 << (length - 1).bit_length())
+            capacity = (
+                self.decoder.context if self.decoder.is_fixed else min(wanted, self.decoder.context)
+            )
+            self._steps = Steps(self.decoder, self._context, capacity)
+        return self._steps
+
+    def scorer(self) -> Callable[[Sequence[int]], Array]:
+        """A function from one growing text, within the context, to its next token's scores."""
+        if self._why_no_cache:
+            return self._rereading.next_scores
+        cache: Cache | None = None
+
+        def next_scores(tokens: Sequence[int]) -> Array:
+            nonlocal cache
+            if cache is None or cache.steps.capacity < len(tokens):
+                cache = Cache(self._steps_for(len(tokens)))
+            return cache.next_scores(tokens)
+
+        return next_scores
 
     def read(self, prompt: Any) -> list[int]:
         """The tokens of a prompt, which is text or already their ids."""
@@ -86,10 +147,10 @@ class Generator:
         return self._tokens(list(prompt), count, sampler)
 
     def _tokens(self, tokens: list[int], count: int, sampler: Sampler) -> Iterator[int]:
-        tokenizer = self.tokenizer
+        tokenizer, next_scores = self.tokenizer, self.scorer()
         for _ in range(count):
             del tokens[: -self.decoder.context]
-            scores = self._rereading.next_scores(tokens)[: tokenizer.size if tokenizer else None]
+            scores = next_scores(tokens)[: tokenizer.size if tokenizer else None]
             if self._rereading.gives_chances:
                 with np.errstate(divide="ignore"):
                     scores = np.log(scores)

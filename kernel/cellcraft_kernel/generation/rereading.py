@@ -26,7 +26,7 @@ class Rereading:
     def scores(self, tokens: Sequence[int]) -> Array:
         """A row of scores for each of the tokens, or only one for the last."""
         session, length = self._session, len(tokens)
-        outputs = session.predict(self.decoder.arrays(np.array(tokens)))
+        outputs = session.predict(self.decoder.arrays(tokens))
         names = session.outputs.last[0].output_names if session.outputs.last else []
         scores = outputs[names.index(scores_name(names))]
         return rows_of(scores, self.decoder.batch, length)
@@ -43,7 +43,7 @@ class Rereading:
     def gives_chances(self) -> bool:
         """Whether the network ends in a softmax."""
         try:
-            graph = self.decoder.record(self._probe_length)
+            graph = self.decoder.flexible or self.decoder.record(self._probe_length)
         except TraceError:
             return False
         return bool(graph.nodes) and isinstance(graph.nodes[-1].operator, Softmax)
