@@ -57,7 +57,10 @@ TABLE_OPTIONS = (
 )  # fmt: skip
 _SOURCE_NAMES = {"file": "data_path", "notebook": "variable"}
 _OF_ONE_SOURCE = ("label", "picture_size", "mean", "deviation", "flip", "crop", *TABLE_OPTIONS)
+_LENGTHS = ("epochs", "steps")
+"""A run's length is given by one of them."""
 TEACHING = {"fixes": Attribute(Flag(), "Whether problems offer one-click fixes.", True)}
+_TITLES = {"final_learning_rate": "Final rate", "warmup_steps": "Warm-up steps"}
 _ALL = TRAINING | DATA | TEACHING
 
 
@@ -90,12 +93,14 @@ def changes(design: DesignEditor, name: str, value: Any) -> dict[str, Any]:
     elif name == "data" and value in _SOURCE_NAMES:
         (other,) = (own for source, own in _SOURCE_NAMES.items() if source != value)
         outdated = _OF_ONE_SOURCE if design.settings.get(other) else ()
+    elif name in _LENGTHS and value:
+        outdated = _LENGTHS
     return dict.fromkeys(outdated) | {name: value}
 
 
 def title(name: str) -> str:
     """What a setting's field is called."""
-    return name.replace("_", " ").capitalize()
+    return _TITLES.get(name) or name.replace("_", " ").capitalize()
 
 
 def offers_fixes(design: DesignEditor) -> bool:

@@ -1,6 +1,7 @@
 """Pictures of data, and of what a network makes of it."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +16,9 @@ from cellcraft_kernel.arguments import check_count
 from cellcraft_kernel.data.conversion import converts_data
 from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.data.encoding import EncodeRow
+from cellcraft_kernel.data.tasks import CLASSIFY, task_of
 from cellcraft_kernel.errors import InvalidValueError, LimitError, ShapeError
-from cellcraft_kernel.graph import Array, format_shape
+from cellcraft_kernel.graph import Array, Graph, format_shape
 from cellcraft_kernel.numerals import decimal
 from cellcraft_kernel.runtime.recipe import PREDICT
 
@@ -25,7 +27,7 @@ FINER = 2
 """Plots are drawn this many times as large, and shrunk to smooth their edges."""
 MOST_FEATURES = 40
 MOST_DOTS, MOST_CONFUSED_CLASSES = 600, 2000
-BATCH = 64
+BATCH, MOST_OUTPUT_NUMBERS = 64, 2**22
 
 
 def padded(model: Model, batch: list[Array]) -> list[Array]:
@@ -35,34 +37,54 @@ def padded(model: Model, batch: list[Array]) -> list[Array]:
     return [*batch, *(np.zeros(shape, d.dtype) for shape, d in zip(shapes, further, strict=True))]
 
 
-def predictions(network: Any, inputs: list[Any]) -> Array:
-    """The first output for all rows. Batches have one size, so that one plan serves them all."""
-    model, count, found = as_model(network), len(inputs[0]), []
-    size = 1 if count == 1 else BATCH if inputs[0].ndim > 2 else 16 * BATCH
+def batches_of_predictions(network: Any, inputs: list[Any]) -> Iterator[Array]:
+    """The first output, a batch at a time. Batches have one size, so that one plan serves all."""
+    model, count = as_model(network), len(inputs[0])
+    size = 1 if count == 1 else _batch_size(model, inputs)
     for start in range(0, count, size):
         rows = np.arange(start, start + size).clip(max=count - 1)
         step, arrays = model.session.prepare(PREDICT, padded(model, [c[rows] for c in inputs]))
         outputs = step.plan.run(arrays)
         named = zip(step.output_names, outputs, strict=True)
-        found.append(next((output for name, output in named if name != "loss"), outputs[0]))
-    return np.concatenate(found)[:count]
+        first = next((output for name, output in named if name != "loss"), outputs[0])
+        yield first[: count - start]
 
 
-def _inputs(data: Dataset) -> list[Any]:
+def _batch_size(model: Model, inputs: list[Any]) -> int:
+    """Many rows of numbers, but fewer pictures or texts, and fewer still of a large answer."""
+    first = inputs[0]
+    step, _ = model.session.prepare(PREDICT, padded(model, [column[:1] for column in inputs]))
+    outputs = step.source.outputs.values() if isinstance(step.source, Graph) else ()
+    numbers = sum(math.prod(value.sizes) for value in outputs)
+    usual = 16 * BATCH if first.ndim <= 2 and first.dtype.kind == "f" else BATCH
+    return max(1, min(usual, MOST_OUTPUT_NUMBERS // (numbers or 1), 2 ** len(first).bit_length()))
+
+
+def predictions(network: Any, inputs: list[Any]) -> Array:
+    """The first output for all rows."""
+    return np.concatenate(list(batches_of_predictions(network, inputs)))
+
+
+def inputs_of(data: Dataset) -> list[Any]:
     if not isinstance(data, Dataset) or not len(data):
         raise InvalidValueError(f"Expected a Dataset with samples in it, not {data!r:.60}.")
     return list(data.inputs) if isinstance(data.inputs, tuple) else [data.inputs]
 
 
-def _met(network: Any, data: Dataset) -> tuple[Model, Dataset]:
+def as_trained(network: Any, data: Dataset) -> tuple[Model, Dataset]:
     """The network as a Model, and the data with the scale and classes that it was trained with."""
     model = as_model(network)
     return model, to_measure(model.session, data)
 
 
+def has_one_class(data: Dataset) -> bool:
+    """Whether each sample's label is a single class."""
+    return task_of(data) is CLASSIFY and not data.labels.shape[1:]
+
+
 def scores_and_labels(network: Any, data: Dataset) -> tuple[Array, Array, list[str]]:
-    inputs = _inputs(data)
-    if data.labels is None or data.labels.dtype.kind not in "iu" or data.labels.ndim != 1:
+    inputs = inputs_of(data)
+    if not has_one_class(data):
         raise InvalidValueError("This needs data with one class for each sample.")
     scores, labels = predictions(network, inputs), np.asarray(data.labels)
     if scores.ndim != 2 or not 0 <= labels.min() <= labels.max() < scores.shape[1]:
@@ -140,7 +162,7 @@ def _ranges(data: Dataset, points: Array) -> str:
 @converts_data
 def samples(data: Dataset, count: int = 24) -> Gallery | Picture | Table:
     """Some of the data: as a plot if it has two dimensions, a table of its rows, or pictures."""
-    first = _inputs(data)[0]
+    first = inputs_of(data)[0]
     if is_planar(data) or is_curve(data):
         points = _points(data)
         plot = _Plot(*points.T)
@@ -173,7 +195,7 @@ class Confusion:
 
 @converts_data
 def confusion(network: Any, data: Dataset) -> Confusion:
-    return confusion_of(*scores_and_labels(*_met(network, data)))
+    return confusion_of(*scores_and_labels(*as_trained(network, data)))
 
 
 def confusion_of(scores: Array, labels: Array, classes: list[str]) -> Confusion:
@@ -187,12 +209,24 @@ def confusion_of(scores: Array, labels: Array, classes: list[str]) -> Confusion:
 class Mistakes(Gallery):
     rows: list[int]
     """Where each is in the data."""
+    texts: list[str] | None = None
+    """Each one's text, if the samples are texts."""
+
+    def as_table(self) -> Table:
+        captions = (picture.caption for picture in self)
+        return Table(("", "text"), list(zip(captions, self.texts or (), strict=False)))
+
+    def _repr_html_(self) -> str:
+        return super()._repr_html_() if self.texts is None else self.as_table()._repr_html_()
 
 
 @converts_data
 def mistakes(network: Any, data: Dataset, count: int = 12) -> Mistakes:
-    """The wrong answers that gave the true class the least chance, worst first."""
-    network, data = _met(network, data)
+    """The wrong answers that gave the true class the least chance, worst first.
+
+    Those of texts show as a table of the texts.
+    """
+    network, data = as_trained(network, data)
     return mistakes_of(data, *scores_and_labels(network, data), check_count("count", count))
 
 
@@ -207,14 +241,24 @@ def mistakes_of(
         sample = data.columns[0][row]
         caption = f"{classes[labels[row]]}, not {classes[said[row]]} ({chances[row].max():.0%})"
         found.append(Picture(sample, sample_pixels(data, sample), caption))
+    if data.tokenizer:
+        found.texts = [text_of(data, row) for row in found.rows]
     return found
+
+
+def text_of(data: Dataset, row: int) -> str:
+    """A sample of text as it was written or, failing that, as its tokens spell it."""
+    if data.texts is not None:
+        return str(data.texts[row])
+    assert data.tokenizer
+    return data.tokenizer.decode(data.columns[0][row].tolist())
 
 
 @converts_data
 def reconstructions(network: Any, data: Dataset, count: int = 8) -> Gallery:
     """Each of the first samples, beside what an autoencoder makes of it."""
-    network, data = _met(network, data)
-    given = _inputs(data)[0][: check_count("count", count)]
+    network, data = as_trained(network, data)
+    given = inputs_of(data)[0][: check_count("count", count)]
     rebuilt = predictions(network, [given])
     if rebuilt.shape != given.shape:
         raise ShapeError(
@@ -232,8 +276,8 @@ def reconstructions(network: Any, data: Dataset, count: int = 8) -> Gallery:
 
 
 def is_planar(data: Dataset) -> bool:
-    is_classes = data.labels is not None and data.labels.dtype.kind in "iu"
-    return is_classes and [c.shape[1:] for c in data.columns] == [(2,), ()]
+    is_numbers = data.modality != "text"
+    return has_one_class(data) and is_numbers and [c.shape[1:] for c in data.columns] == [(2,), ()]
 
 
 def is_curve(data: Dataset) -> bool:
@@ -248,11 +292,11 @@ def _points(data: Dataset) -> Array:
 @converts_data
 def decision_boundary(network: Any, data: Dataset) -> Picture:
     """For data of two features, the class at each place. `.array` has them, top row first."""
-    if not (_inputs(data) and is_planar(data)):
+    if not (inputs_of(data) and is_planar(data)):
         raise InvalidValueError("A decision boundary needs data with two features, and classes.")
     from PIL import Image
 
-    network, data = _met(network, data)
+    network, data = as_trained(network, data)
     points = _points(data)
     plot = _Plot(*points.T)
     shares = (np.arange(GRID) + 0.5) / GRID
@@ -273,9 +317,9 @@ def decision_boundary(network: Any, data: Dataset) -> Picture:
 @converts_data
 def regression_fit(network: Any, data: Dataset) -> Picture:
     """For one feature, the network's curve through the data. Else predictions against labels."""
-    network, data = _met(network, data)
-    inputs = [column[:MOST_DOTS] for column in _inputs(data)]
-    if data.labels is None or data.labels.dtype.kind != "f":
+    network, data = as_trained(network, data)
+    inputs = [column[:MOST_DOTS] for column in inputs_of(data)]
+    if data.labels is None or task_of(data).has_classes:
         raise InvalidValueError("This needs data whose labels are numbers.")
     said = predictions(network, inputs)
     true, first = (a.reshape(len(a), -1)[:, 0] for a in (data.labels[:MOST_DOTS], said))

@@ -43,7 +43,7 @@ from cellcraft.nn.losses import (
     MSELoss, NLLLoss, RMSELoss, SmoothL1Loss, SoftmaxCrossEntropyWithLogits,
 )
 from cellcraft.nn.optimizers import (
-    SGD, Adagrad, Adam, AdamWeightDecay, Momentum, Optimizer, RMSProp,
+    SGD, Adagrad, Adam, AdamW, AdamWeightDecay, Momentum, Optimizer, RMSProp,
 )
 from cellcraft.nn.padding import (
     ConstantPad1d, ConstantPad2d, ConstantPad3d, ReflectionPad1d, ReflectionPad2d, ReplicationPad1d,
@@ -55,8 +55,8 @@ from cellcraft.nn.rarer_losses import (
 from cellcraft.nn.recurrent_cells import GRUCell, LSTMCell, RNNCell
 from cellcraft.nn.schedules import (
     CosineDecayLR, ExponentialDecayLR, InverseDecayLR, LearningRateSchedule, NaturalExpDecayLR,
-    PolynomialDecayLR, WarmUpLR, cosine_decay_lr, exponential_decay_lr, inverse_decay_lr,
-    natural_exp_decay_lr, piecewise_constant_lr, polynomial_decay_lr, warmup_lr,
+    PolynomialDecayLR, WarmUpDecayLR, WarmUpLR, cosine_decay_lr, exponential_decay_lr,
+    inverse_decay_lr, natural_exp_decay_lr, piecewise_constant_lr, polynomial_decay_lr, warmup_lr,
 )
 from cellcraft.nn.training import (
     TrainOneStepCell, WithEvalCell, WithLossCell,
@@ -97,6 +97,7 @@ __all__ = [
     "Upsample", "WarmUpLR", "WithEvalCell", "WithLossCell", "ZeroPad2d", "cosine_decay_lr",
     "exponential_decay_lr", "get_activation", "inverse_decay_lr", "natural_exp_decay_lr",
     "piecewise_constant_lr", "polynomial_decay_lr", "warmup_lr",
+    "AdamW", "WarmUpDecayLR",
 ]
 
 if not TYPE_CHECKING:

@@ -5,12 +5,12 @@ from typing import Any
 
 from cellcraft import ops
 from cellcraft.catalogue import Attribute
-from cellcraft.catalogue.kinds import Flag
+from cellcraft.catalogue.kinds import Flag, Integer
 from cellcraft.nn.cell import Cell
 from cellcraft.ops import loss_ops
 from cellcraft.ops.tensor import Operand, Tensor, as_tensor
-from cellcraft_kernel.errors import InvalidTypeError
-from cellcraft_kernel.graph import located
+from cellcraft_kernel.errors import InvalidTypeError, ShapeError
+from cellcraft_kernel.graph import format_shape, located
 
 __all__ = [
     "BCELoss", "BCEWithLogitsLoss", "CrossEntropyLoss", "HuberLoss", "KLDivLoss", "L1Loss",
@@ -177,7 +177,10 @@ class NLLLoss(Loss):
 
 
 class CrossEntropyLoss(NLLLoss):
-    """Cross-entropy of scores (N×C×…). Labels are classes (N×…), or probabilities as floats."""
+    """Cross-entropy of scores (N×C×…). Labels are classes (N×…), or probabilities as floats.
+
+    `axis` is that of the classes: -1 for a model of tokens, with N×T×V scores and N×T labels.
+    """
 
     def __init__(
         self,
@@ -185,11 +188,37 @@ class CrossEntropyLoss(NLLLoss):
         ignore_index: int = -100,
         reduction: str = "mean",
         label_smoothing: float = 0.0,
+        axis: int = 1,
     ) -> None:
         super().__init__(weight, ignore_index, reduction)
         self.label_smoothing = self._parse("label_smoothing", loss_ops.SMOOTHING, label_smoothing)
+        self.axis = self._parse("axis", Attribute(Integer(), ""), axis)
 
     def _of(self, x: Tensor, labels: Tensor) -> Tensor:
+        if self.axis == 1 or (self.axis == -1 and x.ndim <= 2):
+            return self._on_axis_1(x, labels)
+        if not 0 < abs(self.axis) < x.ndim:
+            raise ShapeError(
+                f"has no classes on axis {self.axis} of scores of {format_shape(x.shape)}."
+            )
+        axis = self.axis % x.ndim
+        places = (*x.shape[:axis], *x.shape[axis + 1 :])
+        are_classes = labels.value.dtype.kind != "f"
+        if labels.shape != (wanted := places if are_classes else x.shape):
+            raise ShapeError(
+                f"expects labels of {format_shape(wanted)} for scores of {format_shape(x.shape)}, "
+                f"but got {format_shape(labels.shape)}."
+            )
+
+        def as_rows(scores: Tensor) -> Tensor:
+            last = scores if axis == x.ndim - 1 else scores.moveaxis(axis, -1)
+            rows: Tensor = last.reshape(-1, x.shape[axis])
+            return rows
+
+        loss = self._on_axis_1(as_rows(x), labels.reshape(-1) if are_classes else as_rows(labels))
+        return loss.reshape(places) if self.reduction == "none" else loss
+
+    def _on_axis_1(self, x: Tensor, labels: Tensor) -> Tensor:
         return ops.cross_entropy(
             x, labels, self.weight, self.ignore_index, self.reduction, self.label_smoothing
         )

@@ -7,6 +7,7 @@ from typing import Any
 from cellcraft.catalogue import observer
 from cellcraft.nn import members
 from cellcraft.nn.cell import Cell, changes, in_mode
+from cellcraft.nn.losses import CrossEntropyLoss
 from cellcraft.nn.optimizers import Optimizer
 from cellcraft.nn.recording import name_outputs
 from cellcraft.ops.parameter import Parameter
@@ -152,6 +153,7 @@ class LossNetwork(CellNetwork):
                 f"loss_fn must be a loss such as nn.CrossEntropyLoss(), not {loss_fn!r:.60}."
             )
         self.loss_fn = loss_fn
+        self.class_axis = loss_fn.axis if isinstance(loss_fn, CrossEntropyLoss) else None
         super().__init__(loss_fn if isinstance(loss_fn, Cell) else _Function(loss_fn))
 
     def _call(self, inputs: list[Tensor], training: bool) -> Any:

@@ -24,7 +24,9 @@ from cellcraft_kernel.operators.logic import cast
 from cellcraft_kernel.training.schedules import ConstantLR, ListedLR, Rate, Schedule
 from cellcraft_kernel.training.updater import ParameterGroup, Updater
 
-__all__ = ["SGD", "Adagrad", "Adam", "AdamWeightDecay", "Momentum", "Optimizer", "RMSProp"]
+__all__ = [
+    "SGD", "Adagrad", "Adam", "AdamW", "AdamWeightDecay", "Momentum", "Optimizer", "RMSProp",
+]  # fmt: skip
 
 Params = Iterable[Parameter] | Iterable[Mapping[str, Any]]
 GROUP_KEYS = dict.fromkeys(("params", "lr", "weight_decay", "grad_centralization", "order_params"))
@@ -247,6 +249,27 @@ class AdamWeightDecay(Optimizer):
         clip_value: float | None = None,
     ) -> None:
         rule = rules.AdamWeightDecayStep(0, *_moments(beta1, beta2, eps))
+        super().__init__(
+            rule, params, learning_rate, weight_decay, clip_norm=clip_norm, clip_value=clip_value
+        )
+
+
+class AdamW(Optimizer):
+    """Adam with decoupled decay and, as in PyTorch, bias correction."""
+
+    def __init__(
+        self,
+        params: Params,
+        learning_rate: Any = 1e-3,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+        *,
+        clip_norm: float | None = None,
+        clip_value: float | None = None,
+    ) -> None:
+        rule = rules.AdamWStep(0, *_moments(beta1, beta2, eps))
         super().__init__(
             rule, params, learning_rate, weight_decay, clip_norm=clip_norm, clip_value=clip_value
         )

@@ -11,14 +11,15 @@ from cellcraft_kernel.training.schedules import (
     InverseDecayLR,
     NaturalExpDecayLR,
     PolynomialDecayLR,
+    WarmUpDecayLR,
     WarmUpLR,
 )
 
 __all__ = [
     "CosineDecayLR", "ExponentialDecayLR", "InverseDecayLR", "LearningRateSchedule",
-    "NaturalExpDecayLR", "PolynomialDecayLR", "WarmUpLR", "cosine_decay_lr", "exponential_decay_lr",
-    "inverse_decay_lr", "natural_exp_decay_lr", "piecewise_constant_lr", "polynomial_decay_lr",
-    "warmup_lr",
+    "NaturalExpDecayLR", "PolynomialDecayLR", "WarmUpDecayLR", "WarmUpLR", "cosine_decay_lr",
+    "exponential_decay_lr", "inverse_decay_lr", "natural_exp_decay_lr", "piecewise_constant_lr",
+    "polynomial_decay_lr", "warmup_lr",
 ]  # fmt: skip
 
 MAX_STEPS = 10**8

@@ -13,6 +13,7 @@ from cellcraft_kernel.training.callbacks import (
     Checkpoint,
     EarlyStopping,
     History,
+    KeepBest,
     LambdaCallback,
     LearningRateScheduler,
     LossMonitor,
@@ -36,15 +37,15 @@ from cellcraft_kernel.training.metrics import (
     TopKCategoricalAccuracy,
 )
 from cellcraft_kernel.training.run_context import Callback
+from cellcraft_kernel.training.scoring import Score
 
 __all__ = [
     "F1", "MAE", "MSE", "Accuracy", "Callback", "Checkpoint", "CheckpointConfig", "ConfusionMatrix",
     "EagerWarning", "EarlyStopping", "Fbeta", "History", "LambdaCallback", "LearningRateScheduler",
     "Loss", "LossMonitor", "Metric", "Model", "ModelCheckpoint", "OneHot", "Precision", "Progress",
-    "Recall",
-    "ReduceLROnPlateau", "RunContext", "RunStopped", "TimeMonitor", "Top1CategoricalAccuracy",
-    "Top5CategoricalAccuracy", "TopKCategoricalAccuracy", "load_checkpoint", "load_param_into_net",
-    "save_checkpoint",
+    "KeepBest", "Recall", "ReduceLROnPlateau", "RunContext", "RunStopped", "Score", "TimeMonitor",
+    "Top1CategoricalAccuracy", "Top5CategoricalAccuracy", "TopKCategoricalAccuracy",
+    "load_checkpoint", "load_param_into_net", "save_checkpoint",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

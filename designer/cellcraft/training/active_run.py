@@ -8,16 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from cellcraft.training.best import BestWeights, is_lower
 from cellcraft.training.curves import Curve, reading
 from cellcraft.training.examination import Examiner
 from cellcraft.training.optimizer_state import OptimizerMemory
 from cellcraft.training.recovery import Guard
 from cellcraft.training.runs import RunRecord
-from cellcraft.training.runs.record import Progress, Reading
+from cellcraft.training.runs.record import BestTest, Progress, Reading
 from cellcraft.training.stage import Stage
 from cellcraft_kernel.data.batches import Batches
 from cellcraft_kernel.graph import Array
+from cellcraft_kernel.numerals import decimal
 from cellcraft_kernel.training.run_context import Callback, RunContext
+from cellcraft_kernel.training.scoring import Score
 from cellcraft_kernel.training.state import Position
 
 MOST_EVENTS = 200
@@ -37,6 +40,8 @@ class ActiveRun(Callback):
         self._validation = Curve()
         self._last_test: Reading | None = None
         """A test between the ends of epochs. It ends the curve until the run goes on."""
+        self._scores: dict[str, Score] = {}
+        self._best: BestWeights | None = None
         self._memory = OptimizerMemory()
         self._attach(stage)
 
@@ -49,12 +54,15 @@ class ActiveRun(Callback):
         self.state, self.seconds, self.events = "paused", record.seconds, list(record.events)
         self._record.started, self._record.tags = record.started, record.tags
         self._training.take_over(record.training, record.steps)
-        at_ends = [each for each in record.validation if not each[0] % 1]
-        self._validation.take_over(at_ends, self.position.epoch)
+        tests = list(record.validation)
+        if tests and tests[-1][0] % 1 and tests[-1][0] == round(self.epochs, 6):
+            tests = tests if self.is_test_due else tests[:-1]
+        self._validation.take_over(tests, max(self.position.epoch, len(tests)))
+        self._best = record.best and BestWeights.kept(stage.model, record.best, optimizer)
         notes = _changed_settings(record.settings, stage)
         if record.progress.steps_per_epoch != self.position.steps_per_epoch:
             notes.append(f"An epoch now has {self.position.steps_per_epoch:,} steps.")
-        slots = stage.model.state.slots()
+        slots = stage.model.state.slots() | stage.model.state.gradient_sums()
         if all(name in optimizer and optimizer[name].shape == w.shape for name, w in slots.items()):
             for name, slot in slots.items():
                 slot.assign(optimizer[name])
@@ -63,7 +71,10 @@ class ActiveRun(Callback):
         self.note("It went on after an interruption." * (record.state == "interrupted"), *notes)
 
     def optimizer_state(self) -> dict[str, Array]:
-        return {name: slot.array for name, slot in self.stage.model.state.slots().items()}
+        """What the run needs besides its weights to go on."""
+        state = self.stage.model.state
+        held = {name: slot.array for name, slot in (state.slots() | state.gradient_sums()).items()}
+        return held | (self._best.arrays if self._best else {})
 
     def note(self, *remarks: str) -> None:
         """Mark the present place on the curves."""
@@ -73,6 +84,13 @@ class ActiveRun(Callback):
     def forget_figures(self) -> None:
         """After the network or its weights were changed from outside."""
         self.examiner, self.is_tested, self._last_test = Examiner(self.epochs), False, None
+        self._scores, self._best = {}, None
+
+    @property
+    def is_test_due(self) -> bool:
+        """Whether the run stands at one of the tests that come within its epochs."""
+        every, position = self.stage.steps_between_tests, self.position
+        return bool(every and position.step_in_epoch and position.step % every == 0)
 
     @property
     def epochs(self) -> float:
@@ -80,6 +98,15 @@ class ActiveRun(Callback):
         return (
             self.position.epoch + self.position.step_in_epoch / self.stage.train.get_dataset_size()
         )
+
+    @property
+    def last_epoch(self) -> int:
+        """The epoch in which the run is to end."""
+        position, settings = self.position, self.stage.settings
+        if settings.budget is None:
+            return settings.epochs
+        left = settings.budget - position.step + position.step_in_epoch
+        return position.epoch - (-left // self.stage.train.get_dataset_size())
 
     def record(self) -> RunRecord:
         stage, position, last = self.stage, self.position, self._last_test
@@ -96,6 +123,8 @@ class ActiveRun(Callback):
             "training": self._training.readings(),
             "validation": validation,
             "is_tested": self.is_tested if stage.test else self.state != "failed",
+            "scores": self._scores if self.is_tested or self.state == "running" else {},
+            "best": self._best and self._best.test,
             "progress": Progress(
                 epoch=position.epoch,
                 step_in_epoch=position.step_in_epoch,
@@ -110,7 +139,8 @@ class ActiveRun(Callback):
         """Let a stage that the run has not entered yet show, and save, the optimizer's state."""
         if stage.settings.optimizer == self.stage.settings.optimizer and self.state == "paused":
             self._memory.hand_to(stage.model.state.require_updater())
-            stage.model.state.require_updater().updates = self.position.step
+            updates = self.position.step // stage.settings.accumulation
+            stage.model.state.require_updater().updates = updates
 
     def _attach(self, stage: Stage) -> None:
         updater, position = stage.model.state.require_updater(), self.position
@@ -120,7 +150,13 @@ class ActiveRun(Callback):
             position.step_in_epoch * steps // (position.steps_per_epoch or steps)
         )
         position.seed, position.steps_per_epoch = stage.settings.seed, steps
-        updater.updates, stage.model.state.position, self.stage = position.step, position, stage
+        virtual, former = stage.model.state.virtual, self.stage.model.state.virtual
+        updater.updates, virtual.pending = divmod(position.step, virtual.multiplier)
+        if virtual.pending and virtual is not former:
+            stage.model.state.gradient_sums()
+            for weight in virtual.sums.keys() & former.sums.keys():
+                virtual.sums[weight].assign(former.sums[weight].array)
+        stage.model.state.position, self.stage = position, stage
 
     def enter(self, stage: Stage) -> None:
         """Go on with an edited design or other settings, and note what changed."""
@@ -133,34 +169,46 @@ class ActiveRun(Callback):
             self.forget_figures()
         if stage.settings.optimizer != self.stage.settings.optimizer:
             self._memory = OptimizerMemory()
+        if stage.settings.keep != "best":
+            self._best = None
         self.note(*notes)
         self._attach(stage)
 
     def advance(
         self,
-        epochs: int,
-        steps: int | None,
+        last_epoch: int,
+        last_steps: Sequence[int | None],
         callbacks: Sequence[Callback],
         should_yield: Callable[[], bool],
     ) -> bool:
-        """Train until there, or until `should_yield`. False means that the run is not to go on."""
+        """Train until this epoch ends, the first of these steps or a test comes, or `should_yield`.
+
+        False means that the run is not to go on.
+        """
         stage, model, position = self.stage, self.stage.model, self.position
         self._guard = Guard(model, stage.train)
         self._should_yield, self._is_finite, self._has_yielded = should_yield, True, False
-        goal = position.epoch + epochs, None if steps is None else position.step + steps
+        every = stage.steps_between_tests
+        next_test = every and (position.step // every + 1) * every
+        last_step = min(filter(None, [*last_steps, next_test]), default=None)
+        epochs, steps = last_epoch - position.epoch, last_step and last_step - position.step
         if not self.examiner.due:
             self._examine()
         self._clock = time.monotonic()
         test = Batches(stage.test, None, None) if stage.test else None
-        model.loop.train(epochs, Batches(stage.train, None, None), [self, *callbacks], steps, test)
+        watching = [*filter(None, [stage.scorer]), self, *callbacks]
+        model.loop.train(epochs, Batches(stage.train, None, None), watching, steps, test)
         self._tick()
         if not (self._is_finite and self._guard.check(now=True)):
             self.forget_figures()
             self.examiner.diagnoses = [diagnosis := self._guard.recover()]
             self.state, self.message = "failed", str(diagnosis)
             return False
+        if self.is_test_due:
+            self.test()
+            self._tick()
         self._examine()
-        arrived = position.epoch == goal[0] or position.step == goal[1]
+        arrived = position.epoch == last_epoch or position.step == last_step
         return arrived or self._has_yielded or should_yield()
 
     def _tick(self) -> None:
@@ -175,10 +223,38 @@ class ActiveRun(Callback):
         """Measure the present weights on the test data, unless the model is stopped meanwhile."""
         stage, watch = self.stage, _WholePass()
         if stage.test and not self.is_tested:
-            results = stage.model.loop.eval(Batches(stage.test, None, None), [watch])
+            watching = [watch, *filter(None, [stage.scorer])]
+            results = stage.model.loop.eval(Batches(stage.test, None, None), watching)
             if watch.is_complete:
-                self._last_test = reading(self.epochs, results["loss"], results.get("accuracy"))
-                self.is_tested = True
+                self._count_test(results["loss"], results.get("accuracy"), self.is_test_due)
+
+    def _count_test(self, loss: float, accuracy: float | None, is_regular: bool) -> None:
+        """Note a test of the present weights. Only regular ones stay on the curve."""
+        figures = reading(self.epochs, loss, accuracy)
+        self._scores, self.is_tested = self.stage.scores(), True
+        if is_regular:
+            self._validation.add(*np.array((self.epochs, loss, accuracy), float)[:, None])
+            best = self._best.test if self._best else None
+            if self.stage.settings.keep == "best" and is_lower(figures, best):
+                test = BestTest(reading=figures, scores=self._scores)
+                self._best = BestWeights.of(self.stage.model, test)
+        else:
+            self._last_test = figures
+
+    def is_past_best(self) -> bool:
+        """Whether the run has better weights to end with than the present ones, as far as known."""
+        tests = self.record().validation
+        if self._best is None or self._best.test.is_restored:
+            return False
+        is_best = tests[-1][0] == self._best.test.reading[0] or is_lower(tests[-1], self._best.test)
+        return not (self.is_tested and is_best)
+
+    def go_back_to_best(self) -> None:
+        if self._best and self.is_past_best():
+            self._best.restore(self.stage.model)
+            test = self._best.test.model_copy(update={"is_restored": True})
+            self._best, self._scores, self.is_tested = BestWeights(test, {}), test.scores, True
+            self.note(f"It kept the weights of epoch {decimal(test.reading[0])}, its best.")
 
     def on_train_epoch_begin(self, run: RunContext) -> bool:
         self._has_yielded = self._should_yield()
@@ -203,9 +279,7 @@ class ActiveRun(Callback):
 
     def on_train_epoch_end(self, run: RunContext) -> None:
         if "eval_loss" in run.results:
-            figures = (run.epoch, run.results["eval_loss"], run.results.get("accuracy", np.nan))
-            self._validation.add(*np.array(figures)[:, None])
-            self.is_tested = True
+            self._count_test(run.results["eval_loss"], run.results.get("accuracy"), True)
 
 
 class _WholePass(Callback):
@@ -217,4 +291,5 @@ class _WholePass(Callback):
 
 def _changed_settings(before: Mapping[str, Any], stage: Stage) -> list[str]:
     after = dataclasses.asdict(stage.settings)
-    return [f"{name} is now {value}." for name, value in after.items() if value != before.get(name)]
+    changed = {name: value for name, value in after.items() if value != before.get(name, value)}
+    return [f"{name} is now {value}." for name, value in changed.items()]

@@ -13,7 +13,9 @@ from cellcraft.design.review.batch import batch_remedies, built_in_batch, free_b
 from cellcraft.design.review.network import Network
 from cellcraft.design.review.remedies import Finding, Remedy, inserting, removing, setting
 from cellcraft.design.review.trial import Review
-from cellcraft.training.heads import giving
+from cellcraft.training.heads import giving, scoring_tokens
+from cellcraft_kernel.data.dataset import Dataset
+from cellcraft_kernel.data.tasks import CLASSIFY, NEXT_TOKEN, SEGMENT, Task, task_of
 from cellcraft_kernel.graph import Shape, TensorDesc, format_shape
 from cellcraft_kernel.graph.dims import symbols_in
 
@@ -22,13 +24,28 @@ def terminals(design: DesignEditor, kind: str) -> list[NodeInfo]:
     return [info for info in design.root.children if info.kind == kind]
 
 
+def as_read_by(design: DesignEditor, data: Dataset) -> Dataset:
+    """Bare N×T ids and labels are a class for each step, to a network that gives N×C×T."""
+    gives = next(iter(design.outputs.values()), None)
+    if task_of(data) is not NEXT_TOKEN or data.encoding.task or not gives or gives.rank != 3:
+        return data
+    length = data.labels.shape[1]
+    if isinstance(gives.shape[1], int) and gives.shape[1] != length and agrees(gives.shape[2:], (length,)):
+        return data.with_fields(encoding=data.encoding._replace(task=SEGMENT.name))
+    return data
+
+
 def fit_problems(design: DesignEditor, sample: Shape, classes: int) -> Iterator[Problem]:
     reason = f"The data has {classes} classes"
     yield from misfits(design, [TensorDesc(sample)], (classes,), reason)
 
 
 def misfits(
-    design: DesignEditor, samples: Sequence[TensorDesc], wanted: Shape | None, reason: str = ""
+    design: DesignEditor,
+    samples: Sequence[TensorDesc],
+    wanted: Shape | None,
+    reason: str = "",
+    task: Task = CLASSIFY,
 ) -> Iterator[Problem]:
     """`samples` describes one sample for each input, and `wanted` is the output's shape for one."""
     inputs, outputs = terminals(design, "input"), terminals(design, "output")
@@ -56,17 +73,20 @@ def misfits(
             fixes = design.fixes_from(*batch_remedies(network, found))
             yield error_at(found.node, found.message, fixes)
             return
-    if wanted is not None and signal and signal.desc and not _agrees(signal.desc.shape[1:], wanted):
+    if wanted is not None and signal and signal.desc and not agrees(signal.desc.shape[1:], wanted):
         message = (
             f"{reason}, so the network must give {format_shape(('N', *wanted))}, but "
             f"{signal.source.address} gives {format_shape(signal.desc.shape)}."
         )
-        if len(wanted) == 1 and (dense := first_dense_on_images(signal)):
+        head: Remedy | None
+        if task is NEXT_TOKEN:
+            head = scoring_tokens(signal, outputs[0], int(wanted[-1]))
+        elif len(wanted) == 1 and (dense := first_dense_on_images(signal)):
             message += f" {dense} acts only on the last axis of its images."
-            remedy = inserting("Flatten", dense)
+            head = inserting("Flatten", dense)
         else:
-            remedy = giving(signal, outputs[0], wanted, inputs)
-        yield error_at(outputs[0], message, design.fixes_from(remedy))
+            head = giving(signal, outputs[0], wanted, inputs)
+        yield error_at(outputs[0], message, design.fixes_from(*filter(None, [head])))
 
 
 def _first_error(design: DesignEditor, remedy: Remedy) -> str:
@@ -103,7 +123,7 @@ def _take(start: NodeInfo, sample: TensorDesc, others: list[NodeInfo]) -> Remedy
     return Remedy(label, edit, (start,))
 
 
-def _agrees(declared: Shape, sizes: Shape) -> bool:
+def agrees(declared: Shape, sizes: Shape) -> bool:
     pairs = zip(declared, sizes, strict=False)
     return len(declared) == len(sizes) and all(a == b or not isinstance(a, int) for a, b in pairs)
 
@@ -111,7 +131,7 @@ def _agrees(declared: Shape, sizes: Shape) -> bool:
 def _takes(desc: TensorDesc, sample: TensorDesc) -> bool:
     same_kind = (desc.dtype.kind == "f") == (sample.dtype.kind == "f")
     has_batch = bool(desc.shape) and not isinstance(desc.shape[0], int)
-    return same_kind and has_batch and _agrees(desc.shape[1:], sample.shape)
+    return same_kind and has_batch and agrees(desc.shape[1:], sample.shape)
 
 
 def second_softmax(design: DesignEditor, loss: str) -> NodeInfo | None:

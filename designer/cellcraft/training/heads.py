@@ -42,6 +42,11 @@ def _does(info: NodeInfo) -> set[str]:
     return set(info.probe.operators) - PASSING if info.probe else {"unknown"}
 
 
+def is_passing(info: NodeInfo) -> bool:
+    """Whether a node hands on the values that it gets, at most in another shape."""
+    return info.kind != "input" and not _does(info)
+
+
 def _is_product(info: NodeInfo) -> bool:
     return (
         bool(_does(info) & {"Gemm", "MatMul"})
@@ -98,6 +103,9 @@ def giving(signal: Signal, end: NodeInfo, wanted: Shape, inputs: list[NodeInfo])
     is_last_enough = (last.type == "Dense" and len(given) == 1) or last.type.startswith("Conv")
     if is_last_enough and wanted and given[1:] == wanted[1:] and "out_channels" in last.attributes:
         return setting(last, out_channels=wanted[0])
+    if len(wanted) == 3 and given[1:] == wanted[1:] and not scores:
+        label = f"Add a 1×1 Conv2d of {wanted[0]} before {end.address}"
+        return inserting("Conv2d", end, label=label, out_channels=wanted[0], kernel_size=1)
     gone, features = old_head(signal)
     if len(wanted) != 1:
         gone, features = (
@@ -118,6 +126,19 @@ def giving(signal: Signal, end: NodeInfo, wanted: Shape, inputs: list[NodeInfo])
         label = f"Replace {span} with {added}"
     steps = [*map(dropping_node, gone), *(remedy for _, remedy in layers)]
     return replace(reduce(Remedy.then, steps), label=label)
+
+
+def scoring_tokens(signal: Signal, end: NodeInfo, count: int) -> Remedy | None:
+    """The edit that makes an Output give so many scores at each step, if it has the steps.
+
+    A layer across the steps would see the tokens that it is to predict, so none is added.
+    """
+    if signal.desc is None or signal.desc.rank != 3:
+        return None
+    if signal.source.type == "Dense" and "out_channels" in signal.source.attributes:
+        return setting(signal.source, out_channels=count)
+    label = f"Add a Dense layer of {count} before {end.address}"
+    return inserting("Dense", end, label=label, out_channels=count)
 
 
 def dropping_node(info: NodeInfo) -> Remedy:
@@ -157,7 +178,7 @@ def _to_vectors(
             *flatten,
         ]
     attends = any(
-        {"LayerNormalization", "Softmax"} & _does(info) or info.type == "RMSNorm"
+        {"Attention", "LayerNormalization", "Softmax"} & _does(info) or info.type == "RMSNorm"
         for info in earlier
     )
     if not (may_pool and desc.rank == 3 and (is_encoder or attends)):

@@ -23,6 +23,7 @@ class Snapshot:
         self._model = model
         self.position = dataclasses.replace(model.state.position)
         self._updates = model.state.require_updater().updates
+        self._pending = model.state.virtual.pending
         self._arrays = {weight: weight.array for weight in model.state.changing_weights()}
         self.is_finite = all(np.isfinite(array).all() for array in self._arrays.values())
 
@@ -31,6 +32,7 @@ class Snapshot:
             weight.assign(array)
         vars(self._model.state.position).update(vars(self.position))
         self._model.state.require_updater().updates = self._updates
+        self._model.state.virtual.pending = self._pending
 
 
 class _Watch(Callback):

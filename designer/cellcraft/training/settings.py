@@ -1,7 +1,7 @@
 """How a design trains: the settings, their defaults for the data at hand, and what they build."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,45 +11,32 @@ from cellcraft.catalogue import Attribute, suggestion
 from cellcraft.catalogue.kinds import Choice, Integer
 from cellcraft.codegen import recipe
 from cellcraft.design.editor import DesignEditor
+from cellcraft.ops.parameter import Parameter
 from cellcraft.train import OneHot
 from cellcraft.training.fitting import terminals
 from cellcraft_kernel.data.dataset import Dataset
+from cellcraft_kernel.data.tasks import CLASSIFY, RECONSTRUCT, task_of
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.runtime.context import DEVICES
-from cellcraft_kernel.training.schedules import ConstantLR, Schedule
+from cellcraft_kernel.training.schedules import ConstantLR
 
 DRAWN = "drawn"
 LOSS_OUTPUT = "loss"
 WANTED_STEPS, MOST_DEFAULT_EPOCHS = 1500, 100
+TESTS, STEPS_PER_TEST_BATCH = 10, 4
+"""The most tests within epochs. A test's batch costs a third of a step, so they add a twelfth."""
+LARGE, RATE_OF_LARGE = 30_000_000, 1e-4
+"""Adam at its usual rate would undo what a network knows, where this many weights learn."""
 
-LOSSES: dict[str, Callable[[], nn.Cell]] = {name: getattr(nn, name) for name in recipe.LOSSES}
+LOSSES: dict[str, Callable[..., nn.Cell]] = {name: getattr(nn, name) for name in recipe.LOSSES}
 LOSSES["SoftmaxCrossEntropyWithLogits"] = partial(nn.SoftmaxCrossEntropyWithLogits, True, "mean")
-OPTIMIZERS: dict[str, Callable[..., nn.Optimizer]] = {
-    "Adam": nn.Adam,
-    "Momentum": partial(nn.Momentum, momentum=0.9),
-    "SGD": nn.SGD,
-}
-RATES = {"Momentum": 0.01, "SGD": 0.05}
-SCHEDULES: dict[str, Callable[[float, int], Schedule]] = {
-    "constant": lambda rate, _: ConstantLR(rate),
-    "cosine": lambda rate, steps: nn.CosineDecayLR(0.0, rate, steps),
-    "linear": lambda rate, steps: nn.PolynomialDecayLR(rate, 0.0, steps, 1.0),
-    "stairs": lambda rate, steps: nn.ExponentialDecayLR(rate, 0.1, math.ceil(steps / 3), True),
-    "warmup": lambda rate, steps: nn.WarmUpLR(rate, math.ceil(steps / 10)),
-}
-"""Each from the learning rate and the run's number of steps."""
 
 _LOSS_HELP = f'What training makes small. "{DRAWN}" is the Output named {LOSS_OUTPUT}.'
 _DEVICES = [name if len(name) <= 4 else name.title() for name in DEVICES]
-SETTINGS = {
+SETTINGS = recipe.SETTINGS | {
     attribute.name: attribute
     for attribute in (
         replace(recipe.SETTINGS["loss"], kind=Choice(*LOSSES, DRAWN), help=_LOSS_HELP),
-        *(recipe.SETTINGS[name] for name in ("optimizer", "learning_rate", "batch_size")),
-        replace(recipe.SETTINGS["epochs"], kind=Integer(1, 10**6)),
-        Attribute(
-            Choice(*SCHEDULES), "How the learning rate changes.", "constant", name="schedule"
-        ),
         Attribute(
             Choice("labels", "inputs"),
             "What the network is to give. An autoencoder gives its inputs.",
@@ -71,52 +58,64 @@ def check_names(given: Mapping[str, Any]) -> None:
         raise InvalidValueError(f"There is no setting {name!r:.60}.{suggestion(name, SETTINGS)}")
 
 
-def has_classes(data: Dataset) -> bool:
-    return data.labels is not None and data.labels.dtype.kind in "iu"
+def overriding(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """These settings, made to hold over earlier ones: a number of epochs ends a budget in steps."""
+    return ({"steps": 0} if "epochs" in settings else {}) | dict(settings)
 
 
 @dataclass(frozen=True)
-class Settings:
-    loss: str
-    optimizer: str
-    learning_rate: float
-    batch_size: int
-    epochs: int
-    schedule: str
+class Settings(recipe.Recipe):
     target: str
     seed: int
     device: str
 
     @classmethod
-    def of(cls, design: DesignEditor, data: Dataset, given: Mapping[str, Any]) -> "Settings":
-        """The settings in force: those given, then the design's, then what suits the data."""
+    def in_force(cls, design: DesignEditor, data: Dataset, given: Mapping[str, Any]) -> "Settings":
+        """The settings that were given, then the design's, then what suits the data."""
         chosen = {
             name: SETTINGS[name].parse(value, design.name)
-            for name, value in {**design.settings, **given}.items()
+            for name, value in {**design.settings, **overriding(given)}.items()
             if name in SETTINGS
         }
-        sample, outputs = data.columns[0].shape[1:], design.outputs
-        mirrors = [desc and desc.shape[1:] for desc in outputs.values()] == [sample]
-        is_autoencoder = mirrors and len(sample) > 1 and len(design.parameters) > 2
-        if data.labels is None or (is_autoencoder and data.labels.ndim == 1):
+        task = task_of(data)
+        if data.labels is None or (task is CLASSIFY and _is_autoencoder(design, data)):
             chosen.setdefault("target", "inputs")
         if LOSS_OUTPUT in [info.node.name for info in terminals(design, "output")]:
             chosen.setdefault("loss", DRAWN)
-        if chosen.get("target") == "inputs" or not has_classes(data):
-            chosen.setdefault("loss", "MSELoss")
-        if chosen.get("optimizer") in RATES:
-            chosen.setdefault("learning_rate", RATES[chosen["optimizer"]])
-        values = {name: attribute.default for name, attribute in SETTINGS.items()} | chosen
-        if "epochs" not in chosen:
-            needed = math.ceil(
-                WANTED_STEPS / (data.batch(values["batch_size"]).get_dataset_size() or 1)
-            )
+        values = {name: attribute.default for name, attribute in SETTINGS.items()}
+        if chosen.get("optimizer", "Adam").startswith("Adam") and _is_large(design):
+            chosen.setdefault("learning_rate", RATE_OF_LARGE)
+        task = RECONSTRUCT if chosen.get("target") == "inputs" else task
+        values |= recipe.with_defaults(chosen, task)
+        batches = data.batch(values["batch_size"]).get_dataset_size() or 1
+        updates = batches / values["accumulation"]
+        if values["steps"] and "steps" not in chosen:
+            values["steps"] = min(values["steps"], math.ceil(MOST_DEFAULT_EPOCHS * updates))
+        if values["steps"]:
+            values["epochs"] = -(-values["steps"] * values["accumulation"] // batches)
+        elif "epochs" not in chosen:
+            needed = math.ceil(WANTED_STEPS / batches)
             values["epochs"] = min(max(needed, values["epochs"]), MOST_DEFAULT_EPOCHS)
+        if "warmup_steps" not in chosen:
+            tenth = int(values["steps"] or values["epochs"] * updates) // 10
+            values["warmup_steps"] = min(values["warmup_steps"], tenth)
         return cls(**values)
 
     @property
-    def takes_classes(self) -> bool:
-        return recipe.Recipe(self.loss, self.optimizer, 0, 0, 0).takes_classes
+    def budget(self) -> int | None:
+        """The batches of a run that is measured in steps."""
+        return self.steps * self.accumulation or None
+
+    def updates(self, data: Dataset) -> int:
+        """How many a whole run on prepared data makes."""
+        return self.steps or max(self.epochs * data.get_dataset_size() // self.accumulation, 1)
+
+    def steps_between_tests(self, train: Dataset, test: Dataset | None) -> int | None:
+        """Where a budget in steps lasts only a few epochs, tests also come within them."""
+        if not (test and self.budget):
+            return None
+        steps = max(self.budget // TESTS, STEPS_PER_TEST_BATCH * test.get_dataset_size())
+        return steps if steps < train.get_dataset_size() else None
 
     def prepare(self, data: Dataset, inputs: int) -> Dataset:
         """The data in batches, with the columns that the network and the loss take."""
@@ -128,26 +127,39 @@ class Settings:
         return data.batch(self.batch_size)
 
     def needs_one_hot(self, data: Dataset) -> bool:
-        return has_classes(data) and not self.takes_classes
+        return task_of(data).has_classes and not self.takes_classes
+
+    def _loss_options(self, data: Dataset) -> dict[str, Any]:
+        axis = task_of(data).class_axis
+        return {"axis": axis} if self.loss == "CrossEntropyLoss" and axis not in (1, None) else {}
 
     def loss_fn(self, data: Dataset) -> nn.Cell | None:
         if self.loss == DRAWN:
             return None
-        return OneHot(LOSSES[self.loss]()) if self.needs_one_hot(data) else LOSSES[self.loss]()
+        loss = LOSSES[self.loss](**self._loss_options(data))
+        return OneHot(loss) if self.needs_one_hot(data) else loss
 
-    def rate(self, data: Dataset) -> Schedule:
-        return SCHEDULES[self.schedule](self.learning_rate, self.epochs * data.get_dataset_size())
+    def _optimizer_options(self) -> dict[str, float]:
+        options = {"momentum": 0.9} if self.optimizer == "Momentum" else {}
+        for name in (*(recipe.BETAS if self.has_betas else ()), "clip_norm"):
+            if getattr(self, name) != SETTINGS[name].default:
+                options[name] = getattr(self, name)
+        return options
 
-    def code(self, data: Dataset, validates: bool) -> str:
-        """Python that trains `design` on `train` and `test` alike. `data` is prepared."""
-        schedule, parts = self.rate(data), ["train", "test"][: 1 + validates]
-        rate = repr(self.learning_rate) if self.schedule == "constant" else f"nn.{schedule!r}"
-        lines = [
-            "weights = design.cell.trainable_params()",
-            f"optimizer = {recipe.OPTIMIZERS[self.optimizer][0].format(rate=rate)}",
+    def optimizer_for(self, weights: Sequence[Parameter], data: Dataset) -> nn.Optimizer:
+        groups = [
+            {"params": [w for w in weights if w.ndim > 1], "weight_decay": self.weight_decay},
+            {"params": [w for w in weights if w.ndim <= 1]},
         ]
-        options = f"seed={self.seed}"
+        kind: Callable[..., nn.Optimizer] = getattr(nn, self.optimizer)
+        rate, options = self.rate(self.updates(data)), self._optimizer_options()
+        return kind(groups if self.weight_decay else weights, rate, **options)
+
+    def code(self, data: Dataset, test: Dataset | None) -> str:
+        """Python that trains `design` on `train` and `test` alike, which come here prepared."""
+        parts, options = ["train", "test"][: 1 + bool(test)], f"seed={self.seed}"
         options += f', context=cc.Context("{self.device}")' * (self.device != "CPU")
+        lines = self._optimizer_code(data)
         if self.loss == DRAWN:
             lines.append(f"model = cc.Model(design, None, optimizer, {options})")
             lines.append(f'model.set_loss_name("{LOSS_OUTPUT}")')
@@ -156,10 +168,51 @@ class Settings:
             ]
         else:
             loss = recipe.LOSSES[self.loss][0]
+            loss = loss.replace("()", f"({', '.join(_keywords(self._loss_options(data)))})")
             loss = f"cc.train.OneHot({loss})" if self.needs_one_hot(data) else loss
             lines.append(f"model = cc.Model(design, {loss}, optimizer, {options})")
             parts = [
                 f"{part}.reconstruction()" if self.target == "inputs" else part for part in parts
             ]
-        lines.append(f"model.fit({self.epochs}, {', '.join(parts)}, batch_size={self.batch_size})")
+        if self.accumulation > 1:
+            lines.append(f"model.setup_virtual_batch({self.accumulation})")
+        parts.append(f"batch_size={self.batch_size}")
+        parts += [f"max_steps={self.budget}"] * bool(self.budget)
+        if self.keep == "best" and test:
+            every = self.steps_between_tests(data, test)
+            best = [f"{parts.pop(1)}.batch({self.batch_size})", *[f"every={every}"] * bool(every)]
+            lines.append(f"best = cc.train.KeepBest({', '.join(best)})")
+            parts.append("callbacks=best")
+        lines.append(f"model.fit({self.epochs}, {', '.join(parts)})")
         return "\n".join(lines)
+
+    def _optimizer_code(self, data: Dataset) -> list[str]:
+        lines, rate = ["weights = design.cell.trainable_params()"], self.rate(self.updates(data))
+        if self.weight_decay:
+            lines += [
+                "weights = [  # Norms and biases do not decay.",
+                '    {"params": [w for w in weights if w.ndim > 1], '
+                f'"weight_decay": {self.weight_decay}}},',
+                '    {"params": [w for w in weights if w.ndim <= 1]},',
+                "]",
+            ]
+        is_constant = isinstance(rate, ConstantLR)
+        lines += [f"rate = nn.{rate!r}"] * (not is_constant)
+        arguments = [repr(self.learning_rate) if is_constant else "rate"]
+        arguments += _keywords(self._optimizer_options())
+        return [*lines, f"optimizer = nn.{self.optimizer}(weights, {', '.join(arguments)})"]
+
+
+def _keywords(options: Mapping[str, Any]) -> list[str]:
+    return [f"{name}={value!r}" for name, value in options.items()]
+
+
+def _is_autoencoder(design: DesignEditor, data: Dataset) -> bool:
+    sample = data.columns[0].shape[1:]
+    mirrors = [desc and desc.shape[1:] for desc in design.outputs.values()] == [sample]
+    return mirrors and len(sample) > 1 and len(design.parameters) > 2
+
+
+def _is_large(design: DesignEditor) -> bool:
+    learning = (each for each in design.parameters.values() if each.requires_grad)
+    return sum(math.prod(each.shape) for each in learning) >= LARGE

@@ -1,6 +1,7 @@
 """A design at one revision, with the Model and the data that train it."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 from cellcraft.api.design import Design
@@ -8,8 +9,11 @@ from cellcraft.design.weights.meaning import Meaning, TrainedLoss
 from cellcraft.design.weights.resizing import DESCENTS, WeightChanges
 from cellcraft.inside import diagnoses
 from cellcraft.model import Context, Model
-from cellcraft.training.settings import DRAWN, LOSS_OUTPUT, OPTIMIZERS, Settings
+from cellcraft.training.fitting import agrees
+from cellcraft.training.settings import DRAWN, LOSS_OUTPUT, Settings, overriding
 from cellcraft_kernel.data.dataset import Dataset
+from cellcraft_kernel.data.tasks import Baseline, task_of
+from cellcraft_kernel.training.scoring import Score, Scorer, scores_of
 
 PROBE_MULTIPLY_ADDS = 10**8
 
@@ -35,23 +39,49 @@ class Stage:
         self.design = Design()
         self.design.replace(design)
         self.design.configure(
-            **{name: getattr(settings, name) for name in given} | {"device": None}
+            **{name: getattr(settings, name) for name in overriding(given)} | {"device": None}
         )
         weights, loss_fn = self.design.cell.trainable_params(), settings.loss_fn(train)
         self.model = Model(
             self.design,
             loss_fn,
-            OPTIMIZERS[settings.optimizer](weights, settings.rate(train)),
+            settings.optimizer_for(weights, train),
             context=Context(settings.device, threads, max_plans=16),
             seed=settings.seed,
         )
         if settings.loss == DRAWN:
             self.model.set_loss_name(LOSS_OUTPUT)
+        self.model.setup_virtual_batch(settings.accumulation)
+        self.task = task_of(train)
+        self.steps_between_tests = settings.steps_between_tests(train, test)
         self.meaning = Meaning(train.encoding, TrainedLoss.of(loss_fn, LOSS_OUTPUT))
         """What the design means once this stage has trained it."""
         self.model.session.inputs.own_encoding = train.encoding
         affordable = PROBE_MULTIPLY_ADDS // (design.root.multiply_adds + 1)
         self.probe = diagnoses.probe_batch(train, min(max(affordable, 4), diagnoses.SAMPLES))
+
+    @cached_property
+    def scorer(self) -> Scorer | None:
+        """What tallies the task's scores in a test, where the outputs are answers to the task."""
+        settings, test, task = self.settings, self.test, self.task
+        if not test or test.labels is None:
+            return None
+        wanted = task.output_shape(self.train)
+        if settings.loss == DRAWN:
+            answers = [d for name, d in self.design.outputs.items() if name != LOSS_OUTPUT]
+            if not (answers and answers[0] and agrees(answers[0].shape[1:], wanted)):
+                return None
+        elif not task.has_classes and (settings.takes_classes or "Logits" in settings.loss):
+            return None
+        return Scorer(lambda: task.tally(test, wanted))
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        return self.task.baseline(self.train, self.test or self.train)
+
+    def scores(self) -> dict[str, Score]:
+        """Those of the latest test."""
+        return scores_of(self.scorer.tally, self.baseline) if self.scorer else {}
 
     def changes_since(self, earlier: "Stage") -> WeightChanges:
         before, outcomes = set(earlier.model.state.weights().values()), dict[str, set[str]]()

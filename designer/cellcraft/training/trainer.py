@@ -15,19 +15,23 @@ from cellcraft.inside.diagnoses import Diagnosis
 from cellcraft.model import Model
 from cellcraft.training.active_run import ActiveRun
 from cellcraft.training.basis import Basis
-from cellcraft.training.fitting import improvements, terminals
+from cellcraft.training.fitting import as_read_by, improvements, terminals
 from cellcraft.training.keeping import Keeper
 from cellcraft.training.obstacles import obstacles, size_advice
 from cellcraft.training.runs import Run, RunRecord, Runs
-from cellcraft.training.settings import Settings, check_names
+from cellcraft.training.settings import Settings, check_names, overriding
 from cellcraft.training.stage import Stage
+from cellcraft.training.suitable_template import TemplateFix, template_fix, template_for
+from cellcraft.training.token_fitting import token_improvements
 from cellcraft_kernel.arguments import check_count
 from cellcraft_kernel.data.conversion import converts_data
 from cellcraft_kernel.data.dataset import Dataset
+from cellcraft_kernel.data.tasks import Task, task_of
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph.randomness import seeded
 from cellcraft_kernel.training.loop import as_callbacks
 from cellcraft_kernel.training.run_context import Callback
+from cellcraft_kernel.training.scoring import Score
 
 MOST_FIXES = 8
 QUICK_TEST_MULTIPLY_ADDS = 2 * 10**10
@@ -63,6 +67,7 @@ class Trainer:
         if test is not None:
             require_alike(train, test)
         check_names(settings)
+        train, test = as_read_by(design, train), test and as_read_by(design, test)
         self.design, self.train_data, self.test_data = design, train, test
         self.runs = runs if runs is None or isinstance(runs, Runs) else Runs(runs)
         self._threads, self._given = threads, settings
@@ -82,14 +87,21 @@ class Trainer:
     @property
     def settings(self) -> Settings:
         with self.design.lock:
-            return Settings.of(self.design, self.train_data, self._given)
+            return Settings.in_force(self.design, self.train_data, self._given)
+
+    @property
+    def task(self) -> Task:
+        """What the design is to learn: by the run's settings while there is one."""
+        if self._active:
+            return self._active.stage.task
+        return task_of(self._prepared(self.train_data, self.settings))
 
     def configure(self, **settings: Any) -> None:
         """Override more settings. A run in progress takes them up at once."""
         check_names(settings)
         with self.design.lock:
-            Settings.of(self.design, self.train_data, self._given | settings)
-            self._given |= settings
+            Settings.in_force(self.design, self.train_data, self._given | overriding(settings))
+            self._given |= overriding(settings)
             if self._stage:
                 self._stage.revision = -1
 
@@ -126,18 +138,29 @@ class Trainer:
         """Apply the fixes that make the input and the output suit the data, as one step of undo."""
         with self.design.editing():
             advice = size_advice(self.design, self.train_data)
+            if template := template_for(self.meeting()[0].data):
+                advice += f" The {template.title} template suits this data."
             for _ in range(MOST_FIXES):
                 problems = self.problems
-                fixes = [fix for problem in problems for fix in problem.fixes]
-                if not (
-                    fixes := fixes if problems else improvements(self.design, self.settings.loss)
-                ):
+                fixes = [f for each in problems for f in each.fixes if type(f) is not TemplateFix]
+                if not problems:
+                    fixes = improvements(self.design, self.settings.loss)
+                    fixes += token_improvements(self.design, self.meeting()[0].data)
+                if not fixes:
                     break
                 fixes[0].apply()
             if problems := self.problems:
                 raise InvalidValueError(
                     f"The network cannot be fitted to the data: {problems[0]}{advice}"
                 )
+
+    def use_template(self) -> None:
+        """Replace the network with a template that suits the data, as one step of undo."""
+        with self.design.editing():
+            data = self._prepared(self.train_data, self.settings)
+            if (template := template_for(data)) is None:
+                raise InvalidValueError("No template suits this data. Draw a network for it.")
+            template_fix(self.design, template).apply()
 
     def current_stage(self) -> Stage:
         """The design as it is now, made ready to train."""
@@ -166,7 +189,8 @@ class Trainer:
     def code(self) -> str:
         """Python that trains `design` on `train` and `test` as this does."""
         settings = self.settings
-        return settings.code(self._prepared(self.train_data, settings), self.test_data is not None)
+        test = self.test_data and self._prepared(self.test_data, settings)
+        return settings.code(self._prepared(self.train_data, settings), test)
 
     # How it goes
 
@@ -174,6 +198,14 @@ class Trainer:
     def record(self) -> RunRecord | None:
         """The present or latest run, with its curves."""
         return self._active.record() if self._active else None
+
+    @property
+    def scores(self) -> dict[str, Score]:
+        """The task's scores on the test data, each beside its baseline, and the main one first.
+
+        There are none for weights that the run has not tested.
+        """
+        return {} if self.is_out_of_date or not (record := self.record) else record.scores
 
     @property
     def run(self) -> Run | None:
@@ -265,6 +297,8 @@ class Trainer:
             self.is_testing = False
             if active.state == "running" or (active.state, self._halt) == ("paused", "stopped"):
                 active.state = self._halt or "paused"
+            if active.state in ("finished", "stopped"):
+                active.go_back_to_best()
             self._basis = Basis.of(active.stage.design)
             keeper.keep()
 
@@ -279,16 +313,14 @@ class Trainer:
             except InvalidValueError as error:
                 active.message = f"An edit keeps it from going on: {error}"
                 return
-            position, planned = active.position, stage.settings.epochs
-            if position.epoch >= planned and last_epoch is None:
-                active.state = "finished"
+            position, budget, planned = active.position, stage.settings.budget, active.last_epoch
+            if position.step >= budget if budget else position.epoch >= (last_epoch or planned):
+                is_early = not budget and last_epoch is not None and position.epoch != planned
+                active.state = "paused" if is_early else "finished"
             elif position.epoch == last_epoch or position.step == last_step:
-                active.state = "finished" if position.epoch == planned else "paused"
+                active.state = "paused"
             elif not active.advance(
-                (planned if last_epoch is None else last_epoch) - position.epoch,
-                None if last_step is None else last_step - position.step,
-                callbacks,
-                self._is_overtaken,
+                last_epoch or planned, [last_step, budget], callbacks, self._is_overtaken
             ):
                 active.state = "stopped" if active.state == "running" else active.state
 
@@ -329,7 +361,8 @@ class Trainer:
             try:
                 if (active := self._active) and self._keeper and self._is_open:
                     active.state = "stopped"
-                    if may_test and not active.is_tested and not self._were_weights_changed(active):
+                    has_work = not active.is_tested or active.is_past_best()
+                    if may_test and has_work and not self._were_weights_changed(active):
                         self._halt_run(active, self._keeper, may_test)
                     else:
                         self._keeper.keep(with_weights=False)

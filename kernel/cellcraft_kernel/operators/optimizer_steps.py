@@ -1,17 +1,21 @@
 """The optimizers' update rules, each a pure function of one weight.
 
-A step takes the weight, its gradient, the rate (a scalar) and the rule's `state` tensors. It gives
+A step takes the weight, its gradient, the rule's scalar `figures` and its `state` tensors. It gives
 the new weight and the new state. What changes with the step number, such as a schedule or Adam's
-bias correction, is already in the rate.
+bias correction, is in the figures, of which most rules have only the rate.
 """
 
-from typing import ClassVar
+import math
+from collections.abc import Sequence
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.graph import INTERNAL, Array, Operator, TensorDesc
 from cellcraft_kernel.operators.operands import check_same_floats, check_shape
+
+Input = TypeVar("Input")
 
 
 class OptimizerStep(Operator, abstract=True):
@@ -21,12 +25,21 @@ class OptimizerStep(Operator, abstract=True):
 
     weight_decay: float = 0.0
 
-    def infer(
-        self, weight: TensorDesc, gradient: TensorDesc, rate: TensorDesc, *state: TensorDesc
-    ) -> tuple[TensorDesc, ...]:
-        check_same_floats(weight, gradient, rate, *state)
+    def figures(self, rate: float, updates: int) -> tuple[float, ...]:
+        """The scalars of the update that follows so many others."""
+        return (rate,)
+
+    def split(self, inputs: Sequence[Input]) -> tuple[list[Input], list[Input]]:
+        """The inputs that it replaces (weight and state), and those that it only reads."""
+        end = 2 + len(self.figures(0.0, 0))
+        return [inputs[0], *inputs[end:]], list(inputs[1:end])
+
+    def infer(self, *inputs: TensorDesc) -> tuple[TensorDesc, ...]:
+        check_same_floats(*inputs)
+        (weight, *state), (gradient, *figures) = self.split(inputs)
         check_shape("the gradient", gradient, weight.shape)
-        check_shape("the rate", rate, ())
+        for figure in figures:
+            check_shape("the rate", figure, ())
         if len(state) != len(self.state):
             raise InvalidValueError(f"keeps {len(self.state)} tensors, but got {len(state)}.")
         for name, desc in zip(self.state, state, strict=True):
@@ -62,12 +75,19 @@ class AdaptiveMoments(OptimizerStep, abstract=True):
     beta2: float = 0.999
     epsilon: float = 1e-8
 
+    def _correction(self, updates: int) -> float:
+        """What makes up for the moments' start at 0."""
+        return math.sqrt(1 - self.beta2 ** (updates + 1)) / (1 - self.beta1 ** (updates + 1))
+
     def _moments(self, gradient: Array, mean: Array, square: Array) -> tuple[Array, Array]:
         return _blend(mean, gradient, self.beta1), _blend(square, gradient * gradient, self.beta2)
 
 
 class AdamStep(AdaptiveMoments):
     nesterov: bool = False
+
+    def figures(self, rate: float, updates: int) -> tuple[float, ...]:
+        return (rate * self._correction(updates),)
 
     def compute(
         self, weight: Array, gradient: Array, rate: Array, mean: Array, square: Array
@@ -80,6 +100,9 @@ class AdamStep(AdaptiveMoments):
 
 class AmsgradStep(AdaptiveMoments):
     state = ("moment1", "moment2", "vhat")
+
+    def figures(self, rate: float, updates: int) -> tuple[float, ...]:
+        return (rate * self._correction(updates),)
 
     def compute(
         self, weight: Array, gradient: Array, rate: Array, mean: Array, square: Array, peak: Array
@@ -100,6 +123,20 @@ class AdamWeightDecayStep(AdaptiveMoments):
         mean, square = self._moments(gradient, mean, square)
         direction = self._decayed(mean / (np.sqrt(square) + self.epsilon), weight)
         return weight - rate * direction, mean, square
+
+
+class AdamWStep(AdaptiveMoments):
+    """The decay bypasses the moments, and their bias correction too."""
+
+    def figures(self, rate: float, updates: int) -> tuple[float, ...]:
+        return rate * self._correction(updates), rate * self.weight_decay
+
+    def compute(
+        self, weight: Array, gradient: Array, rate: Array, decay: Array, mean: Array, square: Array
+    ) -> tuple[Array, ...]:
+        mean, square = self._moments(gradient, mean, square)
+        kept = weight - decay * weight if self.weight_decay else weight
+        return kept - rate * mean / (np.sqrt(square) + self.epsilon), mean, square
 
 
 class RMSPropStep(OptimizerStep):

@@ -21,6 +21,9 @@ from cellcraft_kernel.operators.logic import cast
 
 
 class Network(ABC):
+    class_axis: int | None = None
+    """Of a loss that says so: the axis on which it takes a score for each class."""
+
     @abstractmethod
     def apply(self, inputs: Sequence[Value], training: bool) -> dict[str, Value]:
         """Apply the network under the current builder, and return its outputs by name."""

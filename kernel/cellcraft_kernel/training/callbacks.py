@@ -196,6 +196,40 @@ class EarlyStopping(Watcher):
                 print(f"Epoch {run.epoch}: early stopping")
 
 
+class KeepBest(Callback):
+    """Ends training with the weights that had the lowest loss on `data`.
+
+    They are tested after each epoch, `every` so many steps, and at the end.
+    """
+
+    def __init__(self, data: Any, every: int | None = None) -> None:
+        self.data, self.every = data, every and check_count("every", every)
+
+    def on_train_begin(self, run: RunContext) -> None:
+        self.best, self._tested = math.inf, run.step
+        self._best_weights: dict[str, Array] = {}
+
+    def _test(self, run: RunContext) -> None:
+        if run.step != self._tested:
+            self._tested = run.step
+            run.model.eval(self.data, LambdaCallback(on_eval_epoch_end=self._compare))
+
+    def _compare(self, test: RunContext) -> None:
+        if (loss := test.results["eval_loss"]) < self.best:
+            self.best, self._best_weights = loss, test.model.get_feature_maps()
+
+    def on_train_steps_end(self, run: RunContext) -> None:
+        if self.every and run.step % self.every == 0:
+            self._test(run)
+
+    def on_train_epoch_end(self, run: RunContext) -> None:
+        self._test(run)
+
+    def on_train_end(self, run: RunContext) -> None:
+        self._test(run)
+        run.model.update_feature_maps(self._best_weights)
+
+
 class ReduceLROnPlateau(Watcher):
     """Multiplies the rate by `factor` once `monitor` has not improved for `patience` epochs."""
 

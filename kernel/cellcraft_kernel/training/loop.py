@@ -15,6 +15,7 @@ import numpy as np
 
 from cellcraft_kernel.arguments import check_count, converted
 from cellcraft_kernel.data.batches import Batches, Chunk
+from cellcraft_kernel.data.tasks import TASKS
 from cellcraft_kernel.devices.plan import StopFlag
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph import Array
@@ -279,6 +280,7 @@ class _Run:
             self._measure(np.empty(0), outputs, labels)
         self.call("step_end")
         self.call("steps_end")
+        self.context.predictions = self.context.labels = None
         if self.training and not (
             self.diverged or self.stopped or math.isfinite(self.sums["loss"])
         ):
@@ -294,7 +296,10 @@ class _Run:
         context, sums = self.context, self.sums
         samples = labels.shape[1] if labels.ndim > 1 else 1
         context.losses = losses
-        context.accuracies = _accuracies(predictions[0], labels) if predictions else None
+        by_class = self._classes_first(predictions[0], labels) if predictions else np.empty(0)
+        context.accuracies = _accuracies(by_class, labels)
+        if predictions and not self.training:
+            context.predictions, context.labels = predictions[0], labels
         names = ("loss", "train_accuracy") if self.training else ("eval_loss", "accuracy")
         for name, figures in zip(names, (losses, context.accuracies), strict=True):
             if figures is not None and len(figures):
@@ -311,7 +316,21 @@ class _Run:
                 if isinstance(metric, Loss):
                     metric.update(losses[step], samples)
                 else:
-                    metric.update(predictions[0][step], labels[step])
+                    given = by_class if metric.takes_class_scores else predictions[0]
+                    metric.update(given[step], labels[step])
+
+    def _classes_first(self, outputs: Array, labels: Array) -> Array:
+        """The outputs of several steps, with any scores for classes where N×C×… has them."""
+        state = self.stepper.state
+        axis = state.loss.class_axis if state.loss else None
+        if axis is None and outputs.shape[:-1] == labels.shape and labels.dtype.kind in "iu":
+            # A loss from a file, or one of the user's own, does not say where it takes them.
+            is_unclear = outputs.shape[:2] + outputs.shape[3:] == labels.shape
+            task = TASKS.get(state.session.inputs.encoding.task)
+            axis = -1 if not is_unclear else task.class_axis if task else 1
+        if axis is None or outputs.ndim <= 3:
+            return outputs
+        return np.moveaxis(outputs, axis + (axis >= 0), 2)
 
 
 def as_callbacks(callbacks: Any) -> list[Callback]:
@@ -344,4 +363,7 @@ def _accuracies(scores: Array, labels: Array) -> Array | None:
     fits = scores.ndim > 2 and scores.shape[:2] + scores.shape[3:] == labels.shape
     if not fits or labels.dtype.kind not in "iu" or scores.shape[2] < 2 or not labels.size:
         return None
-    return np.asarray((scores.argmax(2) == labels).reshape(len(labels), -1).mean(1))
+    right, counted = (
+        each.reshape(len(labels), -1).sum(1) for each in (scores.argmax(2) == labels, labels >= 0)
+    )
+    return np.asarray(right / np.maximum(counted, 1))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from cellcraft_kernel.graph import Array, TensorDesc, format_shape
 
 
 class Metric(ABC):
+    takes_class_scores: ClassVar[bool] = False
+    """Whether `update` wants a score for each class on axis 1, wherever the network gives them."""
+
     @abstractmethod
     def clear(self) -> None: ...
 
@@ -75,6 +78,8 @@ class MSE(Mean):
 class Accuracy(Mean):
     """Takes scores (N×C×…) and labels, which are classes (N×…) or one-hot."""
 
+    takes_class_scores = True
+
     def __init__(self, eval_type: str = "classification") -> None:
         _check_eval_type(eval_type)
         super().__init__()
@@ -86,6 +91,8 @@ class Accuracy(Mean):
 
 
 class TopKCategoricalAccuracy(Mean):
+    takes_class_scores = True
+
     def __init__(self, k: int) -> None:
         self.k = check_count("k", k)
         super().__init__()
@@ -109,6 +116,8 @@ class Top5CategoricalAccuracy(TopKCategoricalAccuracy):
 
 class ConfusionMatrix(Metric):
     """Counts, with a row for each true class and a column for each predicted one."""
+
+    takes_class_scores = True
 
     def __init__(self, num_classes: int | None = None, normalize: str = "no_norm") -> None:
         self.num_classes = num_classes and check_count("num_classes", num_classes)

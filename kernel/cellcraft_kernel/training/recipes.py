@@ -15,7 +15,6 @@ from cellcraft_kernel.runtime.network import Network
 from cellcraft_kernel.runtime.recipe import Recipe
 from cellcraft_kernel.runtime.stepwise import Step
 from cellcraft_kernel.training.state import TrainingState
-from cellcraft_kernel.training.updater import filled
 
 LOSS = ""
 """The loss's name among a step's outputs, which no output of a network has."""
@@ -90,9 +89,8 @@ class Differentiate(Evaluate):
         return super().count_inputs(arrays)
 
     def step(self, network: Network, arrays: int) -> tuple[Step, list[TensorDesc]]:
-        weights, virtual = list(self.state.learning().values()), self.state.virtual
-        for weight in weights if virtual.multiplier > 1 else ():
-            virtual.sums.setdefault(weight, filled(weight, 0))
+        weights = list(self.state.learning().values())
+        self.state.gradient_sums()  # They are made before the step that adds to them is recorded.
 
         def step(inputs: Sequence[Value]) -> dict[str, Value]:
             losses, outputs = self.forward(inputs[:arrays], True)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, SupportsInt, TypeAlias, dataclass_transform
 
-from cellcraft_kernel.arguments import check_count, check_number
+from cellcraft_kernel.arguments import check_count, check_number, look_up
 from cellcraft_kernel.errors import InvalidValueError
 
 Rate: TypeAlias = Callable[[int], float]
@@ -131,3 +131,36 @@ class WarmUpLR(Schedule):
 
     def at(self, step: int) -> float:
         return self.learning_rate * min(step / self.warmup_steps, 1)
+
+
+DECAYS: dict[str, Callable[[float], float]] = {
+    "constant": lambda _: 1.0,
+    "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
+    "linear": lambda done: 1 - done,
+    "stairs": lambda done: math.pow(0.1, min(int(3 * done), 2)),
+}
+"""For the share of the decay that is done, how much of the way down to the final rate is left."""
+
+
+class WarmUpDecayLR(Schedule):
+    """A straight line from 0 up to `learning_rate`, and from there a decay until `total_steps`."""
+
+    learning_rate: float
+    total_steps: int
+    warmup_steps: int = 0
+    final_learning_rate: float = 0.0
+    decay: str = "cosine"
+
+    def __post_init__(self) -> None:
+        check_count("total_steps", self.total_steps)
+        check_count("warmup_steps", self.warmup_steps, 0)
+        check_number("learning_rate", self.learning_rate)
+        check_number("final_learning_rate", self.final_learning_rate)
+        look_up(DECAYS, self.decay, "decay")
+
+    def at(self, step: int) -> float:
+        if step < self.warmup_steps:
+            return self.learning_rate * step / self.warmup_steps
+        done = min((step - self.warmup_steps) / max(self.total_steps - self.warmup_steps, 1), 1)
+        left = DECAYS[self.decay](done)
+        return left * self.learning_rate + (1 - left) * self.final_learning_rate

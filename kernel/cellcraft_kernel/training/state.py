@@ -138,6 +138,15 @@ class TrainingState:
             for slot, state in held.get(weight, {}).items()
         }
 
+    def gradient_sums(self) -> dict[str, Weight]:
+        """What a virtual batch has added up for each weight, by names such as `sum.fc.weight`."""
+        sums = self.virtual.sums
+        if self.virtual.multiplier == 1:
+            return {}
+        for weight in self.learning().values():
+            sums.setdefault(weight, filled(weight, 0))
+        return {f"sum.{name}": sums[weight] for name, weight in self.learning().items()}
+
     @property
     def learning_rate(self) -> float:
         if self.updater is None:

@@ -3,7 +3,6 @@
 `apply` is written against the builder, so an eager call and a compiled step are the same code.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -14,7 +13,7 @@ from cellcraft_kernel.operators.activations import Clip
 from cellcraft_kernel.operators.broadcasting import ReduceSum
 from cellcraft_kernel.operators.elementary import Max, Sqrt
 from cellcraft_kernel.operators.logic import cast
-from cellcraft_kernel.operators.optimizer_steps import AdamStep, AmsgradStep, OptimizerStep
+from cellcraft_kernel.operators.optimizer_steps import OptimizerStep
 from cellcraft_kernel.operators.reductions import ReduceMean
 from cellcraft_kernel.training.schedules import ConstantLR, Rate
 
@@ -75,13 +74,10 @@ class Updater:
             group.rate = ConstantLR(rate * ratio)
 
     def figures(self, update: int, rate: float | None = None) -> list[float]:
-        """What changes from update to update: a step size for each group, then the dampening."""
-        figures = []
+        """What changes from update to update: each group's figures, then the dampening."""
+        figures: list[float] = []
         for group in self.groups:
-            size, rule = group.rate(update) if rate is None else rate, group.rule
-            if isinstance(rule, AdamStep | AmsgradStep):
-                size *= math.sqrt(1 - rule.beta2 ** (update + 1)) / (1 - rule.beta1 ** (update + 1))
-            figures.append(size)
+            figures += group.rule.figures(group.rate(update) if rate is None else rate, update)
         if self.dampening:
             figures.append(1 - self.dampening if update else 1.0)
         return figures
@@ -93,7 +89,9 @@ class Updater:
         """Assign new values to the weights that have a gradient here, and to their state."""
         gradients = self._conditioned(dict(gradients))
         changes: list[tuple[Weight, Value]] = []
-        for group, rate in zip(self.groups, figures, strict=False):
+        left = iter(figures)
+        for group in self.groups:
+            own = [next(left) for _ in group.rule.figures(0.0, 0)]
             for weight in filter(gradients.__contains__, group.weights):
                 gradient, rule = gradients[weight], group.rule
                 if group.centralize and weight.desc.rank > 1:
@@ -103,7 +101,8 @@ class Updater:
                     gradient = gradient * cast(figures[-1], weight.dtype)
                     rule = type(rule)(**{**rule.attributes, "weight_decay": 0.0})
                 state = self.state[weight].values()
-                new = rule.all_outputs(weight, gradient, cast(rate, weight.dtype), *state)
+                scalars = [cast(figure, weight.dtype) for figure in own]
+                new = rule.all_outputs(weight, gradient, *scalars, *state)
                 changes += zip((weight, *state), new, strict=True)
         for weight, value in changes:
             assign(weight, value)

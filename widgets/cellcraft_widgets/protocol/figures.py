@@ -10,7 +10,8 @@ class _Titled(TypedDict):
 
 
 class PictureFigure(_Titled):
-    kind: Literal["picture"]
+    kind: Literal["picture", "drawing"]
+    """A drawing is SVG, and takes the room that there is."""
     source: str
     caption: str
 
@@ -19,6 +20,19 @@ class GalleryFigure(_Titled):
     kind: Literal["gallery"]
     items: list[tuple[str, str, int | None]]
     """Each picture's source and caption, and the sample that it shows."""
+    large: NotRequired[bool]
+
+
+class PassagesFigure(_Titled):
+    kind: Literal["passages"]
+    items: list[tuple[str, str, int]]
+    """Each text and its caption, and the sample that it is."""
+
+
+class ContinuationFigure(_Titled):
+    kind: Literal["continuation"]
+    given: str
+    added: str
 
 
 class TableFigure(_Titled):
@@ -55,6 +69,8 @@ class MatrixFigure(_Titled):
 Figure: TypeAlias = (
     PictureFigure
     | GalleryFigure
+    | PassagesFigure
+    | ContinuationFigure
     | TableFigure
     | BarsFigure
     | NumbersFigure

@@ -1,6 +1,6 @@
 """What the Data, Training, Inside and Runs tabs show."""
 
-from typing import Literal, TypeAlias, TypedDict
+from typing import Literal, NotRequired, TypeAlias, TypedDict
 
 from cellcraft_widgets.protocol.figures import Figure
 from cellcraft_widgets.protocol.panels import Field, ListedProblem
@@ -25,6 +25,10 @@ class TrainingStatus(TypedDict):
     message: str
     fraction: float
     epochs: float
+    chartsAccuracy: bool
+    scores: list[tuple[str, str, str, bool]]
+    """Each score's name, its figure, the baseline's, and whether it is better than that."""
+    trivialAnswer: str
     tick: int
     """Grows whenever the weights may have changed, so that views ask again."""
     problems: list[ListedProblem]
@@ -54,6 +58,8 @@ class DataSheet(TypedDict):
     notice: str
     """How the data stands to what the network was trained for, if that is not the same."""
     problems: list[ListedProblem]
+    template: NotRequired[str]
+    """The title of a template that is offered in place of a network of another kind."""
     figures: list[Figure]
 
 
@@ -88,6 +94,9 @@ class RunRow(TypedDict):
     parameters: int
     seconds: float
     accuracy: float | None
+    score: float | None
+    """The main score, signed so that more is better."""
+    scoreText: str
     loss: float | None
     isBest: bool
     """Whether it is the best trial of its sweep."""

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from cellcraft.api.design import Design
+from cellcraft.codegen.recipe import BETAS
 from cellcraft.design.analysis.problems import Problem
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.inside import Diagnosis
@@ -16,6 +17,7 @@ from cellcraft.training.basis import Basis
 from cellcraft.training.keeping import SavingPace
 from cellcraft.training.runs import Run, RunRecord, Runs, folder_for
 from cellcraft.training.trainer import Trainer
+from cellcraft_kernel.data.tasks import CLASSIFY
 from cellcraft_kernel.devices import cpu
 from cellcraft_kernel.devices.availability import device_status, list_devices
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
@@ -103,7 +105,8 @@ class Controls(Callback):
             self._refusal.close()
         shown = record or RunRecord()
         done = status.epochs_done(record)
-        epochs = max(float(str(shown.settings.get("epochs", 1))), done)
+        epochs, scores = max(status.epochs_planned(shown), done), shown.scores.values()
+        task = self._trainer.task if record and self._trainer else CLASSIFY
         diagnoses = self._trainer.diagnoses if record and self._trainer else []
         self._published = time.monotonic()
         self._state.update(
@@ -112,6 +115,12 @@ class Controls(Callback):
                 "message": message,
                 "fraction": done / epochs,
                 "epochs": epochs,
+                "chartsAccuracy": task is CLASSIFY,
+                "scores": [
+                    (s.name, s.as_text(s.value), s.as_text(s.baseline), s.beats_baseline)
+                    for s in scores
+                ],
+                "trivialAnswer": next((s.trivial_answer for s in scores), ""),
                 "tick": next(self._ticks),
                 "problems": list(problems),
                 "diagnoses": list(map(self._describe, diagnoses)),
@@ -247,8 +256,9 @@ class Controls(Callback):
             return
         self._pause = min(self._pause * PAUSE_GROWTH, LONGEST_PAUSE)
         trouble = self._trainer.saving_trouble
-        message = self._speedometer.report(run) + f" · Not kept: {trouble}" * bool(trouble)
-        self._show("running", message, self._trainer.record)
+        record = self._trainer.record or RunRecord()
+        message = self._speedometer.report(run, record) + f" · Not kept: {trouble}" * bool(trouble)
+        self._show("running", message, record)
 
     def _interrupt(self, wish: Callable[[], None]) -> None:
         self._wish = wish
@@ -331,7 +341,9 @@ class Controls(Callback):
         except CellcraftError as error:
             values = {name: attribute.default for name, attribute in settings.TRAINING.items()}
             code = "".join(f"# {line}\n" for line in str(error).splitlines())
-        shown = {name: values[name] for name in settings.TRAINING}
+        unused: tuple[str, ...] = () if values["optimizer"].startswith("Adam") else BETAS
+        unused += ("final_learning_rate",) * (values["schedule"] in ("constant", "warmup"))
+        shown = {name: values[name] for name in settings.TRAINING if name not in unused}
         return {"fields": settings.describe(self._design, shown), "code": code}
 
     @action

@@ -11,6 +11,7 @@ from cellcraft.data.loading import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
 from cellcraft.data.records import column_names, is_frame
 from cellcraft.inside import samples
 from cellcraft.inside.results import is_planar
+from cellcraft.training.suitable_template import TemplateFix
 from cellcraft.training.trainer import Trainer
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_kernel.graph import format_shape
@@ -182,7 +183,10 @@ class DataTab:
                 *[WAITING] * bool(self._waiting and self._chosen()["data"] == "given"),
             ]
         )
-        answer["problems"] = [describe_problem(p, with_fixes=False) for p in trainer.problems[:1]]
+        for problem in trainer.problems[:1]:
+            answer["problems"] = [describe_problem(problem, with_fixes=False)]
+            if offers := [fix for fix in problem.fixes if isinstance(fix, TemplateFix)]:
+                answer["template"] = offers[0].title
         answer["notice"] = notice(trainer)
         return answer | {"fields": self._fields(self._chosen())}
 
@@ -195,10 +199,19 @@ class DataTab:
 
     @action
     def fit_network(self) -> Outcome:
-        if not settings.offers_fixes(self._design):
-            raise InvalidValueError("Fixes are turned off for this design.")
+        self._require_fixes()
         self.trainer.fit_network()
         return Outcome(message="The network's input and output now fit the data.")
+
+    @action
+    def use_template(self) -> Outcome:
+        self._require_fixes()
+        self.trainer.use_template()
+        return Outcome([], "This template fits the data. Undo brings the former network back.")
+
+    def _require_fixes(self) -> None:
+        if not settings.offers_fixes(self._design):
+            raise InvalidValueError("Fixes are turned off for this design.")
 
 
 def notice(trainer: Trainer) -> str:

@@ -21,13 +21,13 @@ from cellcraft_kernel.numerals import decimal
 from cellcraft_widgets.protocol import Index, Outcome, action
 from cellcraft_widgets.protocol.figures import Figure
 from cellcraft_widgets.protocol.training import Colours, Measure, PassStep, TriedSample
-from cellcraft_widgets.training import colouring
+from cellcraft_widgets.training import colouring, task_figures
 from cellcraft_widgets.training.controls import Controls
 from cellcraft_widgets.training.data_tab import notice
 from cellcraft_widgets.training.figures import bars, figure, numbers
-from cellcraft_widgets.training.pacing import Answer, Pacer
+from cellcraft_widgets.training.pacing import LIVE_SHARE, Answer, Pacer
 
-JUDGED_SAMPLES, MOST_CLASSES_SHOWN, MOST_BARS = 2000, 30, 8
+MOST_BARS, SAMPLING_SHARE = 8, 0.03
 
 
 class Insight:
@@ -36,12 +36,14 @@ class Insight:
         self._pacer = Pacer()
         self._upload: bytes | None = None
 
-    def _paced(self, key: Hashable, work: Callable[[Stage], Answer]) -> Answer | None:
+    def _paced(
+        self, key: Hashable, work: Callable[[Stage], Answer], share: float = LIVE_SHARE
+    ) -> Answer | None:
         stage = self._controls.data.trainer.current_stage()
         if not self._controls.is_running:
             self._pacer.forget()
             return work(stage)
-        return self._pacer.latest(key, stage, work)
+        return self._pacer.latest(key, stage, work, share)
 
     def _require_fitting_data(self) -> None:
         """Refuse to read a trained network's outputs as classes or units that it never learned."""
@@ -49,21 +51,28 @@ class Insight:
         if trainer.meeting()[0].misfit:
             raise InvalidValueError(notice(trainer))
 
-    @action
-    def results(self) -> list[Figure] | None:
+    def _dated(
+        self, figures_of: Callable[[Stage], list[Figure]], share: float
+    ) -> list[Figure] | None:
+        """Figures that say their epoch while it trains, since the curves are renewed more often."""
         self._require_fitting_data()
-        if not self._controls.is_running:
-            return self._paced("results", _results)
 
-        def dated(stage: Stage) -> list[Figure]:
-            """The results, each with its epoch, since they are renewed less often than curves."""
-            when = f"at epoch {self._controls.epochs_done:.1f}"
-            shown = _results(stage)
-            for each in shown:
+        def work(stage: Stage) -> list[Figure]:
+            when, shown = f"at epoch {self._controls.epochs_done:.1f}", figures_of(stage)
+            for each in shown if is_running else ():
                 each["when"] = when
             return shown
 
-        return self._paced("results", dated)
+        is_running = self._controls.is_running
+        return self._paced(figures_of, work, share)
+
+    @action
+    def results(self) -> list[Figure] | None:
+        return self._dated(task_figures.results_of, LIVE_SHARE)
+
+    @action
+    def live_samples(self) -> list[Figure] | None:
+        return self._dated(task_figures.samples_of, SAMPLING_SHARE)
 
     @action
     def colours(self, measure: Measure) -> Colours | None:
@@ -203,31 +212,3 @@ def _answer(data: Dataset, output: Array) -> Figure:
     return bars(
         "Prediction", [(data.classes[i], float(chances[i]), f"{chances[i]:.0%}") for i in best]
     )
-
-
-def _results(stage: Stage) -> list[Figure]:
-    data, model = (stage.test or stage.train)[:JUDGED_SAMPLES], stage.model
-    shown: list[Figure] = []
-    if data.labels is None or (stage.settings.target == "inputs" and data.labels.ndim > 2):
-        with contextlib.suppress(CellcraftError):
-            shown.append(figure("Reconstructions", inside.reconstructions(model, data)))
-    elif data.labels.dtype.kind == "f":
-        shown.append(figure("Fit", inside.regression_fit(model, data)))
-    elif data.labels.ndim == 1:
-        if results.is_planar(data):
-            shown.append(figure("Decision boundary", inside.decision_boundary(model, stage.train)))
-        judged = results.scores_and_labels(model, data)
-        if len(classes := judged[2]) <= MOST_CLASSES_SHOWN:
-            counts = results.confusion_of(*judged).array.tolist()
-            shown.append(
-                {"title": "Confusion", "kind": "matrix", "classes": classes, "counts": counts}
-            )
-        if not results.is_planar(data):
-            worst, inputs = results.mistakes_of(data, *judged, 12), data.columns[0]
-            listed: Table | results.Mistakes = worst
-            if worst and inputs.ndim == 2:
-                listed = results.rows_table(
-                    data, inputs[worst.rows], "", [p.caption for p in worst]
-                )
-            shown.append(figure("Worst mistakes", listed))
-    return shown

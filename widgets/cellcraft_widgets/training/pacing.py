@@ -10,8 +10,8 @@ from cellcraft.training.blas import one_blas_thread
 from cellcraft.training.stage import Stage
 
 LIVE_SHARE = 0.012
-"""Each question's answers take at most this share of the time."""
-PATIENCE_SECONDS = 0.04
+"""Each question's answers take at most this share of the time, unless it has its own."""
+PATIENCE_SECONDS, FIRST_REST_SECONDS = 0.04, 5.0
 MOST_REMEMBERED = 8
 Answer = TypeVar("Answer")
 
@@ -31,7 +31,9 @@ class Pacer:
         self._questions: dict[Hashable, _Question] = {}
         self._worker = ThreadPoolExecutor(1, "cellcraft-insight")
 
-    def latest(self, key: Hashable, stage: Stage, work: Callable[[Stage], Answer]) -> Answer | None:
+    def latest(
+        self, key: Hashable, stage: Stage, work: Callable[[Stage], Answer], share: float
+    ) -> Answer | None:
         """The latest answer to a question about a network that is training.
 
         None until there is one. The views ask again as long as the training goes on.
@@ -47,7 +49,9 @@ class Pacer:
             try:
                 question.answer = work(stage)
             finally:
-                question.due = started + (time.thread_time() - used) / LIVE_SHARE
+                rest = (time.thread_time() - used) / share
+                # The first answer also makes the plans, so it says little of what the next costs.
+                question.due = started + (rest if question.due else min(rest, FIRST_REST_SECONDS))
 
         if question.coming is None or (question.coming.done() and time.monotonic() > question.due):
             question.coming = self._worker.submit(answer)

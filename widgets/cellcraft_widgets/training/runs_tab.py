@@ -1,9 +1,9 @@
 """The Runs tab: the history that lies beside the design."""
 
 from cellcraft.api.design import Design
-from cellcraft.training.runs import Run, Runs, folder_for
+from cellcraft.training.runs import Run, RunRecord, Runs, folder_for
 from cellcraft.training.sweeps.study import best_trials
-from cellcraft_kernel.numerals import decimal
+from cellcraft_kernel.numerals import decimal, percent
 from cellcraft_widgets.protocol import Index, Outcome, action
 from cellcraft_widgets.protocol.training import Curve, RunComparison, RunList, RunRow
 from cellcraft_widgets.training.controls import Controls
@@ -67,6 +67,12 @@ def _short(value: object) -> str:
     return decimal(value) if isinstance(value, float) else str(value)
 
 
+def _score_text(record: RunRecord) -> str:
+    if (score := record.main_score) is None:
+        return "–" if record.accuracy is None else f"accuracy {percent(record.accuracy)}"
+    return f"{score.name} {score.as_text(score.value)} (baseline {score.as_text(score.baseline)})"
+
+
 def _row(run: Run, is_best: bool) -> RunRow:
     record, varied = run.record, run.record.tags.get("values")
     usual = {name: record.settings.get(name) for name in ("optimizer", "learning_rate")}
@@ -74,7 +80,9 @@ def _row(run: Run, is_best: bool) -> RunRow:
         detail = ", ".join(f"{name}={_short(value)}" for name, value in varied.items())
     else:
         detail = " ".join(_short(value) for value in usual.values() if value is not None)
-    remarks = [record.message, *record.diagnoses, *(text for _, text in record.events[-5:])]
+    score = record.main_score
+    remarks = [*map(str, record.scores.values()), record.message, *record.diagnoses]
+    remarks += [text for _, text in record.events[-5:]]
     if not record.is_tested and record.state != "running":
         remarks.append("The weights that it kept were not tested.")
     elif record.training and not record.validation:
@@ -89,6 +97,8 @@ def _row(run: Run, is_best: bool) -> RunRow:
         "parameters": record.parameters,
         "seconds": record.seconds,
         "accuracy": record.accuracy,
+        "score": score.merit if score else record.accuracy,
+        "scoreText": _score_text(record),
         "loss": record.loss,
         "isBest": is_best,
         "canGoOn": record.can_go_on,

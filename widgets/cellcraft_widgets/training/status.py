@@ -3,7 +3,7 @@
 import time
 
 from cellcraft.training.runs import Run, RunRecord
-from cellcraft_kernel.numerals import decimal, percent
+from cellcraft_kernel.numerals import decimal
 from cellcraft_kernel.training.run_context import RunContext
 from cellcraft_widgets.protocol.training import Phase
 
@@ -15,7 +15,24 @@ def epochs_done(record: RunRecord | None) -> float:
     return record.training[-1][0] if record and record.training else 0.0
 
 
+def _budget(record: RunRecord) -> tuple[int, int] | None:
+    """Of a run that is measured in steps: its updates, and the batches that make each."""
+    steps, accumulation = (record.settings.get(name) for name in ("steps", "accumulation"))
+    if type(steps) is int and type(accumulation) is int and steps and accumulation:
+        return steps, accumulation
+    return None
+
+
+def epochs_planned(record: RunRecord) -> float:
+    if (budget := _budget(record)) and record.progress:
+        left = budget[0] * budget[1] - record.steps
+        return round(epochs_done(record) + left / record.progress.steps_per_epoch, 4) or 1.0
+    return float(str(record.settings.get("epochs", 1)))
+
+
 def _so_far(record: RunRecord) -> str:
+    if budget := _budget(record):
+        return f"{record.steps // budget[1]:,} of {budget[0]:,} steps"
     done, planned = epochs_done(record), record.settings.get("epochs")
     whole = f"{planned:,} epoch{'s' * (planned != 1)}" if type(planned) is int else "its epochs"
     return f"{decimal(done, max(3, len(str(int(done))) + 1))} of {whole}"
@@ -23,17 +40,22 @@ def _so_far(record: RunRecord) -> str:
 
 def conclusion(record: RunRecord, is_out_of_date: bool) -> tuple[Phase, str]:
     """How a run halted, and how good its weights are, as long as those are the design's."""
+    where = "" if _budget(record) else f" at step {record.steps:,},"
     endings: dict[str, tuple[Phase, str]] = {
         "finished": ("finished", f"Finished in {record.seconds:,.1f} s."),
-        "paused": ("paused", f"Paused at step {record.steps:,}, after {_so_far(record)}."),
+        "paused": ("paused", f"Paused{where} after {_so_far(record)}."),
     }
     phase, ending = endings.get(record.state, ("stopped", f"Stopped after {_so_far(record)}."))
     if is_out_of_date:
         verdict = OUT_OF_DATE
     elif not record.is_tested:
         verdict = "These weights were not tested." * bool(record.steps)
-    elif record.validation and record.accuracy is not None:
-        verdict = f"{percent(record.accuracy)} of the test samples were right."
+    elif score := record.main_score:
+        value = score.as_text(score.value)
+        verdict = f"The test {score.name} is {value}."
+        verdict = f"{value} of the test samples were right." if score.name == "accuracy" else verdict
+        if score.baseline is not None and not score.beats_baseline:
+            verdict += f" That is no better than the baseline, {score.as_text(score.baseline)}."
     elif record.validation and record.loss is not None:
         verdict = f"The test loss is {decimal(record.loss)}."
     else:
@@ -63,13 +85,17 @@ class Speedometer:
     def start(self, run: RunContext) -> None:
         self._last = time.monotonic(), run.step
 
-    def report(self, run: RunContext) -> str:
+    def report(self, run: RunContext, record: RunRecord) -> str:
         now, (then, step) = time.monotonic(), self._last
         latest = (run.step - step) / max(now - then, 1e-9)
         speed = self._speed = 0.7 * (self._speed or latest) + 0.3 * latest
         self._last, each = (now, run.step), run.steps_per_epoch or 1
         left = ((run.last_epoch - run.epoch + 1) * each - run.step_in_epoch) / speed
         place = f"Epoch {run.epoch:,} of {run.last_epoch:,}"
+        if budget := _budget(record):
+            steps, accumulation = budget
+            place = f"Step {run.step // accumulation:,} of {steps:,}"
+            left, speed = (steps * accumulation - run.step) / speed, speed / accumulation
         return f"{place} · {decimal(speed, 2)} steps/s · {_duration(left)} left"
 
 

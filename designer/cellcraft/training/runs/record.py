@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, JsonValue, NonNegativeInt, PositiveInt, V
 
 from cellcraft.training.runs.overlay import Overlay
 from cellcraft_kernel.errors import FileError
+from cellcraft_kernel.training.scoring import Score
 
 FORMAT = "cellcraft-run"
 VERSION = 2
@@ -23,6 +24,15 @@ class Progress(BaseModel):
     epoch: NonNegativeInt
     step_in_epoch: NonNegativeInt
     steps_per_epoch: PositiveInt
+
+
+class BestTest(BaseModel):
+    """The test with the lowest loss, in a run that is to end with those weights."""
+
+    reading: Reading
+    scores: dict[str, Score] = {}
+    is_restored: bool = False
+    """Whether the run has gone back to them from later ones."""
 
 
 class RunRecord(BaseModel):
@@ -49,6 +59,9 @@ class RunRecord(BaseModel):
     tags: dict[str, JsonValue] = {}
     is_tested: bool = True
     """Whether the last figure is that of the weights that the run keeps."""
+    scores: dict[str, Score] = {}
+    """The task's scores of those weights on the test data, each beside its baseline."""
+    best: BestTest | None = None
     progress: Progress | None = None
     token: str = ""
     """Tells a Trainer that the run under this number is still its own."""
@@ -67,9 +80,15 @@ class RunRecord(BaseModel):
 
     @property
     def _last(self) -> Reading:
+        if self.best and self.best.is_restored and self.is_tested:
+            return self.best.reading
         readings = self.validation or self.training
         is_known = readings and (self.is_tested or self.state == "running")
         return readings[-1] if is_known else (0, None, None)
+
+    @property
+    def main_score(self) -> Score | None:
+        return next(iter(self.scores.values()), None)
 
     @property
     def can_go_on(self) -> bool:
@@ -80,8 +99,9 @@ class RunRecord(BaseModel):
         return Overlay({"training": self.training, "validation": self.validation}).svg()
 
     def __repr__(self) -> str:
-        figures = {"loss": self.loss, "accuracy": self.accuracy}
+        figures = {"loss": self.loss, "accuracy": None if self.scores else self.accuracy}
         known = "".join(f", {name} {v:.4g}" for name, v in figures.items() if v is not None)
+        known += f", {self.main_score}" * bool(self.scores)
         return f"<Run of {self.name}: {self.state} after {self.steps:,} steps{known}>"
 
     __str__ = __repr__
@@ -115,4 +135,6 @@ def from_bytes(text: bytes, name: str) -> RunRecord:
     if version == 1 and record.validation and record.training:
         # Such a run was tested only at the ends of epochs, and may have learned on since.
         record.is_tested = record.validation[-1][0] >= record.training[-1][0]
+    if not record.is_tested:
+        record.scores = {}
     return record

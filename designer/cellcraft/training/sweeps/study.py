@@ -17,7 +17,10 @@ def score(loss: float | None, accuracy: float | None) -> float:
 
 
 def final_score(record: RunRecord) -> float:
-    return score(record.loss, record.accuracy)
+    """By IoU for pixels and by the loss for tokens, whose accuracy says little."""
+    if "IoU" in record.scores:
+        return record.scores["IoU"].value
+    return score(record.loss, None if "perplexity" in record.scores else record.accuracy)
 
 
 def best_trials(runs: Iterable[Run]) -> set[int]:

@@ -1,4 +1,4 @@
-import { Info, RefreshCw, WandSparkles } from "lucide-react";
+import { Info, LayoutTemplate, RefreshCw, WandSparkles } from "lucide-react";
 import { useState } from "react";
 import { useAnswer, useEditor } from "../editor/editor";
 import { FieldRow } from "../panels/FieldRow";
@@ -50,6 +50,18 @@ export function Data() {
             >
               <WandSparkles /> Fit the network to the data
             </button>
+            {answer.template && (
+              <button
+                type="button"
+                className="cc-button"
+                onClick={() => {
+                  editor.focus();
+                  editor.send("use_template", {});
+                }}
+              >
+                <LayoutTemplate /> Use the {answer.template} template
+              </button>
+            )}
           </div>
         ))}
         <div className="cc-strip">

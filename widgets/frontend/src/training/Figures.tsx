@@ -25,7 +25,7 @@ function Pixels({ source, alt }: { source: string; alt: string }) {
 function Gallery({ figure }: Of<"gallery">) {
   const editor = useEditor();
   return (
-    <div className="cc-gallery">
+    <div className="cc-gallery" data-large={figure.large}>
       {figure.items.length === 0 && <span className="cc-quiet">None.</span>}
       {figure.items.map(([source, caption, sample], index) => (
         <button
@@ -41,6 +41,22 @@ function Gallery({ figure }: Of<"gallery">) {
       ))}
     </div>
   );
+}
+
+function Passages({ figure }: Of<"passages">) {
+  const editor = useEditor();
+  if (figure.items.length === 0) return <span className="cc-quiet">None.</span>;
+  return figure.items.map(([text, caption, sample]) => (
+    <button
+      type="button"
+      className="cc-passage"
+      key={sample}
+      onClick={() => editor.set({ sample, tab: "Inside" })}
+    >
+      <span className="cc-quiet">{caption}</span>
+      {text}
+    </button>
+  ));
 }
 
 function Table({ columns = [], rows }: { columns?: string[]; rows: string[][] }) {
@@ -95,6 +111,16 @@ function Matrix({ figure: { classes, counts } }: Of<"matrix">) {
 
 function Content({ figure }: { figure: Figure }) {
   switch (figure.kind) {
+    case "passages":
+      return <Passages figure={figure} />;
+    case "continuation":
+      return (
+        <p className="cc-continuation">
+          <b>{figure.given}</b>
+          {figure.added}
+        </p>
+      );
+    case "drawing":
     case "picture":
       return <Pixels source={figure.source} alt={figure.title} />;
     case "gallery":

@@ -10,7 +10,7 @@ import { SweepForm } from "./SweepForm";
 
 const COLUMNS: [key: keyof RunRow, title: string, format?: (value: number) => string][] = [
   ["state", "State"],
-  ["accuracy", "Accuracy", percent],
+  ["score", "Score"],
   ["loss", "Loss", decimal],
   ["detail", "Settings"],
   ["name", "Network"],
@@ -44,7 +44,8 @@ function Overlay({ ids, occasion }: { ids: number[]; occasion: string }) {
 function Costs({ rows }: { rows: RunRow[] }) {
   const editor = useEditor();
   const [cost, setCost] = useState<"parameters" | "seconds">("parameters");
-  const merit = rows.some(({ accuracy }) => accuracy !== null) ? "accuracy" : "loss";
+  const hasAccuracy = rows.some(({ scoreText }) => scoreText.startsWith("accuracy"));
+  const merit = hasAccuracy ? "accuracy" : "loss";
   const known = rows.filter((row) => row[merit] !== null);
   const range = (key: typeof cost | typeof merit) => {
     const values = known.map((row) => row[key] ?? 0);
@@ -59,7 +60,7 @@ function Costs({ rows }: { rows: RunRow[] }) {
     <figure className="cc-figure" aria-label="Costs">
       <figcaption>
         <b>
-          {column(merit)?.[1]} ({format(up.low)} to {format(up.high)}) by{" "}
+          {hasAccuracy ? "Accuracy" : "Loss"} ({format(up.low)} to {format(up.high)}) by{" "}
         </b>
         <button
           type="button"
@@ -188,7 +189,7 @@ export function Runs() {
                       </button>
                     </td>
                     {COLUMNS.map(([key, , format]) => {
-                      const value = row[key];
+                      const value = key === "score" ? row.scoreText : row[key];
                       return (
                         <td key={key} data-column={key}>
                           {typeof value === "number" ? format?.(value) : (value ?? "–")}

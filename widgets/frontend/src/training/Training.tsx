@@ -7,10 +7,11 @@ import { CommandButton } from "../panels/CommandButton";
 import { FieldRow } from "../panels/FieldRow";
 import { CopyButton, Text } from "../panels/Listings";
 import { ProblemRow } from "../panels/Problems";
-import type { Reading } from "../protocol";
+import type { Field, Reading } from "../protocol";
 import { Chart } from "./Chart";
 import { Figures } from "./Figures";
 import { useLiveAnswer } from "./live";
+import { Scores } from "./Scores";
 
 const inOrder = (curve: Record<string, Reading>) =>
   Object.values(curve).sort((a, b) => a[0] - b[0]);
@@ -31,11 +32,16 @@ function Diagnoses() {
 }
 
 function Results() {
-  return <Figures figures={useLiveAnswer("results", {}).answer} />;
+  return (
+    <>
+      <Figures figures={useLiveAnswer("live_samples", {}).answer} />
+      <Figures figures={useLiveAnswer("results", {}).answer} />
+    </>
+  );
 }
 
 function Dashboard() {
-  const { epochs, events, outOfDate } = useView((view) => view.shared.training);
+  const { epochs, events, outOfDate, chartsAccuracy } = useView((view) => view.shared.training);
   const train = inOrder(useView((view) => view.shared.trainCurve));
   const test = inOrder(useView((view) => view.shared.testCurve));
   const lines = [
@@ -46,9 +52,28 @@ function Dashboard() {
   return (
     <div className="cc-strip" data-out-of-date={outOfDate}>
       <Chart title="Loss" {...shared} />
-      {train[0]?.[2] !== null && <Chart title="Accuracy" {...shared} />}
+      {chartsAccuracy && train[0]?.[2] !== null && <Chart title="Accuracy" {...shared} />}
+      <Scores />
       {train.length > 0 && <Results />}
     </div>
+  );
+}
+
+function Settings({ fields }: { fields: Field[] }) {
+  const rows = (shown: Field[]) =>
+    shown.map((field) => <FieldRow key={field.name} node="" field={field} />);
+  const rare = fields.filter(({ common }) => !common);
+  const chosen = rare.filter(({ origin }) => origin === "set").length;
+  return (
+    <>
+      {rows(fields.filter(({ common }) => common))}
+      <details>
+        <summary>
+          {rare.length} more{chosen > 0 && `, ${chosen} set`}
+        </summary>
+        {rows(rare)}
+      </details>
+    </>
   );
 }
 
@@ -63,11 +88,7 @@ export function Training() {
   const event = events.at(-1);
   return (
     <div className="cc-training" data-phase={phase}>
-      <div className="cc-settings cc-scroll">
-        {plan?.fields.map((field) => (
-          <FieldRow key={field.name} node="" field={field} />
-        ))}
-      </div>
+      <div className="cc-settings cc-scroll">{plan && <Settings fields={plan.fields} />}</div>
       <div className="cc-run">
         <header>
           <output aria-label="Training status" aria-live={running ? "off" : "polite"}>

@@ -146,6 +146,11 @@ def _own_copy(context: LoweringContext, value: Value) -> View:
     return copy
 
 
+def _split(step: Node) -> tuple[list[Value], list[Value]]:
+    assert isinstance(step.operator, OptimizerStep)
+    return step.operator.split(step.inputs)
+
+
 def _steps_in_place(graph: Graph) -> dict[Node, None]:
     """The optimizer steps whose results only replace the weights that they were made from."""
     users, outputs = graph.users(), set(graph.outputs.values())
@@ -161,7 +166,7 @@ def _steps_in_place(graph: Graph) -> dict[Node, None]:
             and new not in users
             and new not in outputs
             and sources[new] == 1
-            for old, new in zip(node.inputs[:1] + node.inputs[3:], node.outputs, strict=True)
+            for old, new in zip(_split(node)[0], node.outputs, strict=True)
         )
     )
 
@@ -170,23 +175,23 @@ def _update_weights(context: LoweringContext, steps: dict[Node, None]) -> None:
     """Weights change only after everything that can fail or that reads them."""
     program, updates = context.program, dict(context.graph.updates)
     for node in steps:
-        for weight in node.inputs[:1] + node.inputs[3:]:
+        for weight in _split(node)[0]:
             context.view(weight, context.view(node.inputs[0]).order)
             updates.pop(weight)  # type: ignore[call-overload]
     for weight, value in updates.items():
         context.view(weight, context.view(value).order)
     changing = {context.weights[weight].buffer for weight in context.graph.updates}
     moved = {}
-    for value in [*updates.values(), *[value for node in steps for value in node.inputs[1:3]]]:
+    for value in [*updates.values(), *[value for node in steps for value in _split(node)[1]]]:
         moved[value] = context.view(value)
         if moved[value].buffer in changing:
             moved[value] = program.allocate(value.sizes, dtype=stored_dtype(value))
             _copy(context, value, moved[value], context.view(value))
     program.step.fence()
     for node in steps:
-        weight, gradient, rate, *state = node.inputs
-        targets = [context.view(each) for each in (weight, *state)]
-        operands = [targets[0], moved[gradient], moved[rate], *targets[1:]]
+        replaced, read = _split(node)
+        targets = [context.view(each) for each in replaced]
+        operands = [targets[0], *(moved[each] for each in read), *targets[1:]]
         results = formula(node.operator, *map(term, operands))
         strided.evaluate(program, list(zip(targets, results, strict=True)))
     for weight, value in updates.items():
