@@ -60,7 +60,9 @@ def _check_outputs(task: Task, data: Dataset, given: tuple[int, ...]) -> None:
 def scores(network: Any, test: Dataset, train: Dataset | None = None) -> dict[str, Score]:
     """The task's scores by name, the main one first. With `train`, each has its baseline."""
     results.inputs_of(test)
-    parts = [part if part.labels is not None else part.reconstruction() for part in (test, train or test)]
+    parts = [
+        part if part.labels is not None else part.reconstruction() for part in (test, train or test)
+    ]
     network, test = results.as_trained(network, parts[0])
     baseline = train and task_of(test).baseline(results.as_trained(network, parts[1])[1], test)
     return scores_of(tally_of(network, test), baseline or None)

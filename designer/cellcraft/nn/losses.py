@@ -203,6 +203,7 @@ class CrossEntropyLoss(NLLLoss):
             )
         axis = self.axis % x.ndim
         places = (*x.shape[:axis], *x.shape[axis + 1 :])
+        order = (*range(axis), *range(axis + 1, x.ndim), axis)
         are_classes = labels.value.dtype.kind != "f"
         if labels.shape != (wanted := places if are_classes else x.shape):
             raise ShapeError(
@@ -211,7 +212,7 @@ class CrossEntropyLoss(NLLLoss):
             )
 
         def as_rows(scores: Tensor) -> Tensor:
-            last = scores if axis == x.ndim - 1 else scores.moveaxis(axis, -1)
+            last = scores if axis == x.ndim - 1 else ops.transpose(scores, order)
             rows: Tensor = last.reshape(-1, x.shape[axis])
             return rows
 

@@ -8,7 +8,7 @@ from typing import Any
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.editor import DesignEditor
 from cellcraft.training.fitting import improvements
-from cellcraft.training.settings import RATES, SETTINGS, Settings
+from cellcraft.training.settings import Settings, usual_rate
 from cellcraft_kernel.errors import CellcraftError
 from cellcraft_kernel.numerals import decimal
 
@@ -62,7 +62,7 @@ def cures(cause: str, design: DesignEditor, settings: Settings) -> list[Cure]:
 
 
 def _proposed(cause: str, design: DesignEditor, settings: Settings) -> Iterator[Cure]:
-    usual = RATES.get(settings.optimizer, SETTINGS["learning_rate"].default)
+    usual = usual_rate(settings.optimizer)
     is_fast = settings.learning_rate >= 10 * usual
     calmer = _rate(usual) if is_fast else Cure()
     match cause:
@@ -79,7 +79,7 @@ def _proposed(cause: str, design: DesignEditor, settings: Settings) -> Iterator[
             if (swap := _swapping(design, RECTIFYING, "LeakyReLU")).words:
                 yield swap + calmer + RESET
         case "float16":
-            momentum = {"optimizer": "Momentum", "learning_rate": RATES["Momentum"]}
+            momentum = {"optimizer": "Momentum", "learning_rate": usual_rate("Momentum")}
             yield Cure(("use Momentum",), settings=momentum)
         case "softmax":
             yield Cure(

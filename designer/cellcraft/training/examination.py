@@ -12,6 +12,7 @@ from cellcraft.training.fitting import second_softmax
 from cellcraft.training.runs.record import Reading
 from cellcraft.training.stage import Stage
 from cellcraft_kernel.errors import LimitError, UnsupportedError
+from cellcraft_kernel.generation.generator import SEES_FUTURE
 from cellcraft_kernel.runtime.stepwise import RunStopped
 
 EXAMINATION_SHARE, EXAMINATION_SECONDS = 0.02, 0.3
@@ -55,6 +56,9 @@ class Examiner:
             )
             remedy = "Remove the softmax."
             found.append(Diagnosis("softmax", softmax.address, message, remedy, "softmax"))
+        if stage.sees_future:
+            message, _, remedy = SEES_FUTURE.rpartition(". ")
+            found.append(Diagnosis("future", "", f"{message}.", remedy))
         self.diagnoses = list({each.kind: each for each in reversed(found)}.values())[::-1]
         spent = time.monotonic() - started
         self.due = started + max(EXAMINATION_SECONDS, spent / EXAMINATION_SHARE)

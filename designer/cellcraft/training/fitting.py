@@ -30,7 +30,11 @@ def as_read_by(design: DesignEditor, data: Dataset) -> Dataset:
     if task_of(data) is not NEXT_TOKEN or data.encoding.task or not gives or gives.rank != 3:
         return data
     length = data.labels.shape[1]
-    if isinstance(gives.shape[1], int) and gives.shape[1] != length and agrees(gives.shape[2:], (length,)):
+    if (
+        isinstance(gives.shape[1], int)
+        and gives.shape[1] != length
+        and agrees(gives.shape[2:], (length,))
+    ):
         return data.with_fields(encoding=data.encoding._replace(task=SEGMENT.name))
     return data
 

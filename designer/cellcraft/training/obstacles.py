@@ -81,7 +81,7 @@ def _task_misfits(
     if task.has_classes and int(wanted[0 if task.class_axis == 1 else -1]) < 2:
         yield Problem("", "All samples are of one class. Choose other labels.")
     if (data.tokenizer or task is NEXT_TOKEN) and takes and takes.dtype.kind == "f":
-        yield Problem("", "The data is tokens, but the network takes numbers. It needs an Embedding.")
+        yield Problem("", "The data is tokens, but the network has no Embedding to read them.")
     elif problems := list(token_misfits(design, data)):
         yield from problems
     else:

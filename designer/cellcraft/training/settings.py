@@ -58,6 +58,10 @@ def check_names(given: Mapping[str, Any]) -> None:
         raise InvalidValueError(f"There is no setting {name!r:.60}.{suggestion(name, SETTINGS)}")
 
 
+def usual_rate(optimizer: str) -> float:
+    return float(recipe.with_defaults({"optimizer": optimizer}, None)["learning_rate"])
+
+
 def overriding(settings: Mapping[str, Any]) -> dict[str, Any]:
     """These settings, made to hold over earlier ones: a number of epochs ends a budget in steps."""
     return ({"steps": 0} if "epochs" in settings else {}) | dict(settings)

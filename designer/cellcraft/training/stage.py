@@ -1,6 +1,7 @@
 """A design at one revision, with the Model and the data that train it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +13,8 @@ from cellcraft.model import Context, Model
 from cellcraft.training.fitting import agrees
 from cellcraft.training.settings import DRAWN, LOSS_OUTPUT, Settings, overriding
 from cellcraft_kernel.data.dataset import Dataset
-from cellcraft_kernel.data.tasks import Baseline, task_of
+from cellcraft_kernel.data.tasks import NEXT_TOKEN, Baseline, task_of
+from cellcraft_kernel.errors import CellcraftError
 from cellcraft_kernel.training.scoring import Score, Scorer, scores_of
 
 PROBE_MULTIPLY_ADDS = 10**8
@@ -74,6 +76,13 @@ class Stage:
         elif not task.has_classes and (settings.takes_classes or "Logits" in settings.loss):
             return None
         return Scorer(lambda: task.tally(test, wanted))
+
+    @cached_property
+    def sees_future(self) -> bool:
+        """Whether a network that is to predict each next token can read it."""
+        with suppress(CellcraftError):  # One that cannot generate cannot be asked.
+            return self.task is NEXT_TOKEN and self.model.generator.sees_future
+        return False
 
     @cached_property
     def baseline(self) -> Baseline:

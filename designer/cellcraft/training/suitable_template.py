@@ -94,7 +94,9 @@ def is_of_another_kind(design: DesignEditor, data: Dataset) -> bool:
         return False
     if (takes.dtype.kind == "f") != (first.dtype.kind == "f") or gives.rank != 1 + len(wanted):
         return True
-    layers = (info.type for info in design.nodes if info.live and info.kind in ("layer", "function"))
+    layers = (
+        info.type for info in design.nodes if info.live and info.kind in ("layer", "function")
+    )
     return takes.rank != first.ndim and next(layers, "") != "Flatten"
 
 

@@ -35,11 +35,11 @@ def token_misfits(design: DesignEditor, data: Dataset) -> Iterator[Problem]:
             yield error_at(table, message, design.fixes_from(_resizing(design, table, count)))
             return
     for info in design.nodes:
-        if info.live and info.type == "LearnedPositions" and info.resolved:
-            if (context := info.resolved["context"]) < length:
-                message = f"A sample has {length} tokens, but {info} has {context} positions."
-                yield error_at(info, message, design.fixes_from(setting(info, context=length)))
-                return
+        counts_steps = info.live and info.type == "LearnedPositions"
+        if counts_steps and (context := info.attributes.get("context", length)) < length:
+            message = f"A sample has {length} tokens, but {info} has {context} positions."
+            yield error_at(info, message, design.fixes_from(setting(info, context=length)))
+            return
 
 
 def token_improvements(design: DesignEditor, data: Dataset) -> list[Fix]:

@@ -26,8 +26,9 @@ from cellcraft.training.token_fitting import token_improvements
 from cellcraft_kernel.arguments import check_count
 from cellcraft_kernel.data.conversion import converts_data
 from cellcraft_kernel.data.dataset import Dataset
-from cellcraft_kernel.data.tasks import Task, task_of
+from cellcraft_kernel.data.tasks import NEXT_TOKEN, Task, task_of
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
+from cellcraft_kernel.generation.generator import SEES_FUTURE
 from cellcraft_kernel.graph.randomness import seeded
 from cellcraft_kernel.training.loop import as_callbacks
 from cellcraft_kernel.training.run_context import Callback
@@ -249,6 +250,8 @@ class Trainer:
     def _warn_of_misfit(self) -> None:
         if (misfit := self.meeting()[0].misfit) and not self.problems:
             warnings.warn(f"{misfit} Training gives the network a new meaning.", stacklevel=3)
+        if self.task is NEXT_TOKEN and not self._is_open and self.current_stage().sees_future:
+            warnings.warn(SEES_FUTURE, stacklevel=3)
 
     def work(self, epochs: int | None = None, steps: int | None = None) -> RunRecord:
         """Train for so many epochs or steps, or else to the end of the run."""

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from tests.designer.training.stacks import stack, trainer
 
 import cellcraft as cc
 from cellcraft import nn
+from tests.designer.training.stacks import stack, trainer
 
 RANDOM = np.random.default_rng
 
@@ -47,7 +47,11 @@ def test_errors_are_in_the_units_of_the_labels():
     )
     errors = np.stack([said - truth, known.mean() - truth])
     squared = (errors**2).mean((1, 2))
-    expected = {"MAE": abs(errors).mean((1, 2)), "RMSE": squared**0.5, "R²": 1 - squared / truth.var()}
+    expected = {
+        "MAE": abs(errors).mean((1, 2)),
+        "RMSE": squared**0.5,
+        "R²": 1 - squared / truth.var(),
+    }
     assert_figures(run, {name: tuple(pair) for name, pair in expected.items()})
 
 

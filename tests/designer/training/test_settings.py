@@ -1,13 +1,13 @@
-"""The settings of a long run: AdamW, decay, clipping, schedules, budgets, accumulation, the best."""
+"""A long run's settings: AdamW, decay, clipping, schedules, budgets, accumulation, the best."""
 
 import math
 
 import numpy as np
 import pytest
-from tests.designer.training.stacks import SPIRALS, same, stack, trainer, weights
 
 import cellcraft as cc
 from cellcraft import nn
+from tests.designer.training.stacks import SPIRALS, same, stack, trainer, weights
 
 ALL = {
     "optimizer": "AdamW", "learning_rate": 0.02, "beta1": 0.8, "beta2": 0.95, "weight_decay": 0.3,
@@ -48,7 +48,9 @@ def test_a_run_with_every_setting_ends_where_pytorch_does():
 
 
 def overfitting():
-    noisy = cc.data.Dataset(SPIRALS[1].inputs, np.random.default_rng(0).integers(0, 2, len(SPIRALS[1])))
+    noisy = cc.data.Dataset(
+        SPIRALS[1].inputs, np.random.default_rng(0).integers(0, 2, len(SPIRALS[1]))
+    )
     return SPIRALS[0], noisy.with_fields(encoding=SPIRALS[0].encoding)
 
 
@@ -102,16 +104,21 @@ def test_epochs_that_are_given_hold_over_the_budget_of_the_design():
 
 
 def test_a_schedule_cannot_fall_to_a_higher_rate():
-    with pytest.raises(cc.CellcraftError, match="final learning rate, 0.1, is above"):
+    with pytest.raises(cc.CellcraftError, match="is above the learning rate"):
         trainer(stack(8), schedule="cosine", final_learning_rate=0.1)
 
 
-def test_a_trial_of_a_sweep_ends_as_a_run_with_its_settings():
+def test_a_trial_of_a_sweep_ends_as_a_run_with_its_settings(monkeypatch):
     from cellcraft.training.sweeps.space import Space
     from cellcraft.training.sweeps.trial import Trial, train_epoch
 
+    monkeypatch.setattr(
+        "cellcraft.training.sweeps.trial.worker_context", lambda _: cc.Context(threads=1)
+    )
     data, settings, design = overfitting(), ALL | {"keep": "best"}, stack(8)
-    trial = Trial(design, Space(design, {"weight_decay": [0.3]}), {"weight_decay": 0.3}, data, settings)
+    trial = Trial(
+        design, Space(design, {"weight_decay": [0.3]}), {"weight_decay": 0.3}, data, settings
+    )
     while trial.record.state == "running":
         trial.advance(train_epoch(data, *trial.arguments))
     run = trainer(design, data, **settings)

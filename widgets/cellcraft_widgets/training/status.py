@@ -53,7 +53,9 @@ def conclusion(record: RunRecord, is_out_of_date: bool) -> tuple[Phase, str]:
     elif score := record.main_score:
         value = score.as_text(score.value)
         verdict = f"The test {score.name} is {value}."
-        verdict = f"{value} of the test samples were right." if score.name == "accuracy" else verdict
+        verdict = (
+            f"{value} of the test samples were right." if score.name == "accuracy" else verdict
+        )
         if score.baseline is not None and not score.beats_baseline:
             verdict += f" That is no better than the baseline, {score.as_text(score.baseline)}."
     elif record.validation and record.loss is not None:

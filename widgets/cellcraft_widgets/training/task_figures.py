@@ -55,7 +55,12 @@ def _segmented(stage: Stage, data: Dataset) -> Iterator[Figure]:
         items: list[tuple[str, str, int | None]] = [
             (each.data_url(), each.caption, row) for row, each in enumerate(shown)
         ]
-        yield {"title": "True mask and prediction", "kind": "gallery", "items": items, "large": True}
+        yield {
+            "title": "True mask and prediction",
+            "kind": "gallery",
+            "items": items,
+            "large": True,
+        }
     tally = answers.tally_of(stage.model, data[:JUDGED_MASKS])
     assert isinstance(tally, PixelTally)
     overlaps = tally.by_class()
@@ -109,7 +114,9 @@ def samples_of(stage: Stage) -> list[Figure]:
         ids = model.generate(prompt, SAMPLED_TOKENS, TEMPERATURE, seed=0)
         given, text = tokenizer.decode(prompt), tokenizer.decode(ids)
         given = given if text.startswith(given) else ""
-        return [{"title": "Sample", "kind": "continuation", "given": given, "added": text[len(given) :]}]
+        return [
+            {"title": "Sample", "kind": "continuation", "given": given, "added": text[len(given) :]}
+        ]
     if data.modality == "picture" and model.can_sample:
         drawn = model.sample(SAMPLED_PICTURES, seed=0)
         pixels = np.stack([results.sample_pixels(data, each) for each in drawn])

@@ -55,6 +55,14 @@ export type Complaint = {
   message: string;
 };
 
+export type ContinuationFigure = {
+  title: string;
+  when?: string;
+  kind: "continuation";
+  given: string;
+  added: string;
+};
+
 export type Crumb = {
   id: string | null;
   name: string;
@@ -71,6 +79,7 @@ export type DataSheet = {
   fault: string;
   notice: string;
   problems: Array<ListedProblem>;
+  template?: string;
   figures: Array<Figure>;
 };
 
@@ -136,7 +145,7 @@ export type Field = {
   argument: string | null;
 };
 
-export type Figure = PictureFigure | GalleryFigure | TableFigure | BarsFigure | NumbersFigure | HistogramFigure | MatrixFigure;
+export type Figure = PictureFigure | GalleryFigure | PassagesFigure | ContinuationFigure | TableFigure | BarsFigure | NumbersFigure | HistogramFigure | MatrixFigure;
 
 export type FileRemedy = {
   label: string;
@@ -157,6 +166,7 @@ export type GalleryFigure = {
   when?: string;
   kind: "gallery";
   items: Array<[string, string, number | null]>;
+  large?: boolean;
 };
 
 export type HistogramFigure = {
@@ -266,12 +276,19 @@ export type PassStep = {
   figures: Array<Figure>;
 };
 
+export type PassagesFigure = {
+  title: string;
+  when?: string;
+  kind: "passages";
+  items: Array<[string, string, number]>;
+};
+
 export type Phase = "idle" | "preparing" | "running" | "paused" | "finished" | "stopped" | "refused";
 
 export type PictureFigure = {
   title: string;
   when?: string;
-  kind: "picture";
+  kind: "picture" | "drawing";
   source: string;
   caption: string;
 };
@@ -314,6 +331,8 @@ export type RunRow = {
   parameters: number;
   seconds: number;
   accuracy: number | null;
+  score: number | null;
+  scoreText: string;
   loss: number | null;
   isBest: boolean;
   canGoOn: boolean;
@@ -390,6 +409,9 @@ export type TrainingStatus = {
   message: string;
   fraction: number;
   epochs: number;
+  chartsAccuracy: boolean;
+  scores: Array<[string, string, string, boolean]>;
+  trivialAnswer: string;
   tick: number;
   problems: Array<ListedProblem>;
   diagnoses: Array<PinnedDiagnosis>;
@@ -437,6 +459,7 @@ export type Actions = {
   freeze: [{ nodes: Array<string>; frozen: boolean; }, null];
   group: [{ nodes: Array<string>; kind: "block" | "sequential" | "list"; name: string; }, Outcome];
   inspect: [{ node: string; }, Details];
+  live_samples: [Record<string, never>, Array<Figure> | null];
   look_at: [{ node: string; sample: number | null; }, Array<Figure> | null];
   look_inside: [{ node: string; path: Array<string>; }, LayerInside];
   merge_adapters: [Record<string, never>, Outcome];
@@ -485,5 +508,6 @@ export type Actions = {
   ungroup: [{ node: string; }, Outcome];
   upload_picture: [Record<string, never>, Outcome];
   use_device: [{ name: string; }, null];
+  use_template: [Record<string, never>, Outcome];
   vary: [{ key: string; text: string; }, null];
 };

@@ -196,7 +196,9 @@ class Runs:
             scores = [run.record.scores.get(name) for run in runs]
             if name not in _results(RunRecord()):
                 rows.append((name, *(s.as_text(s.value) if s else "–" for s in scores)))
-            rows.append((f"baseline {name}", *(s.as_text(s.baseline) if s else "–" for s in scores)))
+            rows.append(
+                (f"baseline {name}", *(s.as_text(s.baseline) if s else "–" for s in scores))
+            )
         alike: dict[tuple[str, ...], list[str]] = {}
         for name in dict.fromkeys(name for own in traits for name in own):
             if len(set(cells := [own.get(name, "–") for own in traits])) > 1:

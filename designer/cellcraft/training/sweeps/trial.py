@@ -53,7 +53,9 @@ def train_epoch(
         model.train(1, train, [learned], max_steps=left, progress=False)
         tested = model.eval(test, [scorer] if baseline else [])
     results = learned.results | {"eval_loss": tested["loss"], "accuracy": tested.get("accuracy")}
-    figures = {name: v if v is not None and math.isfinite(v) else None for name, v in results.items()}
+    figures = {
+        name: v if v is not None and math.isfinite(v) else None for name, v in results.items()
+    }
     steps, scores = model.state.position.step - before, scores_of(scorer.tally, baseline)
     return Epoch(model.save(), figures, time.perf_counter() - started, steps, scores)
 
