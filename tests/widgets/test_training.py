@@ -8,7 +8,7 @@ import pytest
 
 import cellcraft as cc
 from cellcraft_kernel.devices import cpu
-from cellcraft_widgets.training import insight
+from cellcraft_widgets.training import task_figures
 from tests.widgets.view import Refusal, wait_until
 
 
@@ -193,7 +193,7 @@ def test_a_long_run_sends_and_keeps_no_more_than_a_short_one(watch):
 
 def test_stop_does_not_wait_for_a_picture_that_is_being_worked_out(linear, monkeypatch):
     may_finish = threading.Event()
-    monkeypatch.setattr(insight, "_results", lambda stage: may_finish.wait(300) and ["late"])
+    monkeypatch.setattr(task_figures, "results_of", lambda stage: may_finish.wait(300) and ["late"])
     configure(linear, epochs=10_000)
     linear.ask("train")
     assert linear.ask("results") is None

@@ -11,7 +11,7 @@ from cellcraft.design.weights.resizing import DESCENTS, WeightChanges
 from cellcraft.inside import diagnoses
 from cellcraft.model import Context, Model
 from cellcraft.training.fitting import agrees
-from cellcraft.training.settings import DRAWN, LOSS_OUTPUT, Settings, overriding
+from cellcraft.training.settings import DRAWN, LOSS_OUTPUT, Settings
 from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.data.tasks import NEXT_TOKEN, Baseline, task_of
 from cellcraft_kernel.errors import CellcraftError
@@ -40,9 +40,10 @@ class Stage:
         self.cell, self.revision = design.cell, design.revision
         self.design = Design()
         self.design.replace(design)
-        self.design.configure(
-            **{name: getattr(settings, name) for name in overriding(given)} | {"device": None}
-        )
+        chosen = {name: getattr(settings, name) for name in given}
+        if "epochs" in chosen and not settings.steps:
+            chosen["steps"] = None
+        self.design.configure(**chosen | {"device": None})
         weights, loss_fn = self.design.cell.trainable_params(), settings.loss_fn(train)
         self.model = Model(
             self.design,
