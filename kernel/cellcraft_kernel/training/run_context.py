@@ -26,15 +26,15 @@ class RunContext:
     """The loss of each step since the last call of `steps_end`."""
     accuracies: Array | None = None
     """Likewise the share of each batch that was right, where labels are classes."""
-    predictions: Array | None = None
-    """Likewise each step's first output, during `steps_end` of an evaluation."""
-    labels: Array | None = None
-    """The labels that go with `predictions`."""
     results: dict[str, Any] = field(default_factory=dict)
     """This epoch so far: "loss" and "train_accuracy". After evaluation, "eval_loss" and metrics."""
     validates: bool = False
     """Whether the run evaluates the model at the end of epochs."""
     stop_requested: bool = False
+    predictions: Array | None = None
+    """Each step's first output, during `steps_end` of an evaluation."""
+    labels: Array | None = None
+    """The labels that go with `predictions`."""
 
     @property
     def loss(self) -> float | None:
