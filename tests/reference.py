@@ -81,7 +81,7 @@ def assert_close(got, want, tolerance=2e-5):
 
 
 def run_in_peer(peer, script, folder):
-    """Run Python text where "torch" or "mindspore" is installed, and return what it printed."""
+    """Run Python text with "torch", or in a peer that `.ci/run` makes. Returns what it printed."""
     if peer == "torch":
         require_torch()
     python = Path(sys.executable) if peer == "torch" else PEERS / peer / "bin" / "python"

@@ -206,17 +206,19 @@ class Design(DesignEditor):
         inputs: Mapping[str, Any] | None = None,
         external_data: bool | None = None,
         check: bool = True,
+        opset: int | None = None,
     ) -> ExportReport:
         """Write a file of the kind that the suffix names, and report what was checked.
 
-        `.py` is code for `target` with its weights beside it. `.onnx`, `.mindir` and `.cellcraft`
-        are model files, which are run beside the design on seeded inputs, or on `inputs`, unless
-        `check` is off. `.ckpt` and `.safetensors` hold the weights, and `.svg`, `.png`, `.pdf` and
+        `.py` is code for `target` with its weights beside it. `.onnx`, `.mindir`, `.ms` and
+        `.cellcraft` are model files, which are run beside the design on seeded inputs, or on
+        `inputs`, unless `check` is off.
+        `.ckpt` and `.safetensors` hold the weights, and `.svg`, `.png`, `.pdf` and
         `.dot` are pictures.
         """
         from cellcraft.files.exporting import Options, export
 
-        options = Options(target, training, key, encryption, inputs, external_data, check)
+        options = Options(target, training, key, encryption, inputs, external_data, check, opset)
         return export(self, Path(path), options)
 
     def export_problems(self) -> dict[str, Problem | None]:

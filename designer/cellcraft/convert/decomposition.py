@@ -11,14 +11,25 @@ from cellcraft_kernel.compiler.dead_code import remove_dead_code
 from cellcraft_kernel.compiler.decomposition import decomposed
 from cellcraft_kernel.errors import CellcraftError, TraceError, UnsupportedError
 from cellcraft_kernel.graph import Builder, Graph, Node, Value, constant, product
-from cellcraft_kernel.operators.activations import Sigmoid, Tanh
+from cellcraft_kernel.operators.activations import HardSigmoid, Sigmoid, Tanh
 from cellcraft_kernel.operators.broadcasting import Expand, broadcast_shapes
-from cellcraft_kernel.operators.elementary import Erf, Exp, Floor, Log, Max, Min, Sign
+from cellcraft_kernel.operators.elementary import (
+    Erf,
+    Exp,
+    Floor,
+    Log,
+    Max,
+    Min,
+    Reciprocal,
+    Sign,
+    Sqrt,
+)
 from cellcraft_kernel.operators.indexing import Gather, Pad, Slice
 from cellcraft_kernel.operators.logic import And, Equal, Greater, Not, Or, Where, cast, keep_where
 from cellcraft_kernel.operators.matrix import Gemm
 from cellcraft_kernel.operators.pooling import AveragePool, MaxPool
 from cellcraft_kernel.operators.recurrent import BACKWARDS
+from cellcraft_kernel.operators.reductions import ReduceMean
 from cellcraft_kernel.operators.shape import Concat, Identity, Reshape, Transpose, splice
 
 Step = Callable[..., Sequence[Value]]
@@ -76,8 +87,26 @@ def _clip(x: Value, low: float | None, high: float | None) -> Value:
     return x if high is None else Min()(x, _number(high, x))
 
 
-def _gelu(operator: Any, x: Value) -> Value | None:
-    return x * 0.5 * (Erf()(x * math.sqrt(0.5)) + 1) if operator.approximate == "none" else None
+def _gelu(operator: Any, x: Value) -> Value:
+    if operator.approximate == "none":
+        return x * (Erf()(x / math.sqrt(2)) + 1) * 0.5
+    return x * 0.5 * (Tanh()((x + x * x * x * 0.044715) * math.sqrt(2 / math.pi)) + 1)
+
+
+def _layer_norm(operator: Any, x: Value, gamma: Value, beta: Value) -> list[Value]:
+    average = ReduceMean(tuple(range(operator.axis % x.desc.rank, x.desc.rank)), True)
+    centred = x - (mean := average(x))
+    deviation = Sqrt()(average(centred * centred) + operator.epsilon)
+    return [centred / deviation * gamma + beta, mean, Reciprocal()(deviation)]
+
+
+def _batch_norm(operator: Any, x: Value, *parameters: Value) -> Value:
+    if x.desc.rank != 4:
+        images = Reshape((*x.shape[:2], product(x.shape[2:]), 1))(x)
+        return Reshape(x.shape)(operator(images, *parameters))
+    gamma, beta, mean, variance = (Reshape((*each.shape, 1, 1))(each) for each in parameters)
+    scale = gamma / Sqrt()(variance + operator.epsilon)
+    return x * scale + (beta - mean * scale)
 
 
 def _modulo(operator: Any, a: Value, b: Value) -> Value:
@@ -94,6 +123,14 @@ def _part(x: Value, axis: int, start: Any, length: Any) -> Value:
 def _split(operator: Any, x: Value) -> list[Value]:
     sizes = operator.split
     return [_part(x, operator.axis, sum(sizes[:i]), size) for i, size in enumerate(sizes)]
+
+
+def _picked(operator: Slice, x: Value) -> Value:
+    """A slice as a choice of places along each axis, whichever way it runs."""
+    for axis, part in enumerate(operator.slices(x.desc.rank)):
+        if part != slice(None):
+            x = Gather(axis)(x, constant(np.arange(int(x.shape[axis]))[part]))
+    return x
 
 
 def _pad(operator: Pad, x: Value) -> Value:
@@ -169,11 +206,34 @@ def _pool(operator: Any, x: Value) -> Value | None:
     return y * constant(math.prod(operator.kernel_shape) / counts, x.dtype)
 
 
+def _by_groups(operator: Any, x: Value, weight: Value, *bias: Value) -> Value:
+    def share(whole: Value, axis: int, index: int) -> Value:
+        size = whole.shape[axis] // operator.group
+        return _part(whole, axis, index * size, size)
+
+    single = replace(operator, group=1)
+    return Concat(1)(
+        *(
+            single(share(x, 1, index), *(share(each, 0, index) for each in (weight, *bias)))
+            for index in range(operator.group)
+        )
+    )
+
+
+def _convolution(operator: Any, x: Value, *others: Value) -> Value | None:
+    if x.desc.rank != 4:
+        return _with_height(operator, x, *others)
+    if operator.group > 1:
+        return _by_groups(operator, x, *others)
+    margins = (0, 0, *operator.pads[:2], 0, 0, *operator.pads[2:])
+    return replace(operator, pads=(0,) * 4)(Pad(margins)(x), *others) if any(margins) else None
+
+
 def _transposed_convolution(operator: Any, x: Value, weight: Value, *bias: Value) -> Value | None:
     if x.desc.rank != 4:
         return _with_height(operator, x, weight, *bias)
     if not (any(operator.pads) or any(operator.output_padding)):
-        return None
+        return _by_groups(operator, x, weight, *bias) if operator.group > 1 else None
     # The whole of the transposed convolution, then zeros where it is too short, then the cut.
     y: Value = replace(operator, pads=(0,) * 4, output_padding=())(x, weight)
     sizes = operator.infer(x.desc, weight.desc).shape[2:]
@@ -181,13 +241,6 @@ def _transposed_convolution(operator: Any, x: Value, weight: Value, *bias: Value
     starts = operator.pads[:2]
     y = Slice(starts, (starts[0] + sizes[0], starts[1] + sizes[1]), (2, 3), (1, 1))(y)
     return y + Reshape((*bias[0].shape, 1, 1))(bias[0]) if bias else y
-
-
-def _as_images(operator: Any, x: Value, *parameters: Value) -> Value | None:
-    if x.desc.rank == 4:
-        return None
-    images = Reshape((*x.shape[:2], product(x.shape[2:]), 1))(x)
-    return Reshape(x.shape)(operator(images, *parameters))
 
 
 def _stacked_product(operator: Any, a: Value, b: Value) -> Value:
@@ -275,6 +328,7 @@ REWRITES: dict[str, Callable[..., Value | Sequence[Value] | None]] = {
     "Elu": lambda op, x: _if_positive(x, (Exp()(_clip(x, None, 0)) - 1) * op.alpha),
     "Clip": lambda op, x: _clip(x, op.min, op.max),
     "HardSigmoid": lambda op, x: _clip(x * op.alpha + op.beta, 0, 1),
+    "HardSwish": lambda _, x: x * HardSigmoid(1 / 6, 0.5)(x),
     "Gelu": _gelu,
     "Expm1": lambda _, x: Exp()(x) - 1,
     "Log1p": lambda _, x: Log()(x + 1),
@@ -287,13 +341,15 @@ REWRITES: dict[str, Callable[..., Value | Sequence[Value] | None]] = {
     "MatMul": _stacked_product,
     "Range": lambda op: constant(op.compute()),
     "Split": _split,
+    "Slice": _picked,
     "Pad": _pad,
     "Resize": _resize,
     "MaxPool": _pool,
     "AveragePool": _pool,
-    "Conv": _with_height,
+    "Conv": _convolution,
     "ConvTranspose": _transposed_convolution,
-    "BatchNormalization": _as_images,
+    "BatchNormalization": _batch_norm,
+    "LayerNormalization": _layer_norm,
     "Scanning": _scanning,
     "LSTM": lambda op, *inputs: unrolled(lstm_step(Sigmoid(), Tanh(), Tanh()), op.direction, 2)(
         *inputs

@@ -92,11 +92,6 @@ def export(design: DesignEditor, path: Path, options: Options) -> ExportReport:
 
 
 def _writer_for(path: Path, options: Options) -> Writer:
-    if path.suffix.lower() == ".ms":
-        raise InvalidValueError(
-            "Cellcraft reads .ms files and does not write them. Export a .onnx file, and give that "
-            "to MindSpore Lite's converter."
-        )
     if (writer := writer_of(path)) is None:
         listed = ", ".join(each.suffix for each in WRITERS)
         raise InvalidValueError(

@@ -60,7 +60,7 @@ READERS = [
     Reader(
         "MindSpore Lite",
         (".ms",),
-        "cellcraft.formats.lite",
+        "cellcraft.formats.lite.reader",
         recognises=lambda head: head[4:8] == b"MSL2",
     ),
     Reader(

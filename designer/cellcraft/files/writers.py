@@ -27,6 +27,7 @@ class Options(NamedTuple):
     inputs: Mapping[str, Any] | None = None
     external_data: bool | None = None
     check: bool = True
+    opset: int | None = None
 
 
 class Writer(NamedTuple):
@@ -67,15 +68,15 @@ def _code(design: DesignEditor, name: str, options: Options) -> Files:
     return {program.weights_name: [weights], name: [(program.listing + mark).encode()]}
 
 
-def _onnx_file(design: DesignEditor) -> Any:
+def _onnx_file(design: DesignEditor, opset: int | None = None) -> Any:
     from cellcraft.formats.onnx.writer import OnnxFile
 
-    return OnnxFile(design)
+    return OnnxFile(design, opset)
 
 
 def _onnx(design: DesignEditor, name: str, options: Options) -> Files:
     properties = design.meaning.to_metadata()
-    files: Files = _onnx_file(design).files(name, options.external_data, properties)
+    files: Files = _onnx_file(design, options.opset).files(name, options.external_data, properties)
     return files
 
 
@@ -89,6 +90,18 @@ def _mindir(design: DesignEditor, name: str, options: Options) -> Files:
     from cellcraft.formats.mindir.writer import to_mindir
 
     return _one_file(name, to_mindir(_graph(design), design.meaning.to_metadata()), options)
+
+
+def _lite_graph(design: DesignEditor) -> Graph:
+    from cellcraft.formats.lite.writer import writable
+
+    return writable(_graph(design))
+
+
+def _lite(design: DesignEditor, name: str, options: Options) -> Files:
+    from cellcraft.formats.lite.writer import to_lite
+
+    return {name: [to_lite(_graph(design), design.name, design.meaning.to_metadata())]}
 
 
 def _model_file(design: DesignEditor, name: str, options: Options) -> Files:
@@ -118,7 +131,7 @@ WRITERS = [
         "ONNX model",
         ".onnx",
         _onnx,
-        (*_RUN, "external_data"),
+        (*_RUN, "external_data", "opset"),
         {"Cellcraft": verifying.as_design, "onnxruntime": verifying.in_onnxruntime},
         rehearse=_onnx_file,
         takes_prepared_inputs=True,
@@ -133,6 +146,15 @@ WRITERS = [
         rehearse=_mindir_graph,
         takes_prepared_inputs=True,
         file_format="MINDIR",
+    ),
+    Writer(
+        "MindSpore Lite model",
+        ".ms",
+        _lite,
+        _RUN,
+        {"Cellcraft": verifying.as_design},
+        rehearse=_lite_graph,
+        takes_prepared_inputs=True,
     ),
     Writer(
         "Cellcraft model",

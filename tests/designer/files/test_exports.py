@@ -67,7 +67,7 @@ def test_a_design_that_random_inputs_do_not_suit_is_written_unchecked(tmp_path):
 def test_an_obstacle_is_known_before_anything_is_written(tmp_path):
     design = designs.chain(("TopK", {"name": "best", "k": 2}))
     problems = design.export_problems()
-    assert [name for name, problem in problems.items() if problem] == [".mindir"]
+    assert [name for name, problem in problems.items() if problem] == [".mindir", ".ms"]
     assert problems[".mindir"].node_id == design.node("best").id
     with pytest.raises(cc.CellcraftError, match=r"best \(TopK\).*MindIR"):
         design.export(tmp_path / "net.mindir")
@@ -80,16 +80,18 @@ def test_every_template_goes_to_mindir_with_any_batch(name, tmp_path):
     assert not any(design.export_problems().values())
     design.export(tmp_path / "net.mindir")
     again = cc.Design.open(tmp_path / "net.mindir")
-    assert again.parameters.keys() == design.parameters.keys()
-    for batch in (1, 7):
-        inputs = designs.examples(design, batch)
+    only_for_training = {key for key in design.parameters if key.startswith("log_variance.")}
+    assert again.parameters.keys() == design.parameters.keys() - only_for_training
+    for batch, length in ((1, 9), (7, 1)):
+        inputs = designs.examples(design, batch, length=length)
         designs.assert_same_outputs(*[designs.outputs(d.cell, inputs) for d in (again, design)])
 
 
 @pytest.mark.parametrize(
     ("name", "options", "words"),
     [
-        ("net.ms", {}, "does not write them"),
+        ("net.ms", {"opset": 17}, "opset is for a .onnx"),
+        ("net.onnx", {"opset": 99}, "opset"),
         ("net.onnx", {"key": models.KEY}, "key is for a .mindir"),
         ("net.mindir", {"key": b"short"}, "16, 24 or 32"),
         ("net.mindir", {"inputs": {"y": 1}}, "an array for each"),

@@ -134,20 +134,21 @@ OLD_FORMS = {
 
 
 @pytest.mark.parametrize("opset", OLD_FORMS)
-@pytest.mark.parametrize("added", ["ReLU", "GELU"])
-def test_an_old_opset_is_kept_unless_a_new_node_needs_a_later_one(opset, added, tmp_path):
+@pytest.mark.parametrize("asked", [None, 22])
+def test_an_old_opset_is_kept_unless_a_later_one_is_asked_for(opset, asked, tmp_path):
     model = parse(
         f"g (float[N, 2, 4, 4] x) => (float[N, ?, ?, ?] y) {{ {OLD_FORMS[opset]} }}", opset
     )
     design, x = opened(model), normal(3, 2, 4, 4)
     (expected,) = in_onnxruntime(model, {"x": x})
     reference.assert_close(design.run(x)["y"], expected)
-    design.add(added, before="y")
-    assert design.export(tmp_path / "net.onnx").checked_with == "Cellcraft and onnxruntime"
+    design.add("GELU", before="y")
+    report = design.export(tmp_path / "net.onnx", opset=asked)
+    assert report.checked_with == "Cellcraft and onnxruntime"
     written = onnx.load(tmp_path / "net.onnx")
     onnx.checker.check_model(written, full_check=True)
-    assert written.opset_import[0].version == (opset if added == "ReLU" else 22)
-    reference.assert_close(in_onnxruntime(written, {"x": x})[0], getattr(nn, added)()(expected))
+    assert written.opset_import[0].version == (asked or opset)
+    reference.assert_close(in_onnxruntime(written, {"x": x})[0], nn.GELU()(expected))
 
 
 def test_unknown_operators_and_metadata_survive(tmp_path):
@@ -235,7 +236,7 @@ def test_a_subgraph_follows_an_edit_and_a_change_of_opset(tmp_path):
         models.recorded("silero_vad"),
     )
     design.add("GELU", before="output")
-    design.export(tmp_path / "net.onnx", inputs=inputs)
+    design.export(tmp_path / "net.onnx", inputs=inputs, opset=22)
     assert onnx.load(tmp_path / "net.onnx").opset_import[0].version == 22
     reference.assert_close(in_onnxruntime(tmp_path / "net.onnx", inputs)[1], expected["stateN"])
 

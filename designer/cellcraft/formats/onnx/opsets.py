@@ -35,12 +35,20 @@ BECAME_INPUTS: dict[str, tuple[int, tuple[str, ...]]] = {
 _FLOATS = ("scales", "min", "max", "value", "ratio")
 _CHANGED_MEANING = {"Scan": 9, "RoiAlign": 16, "DFT": 20}
 """Operators without a rule, which cannot be carried across this opset."""
+_LATER_CHOICES = {("mode", "wrap"): 19, ("reduction", "max"): 18, ("reduction", "min"): 18}
+_LATER_CHOICES |= {("coordinate_transformation_mode", "half_pixel_symmetric"): 19}
+"""The opset from which an attribute may have this value. ONNX's checker does not tell."""
 _ALONG_AXIS = ("Softmax", "LogSoftmax", "Hardmax")
 _OLD_SAMPLING = {"linear": "bilinear", "cubic": "bicubic"}
 _OLD_RESIZE = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 
 Hold = Callable[[Array], str]
 """Makes a constant, and returns its name."""
+
+
+def came_after(type: str, opset: int) -> bool:
+    """Whether the operator is ONNX's, but of a later opset."""
+    return "." not in type and schema_of(type) is not None and schema_of(type, opset) is None
 
 
 def modern(old: OnnxCall, opset: int, hold: Hold) -> OnnxCall:
@@ -83,6 +91,8 @@ def aged(
     change = _CHANGED_MEANING.get(call.type, 0)
     if (attributes.pop("opset", opset) < change) != (opset < change):
         return None
+    if any(attributes.get(k) == v and opset < since for (k, v), since in _LATER_CHOICES.items()):
+        return None
     if call.type in _ALONG_AXIS:
         flattens = attributes.pop("flatten", 0)
         if opset >= 13:
@@ -103,6 +113,8 @@ def aged(
         call.type = "Scatter"
     elif call.type == "Split" and opset < 18:
         attributes.pop("num_outputs", None)
+    elif call.type == "Pad" and opset < 18 and any(call.inputs[3:]):
+        return None
     elif call.type == "Slice" and opset < 10 and np.all(held("".join(call.inputs[4:])) == 1):
         del call.inputs[4:]
     elif call.type == "Reshape" and opset < 14 and attributes.get("allowzero"):

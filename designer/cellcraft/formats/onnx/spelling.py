@@ -18,12 +18,12 @@ from onnx import TensorProto, helper
 
 from cellcraft.convert.decomposition import REWRITES
 from cellcraft.design.document.instances import NodeInfo
-from cellcraft.formats.onnx.messages import OnnxCall
+from cellcraft.formats.onnx.messages import OnnxCall, schema_of
 from cellcraft.formats.onnx.operators import PREFIX
 from cellcraft.formats.onnx.transcript import Kept, Undescribed
 from cellcraft_kernel.compiler.dead_code import remove_dead_code
 from cellcraft_kernel.errors import UnsupportedError
-from cellcraft_kernel.graph import Array, Builder, Dim, Graph, Node, Symbolic, Value, symbol
+from cellcraft_kernel.graph import Array, Builder, Dim, Graph, Node, Origin, Symbolic, Value, symbol
 from cellcraft_kernel.graph.dims import Quotient
 from cellcraft_kernel.operators.shape import Identity
 
@@ -42,6 +42,8 @@ _AS_INPUTS: dict[str, tuple[str, ...]] = {
     "TopK": ("k",),
     **dict.fromkeys(_REDUCTIONS, ("axes",)),
 }
+_REWRITTEN = ("Expm1", "Log1p", "Gelu", "HardSwish", "LayerNormalization")
+"""Operators that ONNX lacks, or got late, and that simpler ones spell as well."""
 _OF_THE_INPUTS_DTYPE = ("constant_value", "min", "max")
 _ALWAYS: dict[str, dict[str, Any]] = {"Reshape": {"allowzero": 1}}
 
@@ -49,15 +51,18 @@ _ALWAYS: dict[str, dict[str, Any]] = {"Reshape": {"allowzero": 1}}
 class Spelling:
     """Kernel nodes, spelled as ONNX nodes.
 
-    `calls` are in the newest opset's form, and read the graph's inputs and `constants`.
+    `calls` are in the newest opset's form, and read the graph's inputs and `constants`. An
+    operator that `opset` lacks is spelled in simpler ones, where there is a way.
     """
 
-    def __init__(self, graph: Graph, stems: Mapping[Value, str]) -> None:
+    def __init__(self, graph: Graph, stems: Mapping[Value, str], opset: int) -> None:
         self.calls: list[OnnxCall] = []
         self.constants: dict[str, Array] = {}
         self.kept: dict[str, NodeInfo] = {}
         """The design's node, for each call that is one, by the call's first output."""
-        self._stems, self._inputs = stems, list(graph.inputs)
+        self.origins: dict[str, Origin] = {}
+        """The node that the user sees, by the name of each call."""
+        self._stems, self._inputs, self._opset = stems, list(graph.inputs), opset
         self._taken = {"", *graph.inputs, *graph.outputs}
         self._labels: set[str] = set()
         self._counts: Counter[str] = Counter()
@@ -69,8 +74,6 @@ class Spelling:
         for node in nodes:
             if isinstance(node.operator, Kept):
                 self._keep(node, node.operator)
-            elif node.operator.name in ("Expm1", "Log1p"):
-                self._write_near_one(node)
             elif node.operator.name == "Noise":
                 like = [self._name(node.inputs[0])]
                 self._append(node, "RandomUniformLike", like, {"dtype": TensorProto.FLOAT})
@@ -127,17 +130,28 @@ class Spelling:
         label = notes.get("name", info.node.name) and self._unique(info.node.name, self._labels)
         self.calls.append(OnnxCall(kind, inputs, outputs, attributes, label))
         self.kept[outputs[0]] = info
+        self.origins |= {label: Origin(info.address, info.type)} if label else {}
 
-    def _write_near_one(self, node: Node) -> None:
+    def _rewrite(self, node: Node) -> None:
         with Builder() as builder:
             builder.origin = node.origin
-            REWRITES[node.operator.name](node.operator, *node.inputs)
-        *first, last = builder.graph.nodes
-        for step in (*first, Node(last.operator, last.inputs, node.outputs, node.origin)):
-            self._write(step)
+            results = REWRITES[node.operator.name](node.operator, *node.inputs)
+        values = [results] if isinstance(results, Value) else results
+        renamed = dict(zip(values or (), node.outputs, strict=True))
+        for step in builder.graph.nodes:
+            inputs, outputs = (
+                tuple(renamed.get(value, value) for value in side)
+                for side in (step.inputs, step.outputs)
+            )
+            self._write(replace(step, inputs=inputs, outputs=outputs))
 
     def _write(self, node: Node) -> None:
         kind = "Identity" if isinstance(node.operator, Identity) else node.operator.name
+        if kind in _REWRITTEN and not schema_of(kind, self._opset):
+            self._rewrite(node)
+            return
+        if kind in _REDUCTIONS and not node.operator.attributes["axes"]:
+            kind = "Identity"
         if node.operator.domain and kind != "Identity":
             error = UnsupportedError(f"computes {kind}, and ONNX has no such operator.")
             error.origin = node.origin
@@ -146,8 +160,6 @@ class Spelling:
         attributes |= _ALWAYS.get(kind, {})
         attributes.pop("from_end", None)  # ONNX's Gather cannot refuse a negative index.
         inputs = [self._name(value) for value in node.inputs]
-        if kind in _REDUCTIONS and not attributes["axes"]:
-            attributes["noop_with_empty_axes"] = 1
         if kind == "Resize":
             inputs += self._new_sizes(node, attributes)
         for key in _AS_INPUTS.get(kind, ()):
@@ -176,6 +188,7 @@ class Spelling:
 
     def _append(self, node: Node, kind: str, inputs: list[str], attributes: dict[str, Any]) -> None:
         label = self._unique(f"{node.origin.address}/{kind}" if node.origin else kind, self._labels)
+        self.origins |= {label: node.origin} if node.origin else {}
         outputs = self._outputs(node.outputs, (f"{label}:{index}" for index in count()))
         written = {
             key: int(value) if isinstance(value, bool) else value

@@ -11,6 +11,7 @@ from cellcraft.design.editor import DesignEditor
 from cellcraft.design.operators.constants import CONST
 from cellcraft.design.probe import leaves
 from cellcraft.formats.onnx.operators import PREFIX
+from cellcraft.formats.onnx.opsets import came_after
 from cellcraft.nn.cell import in_mode
 from cellcraft.ops.operands import value_of
 from cellcraft.ops.tensor import Tensor
@@ -42,12 +43,17 @@ class Undescribed(Value):
         super().__init__(TensorDesc(()))
 
 
-def transcribe(design: DesignEditor) -> tuple[Graph, dict[Value, str]]:
-    """The graph, and the names that its held tensors have. Unknown ONNX nodes are no obstacle."""
+def transcribe(design: DesignEditor, opset: int | None = None) -> tuple[Graph, dict[Value, str]]:
+    """The graph, and the names that its held tensors have. Unknown ONNX nodes are no obstacle.
+
+    Nodes of operators that came after `opset` are lowered like layers.
+    """
     kept = {
         info.id
         for info in design.nodes
-        if info.node.type.startswith(PREFIX) and info.block is design.document.root
+        if info.node.type.startswith(PREFIX)
+        and info.block is design.document.root
+        and not (opset and came_after(info.node.type.removeprefix(PREFIX), opset))
     }
     if not kept:
         design.require_runnable()

@@ -5,7 +5,6 @@ if that can express what was added.
 """
 
 import base64
-import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from importlib.metadata import version
@@ -21,42 +20,54 @@ from cellcraft.design.editor import DesignEditor
 from cellcraft.design.operators.constants import CONST
 from cellcraft.design.weights.meaning import PREFIX
 from cellcraft.formats.onnx import messages
+from cellcraft.formats.onnx.checking import require_valid
 from cellcraft.formats.onnx.messages import NEWEST, OnnxCall
-from cellcraft.formats.onnx.opsets import aged, modern
+from cellcraft.formats.onnx.opsets import OLDEST, aged, modern
 from cellcraft.formats.onnx.spelling import Spelling
 from cellcraft.formats.onnx.transcript import Undescribed, transcribe
+from cellcraft_kernel.arguments import check_count
 from cellcraft_kernel.errors import FileError, UnsupportedError
-from cellcraft_kernel.graph import OPSET, Array, Origin, Symbolic, Value
+from cellcraft_kernel.graph import Array, Origin, Symbolic, Value
 
 MAX_BYTES = 2**31 - 2**26
 MAX_INLINE_BYTES = 1024
 """With external data, smaller constants stay in the model: runtimes read shapes from them."""
 PAGE = 4096
-RANDOM_OPSET = 21
-"""The last in which onnxruntime draws random numbers."""
+LOWEST = 17
+"""The opset of a design of layers, unless a node needs a later one."""
 
 
 class OnnxFile:
-    """Making one finds every obstacle, and copies no large weight."""
+    """Making one finds every obstacle, and copies no large weight.
 
-    def __init__(self, design: DesignEditor) -> None:
-        graph, stems = transcribe(design)
-        self._spelling = Spelling(graph, stems)
+    Without an `opset`, it has that of the design's own file, or the lowest that serves.
+    """
+
+    def __init__(self, design: DesignEditor, opset: int | None = None) -> None:
+        self._header = _parsed(ModelProto, design.document.metadata.get("onnx", ""))
+        own = messages.opsets_of(self._header).get("", LOWEST)
+        if opset is None:
+            opsets = sorted({own, *range(max(own, LOWEST), NEWEST + 1)})
+        else:
+            opsets = [check_count("opset", opset, OLDEST, NEWEST)]
+        graph, stems = transcribe(design, opsets[0] if opsets[0] < own else None)
+        self._spelling = Spelling(graph, stems, opsets[0])
         self._unread = {self._spelling.hold(array, name) for name, array in _unread(design)}
         self._fixed = set(_fixed_floats(design))
-        self._header = _parsed(ModelProto, design.document.metadata.get("onnx", ""))
         self._prefers_external = bool(design.document.metadata.get("external_data"))
         self._name, self._inputs, self._outputs = design.name, graph.inputs, graph.outputs
-        is_random = any(call.type == "RandomUniformLike" for call in self._spelling.calls)
-        own = messages.opsets_of(self._header).get("", RANDOM_OPSET if is_random else OPSET)
-        has_new_nodes = len(self._spelling.kept) < len(self._spelling.calls)
-        *earlier, last = dict.fromkeys((own, max(own, OPSET), NEWEST))
-        for opset in earlier:
-            with contextlib.suppress(UnsupportedError):
-                self._model = self._assemble(opset)
-                if opset >= OPSET or not has_new_nodes or _is_well_typed(self._model):
-                    return
-        self._model = self._assemble(last)
+        self._model = self._in_first_of(opsets)
+
+    def _in_first_of(self, opsets: list[int]) -> ModelProto:
+        refusals = []
+        for opset in opsets:
+            try:
+                require_valid(model := self._assemble(opset), self._spelling.origins)
+            except UnsupportedError as error:
+                refusals.append(error)
+            else:
+                return model
+        raise refusals[0]
 
     def files(
         self, name: str, external_data: bool | None, properties: Mapping[str, str]
@@ -106,15 +117,13 @@ class OnnxFile:
         if not opsets or "" in opsets or any(not node.domain for node in graph.node):
             opsets[""] = opset
         for domain in {node.domain for node in graph.node} - opsets.keys():
-            schemas = onnx.defs.get_all_schemas()
-            opsets[domain] = max(
-                (s.since_version for s in schemas if s.domain == domain), default=1
-            )
+            kinds = {f"{domain}.{node.op_type}" for node in graph.node if node.domain == domain}
+            schemas = filter(None, map(messages.schema_of, kinds))
+            opsets[domain] = max((schema.since_version for schema in schemas), default=1)
         if opsets != messages.opsets_of(model):
             del model.opset_import[:]
             model.opset_import.extend(helper.make_opsetid(*entry) for entry in opsets.items())
-            needed = helper.find_min_ir_version_for([helper.make_opsetid("", opset)])
-            model.ir_version = max(model.ir_version, needed)
+            model.ir_version = helper.find_min_ir_version_for(model.opset_import, True)
         if {each.name for each in graph.initializer} - {each.name for each in graph.input}:
             model.ir_version = max(model.ir_version, 4)  # Before that, weights were inputs too.
         return model
@@ -141,7 +150,7 @@ class OnnxFile:
         )
 
     def _nodes(self, call: OnnxCall, opset: int) -> Iterator[NodeProto]:
-        info = self._spelling.kept.get(call.outputs[0])
+        info, origins = self._spelling.kept.get(call.outputs[0]), self._spelling.origins
         attributes = dict(call.attributes)
         captured, own = attributes.pop("captures", ()), attributes.get("opset", opset)
         if "." in call.type and messages.schema_of(call.type):
@@ -159,7 +168,7 @@ class OnnxFile:
                     node.MergeFrom(_parsed(NodeProto, info.node.metadata.get("onnx", "")))
                 yield node
         except UnsupportedError as error:
-            error.origin = Origin(info.address if info else call.name, call.type)
+            error.origin = Origin(info.address, info.type) if info else origins.get(call.name)
             raise
 
     def _convert_subgraphs(self, holder: NodeProto, old: int, new: int) -> None:
@@ -197,7 +206,15 @@ def _unread(design: DesignEditor) -> Iterator[tuple[str, Array]]:
 def _aged(call: OnnxCall, opset: int, spelling: Spelling) -> list[NodeProto]:
     calls = aged(call, opset, spelling.constants.get, spelling.hold)
     if calls is None:
-        raise UnsupportedError("has no form in an opset that also has the other nodes.")
+        serving = (
+            each
+            for each in range(opset, NEWEST + 1)
+            if aged(call, each, spelling.constants.get, lambda _: "held")
+        )
+        remedy = (
+            f"It needs opset {later}." if (later := next(serving, None)) else "Nor has a later one."
+        )
+        raise UnsupportedError(f"computes a {call.type} that opset {opset} does not have. {remedy}")
     return [messages.to_node(each, opset) for each in calls]
 
 
@@ -230,7 +247,7 @@ def _declared(
     if old is None or old.type.tensor_type.elem_type != new.type.tensor_type.elem_type:
         return new
     if not old.type.tensor_type.HasField("shape"):
-        return old if leniently else new
+        return new
 
     def agrees(dim: onnx.TensorShapeProto.Dimension, size: int | Symbolic) -> bool:
         if dim.dim_value > 0:
@@ -240,12 +257,3 @@ def _declared(
 
     dims = old.type.tensor_type.shape.dim
     return old if len(dims) == len(value.shape) and all(map(agrees, dims, value.shape)) else new
-
-
-def _is_well_typed(model: ModelProto) -> bool:
-    """Old opsets take fewer element types."""
-    try:
-        onnx.shape_inference.infer_shapes(model, check_type=True)
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
-        return False
-    return True
