@@ -12,7 +12,7 @@ from cellcraft import nn
 from cellcraft.design.storage import journal
 from cellcraft.design.weights.meaning import Meaning
 from cellcraft_kernel.data.encoding import Encoding
-from cellcraft_widgets import autosave, notebook
+from cellcraft_widgets import autosave, host
 from cellcraft_widgets.opening import Opening
 from cellcraft_widgets.succession import open_workbench
 from cellcraft_widgets.training import sweeping
@@ -63,7 +63,7 @@ def run_cell(tmp_path, monkeypatch):
     shown = []
 
     def run_cell(source=None, path=None, cell="first", data=None):
-        monkeypatch.setattr(notebook, "next_place", lambda: notebook.Place(cell, 1))
+        monkeypatch.setattr(host, "next_place", lambda: host.Place(cell, 1))
         shown.append(Shown(source, path, data))
         return shown[-1]
 

@@ -120,11 +120,10 @@ def test_a_tick_goes_when_the_weights_change():
     design = stack(4)
     check = Check("It has weights", lambda d: weights(d)["scores.weight"].any(), is_slow=True)
     panel = ExercisePanel(Exercise("Weights", "Keep them.", [check]), design)
-    _, feedback, button = panel.widget.children
-    button.click()
-    assert "✓" in feedback.value
+    panel.requests += 1
+    assert "✓" in panel.feedback
     design.parameters["scores.weight"].set_data(0)
-    wait_until(lambda: "○" in feedback.value)
+    wait_until(lambda: "○" in panel.feedback)
     panel.close()
 
 

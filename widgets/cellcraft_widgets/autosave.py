@@ -12,7 +12,7 @@ from cellcraft.design.storage import DesignFile, FileChangedError, Snapshot
 from cellcraft.training.runs import folder_for
 from cellcraft_kernel.errors import CellcraftError, FileError
 from cellcraft_kernel.files import remove_abandoned_parts
-from cellcraft_widgets import notebook
+from cellcraft_widgets import host
 from cellcraft_widgets.file_names import DESIGN_SUFFIX, with_suffix
 from cellcraft_widgets.offers import Banner, Offer, Offers
 from cellcraft_widgets.protocol import Outcome, SharedState, action
@@ -59,7 +59,7 @@ class Autosave:
             remove_abandoned_parts(folder)
         released = threading.Event()
         self._keeping.callback(released.set)
-        self._keeping.callback(notebook.after_each_cell(self.save))
+        self._keeping.callback(host.current().after_each_cell(self.save))
         self._keeping.callback(atexit.unregister, atexit.register(self.save_now))
         threading.Thread(
             target=self._watch, args=[released], name="cellcraft-autosave", daemon=True

@@ -48,7 +48,7 @@ class Designer(anywidget.AnyWidget):
         workbench = open_workbench(opening, channel.send, data)
         super().__init__(_digest=bundle.digest(), _channel=channel.model_id)
         self._design = design = workbench.design
-        self._still = StillPicture(design)
+        self._still = StillPicture(design, channel.model_id)
         self._panel = ExercisePanel(exercise, design) if exercise else None
         self._closing.callback(self._still.close)
         if self._panel:
@@ -69,9 +69,14 @@ class Designer(anywidget.AnyWidget):
         self._closing.close()
         super().close()
 
-    def _ipython_display_(self) -> None:
-        if shown := self._repr_mimebundle_():
-            display_live(shown[0], f"The designer of {self._design.name}", shown[1])
+    def _ipython_display_(self, **_: object) -> None:
+        display_live(self, f"The designer of {self._design.name}")
         self._still.display()
         if self._panel:
-            display_live(self._panel.widget._repr_mimebundle_(), "The exercise's checks")
+            display_live(self._panel, "The exercise's checks")
+
+    def _display_(self) -> object:
+        """What marimo shows. It keeps no outputs in the notebook, so it needs no still picture."""
+        import marimo
+
+        return marimo.vstack([marimo.ui.anywidget(each) for each in (self, self._panel) if each])

@@ -4,6 +4,7 @@ import base64
 import threading
 from typing import Any
 
+from anywidget import AnyWidget
 from IPython.display import DisplayHandle, display
 
 from cellcraft.api.design import Design
@@ -18,17 +19,18 @@ STYLE = """<style>
 """Hides "model not found", which JupyterLab writes in place of a widget whose kernel is gone."""
 
 
-def display_live(bundle: dict[str, Any], title: str, metadata: Any = None) -> None:
+def display_live(widget: AnyWidget, title: str) -> None:
     """Display a widget. A notebook that is not trusted shows none, and the picture stands in."""
     fallbacks = {"text/plain": f"{title}. {HINT}", "text/html": "<span></span>"}
-    display(bundle | fallbacks, metadata=metadata, raw=True)  # type: ignore[no-untyped-call]
+    if shown := widget._repr_mimebundle_():
+        display(shown[0] | fallbacks, metadata=shown[1], raw=True)  # type: ignore[no-untyped-call]
 
 
 class StillPicture:
-    """`styles/loader.css` hides it while the widget above it is live."""
+    """The widget whose channel has this id hides it for as long as that is live."""
 
-    def __init__(self, design: Design) -> None:
-        self._design = design
+    def __init__(self, design: Design, channel: str) -> None:
+        self._design, self._channel = design, channel
         self._handle: Any = DisplayHandle()  # type: ignore[no-untyped-call]
         self._is_shown = False
         self._timer: threading.Timer | None = None
@@ -48,8 +50,8 @@ class StillPicture:
         image = (
             f'<img alt="The network" src="data:image/svg+xml;base64,{picture}">' if picture else ""
         )
-        hint = f"{STYLE}<p>{HINT}</p>"
-        return bundle | {"text/html": f'<div class="cellcraft-still">{hint}{image}</div>'}
+        start = f'<div class="cellcraft-still" data-channel="{self._channel}">'
+        return bundle | {"text/html": f"{start}{STYLE}<p>{HINT}</p>{image}</div>"}
 
     def _redraw_later(self) -> None:
         if self._timer is not None:

@@ -10,17 +10,17 @@ from weakref import WeakKeyDictionary
 
 from cellcraft.api.design import Design
 from cellcraft.design.storage import DesignFile, Snapshot
-from cellcraft_widgets import notebook
+from cellcraft_widgets import host
 from cellcraft_widgets.offers import Offer
 from cellcraft_widgets.opening import Opening
 from cellcraft_widgets.protocol import Send
 from cellcraft_widgets.workbench import Workbench
 
-_places: WeakKeyDictionary[Workbench, notebook.Place | None] = WeakKeyDictionary()
+_places: WeakKeyDictionary[Workbench, host.Place | None] = WeakKeyDictionary()
 
 
 def open_workbench(opening: Opening, send: Send, data: Any) -> Workbench:
-    place, path = notebook.next_place(), opening.path
+    place, path = host.next_place(), opening.path
     live = [each for each in _places if not each.is_closed]
     keeper = next((each for each in live if path and _keeps(each, path)), None)
     former = next((each for each in live if place and _places[each] == place), None)

@@ -1,7 +1,7 @@
 import { build } from "esbuild";
 
 await build({
-  entryPoints: { loader: "src/loader.ts", designer: "src/index.tsx" },
+  entryPoints: { loader: "src/loader.ts", exercise: "src/exercise.ts", designer: "src/index.tsx" },
   outdir: "../cellcraft_widgets/static",
   bundle: true,
   format: "esm",

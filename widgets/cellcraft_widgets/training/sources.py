@@ -2,7 +2,6 @@
 
 import csv
 import os
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +16,7 @@ from cellcraft.design.editor import DesignEditor
 from cellcraft_kernel.data.conversion import Convertible, converted
 from cellcraft_kernel.data.published import FitAsPublished
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
-from cellcraft_widgets import settings
+from cellcraft_widgets import host, settings
 
 
 class Parts(NamedTuple):
@@ -28,10 +27,9 @@ class Parts(NamedTuple):
 
 def notebook_variables() -> dict[str, Any]:
     """The arrays, DataFrames, Datasets and pipelines that the notebook holds, by name."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     return {
         name: value
-        for name, value in list(getattr(shell, "user_ns", {}).items())
+        for name, value in host.current().variables().items()
         if (isinstance(value, np.ndarray | Dataset | Convertible) or is_frame(value))
         and not name.startswith("_")
     }

@@ -4,6 +4,7 @@ import { Canvas } from "./canvas/Canvas";
 import { Rail } from "./canvas/Rail";
 import { openFiles } from "./commands/files";
 import { useEditor, useView } from "./editor/editor";
+import { MODIFIERS, scopeOf } from "./editor/host";
 import { handleKey } from "./editor/keys";
 import { Banners, Toast } from "./panels/Banners";
 import { Drawer } from "./panels/Drawer";
@@ -11,8 +12,6 @@ import { Inspector } from "./panels/Inspector";
 import { Palette } from "./panels/Palette";
 import { Toolbar } from "./panels/Toolbar";
 import { Legend } from "./training/Colouring";
-
-const MODIFIERS = ["Shift", "Control", "Alt", "Meta"];
 
 /** Files may be dropped anywhere on the designer, and the notebook then leaves them alone. */
 function claimsFiles(event: DragEvent) {
@@ -30,7 +29,8 @@ export function Designer() {
   const kernel = useView((view) => view.kernel);
 
   useEffect(() => {
-    const follow = () => editor.set({ fullScreen: document.fullscreenElement === editor.element });
+    const follow = () =>
+      editor.set({ fullScreen: scopeOf(editor.element).fullscreenElement === editor.element });
     document.addEventListener("fullscreenchange", follow);
     return () => document.removeEventListener("fullscreenchange", follow);
   }, [editor]);

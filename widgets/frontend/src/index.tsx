@@ -5,7 +5,7 @@ import { createRoot } from "react-dom/client";
 import { Designer } from "./Designer";
 import type { Connection } from "./editor/connection";
 import { Editor, EditorContext } from "./editor/editor";
-import { keepFocus, shieldFromNotebook } from "./editor/host";
+import { followTheme, keepFocus, shieldFromNotebook } from "./editor/host";
 import { followWidth, makeStore } from "./editor/store";
 import { Contained } from "./panels/Contained";
 import "./styles/index.css";
@@ -21,6 +21,7 @@ export function mount(
   connection.onState = (shared) => editor.set({ shared });
   connection.onKernel = (kernel) => editor.set({ kernel });
   shieldFromNotebook(element, signal);
+  followTheme(element, signal);
   keepFocus(element, signal, () => editor.focus());
   followWidth(store, element, signal);
 

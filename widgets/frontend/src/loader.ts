@@ -2,9 +2,10 @@
 
 import type { AnyModel, Render } from "@anywidget/types";
 import { Connection, GONE } from "./editor/connection";
+import { addStyles, hideStill } from "./editor/host";
 import "./styles/loader.css";
 
-type Bundle = typeof import("./index");
+type Bundle = typeof import("./index") & { styles: string };
 /** `from` is the widget manager whose kernel was asked, until the bundle has arrived. */
 type Load = { bundle: Promise<Bundle>; from?: unknown };
 
@@ -18,10 +19,9 @@ const loads = page.cellcraftBundles;
 
 async function fetchBundle(connection: Connection): Promise<Bundle> {
   const [script, styles] = (await connection.request("bundle", {})).buffers as BufferSource[];
-  const textContent = new TextDecoder().decode(styles);
-  document.head.append(Object.assign(document.createElement("style"), { textContent }));
   const url = URL.createObjectURL(new Blob([script ?? ""], { type: "text/javascript" }));
-  return import(url).finally(() => URL.revokeObjectURL(url));
+  const { mount } = await import(url).finally(() => URL.revokeObjectURL(url));
+  return { mount, styles: new TextDecoder().decode(styles) };
 }
 
 /** A view waits for another's request only if that went to its own kernel, and asks if it fails. */
@@ -36,7 +36,11 @@ async function sharedBundle(digest: string, from: unknown, connection: Connectio
   return bundle;
 }
 
-const render: Render = ({ model, el, signal }) => {
+const render: Render = ({ model, el }) => {
+  // anywidget 0.9, which Colab has, gives no signal.
+  const lifetime = new AbortController();
+  const { signal } = lifetime;
+  hideStill(model.get("_channel"), signal);
   const notice = Object.assign(document.createElement("p"), { className: "cc-opening" });
   notice.role = "status";
   notice.textContent = "Opening the designer…";
@@ -47,11 +51,13 @@ const render: Render = ({ model, el, signal }) => {
   const open = async () => {
     const channel = (await model.widget_manager.get_model(model.get("_channel"))) as AnyModel;
     const connection = new Connection(channel, signal);
-    const [{ mount }] = await Promise.all([
+    const [{ mount, styles }] = await Promise.all([
       sharedBundle(model.get("_digest"), model.widget_manager, connection),
       connection.synchronise(),
     ]);
-    if (!signal.aborted) mount(el, channel, connection, signal);
+    if (signal.aborted) return;
+    addStyles(el, model.get("_digest"), styles);
+    mount(el, channel, connection, signal);
   };
   open()
     .catch((error: Error) => {
@@ -61,6 +67,7 @@ const render: Render = ({ model, el, signal }) => {
       el.replaceChildren(notice);
     })
     .finally(() => clearTimeout(patience));
+  return () => lifetime.abort();
 };
 
 export default { render };

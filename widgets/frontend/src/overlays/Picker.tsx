@@ -1,6 +1,7 @@
 import { type KeyboardEvent, useEffect, useId, useMemo, useState } from "react";
 import { tinted } from "../canvas/families";
 import { type Editor, useEditor } from "../editor/editor";
+import { scopeOf } from "../editor/host";
 import { type Anchor, Popover } from "./Popover";
 
 export type Option = {
@@ -56,11 +57,11 @@ export function Picker({ title, options, hint, typed = "", moved = 0, near }: Pr
     if (!Array.isArray(found)) found.then(setArrived, (error) => editor.say(error.message, true));
   }, [editor, found]);
   useEffect(() => {
-    const option = document.getElementById(`${id}-${active}`);
+    const option = scopeOf(editor.element).getElementById(`${id}-${active}`);
     option?.parentElement?.scrollTo({
       top: option.offsetTop - option.parentElement.clientHeight / 2,
     });
-  }, [id, active]);
+  }, [editor, id, active]);
 
   const choose = (option: Option | undefined) => {
     if (!option) return;

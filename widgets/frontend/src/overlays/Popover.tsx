@@ -1,5 +1,6 @@
 import { type ReactNode, useLayoutEffect, useRef } from "react";
 import { useEditor } from "../editor/editor";
+import { scopeOf } from "../editor/host";
 
 export type Anchor = { clientX: number; clientY: number };
 
@@ -8,7 +9,7 @@ type Props = { label: string; near?: Anchor; className?: string; children: React
 /** Move the focus through a sheet's commands, as in any menu. False if the key does not. */
 function moveAmongCommands(sheet: HTMLElement, key: string) {
   const rows = [...sheet.querySelectorAll<HTMLElement>("button.cc-command")];
-  const at = rows.indexOf(document.activeElement as HTMLElement);
+  const at = rows.indexOf(scopeOf(sheet).activeElement as HTMLElement);
   const to = { ArrowDown: at + 1, ArrowUp: Math.max(at, 0) - 1, Home: 0, End: -1 }[key];
   if (to === undefined || rows.length === 0) return false;
   rows.at(to % rows.length)?.focus();

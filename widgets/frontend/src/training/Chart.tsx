@@ -112,7 +112,7 @@ export function Chart({ title, lines, epochs: planned, marks = [] }: Props) {
       chart.setSize({ width: element.clientWidth, height: element.clientHeight }),
     );
     resizing.observe(element);
-    const theming = watchTheme(() => chart.redraw(false, true));
+    const theming = watchTheme(element, () => chart.redraw(false, true));
     return () => {
       theming.disconnect();
       resizing.disconnect();
