@@ -12,6 +12,9 @@ MEMORY_FILES = (
 CACHED = ("active_file", "inactive_file")
 """The cache of files counts as used, but Linux gives it up before it kills a process."""
 
+process_limit: int | None = None
+"""The bytes beyond which whatever started this process, such as Dask, would kill it."""
+
 
 def control_groups(controller: str) -> list[Path]:
     """The folders of Linux's control groups, of version 1 or 2, whose limits bind this process."""
@@ -30,6 +33,8 @@ def free_memory() -> int:
     import psutil
 
     free = [psutil.virtual_memory().available]
+    if process_limit:
+        free.append(process_limit - psutil.Process().memory_info().rss)
     for folder in control_groups("memory"):
         for limit_file, use_file, prefix in MEMORY_FILES:
             with contextlib.suppress(OSError, ValueError):  # No limit is written "max".

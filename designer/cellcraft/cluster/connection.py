@@ -9,8 +9,14 @@ from typing import Any
 
 from cellcraft_kernel.devices import cpu
 from cellcraft_kernel.errors import InvalidTypeError, LimitError, UnsupportedError
+from cellcraft_kernel.machine import free_memory
 
 MAX_LOCAL_WORKERS = 64
+WORKERS_SHARE = 0.8
+"""Of the free memory. The rest is the driver's, so that it is never the notebook that is killed."""
+LEAST_WORKER_BYTES = 400 * 2**20
+NEVER_SPILL = {f"distributed.worker.memory.{step}": False for step in ("target", "spill", "pause")}
+"""A worker holds nothing that could go to disk, so one that paused would never go on."""
 
 
 def require(module: str) -> ModuleType:
@@ -40,22 +46,36 @@ def connected(client: Any, workers: int) -> Iterator[Any]:
 
 
 def local_cluster(workers: int) -> Any:
-    """Processes that share this machine's cores, and listen on loopback only."""
+    """Processes that share this machine's cores and free memory, and listen on loopback only."""
     if workers > MAX_LOCAL_WORKERS:
         raise LimitError(
             f"A local cluster has at most {MAX_LOCAL_WORKERS} workers, not {workers:,}. For more, "
             "pass a client of your own."
         )
+    memory = int(free_memory() * WORKERS_SHARE / workers)
+    if memory < LEAST_WORKER_BYTES:
+        raise LimitError(
+            f"{workers} worker(s) would have {memory // 2**20} MB of memory each, and need at "
+            f"least {LEAST_WORKER_BYTES // 2**20}. Use fewer workers, or free some memory."
+        )
     cpu.warm()  # Otherwise every worker would compile the same kernels.
     return require("distributed").LocalCluster(
         n_workers=workers,
         threads_per_worker=max(1, cpu.default_threads() // workers),
+        memory_limit=memory,
+        config=NEVER_SPILL,
         processes=True,  # Without processes, Dask looks for an outside address.
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
         worker_dashboard_address="127.0.0.1:0",
         silence_logs=logging.CRITICAL,
     )
+
+
+def default_workers() -> int:
+    """One for each core, as far as the free memory holds them."""
+    fitting = int(free_memory() * WORKERS_SHARE / LEAST_WORKER_BYTES)
+    return max(1, min(cpu.default_threads(), fitting // 2))
 
 
 def count_workers(client: Any) -> int:

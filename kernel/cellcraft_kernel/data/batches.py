@@ -58,12 +58,14 @@ class Batches:
             self.steps = len(data)
 
     @property
+    def gives_rows(self) -> bool:
+        """Whether its chunks are columns with rows of sample numbers."""
+        return isinstance(self.data, Dataset) and not self._load_func
+
+    @property
     def is_in_memory(self) -> bool:
         """Whether every chunk is the same columns, with other rows."""
-        data = self.data
-        return isinstance(data, Dataset) and not (
-            self._load_func or data.is_streamed or data.varies
-        )
+        return self.gives_rows and not (self.data.is_streamed or self.data.varies)
 
     def start(self, key: tuple[int, int], training: bool, step: int) -> None:
         """Begin an epoch at this step. An iterator cannot go back, and so goes on where it is."""

@@ -1,12 +1,14 @@
 import os
+import re
 
 import numpy as np
 import psutil
 import pytest
 
 import cellcraft as cc
+from cellcraft.training.sweeps import epoch_tasks
 from cellcraft.training.sweeps.space import Space
-from cellcraft.training.sweeps.trial import Trial
+from cellcraft.training.sweeps.trial import Trial, train_epoch
 from tests.designer.designs import chain
 
 DATA = cc.data.xor().split()
@@ -176,3 +178,41 @@ def test_repeat_sets_the_number_of_blocks(count):
 def test_a_bad_space_is_refused_before_anything_starts(design, space, message):
     with pytest.raises(cc.CellcraftError, match=message):
         cc.sweep(design, space, DATA)
+
+
+def test_a_variant_too_large_for_a_worker_fails_alone_with_the_node_that_needs_most(
+    design, client, tmp_path
+):
+    def limit(dask_worker, to):
+        former, dask_worker.memory_manager.memory_limit = (
+            dask_worker.memory_manager.memory_limit,
+            to,
+        )
+        return former
+
+    former = min(client.run(limit, to=2**29).values())
+    wide = cc.data.Dataset(np.zeros((4000, 2), "float32"), np.arange(4000) % 2)
+    try:
+        space = {"hidden.out_channels": [8, 60_000]}
+        options = {"client": client, "runs": tmp_path, "epochs": 1, "batch_size": 4000}
+        sweep = cc.sweep(design, space, (wide, DATA[1]), **options)
+    finally:
+        client.run(limit, to=former)
+    assert [run.record.state for run in sweep.trials] == ["finished", "failed"]
+    assert re.search(r"needs [\d,]+ MB of memory.* needs most", sweep.trials[1].record.message)
+
+
+@pytest.mark.slow
+def test_a_variant_that_ends_its_worker_fails_alone(design, client, tmp_path, monkeypatch):
+    def deadly(data, saved, settings, inputs):
+        if settings.batch_size == 13:
+            os._exit(1)
+        return train_epoch(data, saved, settings, inputs)
+
+    monkeypatch.setattr(epoch_tasks, "train_epoch", deadly)
+    space = {"batch_size": [13, 16, 32]}
+    options = {"client": client, "runs": tmp_path, "epochs": 3, "prune": False, "workers": 2}
+    *good, bad = cc.sweep(design, space, DATA, **options).trials
+    assert [run.record.state for run in good] == ["finished"] * 2
+    assert bad.record.tags["values"] == {"batch_size": 13}
+    assert "ended its worker 3 times in a row" in bad.record.message

@@ -9,22 +9,21 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from cellcraft.api.design import Design
-from cellcraft.cluster.connection import connected, count_workers
-from cellcraft.cluster.shipment import Shipment
+from cellcraft.cluster.connection import connected, default_workers
 from cellcraft.design.document import json_format
 from cellcraft.design.document.literals import encode
 from cellcraft.design.weights.meaning import Meaning
 from cellcraft.inside.tables import Table
 from cellcraft.training.runs import Run, Runs, folder_for
+from cellcraft.training.sweeps.epoch_tasks import EpochTasks
 from cellcraft.training.sweeps.space import Space
 from cellcraft.training.sweeps.study import Study, final_score, point_of
-from cellcraft.training.sweeps.trial import Data, Trial, train_epoch
+from cellcraft.training.sweeps.trial import Data, Trial
 from cellcraft.training.trainer import Trainer
 from cellcraft_kernel.arguments import check_count
 from cellcraft_kernel.data.conversion import converted
 from cellcraft_kernel.data.dataset import Dataset
-from cellcraft_kernel.devices import cpu
-from cellcraft_kernel.errors import CellcraftError, InvalidValueError, UnsupportedError
+from cellcraft_kernel.errors import InvalidValueError, UnsupportedError
 from cellcraft_kernel.numerals import decimal
 
 POLL_SECONDS = 0.2
@@ -135,7 +134,7 @@ class Sweep:
         try:
             with (
                 tqdm(total=wanted, initial=study.count, unit="trial", disable=not progress) as bar,
-                connected(client, min(workers or cpu.default_threads(), missing)) as connection,
+                connected(client, min(workers or default_workers(), missing)) as connection,
             ):
                 report = [lambda _: bar.update(), *filter(None, [on_trial])]
                 self._drive(study, connection, wanted, workers, report)
@@ -151,15 +150,11 @@ class Sweep:
         workers: int | None,
         report: list[Callable[[Run], object]],
     ) -> None:
-        shipment = Shipment(client, self._data)
-        running: dict[Any, tuple[Trial, Any, int]] = {}
-        news = threading.Event()
+        epochs = EpochTasks(client, self._data)
 
         def go_on(trial: Trial, ticket: Any) -> None:
             if trial.record.state == "running":
-                future = shipment.submit(train_epoch, *trial.arguments)
-                future.add_done_callback(lambda _: news.set())
-                running[future] = trial, ticket, shipment.sendings
+                epochs.start(trial, ticket)
                 return
             study.conclude(ticket, trial.record)
             run = self.runs.add(trial.outcome(), trial.record)
@@ -167,25 +162,19 @@ class Sweep:
                 listener(run)
 
         try:
-            while (running or study.count < wanted) and not self._stopping.is_set():
-                if study.count < wanted and len(running) < (workers or count_workers(client) or 1):
+            while (len(epochs) or study.count < wanted) and not self._stopping.is_set():
+                if study.count < wanted and len(epochs) < (workers or epochs.workers or 1):
                     go_on(*self._next_trial(study))
                     continue
-                news.wait(POLL_SECONDS)
-                news.clear()
-                for future in [future for future in running if future.done()]:
-                    trial, ticket, sending = running.pop(future)
-                    try:
-                        trial.advance(future.result())
+                for trial, ticket, result in epochs.finished(POLL_SECONDS):
+                    if isinstance(result, str):
+                        trial.fail(result)
+                    else:
+                        trial.advance(result)
                         study.judge(ticket, trial.record)
-                    except CellcraftError as error:
-                        trial.fail(str(error))
-                    except BaseException as error:
-                        if not shipment.was_lost(error, sending):
-                            raise
                     go_on(trial, ticket)
         finally:
-            client.cancel(list(running))
+            epochs.cancel()
 
     def _next_trial(self, study: Study) -> tuple[Trial, Any]:
         ticket = study.ask()
