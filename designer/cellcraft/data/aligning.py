@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cellcraft.data.corpus import with_windows_of
 from cellcraft.data.labels import listed, spelling_key
+from cellcraft.data.texts import with_tokenizer
 from cellcraft_kernel.data.columns import Column, mapped
 from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.data.encoding import (
@@ -16,6 +18,9 @@ from cellcraft_kernel.data.encoding import (
 )
 from cellcraft_kernel.data.gaps import Gaps, refilled
 from cellcraft_kernel.data.preprocessing import Transform
+from cellcraft_kernel.data.series import Window
+from cellcraft_kernel.data.texts import RowAsText
+from cellcraft_kernel.data.tokenizers import Tokenize, Tokenizer
 from cellcraft_kernel.errors import InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array, TensorDesc, format_shape
 
@@ -30,7 +35,7 @@ class Meeting(NamedTuple):
     is_converted: bool = False
     """Whether its numbers had to change, to take the trained scale, features or classes."""
     misfit: str = ""
-    """Why it cannot take them. It is then as it came."""
+    """Why it cannot take them. It is then as it came, but for a published model's tokens."""
 
 
 def as_trained(
@@ -42,21 +47,25 @@ def as_trained(
     """
     if not any(trained) or trained == data.encoding:
         return Meeting(data)
+    unfit = data
     try:
         kept = with_trained_inputs(data, trained)
+        # A published model learns new labels, but knows its words only by its own tokens.
+        unfit = kept if isinstance(trained.tokenizer, Tokenize) else data
         kept = kept.reconstruction() if data.reconstructs else _with_trained_labels(kept, trained)
         for noun, desc, own, wanted in (
             ("features", takes, data.columns[0].shape[1:2], kept.columns[0].shape[1:2]),
             ("classes", gives, (len(data.classes),), (len(kept.classes),)),
         ):
-            if own != wanted and desc and desc.shape[1:2] != wanted:
+            is_free = noun == "features" and data.tokenizer  # Texts may have any length.
+            if own != wanted and not is_free and desc and desc.shape[1:2] != wanted:
                 raise InvalidValueError(f"It no longer has the {wanted[0]} {noun} that it learned.")
         if data.reconstructs and (
             trained.classes or kept.encoding.label_scale != trained.label_scale
         ):
             raise InvalidValueError("It learned labels, and not to rebuild its inputs.")
     except (InvalidValueError, ShapeError) as error:
-        return Meeting(data, misfit=f"The network was trained for other data. {error}")
+        return Meeting(unfit, misfit=f"The network was trained for other data. {error}")
     return Meeting(kept, any(a is not b for a, b in zip(kept.columns, data.columns, strict=True)))
 
 
@@ -67,6 +76,8 @@ def _reading(encoding: Encoding) -> tuple[Transform, ...]:
 
 def with_trained_inputs(data: Dataset, trained: Encoding) -> Dataset:
     """The data with the features and in the scale of an Encoding, and with its own labels."""
+    if data.tokenizer and trained.tokenizer:
+        return _with_trained_tokens(data, trained, trained.tokenizer)
     own, wanted = _reading(data.encoding), _reading(trained)
     scale, trained_scale = data.encoding.input_scale, trained.input_scale
     if bool(scale) != bool(trained_scale) and (scale or not own):
@@ -74,6 +85,14 @@ def with_trained_inputs(data: Dataset, trained: Encoding) -> Dataset:
         raise InvalidValueError(f"Its inputs were {was}normalized, and these are{now}.")
     column, gaps = data.columns[0], data.gaps
     match own, wanted:
+        case [Window() as row], [Window() as trained_row]:
+            if (row.features, row.length) != (trained_row.features, trained_row.length):
+                shown = listed(trained_row.features)
+                raise InvalidValueError(f"It took windows of {trained_row.length} rows of {shown}.")
+            column = _rescaled(column, scale, trained_scale)
+        case _ if own and wanted and data.encoding.steps[0].modality != trained.steps[0].modality:
+            kinds = trained.steps[0].modality, data.encoding.steps[0].modality
+            raise InvalidValueError("It took a {}, and this is a {}.".format(*kinds))
         case [EncodeRow() as row], [EncodeRow() as trained_row] if row != trained_row:
             places = _column_places(row, trained_row)
             column = _with_features(_rescaled(column, scale, None), row, trained_row, places)
@@ -94,6 +113,26 @@ def with_trained_inputs(data: Dataset, trained: Encoding) -> Dataset:
     return data.with_fields(columns=[column, *data.columns[1:]], encoding=encoding, gaps=gaps)
 
 
+def _with_trained_tokens(data: Dataset, trained: Encoding, tokenizer: Tokenizer) -> Dataset:
+    match data.encoding.steps[0], trained.steps[0]:
+        case RowAsText() as own, RowAsText() as wanted if own != wanted:
+            if not (own.has_only_texts and wanted.has_only_texts):
+                raise InvalidValueError("It took other columns, or other values, beside its text.")
+    if data.tokenizer == tokenizer:
+        return data
+    return (with_windows_of if data.texts is None else with_tokenizer)(data, tokenizer)
+
+
+def _renumbered(labels: Column, places: list[int]) -> Column:
+    numbers = np.array(places, np.int32)
+
+    def renumber(labels: Array) -> Array:
+        is_class = (labels >= 0) & (labels < len(numbers))  # Others are to be ignored.
+        return np.where(is_class, numbers[labels * is_class], labels)
+
+    return mapped(labels, renumber)
+
+
 def _with_trained_labels(data: Dataset, trained: Encoding) -> Dataset:
     own, columns = data.encoding, list(data.columns)
     if not (trained.classes or trained.label_scale):
@@ -102,15 +141,10 @@ def _with_trained_labels(data: Dataset, trained: Encoding) -> Dataset:
         learned, given = ("numbers", "are classes") if own.classes else ("classes", "name none")
         raise InvalidValueError(f"It learned {learned}, and these labels {given}.")
     if data.labels is not None and own.classes != trained.classes:
-        numbers = np.array(_places(own.classes, trained.classes, "The class"), np.int32)
+        places = _places(own.classes, trained.classes, "The class")
         if data.labels.dtype.kind == "f":
             raise InvalidValueError("It learned its classes in another order.")
-
-        def renumber(labels: Array) -> Array:
-            is_class = (labels >= 0) & (labels < len(numbers))  # Others are to be ignored.
-            return np.where(is_class, numbers[labels * is_class], labels)
-
-        columns[-1] = mapped(data.labels, renumber)
+        columns[-1] = _renumbered(data.labels, places)
     elif data.labels is not None and own.label_scale != trained.label_scale:
         columns[-1] = _rescaled(data.labels, own.label_scale, trained.label_scale)
         _require_near(columns[-1], "labels", 1 / MOST_DEVIATIONS)
@@ -167,7 +201,7 @@ def aligned(data: Dataset, like: Dataset) -> Dataset:
     if data.classes:
         known, twins = set(like.classes), {spelling_key(name): name for name in like.classes}
         names = tuple(n if n in known else twins.get(spelling_key(n), n) for n in data.classes)
-        columns[-1] = np.array(_places(names, like.classes, "The class"), np.int32)[data.labels]
+        columns[-1] = _renumbered(data.labels, _places(names, like.classes, "The class"))
         if taken := [f"{a!r} as {b!r}" for a, b in zip(data.classes, names, strict=True) if a != b]:
             notes += (f"Read the class {listed(taken)}.",)
     encoding = data.encoding._replace(classes=like.classes, label_scale=None)

@@ -8,14 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from cellcraft.data.files import TEXT_SUFFIXES, existing, files_under, text_encoding
+from cellcraft.data.files import TEXT_SUFFIXES, existing, files_under
 from cellcraft.data.labels import listed
 from cellcraft.data.memory import spool, spooled_array
-from cellcraft.data.options import spelled
+from cellcraft.data.options import spelled, text_encoding
 from cellcraft.data.published_tokenizers import named_tokenizer
 from cellcraft.data.sheets import opened_text
+from cellcraft.data.texts import MOST_WORDS
 from cellcraft.design.view import DesignView
 from cellcraft_kernel.arguments import check_count
+from cellcraft_kernel.data.columns import parts
 from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.data.encoding import Encoding
 from cellcraft_kernel.data.tokenizers import (
@@ -29,7 +31,6 @@ from cellcraft_kernel.data.tokenizers import (
 from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph import Array
 
-MOST_WORDS = 20_000
 CHARACTERS_AT_A_TIME = 2**20
 
 
@@ -91,6 +92,22 @@ def windows(ids: Array, context: int, tokenizer: Tokenizer, name: str) -> Datase
     inputs, labels = (ids[start : start + count * context].reshape(count, -1) for start in (0, 1))
     encoding = Encoding((tokenizer,), task="next_token")
     return Dataset(inputs, labels).with_fields(encoding=encoding, name=name, slides=True)
+
+
+def with_windows_of(data: Dataset, tokenizer: Tokenizer) -> Dataset:
+    """Running text in the tokens of a trained network."""
+    own, (inputs, labels) = data.tokenizer, data.columns
+    if type(own) is type(tokenizer) and replace(own, longest=tokenizer.longest) == tokenizer:  # type: ignore[type-var]
+        return data.with_fields(encoding=data.encoding._replace(steps=(tokenizer,)))
+    # Only characters give the very text back.
+    is_exact = isinstance(own, Vocabulary) and own.unit == "characters"
+    if own is None or not is_exact or (labels[:-1, -1] != inputs[1:, 0]).any():
+        raise InvalidValueError("It learned other tokens. Read the text with its tokenizer.")
+    texts = [own.decode(inputs[0, :1]), *(own.decode(part) for _, part in parts(labels))]
+    texts[:2] = ["".join(texts[:2])]
+    ids = np.concatenate([np.array(tokenizer.encode(t, special=False), np.int32) for t in texts])
+    other = windows(ids, min(inputs.shape[1], tokenizer.longest), tokenizer, data.name)
+    return data.with_fields(columns=other.columns, encoding=other.encoding)
 
 
 class _Corpus:

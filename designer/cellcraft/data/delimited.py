@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from cellcraft.data.files import RunningTextError
 from cellcraft.data.headers import SPACES, below_the_title
 from cellcraft.data.labels import listed
 from cellcraft.data.numbers import is_number
@@ -17,8 +18,8 @@ from cellcraft.data.sheets import Row, Sheet, opened_text
 from cellcraft_kernel.errors import FileError
 
 SAMPLE_CHARACTERS, FEWEST_SAMPLE_LINES, JUDGED_CELLS = 2**16, 10, 1000
-_UNSPLIT = re.compile(r"[,;\t|]|\d +[-+.\d]")
-"""What suggests that a cell is really several."""
+_UNSPLIT = re.compile(r"[\t|]|[,;](?! [^\W\d])|\d +[-+.\d]")
+"""What suggests that a cell is really several. Before a space and a word, a comma is prose."""
 
 
 class Dialect(NamedTuple):
@@ -81,10 +82,11 @@ def _dialect_of(path: Path, lines: list[str]) -> Dialect:
     fits = {dialect: _fit(dialect, lines) for dialect in DIALECTS}
     best = max(fits, key=lambda dialect: fits[dialect][0] * (1 + fits[dialect][1]))
     share = fits[best][0]
-    if share < 0.5 and len(lines) >= FEWEST_SAMPLE_LINES and path.suffix.lower() == ".txt":
-        raise FileError(
+    is_long = len(lines) >= FEWEST_SAMPLE_LINES and not is_number(lines[-1].strip())
+    if share < 0.5 and is_long and path.suffix.lower() == ".txt":
+        raise RunningTextError(
             f"{path.name} is running text and not a table: no separator divides its lines alike. "
-            "Text cannot be read as data. Give its tokens' numbers in a cc.data.Dataset."
+            "Read it with cc.data.text."
         )
     return best if share else Dialect(",")
 

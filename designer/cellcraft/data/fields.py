@@ -86,6 +86,11 @@ class Dates(Field):
         )
 
 
+def is_amount(cell: str) -> bool:
+    """Whether it is a number, or one with something about it that keeps it from being read."""
+    return is_number(cell) or bool(_AMOUNT.fullmatch(column_key(cell)))
+
+
 def is_date(cell: str) -> bool:
     return any(read_date(cell, day_first) is not None for day_first in (True, False))
 
@@ -118,7 +123,7 @@ class Categories(Field):
         if cell in self.codes:
             return self.codes[cell]
         if not self.is_declared:
-            if is_number(cell) or _AMOUNT.fullmatch(column_key(cell)):
+            if is_amount(cell):
                 if self.is_label and is_date(cell):
                     raise BadCellError(f"{cell!r} is a date, which is no label. {self.declaring}")
                 raise BadCellError(

@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from cellcraft.data.labels import natural_order
-from cellcraft.data.options import spelled
-from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError
+from cellcraft_kernel.errors import FileError, InvalidTypeError
 
 TEXT_SUFFIXES = (".txt", ".md", ".rst", ".tex", ".text", ".eml", ".py", ".abc")
+
+
+class RunningTextError(FileError):
+    """What was to be loaded as samples is one long text."""
 
 
 def existing(path: Any) -> Path:
@@ -19,15 +22,6 @@ def existing(path: Any) -> Path:
     if not os.path.exists(file):  # noqa: PTH110  (likewise)
         raise FileError(f"There is no file or folder {os.fspath(path)!r:.200} in {Path.cwd()}.")
     return file
-
-
-def text_encoding(name: str) -> str:
-    try:
-        "a".encode(name)
-    except (LookupError, TypeError, ValueError):
-        usual = spelled("encoding", "cp1252")
-        raise InvalidValueError(f"There is no encoding {name!r:.60}. Try {usual}.") from None
-    return name
 
 
 def is_shown(name: str) -> bool:

@@ -1,44 +1,42 @@
 """One door for every source of data."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Choice, Integer, one_or, optional
 from cellcraft.data import arrays
 from cellcraft.data.aligning import aligned, with_trained_features, with_trained_inputs
-from cellcraft.data.delimited import sheet_of_text
-from cellcraft.data.files import existing, text_encoding
+from cellcraft.data.files import existing
 from cellcraft.data.folders import read_folder
-from cellcraft.data.options import Default, TableOptions
-from cellcraft.data.records import is_frame, sheet_of_frame, sheet_of_json_lines, sheet_of_parquet
+from cellcraft.data.labels import encode_labels, notes_on_labels
+from cellcraft.data.masks import named_folders, paired_folders, read_masks
+from cellcraft.data.options import REFUSE, UTF_8, TableOptions
+from cellcraft.data.pictures import PictureOptions
+from cellcraft.data.records import is_frame, sheet_of_frame
+from cellcraft.data.table_files import TABLE_SUFFIXES, check_sheet, opened_table
 from cellcraft.data.tables import read_table
-from cellcraft.data.workbooks import sheet_of_workbook
+from cellcraft.data.texts import MOST_WORDS, TextOptions, objects, text_dataset
 from cellcraft.design.view import DesignView
 from cellcraft_kernel.data.conversion import converts_data
 from cellcraft_kernel.data.dataset import Dataset
-from cellcraft_kernel.data.encoding import EncodeRow, FitPicture
-from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError
+from cellcraft_kernel.data.encoding import Encoding, FitPicture
+from cellcraft_kernel.data.series import Window
+from cellcraft_kernel.data.tokenizers import LONGEST
+from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array
 
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_SHEET_READERS = {
-    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".data", ".test", ".dat"), sheet_of_text),
-    **dict.fromkeys(WORKBOOK_SUFFIXES, sheet_of_workbook),
-    **dict.fromkeys((".jsonl", ".ndjson"), sheet_of_json_lines),
-    **dict.fromkeys((".parquet", ".pq"), sheet_of_parquet),
-}
-TABLE_SUFFIXES = tuple(_SHEET_READERS)
-_REFUSE, _UTF_8 = Default("error"), Default("utf-8-sig")
 _KINDS = {
-    "task": Choice(None, "classification", "regression"),
-    "missing": Choice("error", "drop", "fill"),
-    "decimal": Choice(None, ".", ","),
     "size": optional(one_or(2, Integer(1, 4096))),
     "stream": Choice(None, False, True),
+    "context": optional(Integer(1, LONGEST)),
+    "vocabulary": Integer(3),
+    "void": optional(Integer(-1)),
 }
 
 
@@ -50,49 +48,62 @@ def load(
     task: str | None = None,
     categories: Sequence[str] = (),
     ignore: Sequence[str] = (),
-    missing: str = _REFUSE,
+    missing: str = REFUSE,
     decimal: str | None = None,
-    encoding: str = _UTF_8,
+    encoding: str = UTF_8,
     size: int | tuple[int, int] | None = None,
     stream: bool | None = None,
     like: Dataset | DesignView | None = None,
     header: bool | None = None,
     sheet: str | None = None,
     day_first: bool | None = None,
+    text: Sequence[str] = (),
+    tokens: str | None = None,
+    context: int | None = None,
+    vocabulary: int = MOST_WORDS,
+    void: int | None = None,
 ) -> Dataset:
-    """Read a table, an NPZ, NPY or IDX file, a folder of pictures, a DataFrame, array or pipeline.
+    """Read a table, an array file, a folder of pictures or texts, a DataFrame, array or pipeline.
 
-    `label` names a table's column or an NPZ's array. For a bare array it is the labels, or their
-    file. Test data that lies apart takes the options, features, classes and scale of `like`, the
-    training data. With a design as `like`, samples are read and scaled as it expects, and keep
-    their own classes. docs/data.md describes each source and its options.
+    `label` names a table's column, an NPZ's array, or the folder of the pictures' masks. For a bare
+    array or a list of texts it is the labels. Test data that lies apart takes the options,
+    features, classes and scale of `like`, the training data. With a design as `like`, samples are
+    read and scaled as it expects, and keep their own classes. docs/data.md describes each source
+    and its options.
     """
-    task, decimal = _checked("task", task), _checked("decimal", decimal)
     size, stream = _checked("size", size), _checked("stream", stream)
-    missing = missing if missing is _REFUSE else _checked("missing", missing)
-    for name, value in (("header", header), ("day_first", day_first)):
-        if not isinstance(value, bool | None):
-            raise InvalidTypeError(f"`{name}` is True, False or None, not {value!r:.60}.")
-    if not isinstance(sheet, str | None):
-        raise InvalidTypeError(f"`sheet` is a sheet's name, not {sheet!r:.60}.")
     if not isinstance(like, Dataset | DesignView | None):
         raise InvalidTypeError(f"`like` must be a Dataset or a Design, not {like!r:.60}.")
+    if not isinstance(tokens, str | None):
+        raise InvalidTypeError(
+            f'`tokens` is "characters", "words" or a model\'s name, not {tokens!r:.60}.'
+        )
     if isinstance(path, tuple) and len(path) == 2 and label is None:
         path, label = path
-    options = TableOptions(
-        label=label, task=task, categories=_names(categories), ignore=_names(ignore),
-        missing=missing, decimal=decimal, encoding=text_encoding(encoding), header=header,
-        sheet=sheet, day_first=day_first,
+    options = TableOptions.checked(
+        "data.load", label=label, task=task, categories=categories, ignore=ignore, missing=missing,
+        decimal=decimal, encoding=encoding, header=header, sheet=sheet, day_first=day_first,
+        text=text,
     )  # fmt: skip
-    first = next(iter(like.encoding.steps), None) if like is not None else None
+    trained = Encoding() if like is None else like.encoding
+    first, earlier = next(iter(trained.steps), None), getattr(like, "read_with", {})
+    if isinstance(first, Window):
+        raise InvalidValueError(
+            "That is a series. Read more of it with cc.data.series: a trained network gets it in "
+            "the scale that it learned."
+        )
     if like is not None:
-        earlier = like.read_with if isinstance(like, Dataset) else {}
-        options = options.like(earlier, first if isinstance(first, EncodeRow) else None)
+        options = options.like(earlier, first)
+    width = None
     if isinstance(like, Dataset):
         options = replace(options, task="classification" if like.classes else "regression")
-    fit = first if isinstance(first, FitPicture) else None
+        width = like.columns[0].shape[1] if like.tokenizer else None
     sides = (size, size) if isinstance(size, int) else size and (size[0], size[1])
-    dataset = _read(path, options, stream, lambda at: read_folder(at, sides, stream, fit))
+    fit = first if isinstance(first, FitPicture) else None
+    pictures = PictureOptions(sides, _checked("void", void), fit, earlier.get("coding"))
+    limits = _checked("context", context), _checked("vocabulary", vocabulary)
+    texts = TextOptions(tokens, *limits, trained.tokenizer, width)
+    dataset = _read(path, options, pictures, texts, stream)
     if isinstance(like, DesignView):
         return with_trained_inputs(dataset, like.encoding)
     if like is not None and isinstance(path, Dataset):
@@ -107,26 +118,31 @@ def _checked(name: str, value: Any) -> Any:
 def _read(
     path: Any,
     options: TableOptions,
+    pictures: PictureOptions,
+    texts: TextOptions,
     stream: bool | None,
-    read_pictures: Callable[[Path], Dataset],
 ) -> Dataset:
     label, task = options.label, options.task
     if isinstance(path, Dataset):
         return path
     if not isinstance(path, str | os.PathLike):
         if is_frame(path):
-            return read_table(sheet_of_frame(path, label), options, stream)
+            return read_table(sheet_of_frame(path, label), options, texts, stream)
+        if _are_texts(path):
+            return _from_texts(list(path), label, task, texts, stream)
         return arrays.from_arrays(path, _labels(label), task, stream)
 
     file = existing(path)
     suffix = file.suffix.lower()
-    if options.sheet is not None and suffix not in WORKBOOK_SUFFIXES:
-        raise InvalidValueError(f"{file.name} is no workbook, so it has no sheet to choose.")
+    check_sheet(file, options)
     if file.is_dir():
-        dataset = read_pictures(file)
+        if folders := paired_folders(file) if label is None else named_folders(file, label):
+            dataset = read_masks(*folders, pictures, stream)
+        else:
+            dataset = read_folder(file, pictures, texts, options.encoding, stream)
     elif suffix in TABLE_SUFFIXES:
-        with _SHEET_READERS[suffix](file, options) as sheet:
-            dataset = read_table(sheet, options, stream)
+        with opened_table(file, options) as sheet:
+            dataset = read_table(sheet, options, texts, stream)
     elif suffix == ".npz":
         inputs, labels, rest = arrays.read_npz(file, label)
         dataset = arrays.from_arrays(inputs, labels, task, stream)
@@ -139,6 +155,24 @@ def _read(
     return dataset
 
 
+def _are_texts(samples: Any) -> bool:
+    is_listed = isinstance(samples, list | tuple) or len(getattr(samples, "shape", ())) == 1
+    return is_listed and len(samples) > 0 and all(isinstance(each, str) for each in samples)
+
+
+def _from_texts(
+    texts: list[str], label: Any, task: str | None, options: TextOptions, stream: bool | None
+) -> Dataset:
+    if label is None:
+        return text_dataset(objects(texts), None, Encoding(), options, stream)
+    if (given := np.asarray(label)).shape[:1] != (len(texts),):
+        raise ShapeError(f"There are {len(texts):,} texts. Give a list with a label for each.")
+    labels, classes = encode_labels(given, task)
+    dataset = text_dataset(objects(texts), labels, Encoding(classes=classes), options, stream)
+    dataset.notes += tuple(notes_on_labels(given, classes, task))
+    return dataset
+
+
 def _read_array(file: Path) -> Array:
     if file.suffix.lower() == ".npy":
         return arrays.read_npy(file)
@@ -146,15 +180,9 @@ def _read_array(file: Path) -> Array:
         return arrays.read_idx(file)
     raise FileError(
         f"{file.name} is not of a kind that holds data: CSV, TSV, a workbook, Parquet, JSON Lines "
-        "(.jsonl), NPZ, NPY, IDX, or a folder of pictures."
+        "(.jsonl), NPZ, NPY, IDX, or a folder. Read running text with cc.data.text."
     )
 
 
 def _labels(label: Any) -> Any:
     return _read_array(Path(label)) if isinstance(label, str | os.PathLike) else label
-
-
-def _names(names: Any) -> list[str]:
-    if not isinstance(names, str | list | tuple | set):
-        raise InvalidTypeError(f"Columns are given as a list of names, not as {names!r:.60}.")
-    return [names] if isinstance(names, str) else list(names)

@@ -14,6 +14,12 @@ ORIENTATION, SIDEWAYS = 0x0112, (5, 6, 7, 8)
 """The EXIF tag, and its values for a photo that is stored with width and height swapped."""
 
 
+def upright_size(image: Any) -> tuple[int, int]:
+    """Its height and its width."""
+    is_sideways = "exif" in image.info and image.getexif().get(ORIENTATION) in SIDEWAYS
+    return (image.width, image.height) if is_sideways else (image.height, image.width)
+
+
 class Survey:
     """It reads the pictures' headers, and the pixels of those with more than 8 bits."""
 
@@ -30,8 +36,7 @@ class Survey:
 
     def _add(self, image: Any) -> bool:
         is_deep = image.mode.startswith(DEEP_MODES)
-        is_sideways = "exif" in image.info and image.getexif().get(ORIENTATION) in SIDEWAYS
-        self.sizes[image.size if is_sideways else image.size[::-1]] += 1
+        self.sizes[upright_size(image)] += 1
         self._counts.update(
             deep=is_deep,
             floats=image.mode == "F",

@@ -11,7 +11,8 @@ from cellcraft_kernel.data.augmentation import Augmentation, slid
 from cellcraft_kernel.data.columns import Column, Streamed, mapped, parts, subset
 from cellcraft_kernel.data.encoding import EncodeRow, Encoding, Standardize
 from cellcraft_kernel.data.gaps import Gaps, refilled, refitted
-from cellcraft_kernel.data.tokenizers import Tokenizer
+from cellcraft_kernel.data.texts import fitted, token_rows
+from cellcraft_kernel.data.tokenizers import Tokenizer, Vocabulary
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array, format_shape, next_key
 
@@ -47,6 +48,8 @@ class Dataset:
         """Whether each row continues the last, so that training can start anywhere between."""
         self.texts: Column | None = None
         """The text of each sample, where the inputs are the tokens of separate texts."""
+        self.most_tokens = 0
+        """The limit of the vocabulary that `split` is to take from the training part, if it is."""
         self._labelled, self.reconstructs = labels is not None, False
 
     @property
@@ -114,25 +117,31 @@ class Dataset:
     def split(self, test: float = 0.2, seed: int = 0, normalize: bool = False) -> tuple[Self, Self]:
         """A training part and a test part, at random, and with each class in both where it can be.
 
-        Running text and series keep their order, and the test part is their end. Gaps that were
-        filled take the medians of the training part. With `normalize`, both are scaled by its
-        figures.
+        Running text and series keep their order, and the test part is their end. The vocabulary of
+        separate texts, and the medians that fill gaps, come from the training part. With
+        `normalize`, both parts are scaled by its figures.
         """
         share, seed = check_number("test", test, below=1), check_count("seed", seed, 0)
         count = max(round(share * len(self)), share > 0)
-        if not 0 < count < len(self):
+        # No value is a label in both parts.
+        between = self.columns[-1].shape[1] - 1 if self.encoding.task == "forecast" else 0
+        if not 0 < count < len(self) - between:
             raise InvalidValueError(
                 f"A test share of {test} leaves one part of {len(self)} sample(s) empty."
             )
-        if self.encoding.task == "next_token":
-            training, testing = self[:-count], self[-count:].with_fields(slides=False)
+        if self.encoding.task in ("next_token", "forecast"):
+            training, testing = self[: -count - between], self[-count:].with_fields(slides=False)
         else:
             training, testing = self._split_at_random(count, seed)
         match self.encoding.steps, training.gaps:
             case [EncodeRow() as step], Gaps(mask, is_final=False) if not self.reconstructs:
                 step = refitted(step, training.columns[0], mask)
                 training, testing = _filled_by(step, training), _filled_by(step, testing)
-        if normalize:
+        if self.most_tokens and training.texts is not None:
+            assert isinstance(self.tokenizer, Vocabulary)
+            vocabulary = fitted(self.tokenizer, training.texts, self.most_tokens)
+            training, testing = _in_tokens(vocabulary, training), _in_tokens(vocabulary, testing)
+        if normalize and not self.tokenizer:
             training = training.normalize()
             testing = testing.normalize(like=training)
         return training, testing
@@ -195,8 +204,12 @@ class Dataset:
         )
 
     def class_counts(self) -> dict[str, int]:
-        labels = np.asarray(self.labels).reshape(-1) if self.classes else np.empty(0, int)
-        return {name: int((labels == i).sum()) for i, name in enumerate(self.classes)}
+        """How many samples each class has, or in masks how many pixels."""
+        counts = np.zeros(len(self.classes), np.int64)
+        for _, part in parts(self.labels) if self.classes and self._labelled else ():
+            known = part[np.isin(part, np.arange(len(counts)))]
+            counts += np.bincount(known.astype(np.int64), minlength=len(counts))
+        return dict(zip(self.classes, counts.tolist(), strict=True))
 
     def get_dataset_size(self) -> int:
         """The number of batches."""
@@ -265,6 +278,16 @@ def _filled_by(step: EncodeRow, data: Data) -> Data:
         columns=[refilled(step, data.columns[0], data.gaps.mask), *data.columns[1:]],
         encoding=data.encoding._replace(steps=(step,)),
         gaps=Gaps(data.gaps.mask, is_final=True),
+    )
+
+
+def _in_tokens(vocabulary: Vocabulary, data: Data) -> Data:
+    assert data.texts is not None
+    rows = token_rows(data.texts, vocabulary, vocabulary.longest)
+    return data.with_fields(
+        columns=[rows if data.is_streamed else rows[:], *data.columns[1:]],
+        encoding=data.encoding._replace(steps=(*data.encoding.steps[:-1], vocabulary)),
+        most_tokens=0,
     )
 
 

@@ -93,11 +93,12 @@ class FitPicture(Transform):
         levels = np.atleast_3d(np.asarray(self.resized(image)))
         return np.asarray(levels.transpose(2, 0, 1) / np.float32(255))
 
-    def resized(self, image: Any) -> Any:
-        """A Pillow image at the network's size."""
+    def resized(self, image: Any, blends: bool = True) -> Any:
+        """A Pillow image at the network's size. A mask's pixels must not be blended."""
         from PIL import Image, ImageOps
 
-        return ImageOps.fit(image, (self.width, self.height), Image.Resampling.BILINEAR)
+        method = Image.Resampling.BILINEAR if blends else Image.Resampling.NEAREST
+        return ImageOps.fit(image, (self.width, self.height), method)
 
 
 class FitDeepPicture(FitPicture):
@@ -133,6 +134,17 @@ class FitDeepPicture(FitPicture):
 def column_key(name: object) -> str:
     """Names of columns match whatever their letter case and spacing."""
     return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
+
+
+def frame_rows(samples: Any) -> Any:
+    """A DataFrame as a list of dicts. Anything else comes back as it is."""
+    if hasattr(samples, "itertuples"):
+        return samples.to_dict("records")
+    if hasattr(samples, "columns"):
+        import narwhals
+
+        return narwhals.from_native(samples, eager_only=True).rows(named=True)
+    return samples
 
 
 class EncodeRow(Transform):
@@ -188,20 +200,16 @@ class EncodeRow(Transform):
         return [0, *itertools.accumulate(len(column.features) for column in self.columns)]
 
     def each(self, samples: Any) -> list[Array]:
-        if hasattr(samples, "itertuples"):
-            samples = samples.to_dict("records")
-        elif hasattr(samples, "columns"):
-            import narwhals
-
-            samples = narwhals.from_native(samples, eager_only=True).rows(named=True)
-        return super().each(samples)
+        return super().each(frame_rows(samples))
 
     def __call__(self, image: Any) -> Array:
-        pairs = zip(self.columns, self._cells(image), strict=True)
-        codes = [column.code(cell, bool(self.fills)) for column, cell in pairs]
-        return np.asarray(self.expand(np.array([codes], np.float64))[0])
+        return np.asarray(self.expand(np.array([self.codes(image)], np.float64))[0])
 
-    def _cells(self, row: Any) -> list[Any]:
+    def codes(self, row: Any) -> list[float]:
+        pairs = zip(self.columns, self.cells(row), strict=True)
+        return [column.code(cell, bool(self.fills)) for column, cell in pairs]
+
+    def cells(self, row: Any) -> list[Any]:
         if isinstance(row, Mapping):
             by_key = {column_key(name): cell for name, cell in row.items()}
             if missing := [name for name in self.names if column_key(name) not in by_key]:
@@ -358,7 +366,14 @@ class Encoding(NamedTuple):
         return self.unscaled(inputs)[:, -1, :1]
 
     def answers(self, outputs: Array) -> Any:
-        """A network's outputs as a list of class names, or as numbers in the labels' own units."""
+        """A network's outputs as a list of class names, or as numbers in the labels' own units.
+
+        For masks they are each pixel's index into `classes`, and for running text the next token.
+        """
+        if self.task == "segment" and outputs.ndim > 2:
+            return outputs.argmax(1)
+        if self.task == "next_token" and self.tokenizer and outputs.ndim == 3:
+            return self.tokenizer.pieces(outputs[:, -1, : self.tokenizer.size].argmax(1))
         if self.classes and outputs.shape[1:] == (len(self.classes),):
             return [self.classes[index] for index in outputs.argmax(1)]
         return self.label_scale.backward(outputs) if self.label_scale else outputs

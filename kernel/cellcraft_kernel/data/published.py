@@ -26,7 +26,7 @@ class FitAsPublished(FitPicture):
             )
         TensorDesc([check_count("size", side) for side in (self.scaled * 2)[:2]]).check_size()
 
-    def resized(self, image: Any) -> Any:
+    def resized(self, image: Any, blends: bool = True) -> Any:
         width, height = (
             self.scaled[::-1]
             if self.scaled[1:]
@@ -34,5 +34,5 @@ class FitAsPublished(FitPicture):
         )
         TensorDesc((height, width)).check_size()
         left, top = (width - self.width) // 2, (height - self.height) // 2
-        image = image.resize((width, height), FILTERS.index(self.filter))
+        image = image.resize((width, height), FILTERS.index(self.filter if blends else "nearest"))
         return image.crop((left, top, left + self.width, top + self.height))

@@ -17,11 +17,10 @@ from cellcraft_kernel.graph import Array
 PADDING, UNKNOWN, END = "<pad>", "<unknown>", "<end>"
 """A Vocabulary's special tokens. No text is divided into these, even one that spells them."""
 LONGEST = 2**20
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
 """Chinese and Japanese have no spaces, so each of their characters counts as a word."""
-_MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0981-\u0eff"
-"""Accents and vowel signs, which a pattern's \\w leaves out."""
-_LETTERS = rf"(?:[^\W{_UNSPACED}]|[{_MARKS}])+"
+_LETTERS = r"[\w\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0981-\u0eff]+"
+"""With the accents and vowel signs that \\w leaves out."""
 _WORD = re.compile(rf"{_LETTERS}(?:'{_LETTERS})*|\S|\n")
 _NEEDLESS_SPACE = re.compile(r" (?=[.,;:!?)\]}%\n])|(?<=[(\[{\n]) ")
 
@@ -145,7 +144,8 @@ class Vocabulary(Tokenizer):
         text = text.lower() if self.lower_case else text
         if self.unit == "characters":
             return list(text)
-        return _WORD.findall(unicodedata.normalize("NFC", text).replace("\u2019", "'"))
+        text = unicodedata.normalize("NFC", text).replace("\u2019", "'")
+        return _WORD.findall(UNSPACED.sub(r" \g<0> ", text))
 
     def count(self, texts: Iterable[str]) -> Counter[str]:
         counts = Counter[str]()
@@ -194,6 +194,8 @@ class Tokenize(Tokenizer):
     longest: int
     end: int | None = None
     is_fixed: bool = False
+    chat: tuple[str, ...] = ()
+    """The fixed texts of its chat template, as the fields of generation.chat.Template."""
 
     def __post_init__(self) -> None:
         check_count("longest", self.longest, maximum=LONGEST)

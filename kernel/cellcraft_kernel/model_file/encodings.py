@@ -7,7 +7,7 @@ of step, needs no line here, and files that were written before it still open.
 from collections.abc import Mapping
 from typing import Any, get_type_hints
 
-import cellcraft_kernel.data.published  # noqa: F401  (adds to TRANSFORMS)
+from cellcraft_kernel.data import published, series, texts  # noqa: F401  (add to TRANSFORMS)
 from cellcraft_kernel.data.encoding import Encoding
 from cellcraft_kernel.data.preprocessing import TRANSFORMS, Transform
 from cellcraft_kernel.model_file.records import conforms, from_record, to_record

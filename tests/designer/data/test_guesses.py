@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import cellcraft as cc
-from cellcraft.data import tables
+from cellcraft.data import coding
 from tests import reference
 
 WORDS = [
@@ -68,7 +68,7 @@ def test_one_stray_mark_does_not_make_thousands_of_the_rest(table, usual, stray)
 
 
 def test_a_decimal_comma_may_come_late(table, monkeypatch):
-    monkeypatch.setattr(tables, "CELLS_AT_A_TIME", 1)
+    monkeypatch.setattr(coding, "CELLS_AT_A_TIME", 1)
     assert table(["a;label", *["1;y"] * 200, "1,250;n"]).inputs[-1] == 1.25
 
 
@@ -95,7 +95,7 @@ def test_no_column_is_replaced_or_left_out_in_silence(table, monkeypatch):
     assert (data.inputs.tolist(), data.classes) == ([[1, 7], [2, 9]], ("a", "b"))
     assert noted(data, "index (site)")
     assert cc.data.load(frame, frame["label"]).inputs.tolist() == [[1], [2]]
-    monkeypatch.setattr(tables, "CELLS_AT_A_TIME", 1)
+    monkeypatch.setattr(coding, "CELLS_AT_A_TIME", 1)
     assert noted(table(["x,,label", *["1,,a"] * 200, "1,5,b"]), "unnamed column(s) number 2")
 
 
@@ -110,9 +110,8 @@ def test_quotation_marks_in_sentences_join_no_rows(table):
     assert noted(table(["x,y,label", '1,"a,p', '2,b",q', "3,c,p"]), "join several lines")
 
 
-def test_text_is_refused_as_text(table):
-    with pytest.raises(cc.CellcraftError, match="free text cannot be inputs"):
-        table([f"It was{' very,' * n} good.\t{n % 2}" for n in range(30)], "reviews.txt")
+def test_running_text_is_no_table(table):
+    assert table([f"It was{' very,' * n} good.\t{n % 2}" for n in range(30)], "a.txt").tokenizer
     with pytest.raises(cc.CellcraftError, match="running text"):
         table([f"It was{' very' * n} good." for n in range(30)], "story.txt")
 
@@ -160,7 +159,7 @@ def test_numbers_that_float32_holds_are_not_shifted(table):
 
 
 def test_a_column_that_begins_with_gaps_may_hold_numbers(table, monkeypatch):
-    monkeypatch.setattr(tables, "CELLS_AT_A_TIME", 1)
+    monkeypatch.setattr(coding, "CELLS_AT_A_TIME", 1)
     data = table(["x,late,label", *["1,,a"] * 200, "2,2.5,b"], missing="FILL")
     assert data.inputs[[0, -1]].tolist() == [[1, 2.5], [2, 2.5]]
 

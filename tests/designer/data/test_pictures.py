@@ -50,9 +50,9 @@ def test_a_pixel_without_a_value_is_refused(folder):
             "parts of the data",
         ),
         (("train/a", "valid/a", "extras"), "parts of the data"),
-        (("images", "masks"), "pictures with their masks"),
-        (("train_images", "train_masks"), "pictures with their masks"),
-        (("JPEGImages", "SegmentationClass"), "pictures with their masks"),
+        (("images", "masks"), "cannot all be classes"),
+        (("train_images", "train_masks"), "cannot all be classes"),
+        (("JPEGImages", "SegmentationClass"), "cannot all be classes"),
     ],
 )
 def test_folders_that_are_no_classes_are_refused(folder, places, cause):

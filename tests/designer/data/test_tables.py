@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import cellcraft as cc
-from cellcraft.data import memory, tables
+from cellcraft.data import coding, memory
 
 CLEAN = """\
 Length,Width,Soil,Kind
@@ -136,7 +136,7 @@ def test_a_data_frame_is_read_as_its_file_is(load, tmp_path):
 
 
 def test_a_long_table_streams_from_disk_with_categories_that_come_late(load, monkeypatch):
-    monkeypatch.setattr(tables, "CELLS_AT_A_TIME", 1)
+    monkeypatch.setattr(coding, "CELLS_AT_A_TIME", 1)
     monkeypatch.setattr(memory, "SPOOL_BYTES", 1000)
     soils = ["sand"] * 300 + ["clay"] * 50
     text = "x,Soil,Kind\n" + "".join(f"{n},{soil},{n % 2}\n" for n, soil in enumerate(soils))

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from cellcraft.api.design import Design
-from cellcraft.data.loading import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
 from cellcraft.data.records import column_names, is_frame
+from cellcraft.data.table_files import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
 from cellcraft.inside import samples
 from cellcraft.inside.results import is_planar
 from cellcraft.training.suitable_template import TemplateFix
