@@ -60,9 +60,16 @@ class Predicting:
         return self.session.inputs.encoding.classes
 
     def predict_labels(self, *inputs: Any) -> Any:
-        """For raw samples, a list of class names, or numbers in the units of the labels."""
+        """For raw samples, a list of class names, or numbers in the units of the labels.
+
+        For masks it gives each pixel's index into `classes`, and for prompts each one's next token.
+        """
+        encoding = self.session.inputs.encoding
+        if encoding.task == "next_token" and encoding.tokenizer and len(inputs) == 1:
+            rows = encoding.tokenizer.prompts(inputs[0])  # Padding would come before the answer.
+            return [encoding.answers(self.session.predict([row[None]])[0])[0] for row in rows]
         batches = self.session.inputs.encode(inputs) if self.has_preprocess() else inputs
-        return self.session.inputs.encoding.answers(self.session.predict(batches)[0])
+        return encoding.answers(self.session.predict(batches)[0])
 
     def sample(self, count: int = 16, seed: int | None = None, steps: int = 40) -> Array:
         """New samples from a VAE or a diffusion model, as a batch like those that it learned from.

@@ -79,8 +79,7 @@ class Tokenizer(Transform):
 
     def batch(self, samples: Any, width: int | None = None) -> Array:
         """A row of ids for each text. `width` is at least that of the longest row."""
-        is_one = isinstance(samples, str) or not isinstance(samples, Iterable)
-        rows = self.cut([checked_text(text) for text in ([samples] if is_one else samples)])
+        rows = self.cut(_texts(samples))
         width = width or (self.longest if self.is_fixed else max([1, *map(len, rows)]))
         ids = np.full((len(rows), width), self.padding or 0, np.int32)
         for place, row in enumerate(rows):
@@ -92,11 +91,23 @@ class Tokenizer(Transform):
             ids[place, : len(row)] = row
         return ids
 
+    def prompts(self, samples: Any) -> list[Array]:
+        """The last `longest` ids of each text, from which a language model goes on."""
+        rows = [self.encode(text)[-self.longest :] for text in _texts(samples)]
+        if not all(rows):
+            raise InvalidValueError("A text is empty, so there is nothing to go on from.")
+        return [np.array(row, np.int32) for row in rows]
+
     def __call__(self, image: Any) -> Array:
         return self.each([image])[0]
 
     def each(self, samples: Any) -> list[Array]:
         return list(self.batch(samples))
+
+
+def _texts(samples: Any) -> list[str]:
+    is_one = isinstance(samples, str) or not isinstance(samples, Iterable)
+    return [checked_text(text) for text in ([samples] if is_one else samples)]
 
 
 def checked_text(text: Any) -> str:

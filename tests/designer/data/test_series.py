@@ -24,7 +24,7 @@ def series(tmp_path):
 def test_windows_are_split_in_order_and_scaled_by_the_past(series):
     data = series(ROWS, horizon=3)
     assert (data.inputs.shape, data.task, data.encoding.label) == ((53, 5, 1), "forecast", "Temp")
-    assert (data.inputs[7].ravel().tolist(), data.labels[7].tolist()) == ([*range(7, 12)], [12, 13, 14])  # fmt: skip
+    assert [*data.inputs[7, :, 0], *data.labels[7]] == list(range(7, 15))
     train, test = data.split()
     assert train.labels.max() + 1 == test.labels.min()
     scaled = data.split(normalize=True)[1]
