@@ -30,6 +30,7 @@ BATCH_SIZES = (1, 3)
 OTHER_SIZES = (32, 224)
 """What a symbolic size that is not on the first axis is: the first of these that will do."""
 RANDOM_TYPES = ("onnx.Random", "onnx.Bernoulli", "onnx.Multinomial", "onnx.Dropout")
+ROUNDING = ("Round", "Quantize")
 Pinned = Mapping[Value, Array]
 """The values that weights had at one moment, for a run while training goes on changing them."""
 
@@ -74,7 +75,7 @@ def run(design: DesignEditor, inputs: Mapping[str, Array], pinned: Pinned | None
             if node.origin and is_handed_on(value, node.origin)
         ],
         [value.array for node in nodes for value in node.outputs],
-        any(node.operator.name == "Round" or node.output.dtype == np.float16 for node in nodes),
+        any(node.operator.name in ROUNDING or node.output.dtype == np.float16 for node in nodes),
         is_random,
     )
 

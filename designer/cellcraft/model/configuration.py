@@ -17,6 +17,7 @@ PARSERS: dict[str, dict[str, Callable[[str], Any]]] = {
         "max_plans": int,
         "bind_threads": parse_flag,
         "winograd": parse_flag,
+        "precision": str,
     },
     "train": {"loss_name": str, "accumulation": int, "learning_rate": float},
 }

@@ -9,6 +9,7 @@ from cellcraft_kernel.graph import Graph, Node, Operator, Value
 from cellcraft_kernel.operators.activations import Clip, ClipGrad, Relu, ReluGrad, SoftmaxGrad
 from cellcraft_kernel.operators.arithmetic import Add, Div, Mul
 from cellcraft_kernel.operators.convolution import Conv, ConvTranspose
+from cellcraft_kernel.operators.integer_products import IntegerConv, IntegerGemm
 from cellcraft_kernel.operators.matrix import Gemm, MatMul
 from cellcraft_kernel.operators.normalization import BatchNormalization, BatchNormTraining
 from cellcraft_kernel.operators.optimizer_steps import OptimizerStep
@@ -21,6 +22,8 @@ EPILOGUES: dict[type[Operator], tuple[str, ...]] = {
     Gemm: ("addend", "clamp", "gate"),
     Conv: ("addend", "clamp", "gate"),
     ConvTranspose: ("addend", "clamp", "gate"),
+    IntegerGemm: ("addend", "clamp"),
+    IntegerConv: ("addend", "clamp"),
     BatchNormalization: ("addend", "clamp"),
     BatchNormTraining: ("addend", "clamp"),
     MaxPoolGradient: ("gate",),

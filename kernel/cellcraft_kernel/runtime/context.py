@@ -9,11 +9,12 @@ from cellcraft_kernel.arguments import check_count
 from cellcraft_kernel.devices.availability import device_status
 from cellcraft_kernel.devices.plan import Plan
 from cellcraft_kernel.devices.reference import ReferencePlan
-from cellcraft_kernel.errors import FileError, InvalidTypeError, UnsupportedError
+from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError, UnsupportedError
 from cellcraft_kernel.files import read_bytes
 from cellcraft_kernel.graph import Graph
 
 MAX_THREADS = 256
+PRECISIONS = ("float32", "bfloat16")
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Context:
     """Whether 3×3 convolutions may trade a little rounding error for speed."""
     max_plans: int = 8
     """How many compiled plans a session keeps: it needs one for each input shape and mode."""
+    precision: str = "float32"
+    """With "bfloat16", the CPU's products round their operands to it wherever that is faster."""
 
     def __post_init__(self) -> None:
         status = device_status(self.device if isinstance(self.device, str) else "")
@@ -39,6 +42,11 @@ class Context:
         check_count("max_plans", self.max_plans)
         if not isinstance(self.bind_threads, bool) or not isinstance(self.winograd, bool):
             raise InvalidTypeError("bind_threads and winograd must each be True or False.")
+        if not isinstance(self.precision, str) or self.precision not in PRECISIONS:
+            raise InvalidValueError(
+                f'precision is "float32" or "bfloat16", not {self.precision!r:.60}. For int8, use '
+                "design.quantize."
+            )
 
     def compile(self, graph: Graph) -> Plan:
         return DEVICES[self.device.upper()](graph, self)
@@ -61,7 +69,7 @@ def _plan_for_cpu(graph: Graph, context: Context) -> Plan:
     from cellcraft_kernel.devices.cpu import CpuPlan, default_threads  # loads LLVM
 
     threads = context.threads or default_threads()
-    return CpuPlan(graph, threads, context.bind_threads, context.winograd)
+    return CpuPlan(graph, threads, context.bind_threads, context.winograd, context.precision)
 
 
 def _plan_for_gpu(graph: Graph, _: Context) -> Plan:

@@ -1,6 +1,7 @@
 """Runs a graph on the CPU device and on the reference device, with guards around every buffer."""
 
 import contextlib
+import re
 from unittest import mock
 
 import numpy as np
@@ -10,6 +11,7 @@ from cellcraft_kernel.compiler.gradients import gradients
 from cellcraft_kernel.devices.cpu import CpuPlan, calls, jobs, placement
 from cellcraft_kernel.devices.cpu.lowering import graph as lowering
 from cellcraft_kernel.devices.cpu.lowering import normalization
+from cellcraft_kernel.devices.cpu.program import Program
 from cellcraft_kernel.devices.reference import ReferencePlan
 from cellcraft_kernel.graph import Builder, TensorDesc, Weight
 from tests import reference
@@ -84,17 +86,39 @@ def guarded():
         yield check_guards
 
 
+def note_kernels(monkeypatch):
+    """A set that gets the name, without its tile, of each kernel that a plan's step calls."""
+    used, call = set(), Program.call
+
+    def noting(program, kernel, /, *work, **arguments):
+        if program.schedule is program.step:
+            used.add(re.sub(r"_\d+x\d+$", "", kernel))
+        call(program, kernel, *work, **arguments)
+
+    monkeypatch.setattr(Program, "call", noting)
+    return used
+
+
 def is_native(plan):
     return all(isinstance(stretch, jobs.Job) for stretch in plan._step)
 
 
-def check(function, inputs, weights=(), threads=2, differentiate=True, native=True, tolerance=5e-5):
+def check(
+    function,
+    inputs,
+    weights=(),
+    threads=2,
+    differentiate=True,
+    native=True,
+    tolerance=5e-5,
+    precision="float32",
+):
     graph, arrays = record(function, inputs, weights, differentiate)
     expected = ReferencePlan(graph).run(arrays, 5, 7)
     with guarded() as check_guards:
-        careful = CpuPlan(graph, threads)
+        careful = CpuPlan(graph, threads, precision=precision)
         careful.run(arrays, 5, 7)  # Its first run makes the fixed tensors.
-    for plan in (careful, CpuPlan(graph, threads)):
+    for plan in (careful, CpuPlan(graph, threads, precision=precision)):
         assert is_native(plan) == native
         for _ in range(2):
             for got, want in zip(plan.run(arrays, 5, 7), expected, strict=True):

@@ -96,7 +96,9 @@ def is_small(array: Array) -> bool:
     """Whether an array is more likely a setting, such as a shape or an epsilon, than a weight."""
     if array.dtype.kind == "f":
         return not array.ndim or not array.size
-    return math.prod(array.shape) <= MAX_WRITTEN_OUT
+    # Integer kernels are chosen by whether a weight's zero points are all in the middle.
+    are_zero_points = array.ndim == 1 and array.itemsize == 1 and (array == array[:1]).all()
+    return bool(are_zero_points) or math.prod(array.shape) <= MAX_WRITTEN_OUT
 
 
 def slot_name(port: str, position: int) -> str:

@@ -33,15 +33,23 @@ class CpuPlan(Plan):
 
     With `bind_threads` each worker keeps to one core, where the system allows. Without `winograd`,
     3×3 convolutions are slower and their rounding errors a few times smaller.
+
+    With a `precision` of "bfloat16", products round their operands to it where that is faster. With
+    "bfloat16 weights" they round only fixed weights, which changes nothing if those came as such.
     """
 
     def __init__(
-        self, graph: Graph, threads: int = 1, bind_threads: bool = False, winograd: bool = True
+        self,
+        graph: Graph,
+        threads: int = 1,
+        bind_threads: bool = False,
+        winograd: bool = True,
+        precision: str = "float32",
     ) -> None:
         super().__init__(graph)
         if threads < 1:
             raise InvalidValueError(f"The CPU needs at least 1 thread, not {threads}.")
-        lowered = lower(graph, threads, winograd)
+        lowered = lower(graph, threads, winograd, precision)
         self.threads = lowered.program.threads
         self._fixed = fixed = FixedTensors(lowered)
         inputs = zip(graph.inputs.values(), lowered.inputs, strict=True)

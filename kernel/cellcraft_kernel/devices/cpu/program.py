@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,8 @@ class Program:
     `samples` is the batch size, or 0 if the batch is too small to divide among the threads.
     """
 
-    def __init__(self, threads: int, samples: int) -> None:
-        self.threads = threads
+    def __init__(self, threads: int, samples: int, precision: str = "float32") -> None:
+        self.threads, self.precision = threads, precision
         self.samples = samples if samples >= max(threads, 2) else 0
         self.is_large = False
         """Whether its fixed weights are too many to pack in a second way for another shape."""
@@ -34,6 +34,8 @@ class Program:
         self.constants: dict[Buffer, Array] = {}
         self.copies: dict[tuple[View, int], View] = {}
         """Packed operands, for the next product that needs the same."""
+        self.words: dict[Hashable, View] = {}
+        """The same, for operands in narrow numbers."""
         self.canvases: dict[View, View] = {}
         """For an image that was written inside the border that its reader needs, the whole."""
         self._numbers: dict[float, View] = {}

@@ -40,10 +40,33 @@ class Target:
         """The floats in one vector. Kernels of 4 lanes are portable; wider ones are for x86."""
         return 16 if self.has("avx512f") else 8 if self.has("avx2") and self.has("fma") else 4
 
+    @property
+    def is_arm(self) -> bool:
+        return self.triple.startswith(("aarch64", "arm64"))
+
+    @property
+    def multiplies_bfloat16(self) -> bool:
+        """Whether it has an instruction that does so faster than it multiplies floats.
+
+        That has been measured only on AMD's processors, which alone have SSE4a. Intel's leave the
+        gain to AMX.
+        """
+        return self.lanes == 16 and self.has("avx512bf16") and self.has("sse4a")
+
+    @property
+    def multiplies_bytes(self) -> bool:
+        return self.lanes > 4 and self.has("avx512vnni" if self.lanes == 16 else "avxvnni")
+
+    @property
+    def multiplies_shorts(self) -> bool:
+        return self.lanes == 8 or (self.lanes == 16 and self.has("avx512bw"))
+
     @cached_property
     def tiles(self) -> tuple[Tile, ...]:
         if self.lanes == 16:  # 32 registers
             return Tile(6, 4), Tile(8, 3), Tile(8, 2), Tile(8, 1, takes_pairs=True), Tile(1, 4)
+        if self.is_arm:  # 32 too, but a row's number is multiplied from a register
+            return Tile(6, 4), Tile(8, 2), Tile(8, 1, takes_pairs=True), Tile(1, 8), Tile(1, 4)
         return Tile(6, 2), Tile(8, 1), Tile(1, 8), Tile(1, 2)
 
     def machine(self) -> llvm.TargetMachine:

@@ -20,7 +20,7 @@ SCALES = "a_scale b_scale x_scale y_scale"
 def _quantized(y: Value, scale: Value | None, zero: Value | None, like: Value) -> Value:
     if scale is None:
         raise InvalidTypeError("needs a scale for its result.")
-    return requantized(y / reshaped(scale), zero, like)
+    return requantized(y, zero, like, reshaped(scale))
 
 
 def _unary(name: str) -> None:

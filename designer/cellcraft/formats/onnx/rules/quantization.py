@@ -1,4 +1,4 @@
-"""Quantized operators, which run on the float kernels.
+"""Quantized operators, as float ones between Dequantize and Quantize, which the CPU fuses again.
 
 Whole numbers are exact in float32 up to 2**24. A sum of products of bytes that passes that is off
 by one part in ten million, and is then rounded to one part in 256.
@@ -10,41 +10,30 @@ import numpy as np
 
 from cellcraft.formats.onnx.rules.declaring import rule
 from cellcraft.formats.onnx.rules.layers import conv, matmul
-from cellcraft.formats.onnx.rules.operands import (
-    along,
-    dtype_of,
-    narrowed,
-    widened,
-)
-from cellcraft_kernel.errors import InvalidTypeError, UnsupportedError
-from cellcraft_kernel.graph import Value, product
-from cellcraft_kernel.operators.activations import Clip
-from cellcraft_kernel.operators.elementary import Round
+from cellcraft.formats.onnx.rules.operands import along, dtype_of, widened
+from cellcraft_kernel.errors import UnsupportedError
+from cellcraft_kernel.graph import Value, constant, product
 from cellcraft_kernel.operators.indexing import Gather, Range
 from cellcraft_kernel.operators.logic import cast
+from cellcraft_kernel.operators.quantization import Dequantize, Quantize
+
+ONE = constant(1, np.float32)
 
 
 def _spread(parameter: Value, x: Value, axis: int, block_size: int = 0) -> Value:
-    """A scale or a zero point, in floats, in a shape that broadcasts against `x`."""
-    parameter = cast(parameter, "float32")
+    """A scale, in float32, or a zero point, in a shape that broadcasts against `x`."""
+    parameter = widened(parameter) if parameter.dtype.kind == "f" else parameter
     if block_size:
         return Gather(axis)(parameter, Range(0, x.shape[axis])() / block_size)
     return along(parameter, axis, x) if parameter.desc.rank < 2 else parameter
 
 
-def centred(x: Value, zero: Value | None, axis: int, block_size: int = 0) -> Value:
-    return widened(x) - _spread(zero, x, axis, block_size) if zero else widened(x)
+def centred(x: Value, zero: Value | None, axis: int) -> Value:
+    return dequantize(x, ONE, zero, axis=axis)
 
 
-def _rounded(x: Value, zero: Value | None, dtype: np.dtype[Any]) -> Value:
-    if dtype.kind not in "iu":
-        raise InvalidTypeError(f"quantizes to integers, not to {dtype}.")
-    whole, limits = Round()(x) + zero if zero else Round()(x), np.iinfo(dtype)
-    return narrowed(Clip(float(limits.min), float(limits.max))(whole), dtype)
-
-
-def requantized(x: Value, zero: Value | None, like: Value) -> Value:
-    return _rounded(x, zero and _spread(zero, x, 1), (zero or like).dtype)
+def requantized(x: Value, zero: Value | None, like: Value, scale: Value = ONE) -> Value:
+    return quantize(x, scale, zero or constant(0, like.dtype))
 
 
 @rule("QuantizeLinear", statistics="scale", widens=False)
@@ -61,9 +50,8 @@ def quantize(
 ) -> Value:
     if precision > 1:
         raise UnsupportedError("can only divide in float32.")
-    steps = widened(x) / _spread(scale, x, axis, block_size)
-    dtype = zero.dtype if zero else dtype_of(output_dtype or 2)
-    return _rounded(steps, zero and _spread(zero, x, axis, block_size), dtype)
+    zero = _spread(zero, x, axis, block_size) if zero else constant(0, dtype_of(output_dtype or 2))
+    return Quantize()(widened(x), _spread(widened(scale), x, axis, block_size), zero)
 
 
 @rule("DequantizeLinear", statistics="scale", widens=False)
@@ -76,7 +64,8 @@ def dequantize(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Value:
-    y = centred(x, zero, axis, block_size) * _spread(scale, x, axis, block_size)
+    zero = _spread(zero, x, axis, block_size) if zero else constant(0, x.dtype)
+    y = Dequantize()(x, _spread(widened(scale), x, axis, block_size), zero)
     return cast(y, dtype_of(output_dtype) if output_dtype else scale.dtype)
 
 
@@ -111,7 +100,7 @@ def quantized_matmul(
 ) -> Value:
     sums = matmul(centred(a, a_zero, -2), centred(b, b_zero, -1))
     factor = _spread(a_scale, a, -2) * _spread(b_scale, b, -1) / _spread(y_scale, sums, -2)
-    return _rounded(sums * factor, _spread(y_zero, sums, -2), y_zero.dtype)
+    return quantize(sums * factor, ONE, y_zero, axis=-2)
 
 
 def _exact(terms: int, *operands: Value) -> list[Value]:

@@ -7,7 +7,9 @@ registers for the length of the sum.
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
+
+from llvmlite import ir
 
 from cellcraft_kernel.devices.cpu.kernels.functions import clamp, gated
 from cellcraft_kernel.devices.cpu.kernels.language import (
@@ -24,6 +26,7 @@ from cellcraft_kernel.devices.cpu.kernels.vector import (
     Vector,
     add_pairs,
     interleave,
+    lanewise,
     load,
     load_pair,
     store,
@@ -36,29 +39,52 @@ TALLEST = 9
 DOUBLE = 2 * LANES
 
 
-@inline
-def sum_pairs(
-    tile: Vector, height: int, a_rows: Any, b: Floats, pairs: int, offsets: Offsets, b_stride: int
-) -> None:
-    """Start a tile of one vector with terms that are neighbours in `a`.
+@lanewise
+def add_product(builder: ir.IRBuilder, sums: Any, a: Any, b: Any) -> Any:
+    return builder.fadd(sums, builder.fmul(a, b, flags=["contract"]), flags=["contract"])
 
-    Such a tile otherwise loads a number for every multiply-add, and the loads set its pace.
-    """
-    sums = local_array(TALLEST, zeros(DOUBLE))
-    for row in range(height):
-        sums[row] = zeros(DOUBLE)
-    for pair in range(pairs):
-        b_first = b + offsets[2 * pair + 1]
-        b_pairs = interleave(load(b_first), load(b_first + b_stride))
+
+@inline
+def nothing(*_: Any) -> None:
+    """Stands in for a step that a kernel lacks."""
+
+
+class Arithmetic(NamedTuple):
+    """What the kernel does with its operands: floats, unless `narrow.py` says otherwise."""
+
+    multiply_add: Callable[..., Vector] = add_product
+    add_pairs: Callable[..., Vector] = add_pairs
+    load_b: Callable[..., Vector] = load
+    columns_per_word: int = 1
+    """In `b`."""
+    rescale: Callable[..., None] = nothing
+    """What first happens to whole sums. It takes the bias."""
+
+
+def pair_summing(arithmetic: Arithmetic) -> Callable[..., None]:
+    multiply_add, add_pairs, load_b, _, _ = arithmetic
+
+    @inline
+    def sum_pairs(
+        tile: Vector, height: int, a_rows: Any, b: Floats, pairs: int, offsets: Offsets, gap: int
+    ) -> None:
+        """Start a tile of one vector with terms that are neighbours in `a`.
+
+        Such a tile otherwise loads a number for every multiply-add, and the loads set its pace.
+        """
+        sums = local_array(TALLEST, zeros(DOUBLE))
         for row in range(height):
-            sums[row] += load_pair(a_rows[row] + offsets[2 * pair], b_pairs) * b_pairs
-    for row in range(height):
-        tile[row] = add_pairs(sums[row])
+            sums[row] = zeros(DOUBLE)
+        for pair in range(pairs):
+            b_first = b + offsets[2 * pair + 1]
+            b_pairs = interleave(load_b(b_first, zeros()), load_b(b_first + gap, zeros()))
+            for row in range(height):
+                a_pair = load_pair(a_rows[row] + offsets[2 * pair], b_pairs)
+                sums[row] = multiply_add(sums[row], a_pair, b_pairs)
+        for row in range(height):
+            tile[row] = add_pairs(sums[row])
 
-
-@inline
-def no_pairs(*_: Any) -> None:
-    """Stands in for `sum_pairs` in wider tiles, for which that would not compile."""
+    return sum_pairs
 
 
 @inline
@@ -81,9 +107,11 @@ def finished(result: Vector, shift: Vector, place: int, finish: Any) -> Vector:
 
 
 @cache
-def tiled_product(width: int) -> Callable[..., None]:
+def tiled_product(width: int, arithmetic: Arithmetic) -> Callable[..., None]:
     """The kernel for tiles of so many columns."""
-    start_tile = sum_pairs if width == LANES else no_pairs
+    multiply_add, _, load_b, columns_per_word, rescale = arithmetic
+    start_tile = pair_summing(arithmetic) if width == LANES else nothing
+    b_width, adds_bias = width // columns_per_word, rescale is nothing
 
     def product(
         a: Floats,
@@ -108,6 +136,8 @@ def tiled_product(width: int) -> Callable[..., None]:
         finishes: int,  # whether any of the following applies
         scale: float,
         bias: Floats,
+        factors: Floats,  # for `rescale`, laid out like the bias
+        rounding: Floats,
         addend: Floats,  # laid out like c, as is `gate`
         gate: Floats,
         low: float,
@@ -127,7 +157,7 @@ def tiled_product(width: int) -> Callable[..., None]:
             c_panel, lanes = starts[2] + column, column_limit - column
             for first_term in range(0, max(terms, 1), term_block):
                 end_term = min(first_term + term_block, terms)
-                upcoming = b_panel + end_term * width
+                upcoming = b_panel + end_term * b_width
                 adds = accumulate != 0 or first_term != 0
                 is_last = finishes != 0 and end_term == terms
                 for first_row in range(0, rows, height):
@@ -145,17 +175,20 @@ def tiled_product(width: int) -> Callable[..., None]:
                         start_tile(tile, height, a_rows, b_panel, pairs, pair_offsets, pair_stride)
                     for term in range(first_term, end_term):
                         a_offset = term_offsets[2 * term]
-                        b_vector = load(b_panel + term_offsets[2 * term + 1], width)
+                        b_vector = load_b(b_panel + term_offsets[2 * term + 1], tile[0])
                         if width > 2 * LANES and prefetch_stride:
                             prefetch(upcoming)
                             upcoming = upcoming + prefetch_stride
                         for row in range(height):
+                            a_term = a_rows[row] + a_offset
                             if is_depthwise:
-                                tile[row] += load(a_rows[row] + a_offset, width) * b_vector
+                                tile[row] = multiply_add(tile[row], load(a_term, width), b_vector)
                             else:
-                                tile[row] += a_rows[row][a_offset] * b_vector
+                                tile[row] = multiply_add(tile[row], a_term[0], b_vector)
 
-                    shift = load(bias + starts[3] + column, width) if bias else zeros(width)
+                    channel = starts[3] + column
+                    rescale(tile, height, bias + channel, factors + channel, rounding)
+                    shift = load(bias + channel, width) if adds_bias and bias else zeros(width)
                     if existing == height and not (adds or bool(companion)):
                         # The usual case, without a choice to make for each row.
                         if is_last:
@@ -179,12 +212,15 @@ def tiled_product(width: int) -> Callable[..., None]:
     return product
 
 
-for _tile in (*host().tiles, DEPTHWISE):
-    _product = tiled_product(_tile.vectors * LANES)
-    kernel(
-        _product,
-        _tile.kernel,
-        height=_tile.rows,
-        is_depthwise=_tile.is_depthwise,
-        takes_pairs=_tile.takes_pairs,
-    )
+def declare_products(arithmetic: Arithmetic, prefix: str = "") -> None:
+    for tile in (*host().tiles, DEPTHWISE):
+        kernel(
+            tiled_product(tile.vectors * LANES, arithmetic),
+            prefix + tile.kernel,
+            height=tile.rows,
+            is_depthwise=tile.is_depthwise,
+            takes_pairs=tile.takes_pairs,
+        )
+
+
+declare_products(Arithmetic())

@@ -15,8 +15,8 @@ from cellcraft_kernel.devices.cpu.kernels.language import (
     words_at,
 )
 from cellcraft_kernel.devices.cpu.kernels.system import (
+    CAN_PAUSE,
     FLUSH_DENORMALS,
-    IS_X86,
     atomic_add,
     atomic_exchange,
     atomic_raise,
@@ -42,7 +42,7 @@ from cellcraft_kernel.devices.cpu.records import (
 
 # A thread spins for about 0.1 ms within a job, and 0.5 ms between jobs, before it sleeps. Sleeping
 # frees its core for the thread that it waits for, if some other program has taken that one's.
-SPINS_WITHIN_JOB = 4_000 if IS_X86 else 100_000
+SPINS_WITHIN_JOB = 4_000 if CAN_PAUSE else 100_000
 SPINS_WHEN_IDLE = 5 * SPINS_WITHIN_JOB
 GATHERING = -1
 """The stage that opens a step, in which its batch is gathered."""

@@ -10,6 +10,7 @@ from cellcraft_kernel.devices.cpu.kernels.language import WORD, call_intrinsic, 
 from cellcraft_kernel.devices.cpu.target import host
 
 IS_X86 = host().lanes > 4
+CAN_PAUSE = IS_X86 or host().is_arm
 FLUSH_DENORMALS = 0x8040
 
 
@@ -81,6 +82,8 @@ def pause(builder: ir.IRBuilder, result: ir.Type) -> None:
     """Tell the processor that this thread is spinning."""
     if IS_X86:
         call_intrinsic(builder, "llvm.x86.sse2.pause", ir.VoidType())
+    elif host().is_arm:  # Most cores ignore YIELD, while this barrier waits about as PAUSE does.
+        call_intrinsic(builder, "llvm.aarch64.isb", ir.VoidType(), ir.IntType(32)(15))
 
 
 @primitive(lambda mode: types.int64)

@@ -206,12 +206,16 @@ def interleave(builder: ir.IRBuilder, result: ir.Type, a: Any, b: Any) -> Any:
 @primitive(lambda pairs: VectorType(pairs.lanes // 2))
 def add_pairs(builder: ir.IRBuilder, result: ir.Type, pairs: Any) -> Any:
     """`add_pairs(interleave(a, b))` is `a + b`."""
+    return fold_pairs(builder, pairs, builder.fadd)
+
+
+def fold_pairs(builder: ir.IRBuilder, pairs: Any, add: Callable[..., Any]) -> Any:
     registers, sides = (
         unpack_tuple(builder, pairs),
         ([0, 2, LANES, LANES + 2], [1, 3, LANES + 1, LANES + 3]),
     )
     sums = [
-        builder.fadd(*[_shuffle_by_fours(builder, low, high, side) for side in sides])
+        add(*[_shuffle_by_fours(builder, low, high, side) for side in sides])
         for low, high in zip(registers[::2], registers[1::2], strict=True)
     ]
     return pack_array(builder, sums)

@@ -18,6 +18,7 @@ from cellcraft_kernel.devices.cpu.calls import (
     table,
 )
 from cellcraft_kernel.devices.cpu.lowering import strided
+from cellcraft_kernel.devices.cpu.lowering.packing import FLOAT32, WIDENED, Arithmetic, packed
 from cellcraft_kernel.devices.cpu.lowering.terms import term
 from cellcraft_kernel.devices.cpu.program import Program
 from cellcraft_kernel.devices.cpu.records import LINE
@@ -37,18 +38,25 @@ class Finish(NamedTuple):
     gate: View | None = None
     low: float = -math.inf
     high: float = math.inf
+    factors: View | None = None
+    """Only for whole numbers, whose epilogue begins with (sums + bias) × factors."""
+    rounding: tuple[float, float, float] | None = None
+    """Then they may be rounded: to at least and at most so many steps, of this size."""
 
     def map(self, change: Any) -> "Finish":
-        bias, addend, gate = (view and change(view) for view in (self.bias, self.addend, self.gate))
-        return self._replace(bias=bias, addend=addend, gate=gate)
+        views = {name: view for name, view in self._asdict().items() if isinstance(view, View)}
+        return self._replace(**{name: change(view) for name, view in views.items()})
 
     def laid_out(self, program: Program, result: View) -> "Finish":
         """Kernels read the addend and the gate at the offsets of the dense result."""
         addend, gate = (
             v and strided.dense(program, v, result.order) for v in (self.addend, self.gate)
         )
-        bias = self.bias and strided.dense(program, self.bias).broadcast(result.shape)
-        return self._replace(bias=bias, addend=addend, gate=gate)
+        bias, factors = (
+            v and strided.dense(program, v).broadcast(result.shape)
+            for v in (self.bias, self.factors)
+        )
+        return self._replace(bias=bias, factors=factors, addend=addend, gate=gate)
 
     def apply(self, program: Program, result: View) -> View:
         """Apply the epilogue in a pass of its own, where the kernel could not."""
@@ -63,6 +71,7 @@ class Finish(NamedTuple):
 
 
 PLAIN = Finish()
+_RESCALING: dict[str, Any] = dict.fromkeys(("bias", "factors", "rounding"))
 
 
 def contract(
@@ -73,16 +82,18 @@ def contract(
     c: View,
     finish: Finish = PLAIN,
     accumulate: bool = False,
+    arithmetic: Arithmetic = FLOAT32,
 ) -> None:
     """Write the sum of a × b over the labels that `c` lacks. `c`'s contiguous axis is the columns.
 
     With `accumulate` it is added to `c`, whose elements may overlap but for those of two samples.
-    The addend may be `c` itself.
+    The addend may be `c` itself. `a` and `b` hold the words of the `arithmetic`.
     """
     is_added = finish.addend == c
     finish = finish._replace(addend=None) if is_added else finish
     loops = _loops(labels, [a, b, c, finish.bias])
-    if (place := _contiguous(loops)) is not None and not loops[place].strides[B]:
+    may_swap = not finish.factors and arithmetic is not WIDENED
+    if may_swap and (place := _contiguous(loops)) is not None and not loops[place].strides[B]:
         a, b = b, a
         loops = [Loop(size, (steps[B], steps[A], *steps[C:])) for size, steps, _ in loops]
     loops, columns = _take_columns(loops, has_bias=finish.bias is not None)
@@ -91,8 +102,12 @@ def contract(
     is_shared = program.is_large and b.buffer.is_fixed
     tile = DEPTHWISE if is_depthwise else _best_tile(rows, columns.size, is_shared)
     width = panel_stride = tile.vectors * host().lanes
-    if columns.strides[B] != 1 or (b.buffer.is_fixed and columns.size > width and not is_depthwise):
+    wants_panels = b.buffer.is_fixed and columns.size > width and not is_depthwise
+    if columns.strides[B] != 1 or wants_panels or arithmetic is WIDENED:
         b, loops, panel_stride = _pack(program, b, loops, columns, width)
+    if arithmetic is WIDENED:
+        b, panel_stride = packed(program, b, len(b.shape) - 1, WIDENED), panel_stride // 2
+        loops = [_with(loop, B, loop.strides[B] // 2) for loop in loops]
     columns = _with(columns, B, 1)
 
     work, loops, columns = _divide(program, loops, columns, [a, b, c], tile, accumulate)
@@ -115,11 +130,11 @@ def contract(
             target = private(strided.partial_sums(program, c, zeroed=False))
     own = PLAIN if sums_samples else finish
     term_count = math.prod(loop.size for loop in terms)
-    blocks = math.ceil(term_count * width / BLOCK_FLOATS)
+    blocks = 1 if own.factors else math.ceil(term_count * width / BLOCK_FLOATS)
     # While the rows pass over one block of packed weights, the next block is prefetched.
     is_streamed = panel_stride != width and rows > tile.rows
     program.call(
-        tile.kernel, work,
+        arithmetic.prefix + tile.kernel, work,
         a=Access(a, steps[A]), b=Access(b, steps[B]), c=target,
         batches=work.extent(batches), batch_offsets=table(batches, A, B, C, BIAS),
         rows=work.extent(row_loops), row_offsets=table(row_loops, A, C),
@@ -129,8 +144,11 @@ def contract(
         term_block=term_count if rows <= tile.rows else math.ceil(term_count / blocks),
         prefetch_stride=min(LINE, math.ceil(width * tile.rows / rows)) * is_streamed,
         is_cold=term_count * tile.vectors >= 64, accumulate=adds,
-        finishes=own != PLAIN, scale=float(own.scale),
+        finishes=(own._replace(**_RESCALING) if own.factors else own) != PLAIN,
+        scale=float(own.scale),
         bias=own.bias and Access(own.bias, steps[BIAS]),
+        factors=own.factors and Access(own.factors, steps[BIAS]),
+        rounding=own.rounding and np.array(own.rounding, np.float32).tobytes(),
         addend=own.addend and Access(own.addend, steps[C]),
         gate=own.gate and Access(own.gate, steps[C]),
         low=float(own.low), high=float(own.high),
@@ -235,17 +253,17 @@ def _pack(
     shape = (*sizes[:outer], whole + bool(rest), *sizes[outer:], width)
     step = columns.strides[B]
     source = b.restride(shape, (*old[:outer], width * step, *old[outer:], step))
-    if (packed := program.copies.get((source, rest))) is None:
+    if (panels := program.copies.get((source, rest))) is None:
         with program.hoisted(b.buffer.is_fixed):
-            packed = program.copies[source, rest] = program.allocate(shape)
-            for panel, panels, count in [(0, whole, width), (whole, bool(rest), rest)]:
-                parts = [v.narrow(outer, panel, panels) for v in (packed, source)]
+            panels = program.copies[source, rest] = program.allocate(shape)
+            for first, many, count in [(0, whole, width), (whole, bool(rest), rest)]:
+                parts = [v.narrow(outer, first, many) for v in (panels, source)]
                 strided.copy(program, *[part.narrow(len(shape) - 1, 0, count) for part in parts])
     new: Sizes = dense_strides(shape)
     loops = list(loops)
     for place, stride in zip(places, new[:outer] + new[outer + 1 : -1], strict=True):
         loops[place] = _with(loops[place], B, stride)
-    return packed, loops, new[outer] if shape[outer] > 1 else panel_stride
+    return panels, loops, new[outer] if shape[outer] > 1 else panel_stride
 
 
 def _divide(

@@ -4,18 +4,22 @@ Images have channels last and filters are taps… × inputs × outputs. In the l
 p a position, t a tap, g the group, and i and o a channel of Conv's input and of its output.
 """
 
+import contextlib
 import itertools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from cellcraft_kernel.compiler.layout import Sizes, View, channels_last
-from cellcraft_kernel.devices.cpu.lowering import strided, windows, winograd
+from cellcraft_kernel.devices.cpu.lowering import bfloat16, strided, windows, winograd
 from cellcraft_kernel.devices.cpu.lowering.context import LoweringContext, lowers
 from cellcraft_kernel.devices.cpu.lowering.contraction import PLAIN, Finish, contract, term_cost
+from cellcraft_kernel.devices.cpu.lowering.packing import BFLOAT16, FLOAT32, Arithmetic, packed
 from cellcraft_kernel.devices.cpu.program import Program
 from cellcraft_kernel.devices.cpu.target import host
 from cellcraft_kernel.graph import Node
 from cellcraft_kernel.operators.convolution import Conv, ConvTranspose, ConvWeightGradient
+from cellcraft_kernel.operators.integer_products import IntegerConv
 from cellcraft_kernel.operators.pooling import MaxPool
 from cellcraft_kernel.operators.windows import Window
 
@@ -28,7 +32,7 @@ def _labels(window: Window) -> tuple[list[str], list[str], list[str]]:
     return ["n", *positions, *taps, "g", "i"], ["g", "o", "i", *taps], ["n", *positions, "g", "o"]
 
 
-def _filter_order(rank: int) -> Sizes:
+def filter_order(rank: int) -> Sizes:
     return (*range(2, rank), 1, 0)
 
 
@@ -45,7 +49,7 @@ def _operands(
     if bias:
         by_channel = context.dense(bias[0]).reshape(bias[0].sizes + (1,) * (rank - 2))
         finish = finish._replace(bias=by_channel)
-    weights = context.view(filters, _filter_order(rank))
+    weights = context.view(filters, filter_order(rank))
     return context.view(x), weights, operator.window(filters.sizes[2:]), finish
 
 
@@ -53,7 +57,18 @@ def _uses_winograd(context: LoweringContext, node: Node, filters: View) -> bool:
     operator: Any = node.operator
     image = node.inputs[1] if isinstance(operator, ConvWeightGradient) else node.output
     window = operator.window(filters.shape[2:])
-    return context.winograd and operator.group == 1 and winograd.pays(window, image.sizes, filters)
+    rival = bfloat16.TIME_SHARE if bfloat16.is_fast(context.program) else 1
+    may = context.winograd and operator.group == 1
+    return may and winograd.pays(window, image.sizes, filters, rival)
+
+
+def _in_bfloat16(program: Program, x: View, filters: View, groups: int, y: View) -> bool:
+    """Whether to sum over x's channels in pairs, which must not straddle two groups."""
+    channels = x.shape[1] // groups
+    terms, filled = filters.size // y.shape[1], bfloat16.filled_share(channels)
+    return (groups == 1 or filled == 1) and bfloat16.pays(
+        program, y.size, terms, filled, x, filters
+    )
 
 
 @lowers(Conv)
@@ -63,17 +78,23 @@ def conv(context: LoweringContext, node: Node, finish: Finish) -> View:
     if _uses_winograd(context, node, filters):
         image = context.dense(node.inputs[0], channels_last(4))
         return winograd.convolve(program, image, filters, window.pads, shape, finish)
+    with result_image(context, x, shape, finish) as y:
+        return convolve(program, x, filters, window, groups, y, finish)
+
+
+@contextlib.contextmanager
+def result_image(context: LoweringContext, x: View, shape: Sizes, finish: Finish) -> Iterator[View]:
+    """Room for a convolution to write to, inside the border that its reader needs."""
+    program, order = context.program, channels_last(len(shape))
     pairs, value = ([], 0) if finish.addend or finish.gate else _border_wanted(context)
     if not any(map(any, pairs)):
-        y = program.allocate(shape, channels_last(len(shape)))
-        return convolve(program, x, filters, window, groups, y, finish)
-    whole = strided.allocate_like(
-        program, x, strided.padded_shape(shape, pairs), channels_last(len(shape))
-    )
+        yield program.allocate(shape, order)
+        return
+    whole = strided.allocate_like(program, x, strided.padded_shape(shape, pairs), order)
     with program.schedule.disjoint_writes(whole.buffer):
         y = strided.fill_border(program, whole, pairs, value)
         program.canvases[y] = whole
-        return convolve(program, x, filters, window, groups, y, finish)
+        yield y
 
 
 def _border_wanted(context: LoweringContext) -> tuple[list[tuple[int, int]], float]:
@@ -84,8 +105,10 @@ def _border_wanted(context: LoweringContext) -> tuple[list[tuple[int, int]], flo
         sizes = result.sizes[2:], reader.output.sizes[2:]
         if isinstance(operator, MaxPool):
             return windows.margins(operator.window, *sizes), -math.inf
-        if isinstance(operator, Conv) and (operator.group > 1 or max(operator.strides) > 1):
-            return windows.margins(operator.window(reader.inputs[1].sizes[2:]), *sizes), 0
+        if isinstance(operator, Conv | IntegerConv):
+            is_packed = isinstance(operator, IntegerConv) or bfloat16.is_fast(context.program)
+            if operator.group > 1 or (max(operator.strides) > 1 and not is_packed):
+                return windows.margins(operator.window(reader.inputs[1].sizes[2:]), *sizes), 0
     return [], 0
 
 
@@ -98,10 +121,29 @@ def _canvas(program: Program, x: View, window: Window, groups: int, positions: S
 def convolve(
     program: Program, x: View, filters: View, window: Window, groups: int, y: View, finish: Finish
 ) -> View:
-    seen = windows.sliding(_canvas(program, x, window, groups, y.shape[2:]), window, y.shape[2:])
+    if _in_bfloat16(program, x, filters, groups, y):
+        canvas, window = windows.in_words(program, x, window, y.shape[2:], BFLOAT16)
+        filters = packed(program, filters, 1, BFLOAT16)
+        return slide(program, canvas, filters, window, groups, y, finish, BFLOAT16)
+    canvas = _canvas(program, x, window, groups, y.shape[2:])
+    return slide(program, canvas, filters, window, groups, y, finish, FLOAT32)
+
+
+def slide(
+    program: Program,
+    canvas: View,
+    filters: View,
+    window: Window,
+    groups: int,
+    y: View,
+    finish: Finish,
+    arithmetic: Arithmetic,
+) -> View:
+    """Convolve an image that has its border already."""
+    seen = windows.sliding(canvas, window, y.shape[2:])
     finish = finish.laid_out(program, y).map(lambda v: _grouped(windows.pixels(v), groups))
     operands = _grouped(seen, groups), filters.split(0, groups), _grouped(windows.pixels(y), groups)
-    contract(program, _labels(window), *operands, finish)
+    contract(program, _labels(window), *operands, finish, arithmetic=arithmetic)
     return y
 
 
@@ -111,12 +153,18 @@ def weight_gradient(context: LoweringContext, node: Node, _: Finish) -> View:
     program, groups, rank = context.program, operator.group, node.output.desc.rank
     window = operator.window(operator.kernel_shape)
     dy = context.dense(node.inputs[1], channels_last(rank))
-    result = program.allocate(node.output.sizes, _filter_order(rank))
+    result = program.allocate(node.output.sizes, filter_order(rank))
     if _uses_winograd(context, node, result):
         image = context.dense(node.inputs[0], channels_last(4))
         winograd.filter_gradient(program, image, dy, window.pads, result)
         return result
-    canvas = _canvas(program, context.view(node.inputs[0]), window, groups, dy.shape[2:])
+    x, arithmetic = context.view(node.inputs[0]), FLOAT32
+    terms, filled = dy.size // dy.shape[1], max(map(bfloat16.filled_share, dy.shape[2:]))
+    if x.shape[1] > groups and bfloat16.pays(program, result.size, terms, filled, x, dy):
+        arithmetic = BFLOAT16
+        canvas, dy, window = windows.in_word_halves(program, x, dy, window, arithmetic)
+    else:
+        canvas = _canvas(program, x, window, groups, dy.shape[2:])
     seen = _grouped(windows.sliding(canvas, window, dy.shape[2:]), groups)
     inputs, filters, outputs = _labels(window)
     target = result
@@ -128,7 +176,9 @@ def weight_gradient(context: LoweringContext, node: Node, _: Finish) -> View:
             target = program.allocate(result.shape, channels_last(rank))
     upstream, by_group = _grouped(windows.pixels(dy), groups), target.split(0, groups)
     labels = inputs, outputs, [filters[axis] for axis in by_group.order]
-    contract(program, labels, seen, upstream, by_group.transpose(*by_group.order))
+    contract(
+        program, labels, seen, upstream, by_group.transpose(*by_group.order), arithmetic=arithmetic
+    )
     if target is not result:
         strided.copy(program, result, target)
     return result
@@ -181,9 +231,9 @@ def _scatter(
     # Neighbours in a tile must not overlap, or each would wait for the store before it.
     order = (0, *range(rank, 0, -1), *range(rank + 1, len(inputs))) if adds else range(len(inputs))
     labels = outputs, taps, [inputs[axis] for axis in order]
-    packed = strided.dense(program, filters, (0, *range(2, rank + 2), 1)).split(0, groups)
+    by_tap = strided.dense(program, filters, (0, *range(2, rank + 2), 1)).split(0, groups)
     upstream = _grouped(windows.pixels(dy), groups)
-    contract(program, labels, upstream, packed, seen.transpose(*order), accumulate=adds)
+    bfloat16.multiply(program, labels, upstream, by_tap, seen.transpose(*order), accumulate=adds)
     return dx
 
 
@@ -224,8 +274,13 @@ def _gather(
         for axis, size in zip(phases, dy.shape[2:], strict=True)
     ]
     order = channels_last(len(shape))
-    canvas = strided.padded(program, dy, pairs, 0, order) if any(map(any, pairs)) else dy
-    dx = program.allocate(shape, order)
+    dx, arithmetic = program.allocate(shape, order), FLOAT32
+    if _in_bfloat16(program, dy, filters, groups, dx):
+        arithmetic = BFLOAT16
+        canvas = packed(program, dy, 1, arithmetic, margins=pairs)
+        filters = packed(program, filters, 0, arithmetic)
+    else:
+        canvas = strided.padded(program, dy, pairs, 0, order) if any(map(any, pairs)) else dy
     finish = finish.laid_out(program, dx)
     inputs, taps, outputs = _labels(window)
     labels = [*inputs[:-1], "o"], taps, [*outputs[:-1], "i"]
@@ -238,7 +293,7 @@ def _gather(
         )
         by_tap = [step * each.step for step, each in zip(steps, positions, strict=True)]
         seen = canvas.restride(
-            (shape[0], *counts, *map(len, positions), dy.shape[1]),
+            (shape[0], *counts, *map(len, positions), canvas.shape[1]),
             (canvas.strides[0], *steps, *by_tap, canvas.strides[1]),
             shift,
         )
@@ -247,5 +302,6 @@ def _gather(
             return _grouped(windows.pixels(image.part(whole, whole, *cells)), groups)
 
         used = filters.part(whole, whole, *chosen).split(0, groups)
-        contract(program, labels, _grouped(seen, groups), used, phased(dx), finish.map(phased))
+        operands = _grouped(seen, groups), used, phased(dx)
+        contract(program, labels, *operands, finish.map(phased), arithmetic=arithmetic)
     return dx

@@ -9,11 +9,13 @@ from cellcraft_kernel.compiler.decomposition import decomposed
 from cellcraft_kernel.compiler.folding import fixed_values, fold_batch_norms, fold_constants
 from cellcraft_kernel.compiler.fusion import FusedGroup, fuse
 from cellcraft_kernel.compiler.layout import View
+from cellcraft_kernel.compiler.quantization import fuse_quantized
 from cellcraft_kernel.devices.cpu.calls import Access, NumpyCall
 from cellcraft_kernel.devices.cpu.lowering import (  # noqa: F401  (these fill LOWERINGS)
     convolution,
     decoding,
     elementwise,
+    integer_products,
     matrix,
     normalization,
     pooling,
@@ -44,11 +46,11 @@ class Lowered(NamedTuple):
     weights: dict[Weight, View]
 
 
-def lower(graph: Graph, threads: int, winograd: bool) -> Lowered:
-    graph = decomposed(remove_dead_code(graph), keeps=_has_kernel)
+def lower(graph: Graph, threads: int, winograd: bool, precision: str) -> Lowered:
+    graph = decomposed(fuse_quantized(remove_dead_code(graph)), keeps=_has_kernel)
     graph = remove_dead_code(fold_batch_norms(fold_constants(graph)))
     batch = next((value.sizes[0] for value in graph.inputs.values() if value.shape), 0)
-    program = Program(max(1, min(threads, _work(graph) // WORK_PER_THREAD)), batch)
+    program = Program(max(1, min(threads, _work(graph) // WORK_PER_THREAD)), batch, precision)
     context = LoweringContext(graph, program, winograd)
     for value in (*graph.inputs.values(), graph.clock):
         view = context.views[value] = program.allocate(value.sizes, dtype=stored_dtype(value))

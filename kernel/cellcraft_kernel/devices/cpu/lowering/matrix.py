@@ -3,8 +3,9 @@
 from typing import Any
 
 from cellcraft_kernel.compiler.layout import View, axis_last
+from cellcraft_kernel.devices.cpu.lowering.bfloat16 import multiply
 from cellcraft_kernel.devices.cpu.lowering.context import LoweringContext, all_floats, lowers
-from cellcraft_kernel.devices.cpu.lowering.contraction import Finish, contract
+from cellcraft_kernel.devices.cpu.lowering.contraction import Finish
 from cellcraft_kernel.graph import Node
 from cellcraft_kernel.operators.matrix import Gemm, MatMul
 
@@ -26,7 +27,7 @@ def gemm(context: LoweringContext, node: Node, finish: Finish) -> View:
     bias = context.view(node.inputs[2]) if node.inputs[2:] else None
     finish = finish._replace(scale=operator.alpha, bias=bias).laid_out(context.program, y)
     labels = "ki" if operator.transA else "ik", "jk" if operator.transB else "kj", "ij"
-    contract(context.program, labels, a, b, y, finish)
+    multiply(context.program, labels, a, b, y, finish)
     return y
 
 
@@ -44,5 +45,5 @@ def matmul(context: LoweringContext, node: Node, finish: Finish) -> View:
         order = axis_last(outer, len(shape) - 1) if a.buffer.is_batched else None
     y = context.program.allocate(shape, order)
     labels = [*stack, *rows, "term"], [*stack, "term", *columns], [*stack, *rows, *columns]
-    contract(context.program, labels, a, b, y, finish.laid_out(context.program, y))
+    multiply(context.program, labels, a, b, y, finish.laid_out(context.program, y))
     return y

@@ -10,8 +10,9 @@ import numpy as np
 
 from cellcraft_kernel.compiler.layout import View
 from cellcraft_kernel.devices.cpu.lowering import strided
+from cellcraft_kernel.devices.cpu.lowering.bfloat16 import multiply
 from cellcraft_kernel.devices.cpu.lowering.context import LoweringContext, lowers
-from cellcraft_kernel.devices.cpu.lowering.contraction import Finish, contract
+from cellcraft_kernel.devices.cpu.lowering.contraction import Finish
 from cellcraft_kernel.devices.cpu.lowering.terms import term
 from cellcraft_kernel.devices.cpu.program import Program
 from cellcraft_kernel.graph import Node, Value
@@ -79,12 +80,12 @@ def _run(
     for state, start in zip(states, initial, strict=True):
         strided.copy(program, state.part(ALL, 0), start)
     w_bias, r_bias = (bias.narrow(0, start, rows) for start in (0, rows))
-    contract(program, ("nti", "gi", "ntg"), x, w, gates, Finish(bias=w_bias.broadcast(gates.shape)))
+    multiply(program, ("nti", "gi", "ntg"), x, w, gates, Finish(bias=w_bias.broadcast(gates.shape)))
     for time in range(steps):
         before, after = ([state.part(ALL, at) for state in states] for at in (time, time + 1))
         target = from_hidden.part(ALL, time)
         finish = Finish(bias=r_bias.broadcast(target.shape), addend=target if is_lstm else None)
-        contract(program, ("nh", "gh", "ng"), before[0], r, target, finish)
+        multiply(program, ("nh", "gh", "ng"), before[0], r, target, finish)
         sums = list(map(term, _parts(gates, time, size)))
         if is_lstm:
             admit, emit, keep = map(_sigmoid, sums[:3])
@@ -143,12 +144,12 @@ def recurrence_gradient(context: LoweringContext, node: Node, _: Finish) -> list
         if node.outputs[0] in context.needed:
             target = _in_direction(dx, backwards)
             finish = Finish(addend=target if side else None)
-            contract(program, ("ntg", "gi", "nti"), dinput, w.part(side), target, finish)
+            multiply(program, ("ntg", "gi", "nti"), dinput, w.part(side), target, finish)
         earlier = history.states[0].part(ALL, slice(-1))
         halves = dbias.part(side).split(0, 2)
         pairs = [(history.x, dinput, dw), (earlier, dhidden, dr)]
         for half, (source, gradient, result) in enumerate(pairs):
-            contract(program, ("nti", "ntg", "gi"), source, gradient, result.part(side))
+            multiply(program, ("nti", "ntg", "gi"), source, gradient, result.part(side))
             if not half or dhidden is not dinput:
                 sums = strided.summed(program, gradient, (0, 1)).part(0, 0)
             strided.copy(program, halves.part(half), sums)
@@ -198,5 +199,5 @@ def _retreat(
             ]
         strided.evaluate(program, list(zip(targets, results, strict=True)))
         finish = Finish(addend=None if is_lstm else dstates[0])
-        contract(program, ("ng", "gh", "nh"), dhidden.part(ALL, time), r, dstates[0], finish)
+        multiply(program, ("ng", "gh", "nh"), dhidden.part(ALL, time), r, dstates[0], finish)
     return dinput, dhidden

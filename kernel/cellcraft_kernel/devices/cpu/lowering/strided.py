@@ -21,8 +21,13 @@ from cellcraft_kernel.devices.cpu.program import Program
 from cellcraft_kernel.devices.cpu.records import BLOCK, LINE, Opcode
 
 
-def _nest(program: Program, views: Sequence[View], guide: int) -> tuple[Work, list[Loop]]:
-    """Loops that pass through view `guide` in memory order. View 0 is the one written."""
+def nest(
+    program: Program, views: Sequence[View], guide: int, elements: int = 0
+) -> tuple[Work, list[Loop]]:
+    """Loops that pass through view `guide` in memory order. View 0 is the one written.
+
+    `elements` is the cost of the call, if that is not the size of a view.
+    """
     loops = sorted(loops_over(views), key=lambda loop: -abs(loop.strides[guide]))
     work = program.divide_by_sample(loops, views)
     loops = merged(loops)
@@ -33,7 +38,7 @@ def _nest(program: Program, views: Sequence[View], guide: int) -> tuple[Work, li
         if place is not None:
             loops[place] = loop = loops[place]._replace(is_divided=True)
             is_innermost = any(abs(stride) == 1 for stride in loop.strides)
-            work = Work.of(loop.size, views[0].size, LINE if is_innermost else 1)
+            work = Work.of(loop.size, elements or views[0].size, LINE if is_innermost else 1)
     unit = Loop(1, (0,) * len(views))
     return work, [unit] * (2 - len(loops)) + loops
 
@@ -60,7 +65,7 @@ def copy(program: Program, target: View, source: View) -> None:
     if target.buffer.dtype.itemsize == 8:
         _copy_doubles(program, views)
         return
-    work, loops = _nest(program, views, guide=0)
+    work, loops = nest(program, views, guide=0)
     if loops[-1].strides[1] > 1:
         # The kernel transposes squares whose rows are contiguous in the source.
         loops[:-1] = sorted(loops[:-1], key=lambda loop: loop.strides[1] == 1)
@@ -73,9 +78,9 @@ def _copy_doubles(program: Program, views: list[View]) -> None:
     _move(program, "copy", Work(), [Loop(1, (0, 0)), *merged([*loops, Loop(2, (1, 1))])], views)
 
 
-def fill(program: Program, target: View, value: float) -> None:
+def fill(program: Program, target: View, value: float | View) -> None:
     if target.size:
-        copy(program, target, program.number(value))
+        copy(program, target, value if isinstance(value, View) else program.number(value))
 
 
 def copied(program: Program, source: View, order: Sizes | None = None) -> View:
@@ -123,7 +128,7 @@ def padded_shape(shape: Sizes, pairs: Sequence[tuple[int, int]]) -> Sizes:
 
 
 def fill_border(
-    program: Program, whole: View, pairs: Sequence[tuple[int, int]], value: float
+    program: Program, whole: View, pairs: Sequence[tuple[int, int]], value: float | View
 ) -> View:
     """Fill the padding around a view with a value. Returns the inside."""
     inside = whole
@@ -177,7 +182,7 @@ def summed(program: Program, source: View, axes: Sizes, scale: float = 1.0) -> V
     shape = tuple(1 if axis in axes else size for axis, size in enumerate(source.shape))
     target = allocate_like(program, source, shape)
     views = [target.broadcast(source.shape), source]
-    work, loops = _nest(program, views, guide=1)
+    work, loops = nest(program, views, guide=1)
     if not work.by_sample or work.steps(loops, 2)[0]:
         fill(program, target, 0)
         _move(program, "add_up", work, loops, views, scale=scale)
@@ -197,7 +202,7 @@ def evaluate(program: Program, assignments: Sequence[tuple[View, Term]]) -> None
     sources = list(dict.fromkeys(each.source for each in terms if each.opcode == Opcode.LOAD))
     views = [target for target, _ in assignments]
     views += [_alongside(program, source.broadcast(first.shape), first) for source in sources]
-    work, loops = _nest(program, views, guide=0)
+    work, loops = nest(program, views, guide=0)
     *planes, rows, columns = loops
     tensors = {source: len(assignments) + place for place, source in enumerate(sources)}
 

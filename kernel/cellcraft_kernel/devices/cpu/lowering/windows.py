@@ -2,6 +2,7 @@
 
 from cellcraft_kernel.compiler.layout import Sizes, View, channels_last
 from cellcraft_kernel.devices.cpu.lowering import strided
+from cellcraft_kernel.devices.cpu.lowering.packing import Arithmetic, Grid, packed
 from cellcraft_kernel.devices.cpu.program import Program
 from cellcraft_kernel.operators.windows import Window
 
@@ -32,6 +33,57 @@ def canvas(
     is_planar = any_order and x.is_dense()
     order = tuple(range(len(x.shape))) if is_planar else channels_last(len(x.shape))
     return strided.padded(program, x, pairs, fill, order)
+
+
+def _without_skipped(x: View, window: Window) -> tuple[View, Window]:
+    """A window of one cell with a stride passes most cells over, so they need no packing."""
+    if set(window.kernel) != {1} or any(window.pads):
+        return x, window
+    met = x.part(slice(None), slice(None), *[slice(None, None, step) for step in window.strides])
+    return met, window._replace(strides=window.kernel)
+
+
+def in_words(
+    program: Program,
+    x: View,
+    window: Window,
+    positions: Sizes,
+    arithmetic: Arithmetic,
+    grid: Grid | None = None,
+) -> tuple[View, Window]:
+    """A canvas whose channels are packed into words, and the window that slides over it."""
+    x, window = _without_skipped(x, window)
+    return packed(program, x, 1, arithmetic, grid, margins(window, x.shape[2:], positions)), window
+
+
+def in_word_halves(
+    program: Program, x: View, dy: View, window: Window, arithmetic: Arithmetic
+) -> tuple[View, View, Window]:
+    """The canvas and the gradient of a sum over positions, and the window, for words of two.
+
+    Windows overlap, so neighbours cannot share a word. Instead the image is folded in half: a word
+    holds a position, and the one half an axis further on.
+    """
+    x, window = _without_skipped(x, window)
+    axes = range(2, len(dy.shape))
+    axis = min(axes, key=lambda axis: dy.shape[axis] % 2 / dy.shape[axis])
+    if dy.shape[axis] % 2:
+        after = [(0, int(each == axis)) for each in range(len(dy.shape))]
+        dy = strided.padded(program, dy, after, 0, dy.order)
+    pairs = margins(window, x.shape[2:], dy.shape[2:])
+    order = x.order if x.shape[1] <= 4 and x.is_dense() else channels_last(len(x.shape))
+    if any(map(any, pairs)) or (x.strides[1] != 1 and x.shape[1] > 4):
+        x = strided.padded(program, x, pairs, 0, order)
+
+    def folded(image: View, gap: int, length: int) -> View:
+        half = image.narrow(axis, 0, length)
+        both = half.restride((*half.shape, 2), (*half.strides, gap * half.strides[axis]))
+        words = packed(program, both, len(image.shape), arithmetic)
+        return words.part(*[slice(None)] * len(image.shape), 0)
+
+    count, stride = dy.shape[axis] // 2, window.strides[axis - 2]
+    reach = (count - 1) * stride + window.spans[axis - 2]
+    return folded(x, count * stride, reach), folded(dy, count, count), window
 
 
 def blank_canvas(

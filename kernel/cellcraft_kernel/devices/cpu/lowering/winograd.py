@@ -24,7 +24,8 @@ FILTER_COST = 24
 BAND_FLOATS = 100_000
 
 
-def pays(window: Window, shape: Sizes, filters: View) -> bool:
+def pays(window: Window, shape: Sizes, filters: View, rival: float = 1) -> bool:
+    """Whether it beats a direct convolution that takes `rival` times its time in float32."""
     if (window.kernel, window.strides, window.dilations) != ((3, 3), (1, 1), (1, 1)):
         return False
     samples, _, height, width = shape
@@ -34,7 +35,7 @@ def pays(window: Window, shape: Sizes, filters: View) -> bool:
     direct = 9 * weights * (samples * height * width + FILTER_COST)
     fetching = FILTER_COST * (1 if filters.buffer.is_fixed else 2)
     transformed = 36 * weights * (1.2 * tiles + fetching) + TRANSFORM_COST * tiles * sum(vectors)
-    return min(inputs, outputs) >= 8 and transformed < 0.9 * direct
+    return min(inputs, outputs) >= 8 and transformed < 0.9 * rival * direct
 
 
 def convolve(
