@@ -186,6 +186,16 @@ class Design(DesignEditor):
             warnings.warn(str(layered), stacklevel=2)
         return self.from_state(layered.design.state)
 
+    def quantize(self, samples: Any) -> Self:
+        """The network in eval mode as a new design of ONNX operators, whose products are int8.
+
+        `samples` show what range each layer meets: a Dataset, an array, or a tuple or dict with an
+        array for each input. Up to 512 are used. It warns if the outputs change much on them.
+        """
+        from cellcraft.files.quantizing import quantize
+
+        return self.from_state(quantize(self, samples))
+
     def name_map(self, target: str) -> dict[str, str]:
         """For each weight's name in `target`'s code, its name here: `{"bn.weight": "bn.gamma"}`.
 

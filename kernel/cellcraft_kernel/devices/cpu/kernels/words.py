@@ -95,7 +95,9 @@ def low_bits(builder: ir.IRBuilder, registers: list[Any]) -> Any:
     if count == 1:
         return registers[0]
     firsts = list(range(0, 2 * count * LANES, count))
-    halves = [_shuffled(builder, registers[n], registers[n + 1], firsts) for n in range(0, count, 2)]
+    halves = [
+        _shuffled(builder, registers[n], registers[n + 1], firsts) for n in range(0, count, 2)
+    ]
     if count == 2:
         return halves[0]
     return _shuffled(builder, halves[0], halves[1], list(range(4 * LANES)))
