@@ -9,7 +9,9 @@ import ipywidgets
 import traitlets
 
 from cellcraft.api.design import Design
+from cellcraft.design.weights.meaning import TrainedLoss
 from cellcraft.lessons.exercise import Exercise
+from cellcraft.model import Model
 from cellcraft_widgets import bundle
 from cellcraft_widgets.exercise_panel import ExercisePanel
 from cellcraft_widgets.opening import Opening
@@ -48,6 +50,7 @@ class Designer(anywidget.AnyWidget):
         workbench = open_workbench(opening, channel.send, data)
         super().__init__(_digest=bundle.digest(), _channel=channel.model_id)
         self._design = design = workbench.design
+        self._model: tuple[TrainedLoss | None, Model] | None = None
         self._still = StillPicture(design, channel.model_id)
         self._panel = ExercisePanel(exercise, design) if exercise else None
         self._closing.callback(self._still.close)
@@ -63,6 +66,18 @@ class Designer(anywidget.AnyWidget):
     def design(self) -> Design:
         """What the canvas shows. An edit on either side is on the other at once."""
         return self._design
+
+    @property
+    def model(self) -> Model:
+        """The network on the canvas as a Model, which follows its edits and its training.
+
+        It has the preprocessing, classes and loss that it was trained with, so `predict_labels` and
+        `generate` take raw samples.
+        """
+        loss = self._design.loss
+        if self._model is None or self._model[0] != loss:
+            self._model = loss, Model(self._design, loss.build() if loss else None)
+        return self._model[1]
 
     def close(self) -> None:
         """Stop training, save, and take the canvas away. The design stays usable."""

@@ -58,7 +58,7 @@ class ActiveRun(Callback):
         if tests and tests[-1][0] % 1 and tests[-1][0] == round(self.epochs, 6):
             tests = tests if self.is_test_due else tests[:-1]
         self._validation.take_over(tests, max(self.position.epoch, len(tests)))
-        self._best = record.best and BestWeights.kept(stage.model, record.best, optimizer)
+        self._best = BestWeights.kept(stage.model, record.best, optimizer) if record.best else None
         notes = _changed_settings(record.settings, stage)
         if record.progress.steps_per_epoch != self.position.steps_per_epoch:
             notes.append(f"An epoch now has {self.position.steps_per_epoch:,} steps.")

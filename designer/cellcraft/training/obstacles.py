@@ -76,13 +76,11 @@ def _misfits(design: DesignEditor, data: Dataset, settings: Settings) -> Iterato
 def _task_misfits(
     design: DesignEditor, data: Dataset, samples: list[TensorDesc]
 ) -> Iterator[Problem]:
-    task, takes = task_of(data), next(iter(design.inputs.values()), None)
+    task = task_of(data)
     wanted, gives = task.output_shape(data), next(iter(design.outputs.values()), None)
     if task.has_classes and int(wanted[0 if task.class_axis == 1 else -1]) < 2:
         yield Problem("", "All samples are of one class. Choose other labels.")
-    if (data.tokenizer or task is NEXT_TOKEN) and takes and takes.dtype.kind == "f":
-        yield Problem("", "The data is tokens, but the network has no Embedding to read them.")
-    elif problems := list(token_misfits(design, data)):
+    if problems := list(token_misfits(design, data)):
         yield from problems
     else:
         if task is NEXT_TOKEN and gives and gives.rank == 3 and may_have_spare_tokens(design, data):

@@ -82,7 +82,8 @@ class Classify(Task):
 
     def _frequencies(self, train: Dataset, test: Dataset) -> Array:
         count = max(self.count(train), self.count(test))
-        return np.sum([class_counts(part, count) for _, part in parts(train.labels)], 0)
+        counts = [class_counts(part, count) for _, part in parts(train.labels)]
+        return np.asarray(np.sum(counts, 0))
 
     def baseline(self, train: Dataset, test: Dataset) -> Baseline:
         frequencies = self._frequencies(train, test)

@@ -19,7 +19,20 @@ from cellcraft_widgets.protocol.training import SweepFields, SweepStatus
 from cellcraft_widgets.training.data_tab import DataTab
 
 ALWAYS_OFFERED = ("learning_rate", "batch_size")
-EXAMPLES = {"learning_rate": "0.0001 to 0.1", "batch_size": "16, 32, 64", REPEAT: "1 to 4"}
+EXAMPLES = {
+    "learning_rate": "0.0001 to 0.1",
+    "batch_size": "16, 32, 64",
+    "weight_decay": "0.001 to 0.3",
+    "clip_norm": "0.5, 1, 2",
+    "warmup_steps": "0, 100, 300",
+    "final_learning_rate": "0, 0.0001",
+    "steps": "500, 1000",
+    "accumulation": "1, 2, 4",
+    "beta1": "0.8, 0.9",
+    "beta2": "0.95, 0.99",
+    REPEAT: "1 to 4",
+}
+OFFERED_ONCE_SET = EXAMPLES.keys() & SETTINGS.keys()
 
 
 def parse_values(text: str) -> Any:
@@ -73,7 +86,8 @@ class Sweeping:
             f"{info.id}.{name}" for info in chosen for name in _variable(info.reuses or info)
         ]
         marks = self._marks()
-        others = sorted(marks.keys() - {*offered, *ALWAYS_OFFERED})
+        chosen_settings = OFFERED_ONCE_SET & self._design.settings.keys()
+        others = sorted((marks.keys() | chosen_settings) - {*offered, *ALWAYS_OFFERED})
         return {
             "fields": [
                 {

@@ -55,7 +55,7 @@ class Sweep:
         self.runs = runs if isinstance(runs, Runs) else Runs(runs or folder_for(design))
         self._design = design.snapshot()
         self._space, self._settings = Space(self._design, space), settings
-        self._data: Data = parts[0], parts[1]
+        self._data: Data = trainer.train_data, trainer.test_data or parts[1]
         self._stopping = threading.Event()
         self.name = self._name()
         if (problems := trainer.problems) and not self._has_sound_variant():
