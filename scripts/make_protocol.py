@@ -16,6 +16,7 @@ from pydantic import BaseModel
 import cellcraft_widgets
 from cellcraft_widgets import protocol
 from cellcraft_widgets.protocol.actions import Download, Downloaded, actions_of, arguments_of
+from cellcraft_widgets.protocol.page import Page
 from cellcraft_widgets.protocol.state import Parts, Tables
 
 FILE = Path(__file__).resolve().parents[1] / "widgets" / "frontend" / "src" / "protocol.ts"
@@ -101,6 +102,7 @@ class Translation:
 def source() -> str:
     types = Translation()
     types.name(Tables)
+    types.name(Page)
     actions = [
         f"  {name}: [{types.record(arguments_of(method), ' ')}, "
         f"{types.name(typing.get_type_hints(method)['return'])}];\n"

@@ -10,16 +10,17 @@ STATIC = Path(__file__).parent / "static"
 
 
 @cache
-def _files() -> dict[str, bytes]:
+def files() -> dict[str, bytes]:
+    """The script and then the styles, by name."""
     return {name: (STATIC / name).read_bytes() for name in ("designer.js", "designer.css")}
 
 
 def digest() -> str:
     """What tells this bundle from that of another release, which the same page may hold."""
-    return hashlib.sha256(b"".join(_files().values())).hexdigest()[:16]
+    return hashlib.sha256(b"".join(files().values())).hexdigest()[:16]
 
 
 class Bundle:
     @action
     def bundle(self) -> Download:
-        return Download(_files())
+        return Download(files())

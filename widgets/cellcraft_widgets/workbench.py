@@ -36,8 +36,10 @@ from cellcraft_widgets.protocol.actions import Downloaded
 from cellcraft_widgets.questions import CODE_TARGETS, Questions
 from cellcraft_widgets.training.controls import Controls
 from cellcraft_widgets.training.insight import Insight
+from cellcraft_widgets.training.readings import Readings
 from cellcraft_widgets.training.runs_tab import RunsTab
 from cellcraft_widgets.training.sweeping import Sweeping
+from cellcraft_widgets.training.what_if import WhatIf
 from cellcraft_widgets.transfer import EXPORTS, Transfer
 
 _log = logging.getLogger(__name__)
@@ -65,12 +67,14 @@ class Workbench:
         self._problems = ProblemList(design)
         self._trainer = controls = Controls(design, self.state, self.autosave.save_now, data)
         self._sweeping = Sweeping(design, self.state, controls.data)
+        self._what_if = what_if = WhatIf(design, self.state, controls)
         transfer = Transfer(design, self._scene, controls.end_run)
         self._actions = Actions(
             [
                 *(Bundle(), self._sweeping, Composites(design, self._scene)),
                 *(self, self.state, self.autosave, self._scene, self._trainer),
-                *(controls.data, Insight(design, controls), RunsTab(design, controls)),
+                *(controls.data, Insight(design, controls, what_if), RunsTab(design, controls)),
+                *(what_if, Readings(design, what_if)),
                 *(Edits(design, self._scene), Questions(design)),
                 *(transfer, Pretrained(self.state, transfer.show)),
             ]
@@ -139,6 +143,7 @@ class Workbench:
         self.autosave.close()
         self._redraws.shutdown()
         self._problems.close()
+        self._what_if.close()
 
     def _follow_edit(self) -> None:
         """An edit from Python is saved at once, and a loop of them is drawn only now and then."""
@@ -170,6 +175,7 @@ class Workbench:
                 self.design.problems, lambda listed: self.state.update(problems=listed)
             )
             self._trainer.review()
+            self._what_if.review()
 
     def answer(self, request: object, buffers: list[bytes]) -> None:
         """Carry out a view's request. One without an id cannot be answered, and is ignored."""

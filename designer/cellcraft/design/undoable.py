@@ -6,7 +6,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from cellcraft.design.document import json_format
 from cellcraft.design.document.names import check_name
@@ -22,12 +22,18 @@ from cellcraft.design.weights.pool import WeightPool
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.graph import Array
 
+if TYPE_CHECKING:
+    from cellcraft.training.basis import Basis
+    from cellcraft.training.runs import RunRecord
+
 
 class UndoableDesign(DesignView):
     """A design with a history, but without the edits, which `DesignEditor` adds."""
 
     file: DesignFile | None = None
     """The file that it was opened from or last saved to."""
+    last_run: tuple[RunRecord, Basis] | None = None
+    """Its latest run in this process, and the network as that left it. No copy or file has it."""
 
     def __init__(self, name: str = "Net") -> None:
         self._start(State(empty_document(check_name(name)), WeightPool()))

@@ -1,5 +1,6 @@
 """The kinds of file that a design is exported as. A format's module is imported on first use."""
 
+import pkgutil
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -112,6 +113,11 @@ def _checkpoint(design: DesignEditor, name: str, options: Options) -> Files:
     return _one_file(name, checkpoint_bytes(design, Path(name).suffix), options)
 
 
+def _page(design: DesignEditor, name: str, options: Options) -> Files:
+    # It is the Jupyter view's front end, so that package writes it. `cc.Designer` is found alike.
+    return {name: [pkgutil.resolve_name("cellcraft_widgets.page:as_page")(design)]}
+
+
 def _picture(format: str, design: DesignEditor, name: str, options: Options) -> Files:
     return {name: [picture.picture(design, format)]}
 
@@ -168,6 +174,7 @@ WRITERS = [
     Writer(
         "Weights as safetensors", ".safetensors", _checkpoint, ("key",), holds_only_weights=True
     ),
+    Writer("Web page", ".html", _page),
     *(
         Writer(f"{f.upper()} {'graph' if f == 'dot' else 'picture'}", f".{f}", partial(_picture, f))
         for f in picture.FORMATS

@@ -20,6 +20,7 @@ from cellcraft.model import Model
 from cellcraft.model.datasets import to_measure
 from cellcraft_kernel.data.conversion import converts_data
 from cellcraft_kernel.data.dataset import Dataset
+from cellcraft_kernel.data.tasks import task_of
 from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array, Node, Value
 from cellcraft_kernel.graph.randomness import seeded
@@ -47,7 +48,7 @@ Curve = Sequence[tuple[float, float | None, float | None]]
 @dataclass(frozen=True)
 class Diagnosis:
     kind: str
-    """One of not_finite, vanishing, exploding, dead, labels, softmax and overfitting."""
+    """One of not_finite, vanishing, exploding, dead, labels, softmax, overfitting and future."""
     node: str
     """The address of the node where it shows."""
     message: str
@@ -95,15 +96,16 @@ def _last_node(model: Model, batch: list[Array]) -> NodeValues:
 
 
 def _labels_beyond_scores(model: Model, data: Dataset, batch: list[Array]) -> Diagnosis | None:
-    if not model.state.loss or data.labels is None or data.labels.dtype.kind not in "iu":
+    axis = task_of(data).class_axis
+    if not model.state.loss or data.labels is None or axis is None:
         return None
     last, highest = _last_node(model, batch), int(np.max(data.labels))
-    if last.output.ndim != data.labels.ndim + 1 or not 1 < last.output.shape[1] <= highest:
+    if last.output.ndim != data.labels.ndim + 1 or not 1 < last.output.shape[axis] <= highest:
         return None
     return Diagnosis(
         "labels",
         last.address,
-        f"The labels go up to {highest}, but {last} gives only {last.output.shape[1]} scores.",
+        f"The labels go up to {highest}, but {last} gives only {last.output.shape[axis]} scores.",
         f"Give it {highest + 1} outputs, or number the classes from 0.",
     )
 

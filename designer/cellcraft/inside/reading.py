@@ -107,35 +107,37 @@ class Reading:
         count = len(self.tokens)
         return check_count("position", position, -count, count - 1) % count
 
-    def _scores_at(self, output: Array, place: int) -> Array:
+    def _chances_at(self, output: Array, place: int) -> Array:
         if not self.predicts:
             raise InvalidValueError("This network gives vectors, and no scores to choose from.")
-        return np.asarray(output[0] if self.predicts == "class" else output[0, place])
+        scores = output[0] if self.predicts == "class" else output[0, place]
+        return probabilities(scores.astype(np.float64))
 
-    def _best(self, scores: Array, count: int) -> list[Guess]:
-        chances, encoding = probabilities(scores.astype(np.float64)), self._encoding
-        best = np.argsort(-chances, kind="stable")[: check_count("count", count)]
+    def names(self, indices: Array) -> list[str]:
+        """The tokens or classes that these scores are for."""
+        encoding = self._encoding
         if encoding.tokenizer and self.predicts.endswith("token"):
-            names = encoding.tokenizer.pieces(best)
-        else:
-            names = [encoding.classes[index] for index in best]
-        return list(zip(names, chances[best].tolist(), strict=True))
+            return encoding.tokenizer.pieces(indices)
+        return [encoding.classes[index] for index in indices]
+
+    def _best(self, chances: Array, count: int) -> list[Guess]:
+        best = np.argsort(-chances, kind="stable")[: check_count("count", count)]
+        return list(zip(self.names(best), chances[best].tolist(), strict=True))
+
+    def probabilities(self, position: int = -1) -> Array:
+        """The chance of every token to follow that position, or of every class."""
+        return self._chances_at(self._seen.array_of(self._output), self._place(position))
 
     def chances(self, position: int = -1, count: int = 10) -> list[Guess]:
         """The likeliest tokens to follow that position, or the likeliest classes."""
-        scores = self._scores_at(self._seen.array_of(self._output), self._place(position))
-        return self._best(scores, count)
+        return self._best(self.probabilities(position), count)
 
     @cached_property
     def losses(self) -> Array:
         """For each token, −log of the chance that it was given. The first has none: it is NaN."""
         if self.predicts != "next token":
             raise InvalidValueError("Only a network that predicts the next token has these.")
-        rows = self._seen.array_of(self._output)[0]
-        given = [
-            probabilities(row.astype(np.float64))[id]
-            for row, id in zip(rows, self.ids[1:], strict=False)
-        ]
+        given = [self.probabilities(place)[id] for place, id in enumerate(self.ids[1:])]
         return -np.log(np.array([np.nan, *given]).clip(1e-300))
 
     # Attention
@@ -202,15 +204,15 @@ class Reading:
         place, width = self._place(position), self._width
         states = [self._seen.array_of(value) for value in self._stream]
         if self.predicts == "class" or not states:
-            found = [self._scores_at(self._finish(state), place) for state in states]
+            found = [self._chances_at(self._finish(state), place) for state in states]
         else:
             # The head treats all positions alike, so one run of it serves as many layers.
             found, vectors = [], np.stack([state[0, place] for state in states])
             for start in range(0, len(vectors), width):
                 some = vectors[start : start + width]
                 output = self._finish(np.resize(some, states[0].shape))
-                found += [self._scores_at(output, slot) for slot in range(len(some))]
-        return [self._best(scores, count) for scores in found]
+                found += [self._chances_at(output, slot) for slot in range(len(some))]
+        return [self._best(chances, count) for chances in found]
 
     def _finish(self, state: Array) -> Array:
         """The output, if the last layer had given this."""

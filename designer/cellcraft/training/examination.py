@@ -48,6 +48,8 @@ class Examiner:
             self.due = float("inf")
             return
         training, validation = ([r for r in curve if r[0] > self._since] for curve in curves)
+        # A run that keeps its best epoch loses nothing by going past it.
+        validation = [] if stage.settings.keep == "best" else validation
         found = diagnoses.of_pass(seen, self._start)
         found += diagnoses.of_curves(training, validation, seen)
         if softmax := second_softmax(stage.design, stage.settings.loss):

@@ -4,17 +4,21 @@ import os
 import threading
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from cellcraft.api.design import Design
 from cellcraft.data.aligning import Meeting, as_trained, require_alike
-from cellcraft.design.analysis.problems import Problem
+from cellcraft.design.analysis.problems import Fix, Problem
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.inside.diagnoses import Diagnosis
 from cellcraft.model import Model
 from cellcraft.training.active_run import ActiveRun
 from cellcraft.training.basis import Basis
+from cellcraft.training.cures import Cure
+from cellcraft.training.examination import Examiner
 from cellcraft.training.fitting import as_read_by, improvements, terminals
 from cellcraft.training.keeping import Keeper
 from cellcraft.training.obstacles import obstacles, size_advice
@@ -225,8 +229,29 @@ class Trainer:
     @property
     def diagnoses(self) -> list[Diagnosis]:
         """What is going wrong in the run. There are none for a network that has changed since."""
-        is_current = self._active and not self.is_out_of_date
-        return list(self._active.examiner.diagnoses) if self._active and is_current else []
+        if self._active is None or self.is_out_of_date:
+            return []
+        return self._with_fixes(self._active.examiner, self._active.stage)
+
+    def diagnose(self, run: Run | None = None) -> list[Diagnosis]:
+        """Examine the design as it is, without training. `run` is the one that left it so."""
+        stage, examiner, record = self.current_stage(), Examiner(), run.record if run else None
+        examiner.examine(stage, (record.training, record.validation) if record else ([], []))
+        return self._with_fixes(examiner, stage)
+
+    def _with_fixes(self, examiner: Examiner, stage: Stage) -> list[Diagnosis]:
+        def fixes(diagnosis: Diagnosis) -> tuple[Fix, ...]:
+            cures = examiner.cures(diagnosis, stage)
+            return tuple(Fix(each.label, self.design, partial(self._cure, each)) for each in cures)
+
+        return [replace(each, fixes=fixes(each)) for each in examiner.diagnoses]
+
+    def _cure(self, cure: Cure) -> None:
+        cure.edit(self.design)
+        # The design has those settings now, where undo can reach them.
+        self._given = {name: v for name, v in self._given.items() if name not in cure.settings}
+        if cure.resets:
+            draw_weights(self.design, self.settings.seed)
 
     def trained_node(self, address: str) -> NodeInfo | None:
         """The node at this address in the network that the run last trained."""
@@ -303,6 +328,7 @@ class Trainer:
             if active.state in ("finished", "stopped"):
                 active.go_back_to_best()
             self._basis = Basis.of(active.stage.design)
+            self.design.last_run = active.record(), self._basis
             keeper.keep()
 
     def _follow(
@@ -411,6 +437,8 @@ class Trainer:
         self._active = self._stage = None
         active = ActiveRun(self.current_stage(), record.data)
         active.take_up(record, run.optimizer_state())
+        if record.diagnoses:
+            active.examiner.examine(active.stage, (record.training, record.validation))
         self.runs = self.runs if self.runs is not None else Runs(run.folder.parent)
         self._begin(active, run)
         self._basis = Basis.of(active.stage.design)

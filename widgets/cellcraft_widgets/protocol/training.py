@@ -18,6 +18,7 @@ class PinnedDiagnosis(TypedDict):
     """The node that it is pinned to, and then the containers around it."""
     message: str
     remedy: str
+    fixes: list[str]
 
 
 class TrainingStatus(TypedDict):

@@ -6,6 +6,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from cellcraft.api.design import Design
@@ -28,7 +29,7 @@ from cellcraft_widgets.protocol import Outcome, SharedState, action
 from cellcraft_widgets.protocol.panels import ListedProblem
 from cellcraft_widgets.protocol.training import DeviceChoice, Phase, PinnedDiagnosis, TrainingPlan
 from cellcraft_widgets.training import status
-from cellcraft_widgets.training.data_tab import DataTab
+from cellcraft_widgets.training.data_tab import DataTab, notice
 from cellcraft_widgets.training.sources import Parts
 from cellcraft_widgets.watching import Watch
 
@@ -57,6 +58,9 @@ class Controls(Callback):
         self._saving, self._watch = SavingPace(), Watch(design, self.review)
         self._concluded: tuple[str, bool] | None = None
         """While a run's summary shows: its fault, and whether it says that it is out of date."""
+        self._diagnoses: list[Diagnosis] = []
+        self._examined: Basis | None = None
+        """While the diagnoses of a restored run show, the network that they are about."""
         state.update(device=self._device)
         self.invite()
 
@@ -98,6 +102,7 @@ class Controls(Callback):
         problems: Sequence[ListedProblem] = (),
         out_of_date: bool = False,
         interrupted: int | None = None,
+        diagnoses: Sequence[Diagnosis] = (),
     ) -> None:
         self._concluded = None
         self._watch.end()
@@ -107,7 +112,8 @@ class Controls(Callback):
         done = status.epochs_done(record)
         epochs, scores = max(status.epochs_planned(shown), done), shown.scores.values()
         task = self._trainer.task if record and self._trainer else CLASSIFY
-        diagnoses = self._trainer.diagnoses if record and self._trainer else []
+        self._diagnoses = self._trainer.diagnoses if record and self._trainer else list(diagnoses)
+        self._examined = Basis.of(self._design) if diagnoses else None
         self._published = time.monotonic()
         self._state.update(
             training={
@@ -116,14 +122,11 @@ class Controls(Callback):
                 "fraction": done / epochs,
                 "epochs": epochs,
                 "chartsAccuracy": task is CLASSIFY,
-                "scores": [
-                    (s.name, s.as_text(s.value), s.as_text(s.baseline), s.beats_baseline)
-                    for s in scores
-                ],
+                "scores": status.listed_scores(shown),
                 "trivialAnswer": next((s.trivial_answer for s in scores), ""),
                 "tick": next(self._ticks),
                 "problems": list(problems),
-                "diagnoses": list(map(self._describe, diagnoses)),
+                "diagnoses": list(map(self._describe, self._diagnoses)),
                 "events": shown.events[-20:],
                 "outOfDate": out_of_date,
                 "interrupted": interrupted,
@@ -134,14 +137,46 @@ class Controls(Callback):
 
     def _describe(self, diagnosis: Diagnosis) -> PinnedDiagnosis:
         """A diagnosis for the view. `nodes` adds its containers, for when those are collapsed."""
-        nodes, info = (
-            [],
-            None if self._trainer is None else self._trainer.trained_node(diagnosis.node),
-        )
+        if self._trainer and not self._examined:
+            info = self._trainer.trained_node(diagnosis.node)
+        else:
+            info = self._design.derived.by_address.get(diagnosis.node)
+        nodes, labels = [], [fix.label for fix in diagnosis.fixes]
         while isinstance(info, NodeInfo):
             nodes.append(info.id)
             info = info.parent
-        return {"nodes": nodes, "message": diagnosis.message, "remedy": diagnosis.remedy}
+        return {
+            "nodes": nodes,
+            "message": diagnosis.message,
+            "remedy": diagnosis.remedy,
+            "fixes": labels * settings.offers_fixes(self._design),
+        }
+
+    def examine_restored(self, run: Run) -> str:
+        """Show what still ails a run that was just restored, and return the first thing."""
+        with suppress(CellcraftError):  # The chosen data may not suit it.
+            if run.record.diagnoses and (found := self.data.trainer.diagnose(run)):
+                self._show("idle", f"This is run {run.id}, as it ended.", diagnoses=found)
+                self._watch.start(Basis.of(self._design))
+                return found[0].message
+        return ""
+
+    @action
+    def cure(self, label: str) -> Outcome:
+        """Carry out a remedy. A run that is training goes on with it, and any other is ended."""
+        fixes = [fix for each in self._diagnoses for fix in each.fixes if fix.label == label]
+        if not (fixes and settings.offers_fixes(self._design)):
+            raise InvalidValueError("That remedy is no longer on offer.")
+        if not self.is_running:
+            self.end_run()
+        fixes[0].apply()
+        then = "The run goes on" if self.is_running else "Press Train"
+        return Outcome(message=f"Done. {then}. Undo takes it back.")
+
+    def require_fitting_data(self) -> None:
+        """Refuse to read a trained network's outputs as classes or units that it never learned."""
+        if (trainer := self.data.trainer).meeting()[0].misfit:
+            raise InvalidValueError(notice(trainer))
 
     def review(self) -> None:
         """After a change, bring a refusal or a summary up to date, and end a run on other data."""
@@ -151,6 +186,8 @@ class Controls(Callback):
                 self._abandon(trainer)
             elif trainer and self._concluded and self._concluded[1] != trainer.is_out_of_date:
                 self._conclude(trainer, self._concluded[0])
+            if self._examined and self._examined != Basis.of(self._design):
+                self._show("idle", status.INVITATION)
             if self.obstacles and not self._refuse():
                 self._show("idle", "The network fits the data now. Press Train.")
 

@@ -12,6 +12,7 @@ from cellcraft.inside import results
 from cellcraft.inside.passes import Pass, run_pass
 from cellcraft.inside.pictures import Picture, largest
 from cellcraft.inside.tables import Table
+from cellcraft.model import Model
 from cellcraft.training.stage import Stage
 from cellcraft_kernel.data.encoding import FitPicture
 from cellcraft_kernel.data.preprocessing import make_batch
@@ -23,16 +24,16 @@ from cellcraft_widgets.protocol.figures import Figure
 from cellcraft_widgets.protocol.training import Colours, Measure, PassStep, TriedSample
 from cellcraft_widgets.training import colouring, task_figures
 from cellcraft_widgets.training.controls import Controls
-from cellcraft_widgets.training.data_tab import notice
 from cellcraft_widgets.training.figures import bars, figure, numbers
 from cellcraft_widgets.training.pacing import LIVE_SHARE, Answer, Pacer
+from cellcraft_widgets.training.what_if import WhatIf
 
 MOST_BARS, SAMPLING_SHARE = 8, 0.03
 
 
 class Insight:
-    def __init__(self, design: Design, controls: Controls) -> None:
-        self._design, self._controls = design, controls
+    def __init__(self, design: Design, controls: Controls, what_if: WhatIf) -> None:
+        self._design, self._controls, self._what_if = design, controls, what_if
         self._pacer = Pacer()
         self._upload: bytes | None = None
 
@@ -45,17 +46,16 @@ class Insight:
             return work(stage)
         return self._pacer.latest(key, stage, work, share)
 
-    def _require_fitting_data(self) -> None:
-        """Refuse to read a trained network's outputs as classes or units that it never learned."""
-        trainer = self._controls.data.trainer
-        if trainer.meeting()[0].misfit:
-            raise InvalidValueError(notice(trainer))
+    def _looking(self, key: Hashable, work: Callable[[Stage, Model], Answer]) -> Answer | None:
+        """An answer for the Inside tab, from a model in which any what-if is in force."""
+        what_if = self._what_if
+        return what_if.about_stage(key, lambda stage, _: work(stage, what_if.altered(stage.model)))
 
     def _dated(
         self, figures_of: Callable[[Stage], list[Figure]], share: float
     ) -> list[Figure] | None:
         """Figures that say their epoch while it trains, since the curves are renewed more often."""
-        self._require_fitting_data()
+        self._controls.require_fitting_data()
 
         def work(stage: Stage) -> list[Figure]:
             when, shown = f"at epoch {self._controls.epochs_done:.1f}", figures_of(stage)
@@ -99,7 +99,7 @@ class Insight:
     @action
     def upload_picture(self, buffers: list[bytes]) -> Outcome:
         former, self._upload = self._upload, b"".join(buffers)
-        self._pacer.forget()
+        self._what_if.forget_answers()
         try:
             self._sample(self._controls.data.trainer.current_stage(), None)
         except CellcraftError:
@@ -107,37 +107,39 @@ class Insight:
             raise
         return Outcome()
 
-    def _pass(self, stage: Stage, sample: int | None) -> Pass:
+    def _pass(self, stage: Stage, model: Model, sample: int | None) -> Pass:
         batch, has_label = self._sample(stage, sample)
-        return run_pass(stage.model, batch, False, has_label)
+        return run_pass(model, batch, False, has_label)
 
     @action
     def try_sample(self, sample: Index | None) -> TriedSample | None:
-        self._require_fitting_data()
+        self._controls.require_fitting_data()
 
-        def work(stage: Stage) -> TriedSample:
+        def work(stage: Stage, model: Model) -> TriedSample:
             data = stage.test or stage.train
             batch, _ = self._sample(stage, sample)
             label = "" if sample is None else results.label_text(data, sample % len(data))
             given, is_vector = batch[0], batch[0].ndim == 2
+            inputs = batch[: len(stage.design.inputs)]
+            plain = None if model is stage.model else results.predictions(stage.model, inputs)
             shown = [
                 _input(data, given, label),
-                _answer(data, results.predictions(stage.model, batch[: len(stage.design.inputs)])),
+                *_answer(data, results.predictions(model, inputs), plain),
             ]
             for title, explain in (("Saliency", inside.saliency), ("Grad-CAM", inside.grad_cam)):
                 with contextlib.suppress(CellcraftError):  # Not every network has them.
-                    picture = explain(stage.model, given[0])
+                    picture = explain(model, given[0])
                     shown.append(_influence(data, picture) if is_vector else figure(title, picture))
             return {"figures": shown, "count": len(data), "takesPictures": given.ndim == 4}
 
-        return self._paced(("sample", sample), work)
+        return self._looking(("sample", sample), work)
 
     @action
     def look_at(self, node: str, sample: Index | None) -> list[Figure] | None:
         info = self._design.node(node)
 
-        def work(stage: Stage) -> list[Figure]:
-            seen = self._pass(stage, sample)
+        def work(stage: Stage, model: Model) -> list[Figure]:
+            seen = self._pass(stage, model, sample)
             inner = {each.address for each in (info.reuses or info).walk()[1:]}
             within = [each for each in seen if each.address.partition("#")[0] in inner]
             values = seen.nodes.get(info.address) or next(reversed(within), None)
@@ -157,11 +159,11 @@ class Insight:
             histograms = values.histograms().items()
             return shown + [figure(name.removeprefix(prefix), each) for name, each in histograms]
 
-        return self._paced(("node", node, sample), work)
+        return self._looking(("node", node, sample), work)
 
     @action
     def pass_step(self, position: Index, sample: Index | None) -> PassStep | None:
-        moments = self._paced(("pass", sample), lambda stage: self._pass(stage, sample).steps())
+        moments = self._looking(("pass", sample), lambda *both: self._pass(*both, sample).steps())
         if moments is None:
             return None
         if not moments:
@@ -202,7 +204,16 @@ def _influence(data: Dataset, saliency: Picture) -> Figure:
     )
 
 
-def _answer(data: Dataset, output: Array) -> Figure:
+def _answer(data: Dataset, output: Array, plain: Array | None) -> list[Figure]:
+    """`plain` is the output without the what-if that is in force."""
+    if plain is None:
+        return [_output(data, output)]
+    now, before = _output(data, output), _output(data, plain)
+    now["when"], before["title"] = "with the what-if", f"{before['title']} as drawn"
+    return [now, before]
+
+
+def _output(data: Dataset, output: Array) -> Figure:
     if output.ndim > 2:
         return figure("Output", Picture(output, results.sample_pixels(data, output[0])))
     if output.shape[1:] != (len(data.classes),):

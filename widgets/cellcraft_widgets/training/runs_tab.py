@@ -40,8 +40,11 @@ class RunsTab:
 
     @action
     def restore_run(self, id: Index) -> Outcome:
-        self._restore(self._runs[id])
-        return Outcome([], f"This is run {id}, as it ended. Undo brings the former network back.")
+        self._restore(run := self._runs[id])
+        message = f"This is run {id}, as it ended. Undo brings the former network back."
+        if ailment := self._controls.examine_restored(run):
+            message += f" {ailment} The Training tab has the remedy."
+        return Outcome([], message)
 
     @action
     def resume_run(self, id: Index) -> Outcome:

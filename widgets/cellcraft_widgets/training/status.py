@@ -65,6 +65,11 @@ def conclusion(record: RunRecord, is_out_of_date: bool) -> tuple[Phase, str]:
     return phase, f"{ending} {verdict}".strip()
 
 
+def listed_scores(record: RunRecord) -> list[tuple[str, str, str, bool]]:
+    scores = record.scores.values()
+    return [(s.name, s.as_text(s.value), s.as_text(s.baseline), s.beats_baseline) for s in scores]
+
+
 def interruption(run: Run) -> str:
     return f"Run {run.id} was {run.record.state} after {_so_far(run.record)}."
 

@@ -7,6 +7,7 @@ import type { Connection } from "./editor/connection";
 import { Editor, EditorContext } from "./editor/editor";
 import { followTheme, keepFocus, shieldFromNotebook } from "./editor/host";
 import { followWidth, makeStore } from "./editor/store";
+import { showPage } from "./page/show";
 import { Contained } from "./panels/Contained";
 import "./styles/index.css";
 
@@ -15,8 +16,9 @@ export function mount(
   model: AnyModel,
   connection: Connection,
   signal: AbortSignal,
+  isPage = false,
 ) {
-  const store = makeStore(connection.state, element.clientWidth);
+  const store = makeStore(connection.state, element.clientWidth, isPage);
   const editor = new Editor(model, element, connection, store);
   connection.onState = (shared) => editor.set({ shared });
   connection.onKernel = (kernel) => editor.set({ kernel });
@@ -35,3 +37,7 @@ export function mount(
     </EditorContext>,
   );
 }
+
+// An exported page carries this bundle too, and beside it what to show.
+const content = document.getElementById("cellcraft-page")?.textContent;
+if (content) showPage(content, mount);

@@ -1,5 +1,22 @@
 /** Written by `python -m scripts.make_protocol` from `cellcraft_widgets/protocol`. Do not edit. */
 
+export type Alteration = "mute" | "bypass" | "head" | "channel";
+
+export type AlteredPart = {
+  nodes: Array<string>;
+  kind: Alteration;
+  number: number;
+  label: string;
+};
+
+export type Attended = {
+  layers: Array<Array<HeadView>>;
+  layer: number;
+  head: number;
+  picture: string;
+  row: Array<number>;
+};
+
 export type BarsFigure = {
   title: string;
   when?: string;
@@ -33,6 +50,12 @@ export type Card = {
 };
 
 export type CardKind = "block" | "sequential" | "list" | "input" | "output" | "layer" | "function" | "parameter" | "constant" | "reuse" | "note";
+
+export type Chance = {
+  name: string;
+  share: number;
+  before: number | null;
+};
 
 export type Choices = {
   code: Array<string>;
@@ -169,6 +192,14 @@ export type GalleryFigure = {
   large?: boolean;
 };
 
+export type HeadView = {
+  picture: string;
+  node: string | null;
+  address: string;
+  number: number;
+  isMuted: boolean;
+};
+
 export type HistogramFigure = {
   title: string;
   when?: string;
@@ -182,10 +213,31 @@ export type Inlet = {
   port: number;
 };
 
+export type InsideStatus = {
+  altered: Array<AlteredPart>;
+  tick: number;
+};
+
+export type LayerGuess = {
+  name: string;
+  address: string;
+  guess: string;
+  share: number;
+};
+
 export type LayerInside = {
   type: string;
   picture: string;
   composites: Array<string>;
+};
+
+export type LayerMap = {
+  address: string;
+  caption: string;
+  points: Array<[number, number, string, number]>;
+  groups: Array<string>;
+  samples: Array<number>;
+  when: string;
 };
 
 export type ListedProblem = {
@@ -200,6 +252,10 @@ export type ListingText = {
   text: string;
   lines: Record<string, Array<number>>;
 };
+
+export type MapMethod = "pca" | "t-sne";
+
+export type MapSource = "data" | "text" | "table";
 
 export type Match = {
   id: string;
@@ -249,6 +305,43 @@ export type Outline = {
   canRedo: boolean;
 };
 
+export type Page = {
+  first: Drawing;
+  nodes: Array<PageNode>;
+  wires: Array<DrawnWire>;
+  notes: Array<PageNote>;
+  details: Record<string, Details>;
+  families: Array<Entry>;
+  problems: Array<ListedProblem>;
+  tree: ListingText;
+  summary: SummaryTable;
+  run: PageRun | null;
+};
+
+export type PageNode = {
+  card: Card;
+  box: Box;
+  closed: [Card, number, number] | null;
+};
+
+export type PageNote = {
+  card: Card;
+  box: Box;
+  inside: string | null;
+};
+
+export type PageRun = {
+  message: string;
+  epochs: number;
+  train: Array<Reading>;
+  test: Array<Reading>;
+  events: Array<[number, string]>;
+  outOfDate: boolean;
+  chartsAccuracy: boolean;
+  scores: Array<[string, string, string, boolean]>;
+  trivialAnswer: string;
+};
+
 export type Parts = {
   cards: Record<string, Card>;
   boxes: Record<string, Box>;
@@ -263,6 +356,7 @@ export type Parts = {
   choices: Choices;
   file: FileStatus;
   training: TrainingStatus;
+  inside: InsideStatus;
   device: string;
   sweep: SweepStatus;
   compilation: [number, number] | null;
@@ -297,6 +391,7 @@ export type PinnedDiagnosis = {
   nodes: Array<string>;
   message: string;
   remedy: string;
+  fixes: Array<string>;
 };
 
 export type Point = [number, number];
@@ -399,6 +494,18 @@ export type Tables = {
   testCurve: Record<string, Reading>;
 };
 
+export type TextReading = {
+  tokens: Array<string>;
+  position: number;
+  predicts: string;
+  surprises: Array<[number, string]>;
+  summary: string;
+  chances: Array<Chance>;
+  layers: Array<LayerGuess>;
+  attention: Attended | null;
+  when: string;
+};
+
 export type TrainingPlan = {
   fields: Array<Field>;
   code: string;
@@ -426,6 +533,19 @@ export type TriedSample = {
   takesPictures: boolean;
 };
 
+export type WhatIfOffer = {
+  address: string;
+  heads: number;
+  channels: number;
+};
+
+export type WhatIfScore = {
+  name: string;
+  before: string;
+  after: string;
+  basis: string;
+};
+
 /** Each action's arguments, and its answer. */
 export type Actions = {
   adapt: [{ nodes: Array<string>; rank: string; }, Outcome];
@@ -442,11 +562,13 @@ export type Actions = {
   compare_runs: [{ ids: Array<number>; }, RunComparison];
   connect: [{ source: string; output: number; target: string; port: number | null; }, null];
   copy: [{ nodes: Array<string>; weights?: boolean; }, string];
+  cure: [{ label: string; }, Outcome];
   cut_before: [{ node: string; }, Outcome];
   data: [Record<string, never>, DataSheet];
   devices: [Record<string, never>, Array<DeviceChoice>];
   download: [{ label: string; name: string; }, Downloaded];
   duplicate: [{ nodes: Array<string>; weights?: boolean; }, Outcome];
+  end_what_if: [{ index: number | null; }, null];
   enter: [{ node: string | null; }, Outcome];
   export: [{ label: string; name: string; replace: boolean; }, Outcome];
   export_obstacles: [Record<string, never>, Record<string, string>];
@@ -459,6 +581,7 @@ export type Actions = {
   freeze: [{ nodes: Array<string>; frozen: boolean; }, null];
   group: [{ nodes: Array<string>; kind: "block" | "sequential" | "list"; name: string; }, Outcome];
   inspect: [{ node: string; }, Details];
+  layer_map: [{ node: string | null; source: MapSource; method: MapMethod; text: string; }, LayerMap | null];
   live_samples: [Record<string, never>, Array<Figure> | null];
   look_at: [{ node: string; sample: number | null; }, Array<Figure> | null];
   look_inside: [{ node: string; path: Array<string>; }, LayerInside];
@@ -472,6 +595,7 @@ export type Actions = {
   paste: [{ text: string; spot: Spot; }, Outcome];
   pause: [Record<string, never>, null];
   place: [{ points: Record<string, Point>; }, null];
+  read_text: [{ text: string; position: number | null; layer: number; head: number; }, TextReading | null];
   receive: [{ name: string; offset: number; }, null];
   redo: [Record<string, never>, null];
   reload_data: [Record<string, never>, null];
@@ -496,6 +620,7 @@ export type Actions = {
   summary: [Record<string, never>, SummaryTable];
   swap: [{ nodes: Array<string>; entry: string; values: Array<string>; everywhere: boolean; }, Outcome];
   sweep_fields: [{ node: string; }, SweepFields];
+  takes_text: [Record<string, never>, boolean];
   template: [{ key: string; }, Outcome];
   tidy: [Record<string, never>, null];
   to_block: [{ node: string; }, Outcome];
@@ -510,4 +635,7 @@ export type Actions = {
   use_device: [{ name: string; }, null];
   use_template: [Record<string, never>, Outcome];
   vary: [{ key: string; text: string; }, null];
+  what_if: [{ node: string; kind: Alteration; number: number; }, null];
+  what_if_offer: [{ node: string; }, WhatIfOffer];
+  what_if_score: [Record<string, never>, WhatIfScore | null];
 };

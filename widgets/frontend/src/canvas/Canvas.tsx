@@ -71,6 +71,8 @@ export function Canvas() {
         fullScreen,
       })),
     );
+  const { isPage } = editor.view;
+  const ownsWheel = fullScreen || (isPage && window.parent === window);
   const isWiring = useConnection((connection) => connection.inProgress);
   const flow = useReactFlow();
   editor.camera.flow = flow;
@@ -109,7 +111,7 @@ export function Canvas() {
       className="cc-canvas"
       data-wiring={isWiring || undefined}
       role="application"
-      aria-label="Canvas. Type to add a node, or press ? for all keys."
+      aria-label={`Canvas. ${isPage ? "Press" : "Type to add a node, or press"} ? for all keys.`}
       // biome-ignore lint/a11y/noNoninteractiveTabindex: the canvas takes keys
       tabIndex={0}
       // Nodes come and go, so the focus stays on the canvas itself.
@@ -126,6 +128,8 @@ export function Canvas() {
         minZoom={MIN_ZOOM}
         connectionLineType={ConnectionLineType.SmoothStep}
         connectOnClick={false}
+        nodesDraggable={!isPage}
+        nodesConnectable={!isPage}
         nodeDragThreshold={4}
         nodesFocusable={false}
         edgesFocusable={false}
@@ -137,8 +141,8 @@ export function Canvas() {
         // The plain wheel belongs to the notebook, unless the designer fills the screen.
         zoomOnScroll={false}
         zoomOnDoubleClick={false}
-        panOnScroll={fullScreen}
-        preventScrolling={fullScreen}
+        panOnScroll={ownsWheel}
+        preventScrolling={ownsWheel}
         attributionPosition="bottom-right"
       >
         <Background gap={20} />

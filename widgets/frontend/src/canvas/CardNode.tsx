@@ -88,6 +88,12 @@ export const CardNode = memo(({ data: { card, inlets, outlets } }: NodeProps<Flo
       shared.training.diagnoses.find(({ nodes }) => nodes.some((id) => members.includes(id)))
         ?.message,
   );
+  const altered = useView(({ shared }) =>
+    shared.inside.altered.find(({ nodes }) =>
+      nodes.slice(0, card.open ? 1 : undefined).some((id) => members.includes(id)),
+    ),
+  );
+  const isWhole = altered?.nodes[0] === card.id && ["mute", "bypass"].includes(altered.kind);
   if (card.kind === "note") return <div className="cc-note">{card.caption}</div>;
   const isTerminal = card.kind === "input" || card.kind === "output";
   return (
@@ -103,6 +109,7 @@ export const CardNode = memo(({ data: { card, inlets, outlets } }: NodeProps<Flo
       data-coloured={share !== undefined || undefined}
       data-shape={card.open ? "frame" : isContainer(card) ? "stack" : isTerminal ? "pill" : "tile"}
       data-problem={card.problem?.severity}
+      data-altered={altered && (isWhole ? "whole" : "part")}
       data-receiving={receiving || undefined}
     >
       <div className="cc-title" title={`${card.address} · ${card.type} ${card.caption}`}>
@@ -128,10 +135,11 @@ export const CardNode = memo(({ data: { card, inlets, outlets } }: NodeProps<Flo
           {card.problem.message}
         </div>
       )}
-      {!card.open && (figure || diagnosis) && (
+      {((!card.open && (figure || diagnosis)) || altered) && (
         <div className="cc-reading" title={diagnosis}>
-          {diagnosis && <Stethoscope role="img" aria-label={diagnosis} />}
-          {figure}
+          {!card.open && diagnosis && <Stethoscope role="img" aria-label={diagnosis} />}
+          {!card.open && figure}
+          {altered && <span data-altered>{altered.label}</span>}
         </div>
       )}
       <Dots card={card} ports={inlets} type="target" />

@@ -6,10 +6,11 @@ import { Minimap } from "./Minimap";
 /** The minimap, the colours and the zoom have a strip of their own, so that they cover no node. */
 export function Rail() {
   const empty = useView((view) => view.shared.outline.empty);
+  const isPage = useView((view) => view.isPage);
   return (
     <div className="cc-rail">
       {!empty && <Minimap />}
-      {!empty && <ColourBy />}
+      {!empty && !isPage && <ColourBy />}
       <CommandButton id="zoomIn" />
       <CommandButton id="zoomOut" />
       <CommandButton id="fit" />

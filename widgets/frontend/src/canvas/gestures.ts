@@ -99,8 +99,10 @@ export function gestures(editor: Editor, routes: () => Map<string, Route>) {
     onNodeClick: (event, node) => {
       if (!event.shiftKey && !event.ctrlKey && !event.metaKey) editor.select([node.id]);
     },
-    onNodeDoubleClick: (_, { data: { card } }) =>
-      isContainer(card) ? editor.send("enter", { node: card.id }) : editSelected(editor),
+    onNodeDoubleClick: (_, { data: { card } }) => {
+      if (isContainer(card)) editor.send("enter", { node: card.id });
+      else if (!editor.view.isPage) editSelected(editor);
+    },
     onNodeDrag: drag,
     onNodeDragStop: drop,
     onConnect: ({ source, sourceHandle, target, targetHandle }) =>
@@ -140,7 +142,7 @@ export function gestures(editor: Editor, routes: () => Map<string, Route>) {
       showMenu(editor, event);
     },
     onDoubleClick: (event) => {
-      if ((event.target as Element).closest(".react-flow__node")) return;
+      if (editor.view.isPage || (event.target as Element).closest(".react-flow__node")) return;
       editor.show(entryPicker(editor, { spot: spotUnder(event), near: event }));
     },
   };

@@ -1,8 +1,8 @@
 import type { KeyboardEvent } from "react";
-import { COMMANDS } from "../commands";
+import { commandsFor } from "../commands";
 import { entryPicker } from "../commands/build";
 import { perform } from "../commands/command";
-import { TABS, toggleTab } from "../panels/Drawer";
+import { tabsOf, toggleTab } from "../panels/Drawer";
 import type { Point } from "../protocol";
 import type { Editor } from "./editor";
 import { shift, step } from "./navigation";
@@ -35,18 +35,19 @@ function actionFor(editor: Editor, event: KeyboardEvent): (() => void) | undefin
   const keys = chord(event);
   const onCanvas = target.matches(".cc-canvas, .cc-root");
   if (keys === "Escape") return onCanvas ? () => editor.select([]) : () => editor.focus();
-  const tab = Object.keys(TABS).find((_, index) => keys === `Alt+${index + 1}`);
+  const tab = Object.keys(tabsOf(editor.view)).find((_, index) => keys === `Alt+${index + 1}`);
   if (target.matches("input:not([type=checkbox]), textarea")) return;
   if (tab) return () => toggleTab(editor, tab);
   const isChord = keys.startsWith("Ctrl+") || keys.startsWith("Alt+") || keys === "?";
   const copiesText = keys === "Ctrl+C" && !onCanvas && !document.getSelection()?.isCollapsed;
   if ((!onCanvas && !isChord) || copiesText) return;
 
-  const command = Object.values(COMMANDS).find((each) => each.keys.includes(keys));
+  const command = commandsFor(editor).find((each) => each.keys.includes(keys));
   if (command) return () => perform(editor, command);
   const arrow = ARROWS[event.key];
-  if (arrow && keys === `Ctrl+${event.key}`) return () => editor.inTurn(() => shift(editor, arrow));
   if (arrow && !isChord) return () => editor.soon(() => step(editor, arrow, event.shiftKey));
+  if (editor.view.isPage) return;
+  if (arrow && keys === `Ctrl+${event.key}`) return () => editor.inTurn(() => shift(editor, arrow));
   // Letters that are meant for a field which the inspector still waits for add no node.
   if (/^\p{L}$/u.test(event.key) && !isChord && !editor.view.editing)
     return () => editor.show(entryPicker(editor, { typed: event.key }));

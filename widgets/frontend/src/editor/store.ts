@@ -1,10 +1,13 @@
 import type { ReactNode } from "react";
 import { createStore } from "zustand";
+import type { InsideView } from "../inside/InsideTab";
 import type { Box, Colours, Measure, Parts, Spot } from "../protocol";
 
 /** What belongs to one view. Everything about the network is Python's, and arrives in `shared`. */
 export type View = {
   shared: Parts;
+  /** Whether it is an exported page, which has no kernel and cannot be edited. */
+  isPage: boolean;
   selection: string[];
   selectedWires: string[];
   /** Where the nodes that are being dragged are drawn until Python has answered. */
@@ -21,6 +24,12 @@ export type View = {
   colours: Colours | null;
   /** The test sample that the Inside tab tries. Null is the uploaded picture. */
   sample: number | null;
+  /** Null is whichever suits the network. */
+  insideView: InsideView | null;
+  /** Whether the open tab needs more height than the others. */
+  isRoomy: boolean;
+  /** The text that is typed in the Inside tab. */
+  prompt: string;
   /** Whether the inspector is to take the focus as soon as it has its fields. */
   editing: boolean;
 };
@@ -42,6 +51,7 @@ export function followWidth(store: Store, element: HTMLElement, signal: AbortSig
     const width = element.clientWidth;
     if (width === 0) return; // The notebook is hidden.
     for (const panel of Object.keys(ROOM_NEEDED) as SidePanel[]) {
+      if (panel === "paletteOpen" && store.getState().isPage) continue;
       const open = hasRoom(panel, width);
       if (open !== hasRoom(panel, before)) store.setState({ [panel]: open });
     }
@@ -51,9 +61,10 @@ export function followWidth(store: Store, element: HTMLElement, signal: AbortSig
   signal.addEventListener("abort", () => observer.disconnect());
 }
 
-export function makeStore(shared: Parts, width: number) {
+export function makeStore(shared: Parts, width: number, isPage = false) {
   return createStore<View>(() => ({
     shared,
+    isPage,
     selection: [],
     selectedWires: [],
     dragged: {},
@@ -61,13 +72,18 @@ export function makeStore(shared: Parts, width: number) {
     overlay: null,
     toast: null,
     kernel: "ready",
-    paletteOpen: hasRoom("paletteOpen", width) || (shared.outline.empty && width >= ROOM_TO_BEGIN),
+    paletteOpen:
+      !isPage &&
+      (hasRoom("paletteOpen", width) || (shared.outline.empty && width >= ROOM_TO_BEGIN)),
     inspectorOpen: hasRoom("inspectorOpen", width),
     tab: null,
     fullScreen: false,
     measure: null,
     colours: null,
     sample: 0,
+    insideView: null,
+    isRoomy: false,
+    prompt: "",
     editing: false,
   }));
 }

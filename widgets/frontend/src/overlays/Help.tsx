@@ -1,13 +1,14 @@
 import type { Command } from "../commands/command";
+import { useView } from "../editor/editor";
 import { CommandRow, keyLabel } from "./CommandRow";
 import { Popover } from "./Popover";
 
 export function Help({ sections }: { sections: Record<string, Record<string, Command>> }) {
+  const editing = { "Add a node": "type its name", "Move a node": "Ctrl+arrows" };
   const basics = {
-    "Add a node": "type its name",
+    ...(!useView((view) => view.isPage) && editing),
     "Select a neighbour": "arrows",
     "Select more": "Shift+arrows",
-    "Move a node": "Ctrl+arrows",
     "Select an area": "Shift+drag",
     Zoom: "Ctrl+wheel",
     "Open a tab": "Alt+1, 2, …",

@@ -1,4 +1,4 @@
-import { SECTIONS } from "../commands";
+import { sectionsFor } from "../commands";
 import type { Command } from "../commands/command";
 import { type Editor, useEditor } from "../editor/editor";
 import { CommandRow } from "./CommandRow";
@@ -24,7 +24,7 @@ const NOT_FOR_A_SELECTION = ["undo", "redo", "leave"];
 function Menu({ near }: { near: Anchor }) {
   const editor = useEditor();
   const hasSelection = editor.selected.length + editor.view.selectedWires.length > 0;
-  const sections = Object.entries(SECTIONS).filter(
+  const sections = Object.entries(sectionsFor(editor)).filter(
     ([title]) => !hasSelection || title !== "Network",
   );
   const belongs = ([id, { obstacle }]: [string, Command]) =>

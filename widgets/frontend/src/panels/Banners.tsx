@@ -1,6 +1,7 @@
 import { useEffect, useRef, useState } from "react";
 import { GONE } from "../editor/connection";
 import { useEditor, useView } from "../editor/editor";
+import { WhatIfBanner } from "../inside/WhatIf";
 import { CommandButton } from "./CommandButton";
 
 const KERNEL_NOTICES = {
@@ -56,6 +57,7 @@ export function Banners() {
         </p>
       )}
       <OfferOfLayers />
+      <WhatIfBanner />
       {KERNEL_NOTICES[kernel] && (
         <p className="cc-banner cc-floating" data-grave={kernel === "gone"}>
           {KERNEL_NOTICES[kernel]}

@@ -1,4 +1,4 @@
-import { COMMANDS, type CommandId } from "../commands";
+import { COMMANDS, type CommandId, commandsFor } from "../commands";
 import { perform } from "../commands/command";
 import { useEditor, useView } from "../editor/editor";
 import { keyLabel } from "../overlays/CommandRow";
@@ -9,7 +9,9 @@ type Props = { id: CommandId; labelled?: boolean | string; className?: string; p
 export function CommandButton({ id, labelled, className = "", pressed }: Props) {
   const editor = useEditor();
   const command = COMMANDS[id];
-  const obstacle = useView(() => command.obstacle?.(editor));
+  const isOffered = commandsFor(editor).includes(command);
+  const obstacle = useView(() => isOffered && command.obstacle?.(editor));
+  if (!isOffered) return null;
   return (
     <button
       type="button"

@@ -2,8 +2,10 @@ import { ChevronDown } from "lucide-react";
 import { type ComponentType, type PointerEvent, useState } from "react";
 import { isTraining } from "../commands/conditions";
 import { type Editor, useEditor, useView } from "../editor/editor";
+import type { View } from "../editor/store";
+import { InsideTab } from "../inside/InsideTab";
+import { Curves } from "../page/Curves";
 import { Data } from "../training/Data";
-import { Inside } from "../training/Inside";
 import { Runs } from "../training/Runs";
 import { Training } from "../training/Training";
 import { Contained } from "./Contained";
@@ -27,17 +29,30 @@ function Activity() {
   return useView(isTraining) && <i className="cc-activity" />;
 }
 
+type Tabs = Record<string, { Panel: ComponentType; Badge?: ComponentType; tall?: true }>;
+
 /** A new tab is one more line here. */
-export const TABS: Record<string, { Panel: ComponentType; Badge?: ComponentType; tall?: true }> = {
+const TABS: Tabs = {
   Problems: { Panel: Problems, Badge: ProblemCount },
   Tree: { Panel: Tree },
   Code: { Panel: Code },
   Summary: { Panel: Summary },
   Data: { Panel: Data, tall: true },
   Training: { Panel: Training, Badge: Activity, tall: true },
-  Inside: { Panel: Inside, tall: true },
+  Inside: { Panel: InsideTab, tall: true },
   Runs: { Panel: Runs, tall: true },
 };
+
+/** An exported page has those that need no kernel, and that have something to show. */
+export function tabsOf({ isPage, shared }: View): Tabs {
+  if (!isPage) return TABS;
+  return {
+    ...(shared.problems.length > 0 && { Problems: { Panel: Problems, Badge: ProblemCount } }),
+    Tree: { Panel: Tree },
+    Summary: { Panel: Summary },
+    ...(shared.training.phase !== "idle" && { Training: { Panel: Curves, tall: true } }),
+  };
+}
 
 export function toggleTab(editor: Editor, name: string) {
   editor.set({ tab: editor.view.tab === name ? null : name });
@@ -46,9 +61,12 @@ export function toggleTab(editor: Editor, name: string) {
 export function Drawer() {
   const editor = useEditor();
   const tab = useView((view) => view.tab);
+  const tabs = tabsOf(editor.view);
   const [dragged, setHeight] = useState<number | null>(null);
-  const height = dragged ?? (TABS[tab ?? ""]?.tall ? "clamp(200px, 28vh, 290px)" : 190);
-  const Panel = TABS[tab ?? ""]?.Panel;
+  const isRoomy = useView((view) => view.isRoomy);
+  const usual = tabs[tab ?? ""]?.tall ? "clamp(200px, 28vh, 290px)" : 190;
+  const height = dragged ?? (isRoomy ? "clamp(260px, 100vh - 480px, 400px)" : usual);
+  const Panel = tabs[tab ?? ""]?.Panel;
 
   const resize = (event: PointerEvent) => {
     if (event.buttons !== 1) return;
@@ -61,7 +79,7 @@ export function Drawer() {
       {Panel && <div className="cc-grip" onPointerDown={resize} onPointerMove={resize} />}
       <div className="cc-tabs">
         <div role="tablist">
-          {Object.entries(TABS).map(([name, { Badge }], index) => (
+          {Object.entries(tabs).map(([name, { Badge }], index) => (
             <button
               type="button"
               role="tab"

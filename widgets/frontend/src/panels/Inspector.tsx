@@ -62,12 +62,15 @@ function Sheet({ node }: { node: string }) {
 
 function NodeInspector({ card }: { card: Card }) {
   const palette = useView((view) => view.shared.palette);
+  const isPage = useView((view) => view.isPage);
   const problems = useView((view) => view.shared.problems).filter(({ node }) => node === card.id);
   const structure: CommandId[] = isContainer(card)
     ? ["enter", "ungroup"]
     : ["duplicate", "swap", "makeCell"];
   const isTerminal = card.kind === "input" || card.kind === "output";
-  const actions: CommandId[] = isTerminal ? [] : [...structure, "repeat", "freeze", "share"];
+  const actions: CommandId[] = isTerminal
+    ? []
+    : [...structure, "repeat", "freeze", "share", "whatIf"];
   return (
     <>
       <h3 style={tinted(palette, card.family)}>
@@ -77,8 +80,8 @@ function NodeInspector({ card }: { card: Card }) {
       <Actions ids={["rename", ...actions, "remove"]} />
       {card.repeat?.folded && (
         <p className="cc-quiet">
-          The first of {card.repeat.members.length} equal blocks. Copy, move, freeze and delete act
-          on them all. What is below is this one's.
+          The first of {card.repeat.members.length} equal blocks.{" "}
+          {!isPage && "Copy, move, freeze and delete act on them all."} What is below is this one's.
         </p>
       )}
       {problems.map((problem) => (

@@ -71,13 +71,14 @@ export function Toolbar() {
   const parameters = useView((view) => view.shared.outline.parameters);
   const device = useView((view) => view.shared.device);
   const training = useView(isTraining);
+  const isPage = useView((view) => view.isPage);
   const paletteOpen = useView((view) => view.paletteOpen);
   const inspectorOpen = useView((view) => view.inspectorOpen);
   return (
     <header className="cc-toolbar">
       <CommandButton id="palette" pressed={paletteOpen} />
       <Breadcrumb />
-      <SaveState />
+      {!isPage && <SaveState />}
       <hr />
       <CommandButton id="add" />
       <CommandButton id="undo" />

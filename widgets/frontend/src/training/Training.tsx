@@ -19,7 +19,7 @@ const inOrder = (curve: Record<string, Reading>) =>
 function Diagnoses() {
   const editor = useEditor();
   const diagnoses = useView((view) => view.shared.training.diagnoses);
-  return diagnoses.map(({ nodes: [node], message, remedy }) => (
+  return diagnoses.map(({ nodes: [node], message, remedy, fixes }) => (
     <div className="cc-problem" data-severity="warning" key={remedy}>
       <button type="button" onClick={() => node && goTo(editor, node)}>
         <Stethoscope role="img" aria-label="Diagnosis" />
@@ -27,6 +27,19 @@ function Diagnoses() {
           {message} <b>{remedy}</b>
         </span>
       </button>
+      {fixes.map((label) => (
+        <button
+          type="button"
+          className="cc-button cc-fix"
+          key={label}
+          onClick={() => {
+            editor.focus();
+            editor.send("cure", { label });
+          }}
+        >
+          {label}
+        </button>
+      ))}
     </div>
   ));
 }
@@ -40,7 +53,7 @@ function Results() {
   );
 }
 
-function Dashboard() {
+export function Dashboard() {
   const { epochs, events, outOfDate, chartsAccuracy } = useView((view) => view.shared.training);
   const train = inOrder(useView((view) => view.shared.trainCurve));
   const test = inOrder(useView((view) => view.shared.testCurve));

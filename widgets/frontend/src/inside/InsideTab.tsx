@@ -1,0 +1,50 @@
+import { ChartScatter, Image, Type } from "lucide-react";
+import { useEffect } from "react";
+import { useAnswer, useEditor, useView } from "../editor/editor";
+import { CommandButton } from "../panels/CommandButton";
+import { Inside } from "../training/Inside";
+import { LayerMap } from "./LayerMap";
+import { TextView } from "./TextView";
+
+const VIEWS = {
+  Text: { Panel: TextView, Icon: Type },
+  Sample: { Panel: Inside, Icon: Image },
+  Map: { Panel: LayerMap, Icon: ChartScatter },
+};
+export type InsideView = keyof typeof VIEWS;
+
+export function InsideTab() {
+  const editor = useEditor();
+  const takesText = useAnswer("takes_text", {}).answer;
+  const chosen = useView((view) => view.insideView);
+  const names = (Object.keys(VIEWS) as InsideView[]).slice(takesText ? 0 : 1);
+  const shown = chosen && names.includes(chosen) ? chosen : (names[0] as InsideView);
+  // The drawer is as tall as the view needs.
+  useEffect(() => {
+    if (takesText !== undefined) editor.set({ isRoomy: shown !== "Sample" });
+    return () => editor.set({ isRoomy: false });
+  }, [editor, shown, takesText]);
+  if (takesText === undefined) return null;
+  const { Panel } = VIEWS[shown];
+  return (
+    <div className="cc-inside">
+      <nav aria-label="Views">
+        {names.map((name) => {
+          const { Icon } = VIEWS[name];
+          return (
+            <button
+              type="button"
+              key={name}
+              aria-pressed={name === shown}
+              onClick={() => editor.set({ insideView: name })}
+            >
+              <Icon /> {name}
+            </button>
+          );
+        })}
+        <CommandButton id="whatIf" labelled />
+      </nav>
+      <Panel takesText={takesText} />
+    </div>
+  );
+}
