@@ -66,6 +66,15 @@ LINE = CACHE_LINE_BYTES // 4
 BLOCK = 256
 MAX_INSTRUCTIONS = 64
 
+# The keys in a tile of attention's scores, whose columns are two vectors of queries.
+TILE_KEYS = 64
+# Attention's table has a row of offsets for each head. "number" counts the heads, and "member"
+# those that share a group's keys. The forward pass has only the columns before "member".
+HEAD_COLUMNS = (
+    "queries", "keys", "values", "y", "mask", "number", "member",
+    "dy", "dqueries", "dkeys", "dvalues",
+)  # fmt: skip
+
 
 class Opcode(IntEnum):
     """The instructions of an element-wise program. Truth values are 0 and 1."""

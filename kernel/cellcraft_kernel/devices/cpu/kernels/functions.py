@@ -46,6 +46,17 @@ def exp(x: Vector) -> Vector:
 
 
 @inline
+def decay(x: Vector) -> Vector:
+    """exp(x) for x ≤ 0 in fewer steps, to 2e-7 of exp(0). The series is fitted to 2**r."""
+    x = x * LOG2_E
+    x = select(x < -127, -127, x)
+    n = (x + ROUNDER) - ROUNDER
+    r = x - n
+    series = 0.0555073375 + r * (0.00967151287 + r * 0.00132647239)
+    return (1 + r * (0.693146978 + r * (0.240222421 + r * series))) * power_of_two(n)
+
+
+@inline
 def log(x: Vector) -> Vector:
     """n ln 2 + 2 atanh((m − 1) / (m + 1)), where m = x / 2**n is near 1."""
     n = clamp(binary_exponent(x * SQRT2), -126.0, 126.0)

@@ -1,28 +1,17 @@
 """Kernels that choose elements: by index, by the maximum of a window, or by chance."""
 
-from typing import Any
-
-from llvmlite import ir
-from numba import types
-from numba.core.cgutils import pack_array
-
 from cellcraft_kernel.devices.cpu.kernels.functions import gated, maximum
 from cellcraft_kernel.devices.cpu.kernels.language import (
-    WORD,
     Floats,
     Offsets,
     Words,
     integer_at,
     kernel,
-    primitive,
 )
+from cellcraft_kernel.devices.cpu.kernels.randomness import stream_key, survivors
 from cellcraft_kernel.devices.cpu.kernels.vector import (
-    INTEGER,
-    INTEGERS,
     LANES,
-    VectorType,
     load,
-    repeat,
     select,
     store,
 )
@@ -136,31 +125,6 @@ def max_pool_gradient(
                 store(dx + cell, share, channels - channel)
 
 
-@primitive(lambda key, number: types.int64)
-def mix_key(builder: ir.IRBuilder, result: ir.Type, key: Any, number: Any) -> Any:
-    """One round of `operators.dropout.stream_key`."""
-    key = builder.add(builder.add(key, number), WORD(0x9E3779B97F4A7C15))
-    for shift, factor in [(30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)]:
-        key = builder.mul(builder.xor(key, builder.lshr(key, WORD(shift))), WORD(factor))
-    return key
-
-
-@primitive(lambda key, first, threshold: VectorType(LANES, is_mask=True))
-def survivors(builder: ir.IRBuilder, result: ir.Type, key: Any, first: Any, threshold: Any) -> Any:
-    """Where `operators.dropout.random_bits` reach the threshold, from element `first` on."""
-
-    def spread(word: Any) -> Any:
-        return repeat(builder, builder.trunc(word, INTEGER))
-
-    bits = builder.add(spread(first), INTEGERS(list(range(LANES))))
-    for half in (key, builder.lshr(key, WORD(32))):
-        bits = builder.add(bits, spread(half))
-        for shift, factor in [(16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)]:
-            bits = builder.xor(bits, builder.lshr(bits, INTEGERS(shift)))
-            bits = builder.mul(bits, INTEGERS(factor))
-    return pack_array(builder, [builder.icmp_unsigned(">=", bits, spread(threshold))])
-
-
 @kernel
 def dropout(
     x: Floats,
@@ -172,7 +136,7 @@ def dropout(
     threshold: int,
     scale: float,
 ) -> None:
-    key = mix_key(mix_key(mix_key(0, clock[0]), clock[1]), stream)
+    key = stream_key(clock, stream)
     for at in range(0, count, LANES):
-        factor = select(survivors(key, first + at, threshold), scale, 0)
+        factor = select(survivors(key, first + at, 1, threshold), scale, 0)
         store(y + at, load(x + at) * factor, count - at)

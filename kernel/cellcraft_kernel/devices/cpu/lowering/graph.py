@@ -12,6 +12,7 @@ from cellcraft_kernel.compiler.layout import View
 from cellcraft_kernel.compiler.quantization import fuse_quantized
 from cellcraft_kernel.devices.cpu.calls import Access, NumpyCall
 from cellcraft_kernel.devices.cpu.lowering import (  # noqa: F401  (these fill LOWERINGS)
+    attention,
     convolution,
     decoding,
     elementwise,
