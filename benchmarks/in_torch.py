@@ -157,7 +157,9 @@ def _step(
         # Every workload has the same `loss_of`, and past the limit it would run eagerly.
         torch._dynamo.config.recompile_limit = 1000
         # One thread runs the code for two, which halves the time that a first run takes to compile.
-        options = {"cpp.threads": 2, "cpp.dynamic_threads": True} if threads <= 2 else {}
+        options = (
+            {"cpp.threads": 2, "cpp.dynamic_threads": True} if torch.get_num_threads() <= 2 else {}
+        )
         loss_of = torch.compile(loss_of, dynamic=False, options=options)
 
     def step() -> float:

@@ -1,12 +1,15 @@
 """The CPU's attention kernels, against the operator's definition."""
 
 import numpy as np
+import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+from cellcraft_kernel.devices.cpu import CpuPlan
+from cellcraft_kernel.graph import constant
 from cellcraft_kernel.operators.attention import attention
 from cellcraft_kernel.operators.shape import StopGradient, Transpose
-from tests.kernel.cpu.comparison import check, normal
+from tests.kernel.cpu.comparison import check, normal, record
 
 lengths = st.sampled_from([1, 2, 7, 9, 31, 32, 33, 64, 70, 131])
 widths = st.sampled_from([1, 3, 8, 16, 17, 32, 40])
@@ -46,3 +49,27 @@ def test_attention_and_its_gradient(data):
         return attention([*heads, *mask], 0.4, is_causal, ratio)
 
     check(attend, inputs + given, threads=data.draw(st.integers(1, 3)))
+
+
+@pytest.mark.parametrize("queries", [1, 40])
+def test_scores_as_low_or_as_high_as_floats_go(queries):
+    lowest = np.finfo(np.float32).min
+    mask = np.where(np.arange(70) < np.arange(queries)[:, None], 0, lowest).astype(np.float32)
+    inputs = [30 * normal(2, queries, 8), normal(2, 70, 8), normal(2, 70, 8, seed=2)]
+    check(lambda *values: attention([*values, constant(mask)], 1.0), inputs, tolerance=2e-4)
+
+
+@pytest.mark.parametrize("queries", [1, 40])
+def test_nan_reaches_the_output(queries):
+    inputs = [normal(queries, 8), normal(70, 8), normal(70, 8)]
+    inputs[1][66, 3] = np.nan
+    graph, arrays = record(lambda *values: attention(values, 1.0), inputs, differentiate=False)
+    assert np.isnan(CpuPlan(graph).run(arrays)[0]).all()
+
+
+def test_memory_is_linear_in_the_length():
+    def bytes_for(length):
+        inputs = [np.zeros((1, 2, length, 16), np.float32)] * 3
+        return CpuPlan(record(lambda *v: attention(v, 1.0, True), inputs)[0]).working_bytes
+
+    assert bytes_for(40_000) < 10.1 * bytes_for(4000)

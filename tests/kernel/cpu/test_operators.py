@@ -286,7 +286,7 @@ def test_binary_operators_broadcast(name, other):
 def test_truth_values_pass_between_native_code_and_numpy():
     def choose(x, flags):
         big = logic.And()(logic.Greater()(x, constant(np.float32(0))), logic.Not()(flags))
-        counts = CumSum(1)(logic.cast(big, "int32"))
+        counts = CumSum(1)(logic.cast(big, "int16"))
         return logic.Where()(big, x, logic.cast(counts, "float32")), big, counts
 
     check(choose, [normal(4, 21), normal(4, 21, seed=2) > 0], native=False)

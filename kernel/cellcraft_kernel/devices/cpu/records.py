@@ -66,6 +66,9 @@ LINE = CACHE_LINE_BYTES // 4
 BLOCK = 256
 MAX_INSTRUCTIONS = 64
 
+# In place of the size of a whole number: it is a float, as a truth value is.
+AS_FLOATS = 0
+
 # The keys in a tile of attention's scores, whose columns are two vectors of queries.
 TILE_KEYS = 64
 # Attention's table has a row of offsets for each head. "number" counts the heads, and "member"
@@ -99,3 +102,8 @@ class Opcode(IntEnum):
     LOG = auto()
     TANH = auto()
     ERF = auto()
+    SIGMOID = auto()
+    GELU = auto()
+    GELU_SLOPE = auto()
+    TANH_GELU = auto()
+    TANH_GELU_SLOPE = auto()

@@ -2,7 +2,16 @@
 
 from numba import int64
 
-from cellcraft_kernel.devices.cpu.kernels.functions import erf, exp, log, maximum, tanh
+from cellcraft_kernel.devices.cpu.kernels.functions import (
+    erf,
+    exp,
+    log,
+    maximum,
+    nearly_normal_curves,
+    normal_curves,
+    sigmoid,
+    tanh,
+)
 from cellcraft_kernel.devices.cpu.kernels.language import (
     Floats,
     Offsets,
@@ -169,7 +178,21 @@ def operate(opcode: int, a: Vector, b: Vector, third: Floats) -> Vector:
         return log(a)
     if opcode == Opcode.TANH:
         return tanh(a)
+    if opcode == Opcode.SIGMOID:
+        return sigmoid(a)
     return erf(a)
+
+
+@inline
+def execute_gelu(opcode: int, register: Floats, a: Floats, b: Floats, count: int) -> None:
+    """x times a share, or that product's slope times `b`."""
+    for at in range(0, count, WIDE):
+        x = load(a + at, WIDE)
+        share, density = normal_curves(x) if opcode < Opcode.TANH_GELU else nearly_normal_curves(x)
+        if opcode == Opcode.GELU or opcode == Opcode.TANH_GELU:
+            store(register + at, x * share)
+        else:
+            store(register + at, load(b + at, WIDE) * (share + x * density))
 
 
 @inline
@@ -192,6 +215,8 @@ def execute_any(opcode: int, register: Floats, operands: tuple[Floats, ...], cou
         execute(Opcode.ADD_PRODUCT.value, register, operands, count)
     elif opcode == Opcode.SUBTRACT_PRODUCT:
         execute(Opcode.SUBTRACT_PRODUCT.value, register, operands, count)
+    elif opcode >= Opcode.GELU:
+        execute_gelu(opcode, register, operands[0], operands[1], count)
     else:
         execute(opcode, register, operands, count)
 

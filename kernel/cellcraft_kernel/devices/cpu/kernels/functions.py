@@ -15,7 +15,8 @@ LN2_HEAD = 355 / 512
 LN2_TAIL = math.log(2) - LN2_HEAD
 LOG2_E = math.log2(math.e)
 ROUNDER = 1.5 * 2**23  # floats this large have no fraction
-SQRT2 = math.sqrt(2)
+SQRT2, SQRT_2PI = math.sqrt(2), math.sqrt(2 * math.pi)
+GELU_CUBIC = 0.044715
 
 
 @inline
@@ -91,3 +92,25 @@ def erf(x: Vector) -> Vector:
     series = 1.421413741 + t * (-1.453152027 + t * 1.061405429)
     size = 1 - t * (0.254829592 + t * (-0.284496736 + t * series)) * exp(0 - x * x)
     return select(x < 0, 0 - size, size)
+
+
+@inline
+def sigmoid(x: Vector) -> Vector:
+    return 1 / (1 + exp(0 - x))
+
+
+@inline
+def normal_curves(x: Vector) -> tuple[Vector, Vector]:
+    """The normal distribution's share below x, as from `erf`, and its density at x."""
+    t, bell = 1 / (1 + 0.3275911 / SQRT2 * select(x < 0, 0 - x, x)), decay(-0.5 * x * x)
+    series = 1.421413741 + t * (-1.453152027 + t * 1.061405429)
+    tail = t * (0.254829592 + t * (-0.284496736 + t * series)) * (0.5 * bell)
+    return select(x < 0, tail, 1 - tail), bell * (1 / SQRT_2PI)
+
+
+@inline
+def nearly_normal_curves(x: Vector) -> tuple[Vector, Vector]:
+    """The same two, as GELU's approximation by tanh has them. 1 + tanh(u) is 2 sigmoid(2u)."""
+    square, scale = x * x, 4 / SQRT_2PI
+    share = sigmoid(x * (scale + scale * GELU_CUBIC * square))
+    return share, share * (1 - share) * (scale + 3 * scale * GELU_CUBIC * square)

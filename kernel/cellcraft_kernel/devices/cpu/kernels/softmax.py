@@ -93,11 +93,13 @@ def cross_entropy(
     ignores: int,
     ignored: int,
     losses: Floats,
-    slopes: Floats,  # each loss's gradient for its scores
+    slopes: Floats,  # each loss's gradient for its scores, which it may replace
+    stride: int,  # from row to row, in both
+    factor: Floats,  # of the slopes
     fault: Words,
 ) -> None:
     for row in range(rows):
-        values, results = scores + row * width, slopes + row * width
+        values, results = scores + row * stride, slopes + row * stride
         label = integer_at(labels, label_size, row)
         is_ignored = ignores != 0 and label == ignored
         if is_ignored or not 0 <= label < width:
@@ -107,8 +109,10 @@ def cross_entropy(
             for at in range(0, width, LANES):
                 store(results + at, zeros(), width - at)
             continue
+        chosen = values[label]
         peak, total = exponentiate(values, results, width)
-        store(losses + row, log(total) + (peak - values[label]), 1)
+        store(losses + row, log(total) + (peak - chosen), 1)
+        share = factor[0] / total
         for at in range(0, width, LANES):
-            store(results + at, load(results + at) / total, width - at)
-        results[label] -= 1
+            store(results + at, load(results + at) * share, width - at)
+        results[label] -= factor[0]

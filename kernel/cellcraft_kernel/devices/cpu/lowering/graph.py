@@ -8,6 +8,7 @@ from cellcraft_kernel.compiler.dead_code import remove_dead_code
 from cellcraft_kernel.compiler.decomposition import decomposed
 from cellcraft_kernel.compiler.folding import fixed_values, fold_batch_norms, fold_constants
 from cellcraft_kernel.compiler.fusion import FusedGroup, fuse
+from cellcraft_kernel.compiler.heads import fuse_heads
 from cellcraft_kernel.compiler.layout import View
 from cellcraft_kernel.compiler.quantization import fuse_quantized
 from cellcraft_kernel.devices.cpu.calls import Access, NumpyCall
@@ -16,7 +17,9 @@ from cellcraft_kernel.devices.cpu.lowering import (  # noqa: F401  (these fill L
     convolution,
     decoding,
     elementwise,
+    indices,
     integer_products,
+    losses,
     matrix,
     normalization,
     pooling,
@@ -50,6 +53,7 @@ class Lowered(NamedTuple):
 def lower(graph: Graph, threads: int, winograd: bool, precision: str) -> Lowered:
     graph = decomposed(fuse_quantized(remove_dead_code(graph)), keeps=_has_kernel)
     graph = remove_dead_code(fold_batch_norms(fold_constants(graph)))
+    graph = decomposed(fuse_heads(graph), keeps=_has_kernel)
     batch = next((value.sizes[0] for value in graph.inputs.values() if value.shape), 0)
     program = Program(max(1, min(threads, _work(graph) // WORK_PER_THREAD)), batch, precision)
     context = LoweringContext(graph, program, winograd)

@@ -1,29 +1,22 @@
-"""Operators that read indices, labels or the clock."""
+"""Operators that read indices or the clock."""
 
 import math
 from typing import Any
 
-import numpy as np
-
-from cellcraft_kernel.compiler.layout import View, channels_last
-from cellcraft_kernel.devices.cpu.calls import Access, Argument, Work, shared
+from cellcraft_kernel.compiler.layout import View
+from cellcraft_kernel.devices.cpu.calls import Access, Argument, shared
 from cellcraft_kernel.devices.cpu.lowering import strided
 from cellcraft_kernel.devices.cpu.lowering.context import (
     LoweringContext,
     floats_and_indices,
     lowers,
+    stored_dtype,
 )
 from cellcraft_kernel.devices.cpu.lowering.contraction import Finish
-from cellcraft_kernel.devices.cpu.lowering.terms import term
 from cellcraft_kernel.devices.cpu.program import FLOAT, Program
 from cellcraft_kernel.graph import Node
 from cellcraft_kernel.operators.dropout import Dropout
 from cellcraft_kernel.operators.indexing import Gather, GatherGrad
-from cellcraft_kernel.operators.losses import (
-    LabelMask,
-    SoftmaxCrossEntropyGradient,
-    SoftmaxCrossEntropyLoss,
-)
 from cellcraft_kernel.operators.resize import Resize, ResizeGrad
 
 
@@ -54,17 +47,25 @@ def _index_rows(
     program.call(
         "index_rows", work, **sizes, **operands,
         picked=(work.reads if scatters else work.writes)(picked),
-        size=table.size // planes // width, width=width, index_size=indices.buffer.dtype.itemsize,
+        size=table.size // planes // width, width=width * table.buffer.dtype.itemsize // 4,
+        index_size=indices.buffer.dtype.itemsize,
         scatters=scatters, accumulate=accumulate or scatters, from_end=from_end,
         fault=program.fault,
     )  # fmt: skip
 
 
-@lowers(Gather, accepts=floats_and_indices)
+def _picks_words(node: Node) -> bool:
+    return stored_dtype(node.output).itemsize in (4, 8) and node.inputs[1].dtype.name in (
+        "int32",
+        "int64",
+    )
+
+
+@lowers(Gather, accepts=_picks_words)
 def gather(context: LoweringContext, node: Node, _: Finish) -> View:
     table, indices = map(context.dense, node.inputs)
     planes = math.prod(table.shape[: node.operator.attributes["axis"]])
-    picked = context.program.allocate(node.output.sizes)
+    picked = context.program.allocate(node.output.sizes, dtype=table.buffer.dtype)
     from_end = node.operator.attributes["from_end"]
     _index_rows(context.program, table, picked, planes, indices, from_end=from_end)
     return picked
@@ -112,77 +113,3 @@ def dropout(context: LoweringContext, node: Node, _: Finish) -> View:
         stream=operator.stream, threshold=operator.threshold, scale=float(operator.scale),
     )  # fmt: skip
     return y
-
-
-def _labelled(context: LoweringContext, node: Node, scores: View) -> tuple[Work, dict[str, Any]]:
-    labels, ignored = context.dense(node.inputs[1]), node.operator.attributes["ignore_index"]
-    work = context.program.divide_rows(scores, labels.size)
-    ignores = ignored is not None and abs(ignored) < 2**63
-    return work, {
-        "labels": work.reads(labels),
-        "label_size": labels.buffer.dtype.itemsize,
-        "rows": work.portion(labels.size),
-        "width": scores.shape[1],
-        "ignores": ignores,
-        "ignored": ignored if ignores else 0,
-        "fault": context.program.fault,
-    }
-
-
-@lowers(LabelMask, accepts=floats_and_indices)
-def label_mask(context: LoweringContext, node: Node, _: Finish) -> View:
-    program, scores = context.program, context.view(node.inputs[0])
-    mask = strided.allocate_like(program, scores, scores.shape, channels_last(len(scores.shape)))
-    strided.fill(program, mask, 0)
-    work, arguments = _labelled(context, node, mask)
-    program.call("label_mask", work, mask=work.writes(mask), **arguments)
-    return mask
-
-
-def _cross_entropy(context: LoweringContext, node: Node) -> tuple[View, View, Any]:
-    """Each label's loss, its gradient, and the share that it has in the node's reduction."""
-    operator: Any = node.operator
-    program, order = context.program, channels_last(node.inputs[0].desc.rank)
-    key = node.inputs[:2], operator.ignore_index, operator.reduction
-    if key not in context.saved:
-        scores = context.dense(node.inputs[0], order)
-        losses, slopes = (
-            program.allocate(node.inputs[1].sizes),
-            program.allocate(scores.shape, order),
-        )
-        work, arguments = _labelled(context, node, scores)
-        program.call(
-            "cross_entropy", work, scores=work.reads(scores), **arguments,
-            losses=work.writes(losses), slopes=work.writes(slopes),
-        )  # fmt: skip
-        share: Any = 1 / losses.size if operator.reduction == "mean" else 1.0
-        if operator.reduction == "mean" and arguments["ignores"]:
-            # Counting needs only the labels, so no gradient has to wait for the whole batch.
-            count = program.allocate(())
-            program.call(
-                "count_labels", Work(), labels=shared(context.dense(node.inputs[1])),
-                label_size=arguments["label_size"], rows=losses.size, ignored=arguments["ignored"],
-                count=Access(count, writes=True),
-            )  # fmt: skip
-            share = 1 / np.maximum(term(count), 1)
-        context.saved[key] = losses, slopes, share
-    results: tuple[View, View, Any] = context.saved[key]
-    return results
-
-
-@lowers(SoftmaxCrossEntropyLoss, accepts=floats_and_indices)
-def cross_entropy(context: LoweringContext, node: Node, _: Finish) -> View:
-    losses, _slopes, share = _cross_entropy(context, node)
-    if node.output.shape:
-        return losses
-    loss = strided.summed(context.program, losses, tuple(range(len(losses.shape)))).restride((), ())
-    return strided.computed(context.program, term(loss) * share, loss)
-
-
-@lowers(SoftmaxCrossEntropyGradient, accepts=floats_and_indices)
-def cross_entropy_gradient(context: LoweringContext, node: Node, _: Finish) -> View:
-    _losses, slopes, share = _cross_entropy(context, node)
-    dy = context.view(node.inputs[2])
-    if dy.shape:
-        dy = dy.restride((dy.shape[0], 1, *dy.shape[1:]), (dy.strides[0], 0, *dy.strides[1:]))
-    return strided.computed(context.program, term(slopes) * (term(dy) * share), slopes)

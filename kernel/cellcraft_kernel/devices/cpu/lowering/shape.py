@@ -34,6 +34,11 @@ def _any_dtype(node: Node) -> bool:
     return True
 
 
+def _in_words(node: Node) -> bool:
+    """Whether the kernel that copies can move the elements."""
+    return stored_dtype(node.output).itemsize in (4, 8)
+
+
 @lowers(Identity, StopGradient, Penalty, AssumeShape, Expand, accepts=_any_dtype)
 def expand(context: LoweringContext, node: Node, _: Finish) -> View:
     return context.view(node.inputs[0]).broadcast(node.output.sizes)
@@ -58,16 +63,17 @@ def split(context: LoweringContext, node: Node, _: Finish) -> list[View]:
     return [x.narrow(axis, start, n) for start, n in zip(starts, operator.split, strict=False)]
 
 
-@lowers(Reshape, accepts=lambda node: stored_dtype(node.output).itemsize in (4, 8))
+@lowers(Reshape, accepts=_in_words)
 def reshape(context: LoweringContext, node: Node, _: Finish) -> View:
     return strided.reshaped(context.program, context.view(node.inputs[0]), node.output.sizes)
 
 
-@lowers(Concat)
+@lowers(Concat, accepts=_in_words)
 def concat(context: LoweringContext, node: Node, _: Finish) -> View:
     parts = [context.view(value) for value in node.inputs]
     model = max(parts, key=lambda part: (not part.is_broadcast, part.buffer.is_batched, part.size))
-    y = context.program.allocate(node.output.sizes, context.orders.get(node.output, model.order))
+    order = context.orders.get(node.output, model.order)
+    y = context.program.allocate(node.output.sizes, order, model.buffer.dtype)
     axis, start = node.operator.attributes["axis"] % len(y.shape), 0
     for part in parts:
         strided.copy(context.program, y.narrow(axis, start, part.shape[axis]), part)

@@ -16,7 +16,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from cellcraft_kernel.compiler.layout import View
 from cellcraft_kernel.devices.cpu.records import Opcode
 from cellcraft_kernel.graph import Operator
-from cellcraft_kernel.operators.activations import GELU_SCALE, Gelu, GeluGrad
+from cellcraft_kernel.operators.activations import Gelu, GeluGrad, Sigmoid
 from cellcraft_kernel.operators.elementary import Erf
 from cellcraft_kernel.operators.logic import Cast
 
@@ -149,15 +149,12 @@ def formula(operator: Operator, *operands: Any) -> list[Term]:
             results = x
         case Erf(), (x,):
             results = Term(Opcode.ERF, x)
-        case Gelu(approximate="none"), (x,):
-            results = x * _normal_share(x)
-        case GeluGrad(approximate="none"), (dy, x):
-            results = dy * (_normal_share(x) + x * (GELU_SCALE / 2) * np.exp(-0.5 * x * x))
+        case Sigmoid(), (x,):
+            results = Term(Opcode.SIGMOID, x)
+        case Gelu(approximate=form), (x,):
+            results = Term(Opcode.TANH_GELU if form == "tanh" else Opcode.GELU, x)
+        case GeluGrad(approximate=form), (dy, x):
+            results = Term(Opcode.TANH_GELU_SLOPE if form == "tanh" else Opcode.GELU_SLOPE, x, dy)
         case _:
             results = operator.compute(*operands)
     return [term(each) for each in (results if isinstance(results, tuple) else (results,))]
-
-
-def _normal_share(x: Any) -> Any:
-    """The normal distribution's share below x."""
-    return 0.5 * Term(Opcode.ERF, x * math.sqrt(0.5)) + 0.5
