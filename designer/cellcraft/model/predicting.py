@@ -129,3 +129,13 @@ class Predicting:
         A run without inputs reads `inputs` as they then are, and `predict` fills `outputs`.
         """
         self.session.bind(inputs, outputs, self.state.label_names)
+
+    def bind_textures(
+        self, inputs: Mapping[str, Any] | None = None, outputs: Mapping[str, Any] | None = None
+    ) -> None:
+        """Use RGBA float textures of the current OpenGL context, by their ids or moderngl's.
+
+        They are copied: `predict()` reads `inputs` as they then are, and every `predict` writes
+        `outputs`. It must be called where that context is current. `bind` ends the binding.
+        """
+        self.session.bind_textures(inputs, outputs)

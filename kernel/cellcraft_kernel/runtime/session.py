@@ -27,6 +27,7 @@ from cellcraft_kernel.runtime.ports import (
 from cellcraft_kernel.runtime.recipe import PREDICT, Recipe
 from cellcraft_kernel.runtime.reshaping import resized_array, with_weights
 from cellcraft_kernel.runtime.stepwise import EagerPlan, NodeCallback, users_line
+from cellcraft_kernel.runtime.textures import Textures
 
 READY = (np.ndarray, BorrowedArray)
 """What a plan takes as it is."""
@@ -43,6 +44,7 @@ class Session:
         self.network = network
         self.inputs = Inputs(network)
         self.outputs = Outputs(self.inputs)
+        self.textures: Textures | None = None
         self.lock = threading.RLock()
         """Held during a step that changes weights, and by whatever must not see half of one."""
         self.eager_reason: str | None = None
@@ -70,11 +72,15 @@ class Session:
         after: NodeCallback | None = None,
     ) -> list[Array]:
         """Run the network in eval mode, on the bound inputs if none are given."""
+        if self.textures and not inputs:
+            self.inputs.bound.update(self.textures.read())
         step, arrays = self.prepare(PREDICT, inputs or self.inputs.bound_batch())
         plan = step.watched(before, after) if before or after else step.plan
         outputs = plan.run(arrays, *next_key()) if step.is_random else plan.run(arrays)
         if self.outputs.bound:
             fill_bound(self.outputs.bound, dict(zip(step.output_names, outputs, strict=True)))
+        if self.textures:
+            self.textures.write(dict(zip(step.output_names, outputs, strict=True)))
         self.outputs.last = step, outputs
         return outputs
 
@@ -170,7 +176,15 @@ class Session:
             self.outputs.port(name)
         self.inputs.bound.clear()
         self.inputs.bound.update(sources)
-        self.outputs.bound = targets
+        self.outputs.bound, self.textures = targets, None
+
+    def bind_textures(self, inputs: Any, outputs: Any) -> None:
+        """Bind GL textures by name, in place of any bound before."""
+        sources, targets = (by_name(given or {}, "texture") for given in (inputs, outputs))
+        self.textures = Textures(
+            {name: (each, self.inputs.port(name).desc) for name, each in sources.items()},
+            {name: (each, self.outputs.port(name).desc) for name, each in targets.items()},
+        )
 
     # Weights
 
