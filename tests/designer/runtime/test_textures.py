@@ -80,7 +80,7 @@ def test_a_texture_that_will_not_do_is_refused(gl):
             model.bind_textures({"x": wrong})
     assert gl.error == "GL_NO_ERROR"
     model.bind_textures({"x": good}, {"output": texture(gl, noise(2, 2, 4))})
-    with pytest.raises(cc.CellcraftError, match="7 wide and 5 high, but .* 2 wide"):
+    with pytest.raises(cc.CellcraftError, match=r"7 wide and 5 high, but .* 2 wide"):
         model.predict()
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import onnx
 from onnx import ModelProto, helper
 
-from cellcraft.formats.onnx.messages import opsets_of
+from cellcraft.formats.onnx.messages import lacks_values, opsets_of
 from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import Origin
 
@@ -23,7 +23,7 @@ def require_valid(model: ModelProto, origins: Mapping[str, Origin]) -> None:
     graph, declared = checked.graph, {each.name for each in model.graph.input}
     graph.ClearField("initializer")
     for tensor in model.graph.initializer:
-        if tensor.HasField("raw_data") or tensor.string_data:
+        if not lacks_values(tensor):
             graph.initializer.append(tensor)
         elif tensor.name not in declared:
             stand_in = helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)

@@ -56,6 +56,11 @@ def desc_of(tensor: TensorProto) -> TensorDesc:
     return TensorDesc(tensor.dims, dtype_of(tensor.data_type))
 
 
+def lacks_values(tensor: TensorProto) -> bool:
+    """Whether a tensor that is being written still waits for its values, as large ones do."""
+    return not (tensor.HasField("raw_data") or tensor.string_data)
+
+
 def to_array(tensor: TensorProto) -> Array:
     desc_of(tensor).check_size()
     if tensor.data_location == TensorProto.EXTERNAL:

@@ -4,13 +4,14 @@ A design holds each operator that has a rule in its newest form, so that one rul
 `modern` brings a node into that form, and `aged` takes it back to the opset that is being written.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from onnx import NodeProto
 
-from cellcraft.formats.onnx.messages import OnnxCall, schema_of
+from cellcraft.formats.onnx.messages import NEWEST, OnnxCall, schema_of, to_node
 from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import Array
 
@@ -131,6 +132,16 @@ def aged(
                 attributes[name] = array.item() if is_single else tuple(array.ravel().tolist())
         del call.inputs[1:]
     return [call] if _fits(call, opset) else None
+
+
+def nodes_of(call: OnnxCall, opset: int, held: Mapping[str, Array], hold: Hold) -> list[NodeProto]:
+    """The messages of a call in that opset, or an error that tells which one it needs."""
+    calls = aged(call, opset, held.get, hold)
+    if calls is None:
+        later = (n for n in range(opset, NEWEST + 1) if aged(call, n, held.get, lambda _: "held"))
+        remedy = f"It needs opset {first}." if (first := next(later, 0)) else "Nor has a later one."
+        raise UnsupportedError(f"computes a {call.type} that opset {opset} does not have. {remedy}")
+    return [to_node(each, opset) for each in calls]
 
 
 def _fits(call: OnnxCall, opset: int) -> bool:

@@ -17,9 +17,11 @@ from cellcraft.design.operators.held import MAX_KNOWN
 from cellcraft.design.operators.registry import OPERATOR_TYPES
 from cellcraft.design.weights.meaning import Meaning
 from cellcraft.formats.onnx import messages, pytorch
+from cellcraft.formats.onnx.float16 import widen
 from cellcraft.formats.onnx.loading import load
 from cellcraft.formats.onnx.messages import OnnxCall
 from cellcraft.formats.onnx.operators import PREFIX, as_node
+from cellcraft.formats.onnx.preparing.wrapping import unwrap
 from cellcraft.formats.onnx.rules.operands import PLAIN_TYPES, dtype_of
 from cellcraft.formats.onnx.ties import untie
 from cellcraft.formats.onnx.translation import plain_content
@@ -36,6 +38,8 @@ WEIGHTED = (
 def read(source: ModelSource) -> GraphImport:
     content = plain_content(source)
     model, has_external_data = load(content, source.name, source.path)
+    unwrap(model)
+    widen(model.graph)
     graph = GraphImport(Path(source.name).stem if source.path else "Model", source.name)
     check_count(len(model.graph.node))
     for each in _real_inputs(model.graph):

@@ -55,7 +55,9 @@ class Spelling:
     operator that `opset` lacks is spelled in simpler ones, where there is a way.
     """
 
-    def __init__(self, graph: Graph, stems: Mapping[Value, str], opset: int) -> None:
+    def __init__(
+        self, graph: Graph, stems: Mapping[Value, str], opset: int, reserved: Iterable[str] = ()
+    ) -> None:
         self.calls: list[OnnxCall] = []
         self.constants: dict[str, Array] = {}
         self.kept: dict[str, NodeInfo] = {}
@@ -63,7 +65,7 @@ class Spelling:
         self.origins: dict[str, Origin] = {}
         """The node that the user sees, by the name of each call."""
         self._stems, self._inputs, self._opset = stems, list(graph.inputs), opset
-        self._taken = {"", *graph.inputs, *graph.outputs}
+        self._taken = {"", *graph.inputs, *graph.outputs, *reserved}
         self._labels: set[str] = set()
         self._counts: Counter[str] = Counter()
         self._names = {value: name for name, value in graph.inputs.items()}

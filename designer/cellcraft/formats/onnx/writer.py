@@ -19,10 +19,12 @@ from cellcraft.design.document.structure import Link
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.operators.constants import CONST
 from cellcraft.design.weights.meaning import PREFIX
-from cellcraft.formats.onnx import messages
+from cellcraft.formats.onnx import float16, messages
 from cellcraft.formats.onnx.checking import require_valid
 from cellcraft.formats.onnx.messages import NEWEST, OnnxCall
-from cellcraft.formats.onnx.opsets import OLDEST, aged, modern
+from cellcraft.formats.onnx.opsets import OLDEST, modern, nodes_of
+from cellcraft.formats.onnx.preparing import wrapping
+from cellcraft.formats.onnx.preparing.preparation import Preparation
 from cellcraft.formats.onnx.spelling import Spelling
 from cellcraft.formats.onnx.transcript import Undescribed, transcribe
 from cellcraft_kernel.arguments import check_count
@@ -40,10 +42,18 @@ LOWEST = 17
 class OnnxFile:
     """Making one finds every obstacle, and copies no large weight.
 
-    Without an `opset`, it has that of the design's own file, or the lowest that serves.
+    Without an `opset`, it has that of the design's own file, or the lowest that serves. A
+    `preparation` goes around the network, and `in_float16` is how its weights are stored.
     """
 
-    def __init__(self, design: DesignEditor, opset: int | None = None) -> None:
+    def __init__(
+        self,
+        design: DesignEditor,
+        opset: int | None = None,
+        preparation: Preparation | None = None,
+        in_float16: bool = False,
+    ) -> None:
+        self._preparation, self._ends = preparation, ""
         self._header = _parsed(ModelProto, design.document.metadata.get("onnx", ""))
         own = messages.opsets_of(self._header).get("", LOWEST)
         if opset is None:
@@ -51,12 +61,24 @@ class OnnxFile:
         else:
             opsets = [check_count("opset", opset, OLDEST, NEWEST)]
         graph, stems = transcribe(design, opsets[0] if opsets[0] < own else None)
-        self._spelling = Spelling(graph, stems, opsets[0])
+        self._spelling = Spelling(graph, stems, opsets[0], preparation.names if preparation else ())
         self._unread = {self._spelling.hold(array, name) for name, array in _unread(design)}
         self._fixed = set(_fixed_floats(design))
         self._prefers_external = bool(design.document.metadata.get("external_data"))
         self._name, self._inputs, self._outputs = design.name, graph.inputs, graph.outputs
+        if in_float16:
+            self._halve_weights()
         self._model = self._in_first_of(opsets)
+
+    def _halve_weights(self) -> None:
+        spelling, casts = self._spelling, []
+        for name, array in list(spelling.constants.items()):
+            if name not in self._unread and (half := float16.halved(array)) is not None:
+                stored = spelling.hold(half, name + float16.STORED)
+                casts.append(OnnxCall("Cast", [stored], [name], {"to": TensorProto.FLOAT}))
+                self._fixed |= {stored} if name in self._fixed else set()
+                del spelling.constants[name]
+        spelling.calls[:0] = casts
 
     def _in_first_of(self, opsets: list[int]) -> ModelProto:
         refusals = []
@@ -76,8 +98,10 @@ class OnnxFile:
         model, constants = ModelProto(), self._spelling.constants
         model.CopyFrom(self._model)
         others = {e.key: e.value for e in model.metadata_props if not e.key.startswith(PREFIX)}
+        if self._preparation:
+            properties = wrapping.properties(properties, self._preparation, self._ends)
         helper.set_model_props(model, others | dict(properties))
-        large = [tensor for tensor in model.graph.initializer if not tensor.HasField("raw_data")]
+        large = [tensor for tensor in model.graph.initializer if messages.lacks_values(tensor)]
         too_large = sum(constants[tensor.name].nbytes for tensor in large) > MAX_BYTES
         if external_data is None:
             external_data = too_large or self._prefers_external
@@ -113,6 +137,8 @@ class OnnxFile:
         for tensor in (each for each in graph.initializer if each.name in self._fixed):
             tensor.doc_string = messages.FIXED
         self._declare(graph)
+        if self._preparation:
+            self._ends = wrapping.wrap(graph, self._preparation, opset)
         opsets = messages.opsets_of(model)
         if not opsets or "" in opsets or any(not node.domain for node in graph.node):
             opsets[""] = opset
@@ -158,7 +184,7 @@ class OnnxFile:
         split = len(call.inputs) - len(captured)
         bare = replace(call, inputs=call.inputs[:split], attributes=attributes)
         try:
-            for node in _aged(bare, opset, self._spelling):
+            for node in nodes_of(bare, opset, self._spelling.constants, self._spelling.hold):
                 messages.rename_captures(
                     node, dict(zip(captured, call.inputs[split:], strict=True))
                 )
@@ -178,7 +204,7 @@ class OnnxFile:
                 self._convert_subgraphs(node, old, new)
                 call = modern(messages.to_call(node), old, self._spelling.hold)
                 call.attributes |= {} if "." in call.type else {"opset": old}
-                converted += _aged(call, new, self._spelling)
+                converted += nodes_of(call, new, self._spelling.constants, self._spelling.hold)
             graph.ClearField("node")
             graph.node.extend(converted)
 
@@ -201,21 +227,6 @@ def _unread(design: DesignEditor) -> Iterator[tuple[str, Array]]:
             yield from (
                 held for held in design.operands(info) if held and not isinstance(held, Link)
             )
-
-
-def _aged(call: OnnxCall, opset: int, spelling: Spelling) -> list[NodeProto]:
-    calls = aged(call, opset, spelling.constants.get, spelling.hold)
-    if calls is None:
-        serving = (
-            each
-            for each in range(opset, NEWEST + 1)
-            if aged(call, each, spelling.constants.get, lambda _: "held")
-        )
-        remedy = (
-            f"It needs opset {later}." if (later := next(serving, None)) else "Nor has a later one."
-        )
-        raise UnsupportedError(f"computes a {call.type} that opset {opset} does not have. {remedy}")
-    return [messages.to_node(each, opset) for each in calls]
 
 
 def _parsed(kind: type[messages.Proto], text: object) -> messages.Proto:

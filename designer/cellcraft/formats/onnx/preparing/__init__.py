@@ -1,0 +1,1 @@
+"""An Encoding as ONNX nodes around a network: raw samples in, and answers out."""
