@@ -1,48 +1,27 @@
 """The `cellcraft` command."""
 
-import os
 from pathlib import Path
 from typing import Annotated
-from urllib.parse import quote
 
 import typer
 
-from cellcraft.bundled import FIRST_NOTEBOOK, copy_notebooks
 from cellcraft.cli.file_commands import file_commands
+from cellcraft.cli.generate_command import generate
+from cellcraft.cli.lab_command import lab
+from cellcraft.cli.predict_command import predict
+from cellcraft.cli.train_command import train
 
 app = typer.Typer(
     help="Design neural networks in a notebook.", add_completion=False, no_args_is_help=True
 )
 
+app.command(
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+    options_metavar="[OPTIONS] [FILE]",
+)(lab)
+for command in (train, predict, generate):
+    app.command()(command)
 app.add_typer(file_commands)
-
-
-@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
-def lab(
-    context: typer.Context,
-    folder: Annotated[Path, typer.Option(help="Where your notebooks and designs are kept.")] = Path(
-        "cellcraft-notebooks"
-    ),
-) -> None:
-    """Open JupyterLab on the first notebook. Other options are passed on to JupyterLab."""
-    try:
-        copy_notebooks(folder)
-    except OSError as error:
-        typer.echo(
-            f"Cannot use {folder}: {error.strerror}. Choose another with --folder.", err=True
-        )
-        raise typer.Exit(1) from None
-    _serve(folder, FIRST_NOTEBOOK, context.args)
-
-
-def _serve(folder: Path, notebook: str, options: list[str]) -> None:
-    """Run JupyterLab in this process, so that on every system it alone answers Ctrl-C."""
-    from jupyterlab.labapp import LabApp
-
-    if not any("default_url" in option for option in options):  # Jupyter refuses it twice.
-        options = [f"--LabApp.default_url=/lab/tree/{quote(notebook)}", *options]
-    os.chdir(folder)
-    LabApp.launch_instance(options)
 
 
 @app.command()

@@ -11,45 +11,23 @@ from typing import Annotated, Any
 import typer
 
 import cellcraft as cc
+from cellcraft.cli.arguments import AsJson, File, KeyFile, Weights, read_key, reporting, say
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_kernel.files import read_bytes
 
 file_commands = typer.Typer()
 
-File = Annotated[Path, typer.Argument(help="A design or a model file.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Weights = Annotated[Path | None, typer.Option(help="A file of weights that goes with it.")]
-KeyFile = Annotated[Path | None, typer.Option(help="A file whose bytes are the key to open it.")]
 Inputs = Annotated[
     list[str] | None, typer.Option("--input", help="A tensor to start at: NAME=N,3,224,224.")
 ]
 Outputs = Annotated[list[str] | None, typer.Option("--output", help="A tensor or node to end at.")]
 
 
-@contextmanager
-def _reporting(as_json: bool) -> Iterator[None]:
-    try:
-        yield
-    except CellcraftError as error:
-        _say(as_json, {"error": str(error)}, str(error), err=not as_json)
-        raise typer.Exit(2) from None
-
-
-def _say(as_json: bool, facts: dict[str, Any], text: str, err: bool = False) -> None:
-    """Names come from the file, so none of their characters may steer the terminal."""
-    shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-    typer.echo(json.dumps(facts) if as_json else shown, err=err)
-
-
-def _key(file: Path | None) -> bytes | None:
-    return read_bytes(file) if file else None
-
-
 def _checkpoint(file: Path, key_file: Path | None) -> dict[str, Any] | None:
     """The file's tensors, if it holds no network."""
     from cellcraft.files.opening import holds_only_weights
 
-    return cc.load_checkpoint(file, dec_key=_key(key_file)) if holds_only_weights(file) else None
+    return cc.load_checkpoint(file, dec_key=read_key(key_file)) if holds_only_weights(file) else None
 
 
 def _open(
@@ -66,7 +44,7 @@ def _open(
             raise InvalidValueError(f"--input takes NAME=N,3,224,224, not {entry!r}.")
         items = [size.strip() for size in sizes.split(",") if size]
         shapes[name] = [int(n) if n.removeprefix("-").isdecimal() else n for n in items]
-    return cc.Design.open(file, weights, shapes, outputs, _key(key_file))
+    return cc.Design.open(file, weights, shapes, outputs, read_key(key_file))
 
 
 @file_commands.command()
@@ -79,15 +57,15 @@ def summary(
     as_json: AsJson = False,
 ) -> None:
     """Print each node's output shape, parameters and multiply-adds, or a checkpoint's tensors."""
-    with _reporting(as_json):
+    with reporting(as_json):
         if (tensors := _checkpoint(file, key_file)) is not None:
             kinds = {
                 n: "text" if isinstance(t, str) else str(t.value.desc) for n, t in tensors.items()
             }
-            _say(as_json, {"tensors": kinds}, "\n".join(f"{n}: {k}" for n, k in kinds.items()))
+            say(as_json, {"tensors": kinds}, "\n".join(f"{n}: {k}" for n, k in kinds.items()))
             return
         table = _open(file, weights, key_file, inputs, outputs).summary()
-        _say(as_json, vars(table) | {"rows": [row._asdict() for row in table.rows]}, str(table))
+        say(as_json, vars(table) | {"rows": [row._asdict() for row in table.rows]}, str(table))
 
 
 @file_commands.command()
@@ -102,9 +80,9 @@ def draw(
     as_json: AsJson = False,
 ) -> None:
     """Draw the network."""
-    with _reporting(as_json):
+    with reporting(as_json):
         _open(file, weights, key_file, inputs, outputs).draw(picture, depth)
-        _say(as_json, {"files": [str(picture)]}, f"Wrote {picture}.")
+        say(as_json, {"files": [str(picture)]}, f"Wrote {picture}.")
 
 
 @file_commands.command()
@@ -120,7 +98,7 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """List the network's problems. Exits with 1 if one of them keeps it from running."""
-    with _reporting(as_json):
+    with reporting(as_json):
         is_checkpoint = target is None and _checkpoint(file, key_file)
         design = None if is_checkpoint else _open(file, weights, key_file, inputs, outputs)
         problems = [] if design is None else list(design.problems)
@@ -133,7 +111,7 @@ def check(
     failed = any(problem.severity == "error" for problem in problems)
     rows = [{"node": p.node, "severity": p.severity, "message": p.message} for p in problems]
     text = "\n".join(f"{p.severity}: {p.message}" for p in problems) or "No problems."
-    _say(as_json, {"ok": not failed, "problems": rows}, text)
+    say(as_json, {"ok": not failed, "problems": rows}, text)
     raise typer.Exit(int(failed))
 
 
@@ -154,8 +132,8 @@ def convert(
     from cellcraft.files.exporting import ExportReport
     from cellcraft.files.opening import holds_only_weights
 
-    with _reporting(as_json):
-        key = _key(result_key_file)
+    with reporting(as_json):
+        key = read_key(result_key_file)
         if holds_only_weights(result) and (tensors := _checkpoint(file, key_file)):
             cc.save_checkpoint(tensors, result, enc_key=key)
             report = ExportReport((result,))
@@ -167,16 +145,16 @@ def convert(
         else:
             _open(file, weights, key_file, inputs, outputs).save(result)
             report = ExportReport((result, result.with_suffix(".safetensors")))
-        _say(as_json, vars(report) | {"files": list(map(str, report.files))}, str(report))
+        say(as_json, vars(report) | {"files": list(map(str, report.files))}, str(report))
 
 
 @file_commands.command()
 def diff(a: File, b: File, key_file: KeyFile = None, as_json: AsJson = False) -> None:
     """Compare two networks or checkpoints. Exits with 1 if they differ."""
-    with _reporting(as_json):
-        found = cc.diff(a, b, key=_key(key_file))
+    with reporting(as_json):
+        found = cc.diff(a, b, key=read_key(key_file))
     facts = vars(found) | {"changes": [change._asdict() for change in found.changes]}
     if found.largest_difference == float("inf"):
         facts["largest_difference"] = None  # JSON has no infinity.
-    _say(as_json, facts, str(found))
+    say(as_json, facts, str(found))
     raise typer.Exit(int(bool(found)))

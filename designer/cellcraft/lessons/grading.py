@@ -80,7 +80,7 @@ def _mark(exercise: Exercise, path: Path, name: str) -> Mark:
         return Mark(student, None, str(error) or type(error).__name__)
 
 
-def _as_text(cell: str) -> str:
+def spreadsheet_text(cell: str) -> str:
     """A spreadsheet takes what starts with a sign or a digit for a formula, a number or a date."""
     is_plain = cell[:1].isalpha() and cell.lower() not in ("true", "false")
     return cell if is_plain or not cell else f"'{cell}"
@@ -89,12 +89,12 @@ def _as_text(cell: str) -> str:
 def _as_csv(exercise: Exercise, marks: list[Mark]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    goals = [_as_text(check.goal) for check in exercise.checks]
+    goals = [spreadsheet_text(check.goal) for check in exercise.checks]
     writer.writerow(["student", "score", "out of", *goals, "note"])
     for student, feedback, trouble in marks:
         outcomes = feedback.outcomes if feedback is not None else ()
         passes = [int(bool(outcome.passed)) for outcome in outcomes] or [0] * len(goals)
         found = [f"{o.goal}: {o.found}." for o in outcomes if o.found and not o.passed]
         note = " ".join(filter(None, [trouble, *found]))
-        writer.writerow([_as_text(student), sum(passes), len(goals), *passes, _as_text(note)])
+        writer.writerow([spreadsheet_text(student), sum(passes), len(goals), *passes, spreadsheet_text(note)])
     return text.getvalue()
