@@ -1,10 +1,12 @@
 """The tokenizer of a published model, by the model's name or folder."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cellcraft_kernel.data.tokenizers import Tokenize
 from cellcraft_kernel.errors import FileError, UnsupportedError
+from cellcraft_kernel.generation.chat import Template
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.txt", "vocab.json")
 
@@ -27,7 +29,11 @@ def tokenizer_of_model(name: str, config: Any = None) -> Tokenize | None:
     limits = (tokenizer.model_max_length, getattr(config, "max_position_embeddings", None), 10**6)
     padding = next((each for each in ends if isinstance(each, int)), 0)
     definition = tokenizer.backend_tokenizer.to_str()
-    return Tokenize(definition, padding, min(filter(None, limits)), tokenizer.eos_token_id)
+    # `transformers` runs a template in Jinja's sandbox.
+    render = partial(tokenizer.apply_chat_template, tokenize=False, add_generation_prompt=True)
+    chat = tuple(tokenizer.chat_template and Template.learned(render) or ())
+    longest = min(filter(None, limits))
+    return Tokenize(definition, padding, longest, tokenizer.eos_token_id, chat=chat)
 
 
 def named_tokenizer(name: str) -> Tokenize:

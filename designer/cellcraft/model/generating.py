@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, overload
 
-from cellcraft_kernel.generation.generator import Generator
+from cellcraft_kernel.errors import InvalidTypeError
+from cellcraft_kernel.generation.chat import Messages, is_conversation
+from cellcraft_kernel.generation.generator import GenerationWarning, Generator
 from cellcraft_kernel.generation.sampling import Sampler
 from cellcraft_kernel.runtime.session import Session
 
@@ -39,21 +42,39 @@ class Generating:
         likelier ones, and 0 always takes the likeliest. Past its context, the network reads only
         the latest tokens. A prompt of token ids, which needs no tokenizer, gives a list of ids.
         """
-        added = self.stream(prompt, tokens, temperature, top_k, seed)
+        if is_conversation(prompt):
+            raise InvalidTypeError("generate continues a text. Give a conversation to chat.")
+        added = self._stream(prompt, tokens, Sampler(temperature, top_k, seed))
         if isinstance(prompt, str):
             return prompt + "".join(added)
         return [*self.generator.read(prompt), *added]
 
+    def chat(
+        self,
+        messages: str | Messages,
+        tokens: int = 256,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        seed: int | None = None,
+    ) -> str:
+        """A chat model's reply to a question, or to a list of dicts with a role and a content."""
+        asked = messages if is_conversation(messages) else [{"role": "user", "content": messages}]
+        return "".join(self._stream(asked, tokens, Sampler(temperature, top_k, seed)))
+
     def stream(
         self,
-        prompt: str | Sequence[int],
+        prompt: str | Sequence[int] | Messages,
         tokens: int = 100,
         temperature: float = 1.0,
         top_k: int | None = None,
         seed: int | None = None,
     ) -> Iterator[Any]:
-        """`generate`'s continuation, a token at a time: its text, or for a prompt of ids its id."""
-        sampler, generator = Sampler(temperature, top_k, seed), self.generator
-        start = generator.read(prompt)
-        added = generator.continuation(start, tokens, sampler)
-        return generator.pieces(start, added) if isinstance(prompt, str) else added
+        """What `generate` adds, or `chat` replies to a list, a token's text or id at a time."""
+        return self._stream(prompt, tokens, Sampler(temperature, top_k, seed))
+
+    def _stream(self, prompt: Any, tokens: int, sampler: Sampler) -> Iterator[Any]:
+        generator = self.generator
+        added = generator.stream(prompt, tokens, sampler)
+        for remark in generator.remarks:
+            warnings.warn(remark, GenerationWarning, stacklevel=3)
+        return added

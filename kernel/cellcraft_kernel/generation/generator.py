@@ -1,6 +1,5 @@
 """The loop that scores, chooses and appends a token, and turns the tokens into text."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -15,6 +14,7 @@ from cellcraft_kernel.errors import (
     UnsupportedError,
 )
 from cellcraft_kernel.generation.caching import FIRST_CAPACITY, Cache, Steps
+from cellcraft_kernel.generation.chat import Template, is_conversation
 from cellcraft_kernel.generation.decoder import Decoder
 from cellcraft_kernel.generation.rereading import Rereading
 from cellcraft_kernel.generation.sampling import Sampler
@@ -115,9 +115,13 @@ class Generator:
         return next_scores
 
     def read(self, prompt: Any) -> list[int]:
-        """The tokens of a prompt, which is text or already their ids."""
+        """The tokens of a prompt, which is text, a conversation, or already their ids."""
         vocabulary = self._rereading.vocabulary
-        if isinstance(prompt, str):
+        if is_conversation(prompt):
+            text = self._template.text(prompt)
+            assert self.tokenizer is not None
+            tokens = self.tokenizer.encode(text, special=False)
+        elif isinstance(prompt, str):
             if (tokenizer := self.tokenizer) is None:
                 raise InvalidValueError(
                     "The network has no tokenizer, so it cannot read a text. Train it on a text, "
@@ -139,14 +143,31 @@ class Generator:
             )
         return tokens
 
-    def continuation(self, prompt: list[int], count: int, sampler: Sampler) -> Iterator[int]:
-        """Up to `count` further tokens. They stop before the end token."""
-        check_count("tokens", count, 0)
-        for remark in self.remarks:
-            warnings.warn(remark, GenerationWarning, stacklevel=4)
-        return self._tokens(list(prompt), count, sampler)
+    @property
+    def _template(self) -> Template:
+        if not (self.tokenizer and len(self.tokenizer.chat) == len(Template._fields)):
+            raise InvalidValueError(
+                "The network has no chat template, so it only continues a text. Give it a plain "
+                "prompt, or open a chat model, whose name often ends in -Instruct."
+            )
+        return Template(*self.tokenizer.chat)
 
-    def _tokens(self, tokens: list[int], count: int, sampler: Sampler) -> Iterator[int]:
+    def stream(self, prompt: Any, count: int, sampler: Sampler) -> Iterator[Any]:
+        """Up to `count` further tokens: the text of each, or for a prompt of ids their ids."""
+        check_count("tokens", count, 0)
+        start, tokenizer = self.read(prompt), self.tokenizer
+        ends = {tokenizer.end if tokenizer else None}
+        if tokenizer and is_conversation(prompt):
+            # A model may end its turn with a special token other than the one that ends a text.
+            closing = tokenizer.encode(self._template.after_reply, special=False)[:1]
+            ends.update(token for token in closing if not tokenizer.decode([token]))
+        added = self._tokens(list(start), count, sampler, ends)
+        is_text = isinstance(prompt, str) or is_conversation(prompt)
+        return self._pieces(start, added) if is_text else added
+
+    def _tokens(
+        self, tokens: list[int], count: int, sampler: Sampler, ends: set[int | None]
+    ) -> Iterator[int]:
         tokenizer, next_scores = self.tokenizer, self.scorer()
         for _ in range(count):
             del tokens[: -self.decoder.context]
@@ -155,11 +176,11 @@ class Generator:
                 with np.errstate(divide="ignore"):
                     scores = np.log(scores)
             tokens.append(sampler(scores))
-            if tokenizer and tokens[-1] == tokenizer.end:
+            if tokens[-1] in ends:
                 return
             yield tokens[-1]
 
-    def pieces(self, prompt: Sequence[int], tokens: Iterable[int]) -> Iterator[str]:
+    def _pieces(self, prompt: Sequence[int], tokens: Iterable[int]) -> Iterator[str]:
         """The text that each token adds, which is none while a character is unfinished.
 
         A token's text may depend on the tokens before it, as a word's leading space does.
