@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,8 +9,7 @@ import typer
 
 import cellcraft as cc
 from cellcraft.cli.arguments import AsJson, File, KeyFile, Weights, read_key, reporting, say
-from cellcraft_kernel.errors import CellcraftError, InvalidValueError
-from cellcraft_kernel.files import read_bytes
+from cellcraft_kernel.errors import InvalidValueError
 
 file_commands = typer.Typer()
 
@@ -27,7 +23,9 @@ def _checkpoint(file: Path, key_file: Path | None) -> dict[str, Any] | None:
     """The file's tensors, if it holds no network."""
     from cellcraft.files.opening import holds_only_weights
 
-    return cc.load_checkpoint(file, dec_key=read_key(key_file)) if holds_only_weights(file) else None
+    return (
+        cc.load_checkpoint(file, dec_key=read_key(key_file)) if holds_only_weights(file) else None
+    )
 
 
 def _open(

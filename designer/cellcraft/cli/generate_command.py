@@ -36,7 +36,9 @@ def generate(
     """Print the prompt and its continuation, as it is written. Ctrl-C ends it."""
     prompt = typer.get_text_stream("stdin", errors="replace").read() if prompt == "-" else prompt
     with reporting(as_json):
-        writer = cc.Model(open_network(model, weights, key_file), context=cc.Context(threads=threads))
+        writer = cc.Model(
+            open_network(model, weights, key_file), context=cc.Context(threads=threads)
+        )
         if writer.generator.tokenizer is None:
             raise InvalidValueError(
                 f"{model} has no tokenizer, so it cannot read a text. Train it on one first."

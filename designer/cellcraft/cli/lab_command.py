@@ -24,6 +24,7 @@ from cellcraft.cli.arguments import (
     say,
 )
 
+FOR_JUPYTER = (".ipynb", ".py", ".md", ".txt", ".csv")
 STARTER = Path(__file__).with_name("fill_window.js")
 SWITCHES = ("--no-browser", "--allow-root", "--debug", "--expose-app-in-browser")
 """Those of JupyterLab's options that take no value, so that a file's name may follow them."""
@@ -71,7 +72,7 @@ def _take_file(options: list[str]) -> str | None:
     for place, word in enumerate(options):
         before = options[place - 1] if place else ""
         is_value = before.startswith("-") and "=" not in before and before not in SWITCHES
-        if word.startswith("-") or is_value or word.endswith(".ipynb"):
+        if word.startswith("-") or is_value or word.endswith(FOR_JUPYTER):
             continue
         if is_published(word) or network_file(word).is_file():
             return options.pop(place)
@@ -147,6 +148,9 @@ def _serve(folder: Path, notebook: str, options: list[str], as_json: bool) -> No
     server = LabApp.initialize_server(options)
     token = server.identity_provider.token
     address = f"{server.connection_url}{server.default_url.removeprefix(server.base_url)}"
-    facts = {"url": address + f"?token={token}" * bool(token), "notebook": str(Path(notebook).absolute())}
+    facts = {
+        "url": address + f"?token={token}" * bool(token),
+        "notebook": str(Path(notebook).absolute()),
+    }
     server.io_loop.add_callback(say, True, facts, "")
     server.start()

@@ -32,7 +32,7 @@ from cellcraft_kernel.files import write_atomically
 from cellcraft_kernel.graph import Array
 
 Answer = dict[str, Any]
-"""A sample's file, its row there if the file has several, its prediction, and perhaps its chance."""
+"""A sample's file, its row if the file has several, its prediction, and perhaps its chance."""
 
 MOST_COLUMNS = 16_000
 """About what a spreadsheet opens."""
@@ -42,7 +42,9 @@ _KEPT_AS_TYPED = re.compile(r"0|[1-9]\d{0,13}|[./\\_~]+[^\W\d].*")
 
 def predict(
     model: Network,
-    files: Annotated[list[Path], typer.Argument(help="Pictures, texts, tables, arrays or folders.")],
+    files: Annotated[
+        list[Path], typer.Argument(help="Pictures, texts, tables, arrays or folders.")
+    ],
     as_csv: Annotated[bool, typer.Option("--csv", help="Print a table for a spreadsheet.")] = False,
     result: Annotated[Path | None, typer.Option("--to", help="Write that table to a file.")] = None,
     read: Reading = None,
@@ -129,7 +131,9 @@ def _as_csv(answers: list[Answer]) -> str:
             row |= {f"prediction {place + 1}": number for place, number in enumerate(numbers)}
         rows.append({name: cell(value) for name, value in row.items()})
     text = io.StringIO()
-    names = sorted({name: None for row in rows for name in row}, key=lambda n: n not in ("file", "row"))
+    names = sorted(
+        {name: None for row in rows for name in row}, key=lambda n: n not in ("file", "row")
+    )
     writer = csv.DictWriter(text, names, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)

@@ -58,7 +58,9 @@ def training_data(
     normalize = options.pop("normalize", not is_built_in)
     scale = {name: options.pop(name) for name in ("mean", "std") if name in options}
     if is_built_in and (options or test):
-        raise InvalidValueError(f"{source} is built in, and takes no {next(iter(options), 'test')}.")
+        raise InvalidValueError(
+            f"{source} is built in, and takes no {next(iter(options), 'test')}."
+        )
     if is_built_in and source == "fashion_mnist":
         train, rest = data.fashion_mnist()
     else:

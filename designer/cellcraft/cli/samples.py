@@ -11,7 +11,7 @@ from cellcraft.cli.arguments import remark
 from cellcraft.cli.reading import as_flags, call_reader
 from cellcraft.data import folders
 from cellcraft.data.files import TEXT_SUFFIXES, existing, files_under
-from cellcraft.data.options import TableOptions
+from cellcraft.data.options import UTF_8, TableOptions
 from cellcraft.data.sheets import opened_text
 from cellcraft.data.table_files import opened_table
 from cellcraft.model import Model
@@ -75,7 +75,10 @@ def _batch(design: Design, model: Model, file: Path, options: Mapping[str, Any])
             return whole, decoder.arrays(model.generator.read(text)[-decoder.context :])
         return whole, [model.preprocess([text])]
     if encoding.task == "forecast":
-        with as_flags(), opened_table(file, TableOptions.checked("--read", **options)) as sheet:
+        usual = dict.fromkeys(("decimal", "header", "sheet", "day_first")) | {"encoding": UTF_8}
+        given = usual | {name: options[name] for name in usual.keys() & options}
+        chosen = TableOptions.checked("--read", categories=(), ignore=(), missing="error", **given)
+        with as_flags(), opened_table(file, chosen) as sheet:
             rows = [dict(zip(sheet.names, row.cells, strict=False)) for row in sheet.rows]
         return whole, [model.preprocess([rows])]
     samples = call_reader(data.load, file, {**options, "like": design})

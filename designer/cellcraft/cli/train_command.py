@@ -37,7 +37,9 @@ def train(
         str, typer.Argument(help="A table, a text, arrays, a folder, or fashion_mnist, moons, ….")
     ],
     label: Annotated[str | None, typer.Option(help="The column that is to be learned.")] = None,
-    test: Annotated[Path | None, typer.Option(help="Test data, in place of a fifth of DATA.")] = None,
+    test: Annotated[
+        Path | None, typer.Option(help="Test data, in place of a fifth of DATA.")
+    ] = None,
     read: Reading = None,
     epochs: Annotated[int | None, typer.Option(help="How many passes over the data.")] = None,
     steps: Annotated[int | None, typer.Option(help="How many updates, in place of epochs.")] = None,
@@ -47,10 +49,16 @@ def train(
     settings: Annotated[
         list[str] | None, typer.Option("--set", help="Any other setting, such as optimizer=SGD.")
     ] = None,
-    fit: Annotated[bool, typer.Option("--fit", help="Resize the network to suit the data.")] = False,
+    fit: Annotated[
+        bool, typer.Option("--fit", help="Resize the network to suit the data.")
+    ] = False,
     runs: Annotated[Path | None, typer.Option(help="The folder in which runs are kept.")] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Go on with a run that was cut off.")] = False,
-    run: Annotated[int | None, typer.Option(help="Which run to go on with, if not the last.")] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with a run that was cut off.")
+    ] = False,
+    run: Annotated[
+        int | None, typer.Option(help="Which run to go on with, if not the last.")
+    ] = None,
     result: Annotated[
         Path | None, typer.Option("--to", help="Also write the trained network to this file.")
     ] = None,
@@ -58,7 +66,7 @@ def train(
     weights: Weights = None,
     key_file: KeyFile = None,
     as_json: AsJson = False,
-) -> None:  # fmt: skip
+) -> None:
     """Train a network, and record the run. DESIGN's own file stays as it is.
 
     Ctrl-C pauses the run, which exits with 1. The same command with --resume goes on with it.
@@ -80,7 +88,9 @@ def train(
         is_template = design in TEMPLATES and not Path(design).exists()
         options = pairs("--read", read) | ({} if label is None else {"label": label})
         with seeded(abs(seed or 0)):  # It decides the weights that the file does not hold.
-            network = TEMPLATES[design]() if is_template else open_network(design, weights, key_file)
+            network = (
+                TEMPLATES[design]() if is_template else open_network(design, weights, key_file)
+            )
             kept = Runs(runs or folder_for(network))
             parts = training_data(network, data, test, options)
             trainer = cc.Trainer(

@@ -31,7 +31,7 @@ def tokenizer_of_model(name: str, config: Any = None) -> Tokenize | None:
     definition = tokenizer.backend_tokenizer.to_str()
     # `transformers` runs a template in Jinja's sandbox.
     render = partial(tokenizer.apply_chat_template, tokenize=False, add_generation_prompt=True)
-    chat = tuple(tokenizer.chat_template and Template.learned(render) or ())
+    chat = tuple((tokenizer.chat_template and Template.learned(render)) or ())
     longest = min(filter(None, limits))
     return Tokenize(definition, padding, longest, tokenizer.eos_token_id, chat=chat)
 

@@ -96,5 +96,7 @@ def _as_csv(exercise: Exercise, marks: list[Mark]) -> str:
         passes = [int(bool(outcome.passed)) for outcome in outcomes] or [0] * len(goals)
         found = [f"{o.goal}: {o.found}." for o in outcomes if o.found and not o.passed]
         note = " ".join(filter(None, [trouble, *found]))
-        writer.writerow([spreadsheet_text(student), sum(passes), len(goals), *passes, spreadsheet_text(note)])
+        writer.writerow(
+            [spreadsheet_text(student), sum(passes), len(goals), *passes, spreadsheet_text(note)]
+        )
     return text.getvalue()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from cellcraft_kernel.data.tokenizers import Tokenize, Tokenizer
 from cellcraft_kernel.errors import InvalidValueError
 
 Messages = Sequence[Mapping[str, str]]
@@ -23,6 +24,11 @@ class Template(NamedTuple):
     before_system: str = ""
     after_system: str = ""
     """It is empty if the model takes no instructions."""
+
+    @classmethod
+    def of(cls, tokenizer: Tokenizer | None) -> "Template | None":
+        texts = tokenizer.chat if isinstance(tokenizer, Tokenize) else ()
+        return cls(*texts) if len(texts) == len(cls._fields) else None
 
     @classmethod
     def learned(cls, render: Callable[[Messages], str]) -> "Template | None":

@@ -145,12 +145,12 @@ class Generator:
 
     @property
     def _template(self) -> Template:
-        if not (self.tokenizer and len(self.tokenizer.chat) == len(Template._fields)):
+        if (template := Template.of(self.tokenizer)) is None:
             raise InvalidValueError(
                 "The network has no chat template, so it only continues a text. Give it a plain "
                 "prompt, or open a chat model, whose name often ends in -Instruct."
             )
-        return Template(*self.tokenizer.chat)
+        return template
 
     def stream(self, prompt: Any, count: int, sampler: Sampler) -> Iterator[Any]:
         """Up to `count` further tokens: the text of each, or for a prompt of ids their ids."""

@@ -96,6 +96,7 @@ class TrainLoop:
                         run.context.results |= results
                     run.call("epoch_end")
         finally:
+            self.stepper.forget_features()
             self._training.release()
 
     def eval(
@@ -243,7 +244,8 @@ class _Run:
                     results = stepper.run_batch(self.training, columns, *self.loop.node_callbacks)
                     outputs = [result[None] for result in results]
                 else:
-                    outputs = stepper.run_rows(self.training, columns, rows, self.flag)
+                    recurs = self._recurs(rows)
+                    outputs = stepper.run_rows(self.training, columns, rows, self.flag, recurs)
             except RunStopped:
                 self.flag.set()
                 return
@@ -265,6 +267,12 @@ class _Run:
             seconds = min(max(CHUNK_SECONDS, 10 * overhead), LONGEST_CHUNK_SECONDS)
             size = sum(output.nbytes for output in outputs) or 1
             self.chunk_steps = max(1, int(done * min(seconds / (native or 1), CHUNK_BYTES / size)))
+
+    def _recurs(self, rows: Array) -> bool:
+        """Whether these are full batches of samples that each epoch will see again, unchanged."""
+        in_training = self.training or (self.is_nested and not self.evaluator)
+        batches = self.batches
+        return in_training and batches.is_in_memory and rows.shape[1] == batches.data.batch_size
 
     def _report(self, outputs: list[Array], labels: Array) -> None:
         """Pass the figures of a chunk, each stacked over its steps, to metrics and callbacks."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from cellcraft_kernel.runtime.compiled_steps import CompiledStep
 from cellcraft_kernel.runtime.recipe import PREDICT
 from cellcraft_kernel.runtime.session import fitted
 from cellcraft_kernel.runtime.stepwise import NodeCallback, rollback
+from cellcraft_kernel.training.frozen_trunk import FrozenTrunk
 from cellcraft_kernel.training.recipes import Accumulate, Differentiate, Evaluate, Train
 from cellcraft_kernel.training.state import TrainingState
 
@@ -23,6 +25,7 @@ class Stepper:
         self.state, self.session = state, state.session
         self.evaluate, self.train = evaluate or Evaluate(state), Train(state)
         self._accumulate, self._differentiate = Accumulate(state), Differentiate(state)
+        self._trunks: WeakKeyDictionary[CompiledStep, FrozenTrunk | None] = WeakKeyDictionary()
         self.remote: RemoteSteps | None = None
         """What makes the steps of `run_rows` in training, while other processes do."""
 
@@ -63,9 +66,17 @@ class Stepper:
             return outputs
 
     def run_rows(
-        self, training: bool, columns: Sequence[Array], rows: Array, stop: StopFlag
+        self,
+        training: bool,
+        columns: Sequence[Array],
+        rows: Array,
+        stop: StopFlag,
+        recurs: bool = False,
     ) -> list[Array]:
-        """Up to a step for each row of sample numbers. Each output is stacked over the steps."""
+        """Up to a step for each row of sample numbers. Each output is stacked over the steps.
+
+        With `recurs`, the columns stay as they are until `forget_features`.
+        """
         state = self.state
         with self.session.lock:
             if training and self.remote:
@@ -81,11 +92,22 @@ class Stepper:
                 updates = range(updater.updates, updater.updates + len(rows))
                 figures = np.array([updater.figures(update) for update in updates], np.float32)
                 feeds += [Feed(figure.copy(), np.arange(len(rows))) for figure in figures.T]
-            outputs = step.plan.run_steps(feeds, position.seed, position.step, stop)
+            runner = (self._trunk(step, columns) if recurs else None) or step.plan
+            outputs = runner.run_steps(feeds, position.seed, position.step, stop)
             if done := len(outputs[0]):
                 self._count(recipe, done)
                 self.session.outputs.last = step, [output[-1, ...].copy() for output in outputs]
             return outputs
+
+    def _trunk(self, step: CompiledStep, columns: Sequence[Array]) -> FrozenTrunk | None:
+        if step not in self._trunks:
+            self._trunks[step] = FrozenTrunk.of(step, self.state.learning().values(), columns)
+        trunk = self._trunks[step]
+        return trunk if trunk and trunk.has_room_for(columns) else None
+
+    def forget_features(self) -> None:
+        for trunk in filter(None, self._trunks.values()):
+            trunk.forget()
 
     def _next(self, training: bool) -> Evaluate:
         if not training:

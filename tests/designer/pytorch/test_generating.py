@@ -23,7 +23,12 @@ FAMILIES = {
     "gemma2": GROUPED | {"head_dim": 8, "sliding_window": 6},
     "phi": WIDE,
     "gpt_neox": WIDE,
-    "opt": {"ffn_dim": 48, "word_embed_proj_dim": 32, "max_position_embeddings": 64, "init_std": 0.3},
+    "opt": {
+        "ffn_dim": 48,
+        "word_embed_proj_dim": 32,
+        "max_position_embeddings": 64,
+        "init_std": 0.3,
+    },
     "gpt_bigcode": {"n_positions": 64},
     "bloom": {},
 }
@@ -39,7 +44,9 @@ def tiny(family, **options):
 def greedy(module, prompt, count):
     ids = torch.tensor([prompt])
     mask = torch.ones_like(ids)
-    return module.generate(ids, attention_mask=mask, max_new_tokens=count, do_sample=False)[0].tolist()
+    return module.generate(ids, attention_mask=mask, max_new_tokens=count, do_sample=False)[
+        0
+    ].tolist()
 
 
 def assert_writes_alike(design, module):
@@ -79,7 +86,8 @@ def test_attention_by_hand_with_a_mask_input_from_torch_and_through_onnx(family,
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", ["distilbert/distilgpt2", "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+    "name",
+    ["distilbert/distilgpt2", "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"],
 )
 def test_a_published_model_writes_the_text_that_transformers_does(name):
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
