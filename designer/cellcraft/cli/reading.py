@@ -61,6 +61,7 @@ def training_data(
         raise InvalidValueError(
             f"{source} is built in, and takes no {next(iter(options), 'test')}."
         )
+    rest: Dataset | None
     if is_built_in and source == "fashion_mnist":
         train, rest = data.fashion_mnist()
     else:

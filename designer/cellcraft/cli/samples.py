@@ -9,7 +9,7 @@ from cellcraft import data
 from cellcraft.api.design import Design
 from cellcraft.cli.arguments import remark
 from cellcraft.cli.reading import as_flags, call_reader
-from cellcraft.data import folders
+from cellcraft.data import pictures
 from cellcraft.data.files import TEXT_SUFFIXES, existing, files_under
 from cellcraft.data.options import UTF_8, TableOptions
 from cellcraft.data.sheets import opened_text
@@ -28,9 +28,9 @@ def batches(
 ) -> Iterator[Batch]:
     encoding = design.encoding
     takes_pictures = isinstance(next(iter(encoding.steps), None), FitPicture)
-    suffixes = TEXT_SUFFIXES if encoding.tokenizer else folders.SUFFIXES
+    suffixes = TEXT_SUFFIXES if encoding.tokenizer else pictures.SUFFIXES
     files = [file for path in paths for file in _files(existing(path), suffixes)]
-    for is_picture, group in groupby(files, lambda file: file.suffix.lower() in folders.SUFFIXES):
+    for is_picture, group in groupby(files, lambda file: file.suffix.lower() in pictures.SUFFIXES):
         alike = list(group)
         if not is_picture:
             yield from (_named(design, model, file, options) for file in alike)

@@ -6,17 +6,21 @@ from functools import cached_property
 import numpy as np
 
 from cellcraft_kernel.compiler.decomposition import decomposed
+from cellcraft_kernel.compiler.folding import fixed_values
 from cellcraft_kernel.devices.plan import Plan
 from cellcraft_kernel.generation.decoder import LENGTH, Decoder, depending_on
 from cellcraft_kernel.generation.steps import step_graph
 from cellcraft_kernel.generation.time_axes import NoCacheError, timings
-from cellcraft_kernel.graph import Array, Graph, symbol
+from cellcraft_kernel.graph import Array, Graph, Value, Weight, symbol
+from cellcraft_kernel.operators.matrix import Gemm, MatMul
+from cellcraft_kernel.operators.shape import Identity, Reshape, Transpose
 from cellcraft_kernel.runtime.context import Context
 
 FIRST_CAPACITY = 1024
 """Tokens. It doubles when a text outgrows it, since a mask's memory grows with its square."""
 PROMPT_ROWS = 36
 """How many of a prompt's tokens are read at once: a multiple of the product kernels' tiles."""
+REARRANGING = (Identity, Reshape, Transpose)
 
 
 class Steps:
@@ -33,14 +37,49 @@ class Steps:
         varying = depending_on(graph, *graph.inputs.values())
         self._graph = decomposed(graph, keeps=lambda node: node.output not in varying)
         self._timings = timings(self._graph, symbol(LENGTH) if decoder.flexible else capacity)
-        self.for_token = context.compile(self._step(1))
+        self._token_step = self._step(1)
+        self._matrices = _matrices(self._token_step)
+        self._for_token: tuple[list[int], bool, Plan] | None = None
 
     def _step(self, rows: int) -> Graph:
         return step_graph(self._graph, self._timings, rows, self.capacity)
 
+    @property
+    def for_token(self) -> Plan:
+        """Its time goes on fetching weights, so it keeps them in bfloat16 while that is exact."""
+        matrices = self._matrices
+        versions = [matrix.version for matrix in matrices if isinstance(matrix, Weight)]
+        if self._for_token is None or self._for_token[0] != versions:
+            are_narrow = all(map(_is_bfloat16, matrices))
+            if self._for_token and self._for_token[1] == are_narrow:
+                plan = self._for_token[2]
+            else:
+                plan = self._context.compile(self._token_step, are_narrow)
+            self._for_token = versions, are_narrow, plan
+        return self._for_token[2]
+
     @cached_property
     def for_prompt(self) -> Plan:
         return self._context.compile(self._step(self.prompt_rows))
+
+
+def _matrices(graph: Graph) -> list[Value]:
+    """What the products' fixed operands are, but for transposing and reshaping."""
+    fixed, producers, found = fixed_values(graph), graph.producers(), []
+    for node in graph.nodes:
+        if isinstance(node.operator, Gemm | MatMul) and node.output not in fixed:
+            for value in filter(fixed.__contains__, node.inputs[:2]):
+                while value in producers and isinstance(producers[value].operator, REARRANGING):
+                    value = producers[value].inputs[0]
+                found.append(value)
+    return found
+
+
+def _is_bfloat16(matrix: Value) -> bool:
+    """Whether it is stored as float32, and the lower half of every number is zero."""
+    if not matrix.has_array or matrix.dtype != np.float32:
+        return False
+    return not np.bitwise_or.reduce(matrix.array.view(np.uint32), axis=None) & 0xFFFF
 
 
 class Cache:
@@ -49,8 +88,8 @@ class Cache:
     def __init__(self, steps: Steps) -> None:
         from cellcraft_kernel.devices.cpu.placement import room_for  # loads LLVM
 
-        self.steps = steps
-        _, _, *caches = steps.for_token.graph.inputs.values()
+        self.steps, self._for_token = steps, steps.for_token
+        _, _, *caches = self._for_token.graph.inputs.values()
         self._arrays = [room_for(cache.sizes, cache.dtype) for cache in caches]
         self._tokens: list[int] = []
 
@@ -63,9 +102,9 @@ class Cache:
             rows = steps.prompt_rows if last - known > 2 else 1
             start = min(known, steps.capacity - rows)
             padded = [*tokens[start : start + rows], *[0] * (start + rows - len(tokens))]
-            self._run(steps.for_prompt if rows > 1 else steps.for_token, padded, start)
+            self._run(steps.for_prompt if rows > 1 else self._for_token, padded, start)
             known = start + rows
-        scores = self._run(steps.for_token, tokens[last:], last)[-1]
+        scores = self._run(self._for_token, tokens[last:], last)[-1]
         self._tokens = list(tokens)
         return scores.ravel()
 

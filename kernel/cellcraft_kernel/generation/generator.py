@@ -27,6 +27,8 @@ SEES_FUTURE = (
     "In training it can copy each answer from its input, so its loss falls and it still writes "
     "nonsense. Make every attention causal, and let no other layer mix in later positions."
 )
+TOLERANCES = {"float32": 0.01, "bfloat16": 0.1}
+"""How far a step's scores may be from the whole network's, as a share of their range."""
 UNFINISHED = "\ufffd"
 """What a tokenizer makes of a character whose last bytes are in tokens still to come."""
 
@@ -84,10 +86,10 @@ class Generator:
         except CellcraftError as error:
             return f"it cannot be run a token at a time ({str(error).rstrip('.')})"
         expected = self._rereading.scores(probe)[-1]
-        spread = np.ptp(expected[np.isfinite(expected)]) if np.isfinite(expected).any() else 0
-        if given.shape != expected.shape or not np.allclose(
-            given, expected, 1e-4, spread / 100, True
-        ):
+        self._rereading.forget_plans()
+        finite = expected[np.isfinite(expected)]
+        tolerance = np.ptp(finite) * TOLERANCES[self._context.precision] if finite.size else 0
+        if given.shape != expected.shape or not np.allclose(given, expected, 1e-4, tolerance, True):
             return "its scores at a position depend on how long the text is"
         return None
 

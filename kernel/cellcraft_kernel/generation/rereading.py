@@ -31,6 +31,11 @@ class Rereading:
         scores = outputs[names.index(scores_name(names))]
         return rows_of(scores, self.decoder.batch, length)
 
+    def forget_plans(self) -> None:
+        """They would keep packed weights that a cache's steps may not need."""
+        self._session.forget_steps()
+        self._session.outputs.last = None
+
     @cached_property
     def _probed(self) -> Array:
         return self.scores([0] * self._probe_length)

@@ -48,7 +48,10 @@ class Context:
                 "design.quantize."
             )
 
-    def compile(self, graph: Graph) -> Plan:
+    def compile(self, graph: Graph, has_narrow_weights: bool = False) -> Plan:
+        """`has_narrow_weights` says that bfloat16 holds its products' fixed operands exactly."""
+        if has_narrow_weights and (self.device.upper(), self.precision) == ("CPU", "float32"):
+            return _plan_for_cpu(graph, self, "bfloat16 weights")
         return DEVICES[self.device.upper()](graph, self)
 
 
@@ -65,11 +68,13 @@ class TrainCfg:
             raise InvalidTypeError(f"loss_name must be text, not {self.loss_name!r}.")
 
 
-def _plan_for_cpu(graph: Graph, context: Context) -> Plan:
+def _plan_for_cpu(graph: Graph, context: Context, precision: str = "") -> Plan:
     from cellcraft_kernel.devices.cpu import CpuPlan, default_threads  # loads LLVM
 
     threads = context.threads or default_threads()
-    return CpuPlan(graph, threads, context.bind_threads, context.winograd, context.precision)
+    return CpuPlan(
+        graph, threads, context.bind_threads, context.winograd, precision or context.precision
+    )
 
 
 def _plan_for_gpu(graph: Graph, _: Context) -> Plan:

@@ -115,6 +115,18 @@ def test_grouped_keys_are_cached_once_and_the_cache_grows(monkeypatch):
     assert [cache.shape for cache in caches] == [(2, 16, 4)] * 4
 
 
+def test_weights_are_kept_narrow_only_while_that_loses_nothing():
+    model = scrambled(cc.templates.gpt(WORDS, CONTEXT, 128, 1, 2))
+    weights, sizes = model.get_feature_maps(), []
+    rounded = {n: (w.view(np.uint32) & 0xFFFF0000).view(np.float32) for n, w in weights.items()}
+    for values in (rounded, weights):
+        model.update_feature_maps(values)
+        scores = model.generator.scorer()([5])
+        np.testing.assert_allclose(scores, plain_scores(model, [5]), atol=1e-4)
+        sizes.append(sum(block.size for block in model.generator._steps.for_token._fixed.held))
+    assert sizes[0] < 0.8 * sizes[1]
+
+
 def test_a_network_of_one_length_takes_shorter_texts():
     model = scrambled(Decoder(ByHand()), inputs=[cc.TensorDesc(("N", 12), "int32")])
     assert model.generator.remarks == []
