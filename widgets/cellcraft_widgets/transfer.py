@@ -91,10 +91,11 @@ class Transfer:
         program = generate(design, str(language), False, stem)
         if not design.parameters:
             return {"text": program.listing, "weights": None}
-        weights = program.weights()
-        stem = side_files.free_stem(Path(f"{stem}.cell"), {program.weights_name: [weights]})
-        program = generate(design, str(language), False, stem)
-        write_atomically(program.weights_name, weights)
+        sides = {name: [content] for name, content in program.side_files().items()}
+        free = side_files.free_stem(Path(f"{stem}.cell"), sides)
+        program = generate(design, str(language), False, free)
+        for name, (content,) in sides.items():
+            write_atomically(free + name.removeprefix(stem), content)
         return {"text": program.listing, "weights": program.weights_name}
 
     @cached_property

@@ -9,7 +9,7 @@ import numpy as np
 
 from cellcraft import nn
 from cellcraft.catalogue import NodeType
-from cellcraft.codegen import recipe
+from cellcraft.codegen import learners
 from cellcraft.codegen.mindspore_definitions import DEFINITIONS
 from cellcraft.codegen.syntax import Expr, Verbatim, call, literal, text_of, with_keyword
 from cellcraft.codegen.target import (
@@ -20,6 +20,7 @@ from cellcraft.codegen.target import (
     operator_call,
     positional_first,
 )
+from cellcraft.codegen.training import Training
 from cellcraft.common import initializer
 from cellcraft.design.analysis.code_names import CELL_ATTRIBUTES
 from cellcraft.design.document.instances import NodeInfo
@@ -34,16 +35,11 @@ _NOT_IN_MINDSPORE = (
 )
 
 
-def _imports(package: str, alias: str) -> tuple[tuple[str, ...], ...]:
-    starts = ", ".join(initializer.__all__)
+def _imports(package: str, alias: str) -> tuple[str, ...]:
     return (
-        ("import sys", "from collections import OrderedDict", "from pathlib import Path"),
-        (
-            f"import {package} as {alias}",
-            "import numpy as np",
-            f"from {package} import Parameter, Tensor, nn, ops",
-            f"from {package}.common.initializer import {starts}",
-        ),
+        f"import {package} as {alias}",
+        *(f"from {package} import {name}" for name in ("Parameter", "Tensor", "nn", "ops")),
+        *(f"from {package}.common.initializer import {name}" for name in initializer.__all__),
     )
 
 
@@ -52,6 +48,7 @@ class CellcraftTarget(Target):
     reserved = CELL_ATTRIBUTES
     containers: ClassVar = {"sequential": "nn.SequentialCell", "list": "nn.CellList"}
     weights_suffix, alias, imports = "safetensors", "cc", _imports("cellcraft", "cc")
+    save = 'cc.save_checkpoint(network, "trained.ckpt")'
     always_written: ClassVar[tuple[str, ...]] = ("weight_init",)
     """Cellcraft's default is not that of MindSpore 2, so code that moves between them needs it."""
 
@@ -152,33 +149,16 @@ def load(path=None):
             print("Not in the saved weights, so starting afresh:", name)
     return net'''
 
-    def training_script(self, settings: recipe.Recipe) -> str:
-        optimizer = recipe.OPTIMIZERS[settings.optimizer][0].format(rate=settings.learning_rate)
-        labels = "int32" if settings.takes_classes else "float32"
-        save = f'{self.alias}.save_checkpoint(network, "trained.ckpt")'
-        return f'''\
-def train(net, inputs, labels, epochs={settings.epochs}, batch_size={settings.batch_size}):
-    loss_fn = {recipe.LOSSES[settings.loss][0]}
-    weights = net.trainable_params()
-    optimizer = {optimizer}
-    step = nn.TrainOneStepCell(nn.WithLossCell(net, loss_fn), optimizer).set_train()
-    inputs = inputs.astype("float32") if inputs.dtype.kind == "f" else inputs
-    labels = labels.astype("{labels}")
-    for epoch in range(epochs):
-        order = np.random.permutation(len(inputs))
-        losses = []
-        for start in range(0, len(order), batch_size):
-            rows = order[start : start + batch_size]
-            losses.append(float(step(Tensor(inputs[rows]), Tensor(labels[rows]))))
-        print(f"epoch {{epoch + 1}}: loss {{np.mean(losses):.4f}}")
-    net.set_train(False)
+    def runner(self, pick: str) -> str:
+        return f"def run(net, *arrays):\n    return net(*map(Tensor, arrays)){pick}.asnumpy()"
 
-
-{recipe.MAIN.format(save=save)}'''
+    def learner(self, training: Training) -> str:
+        return learners.in_cellcraft(training)
 
 
 class MindSporeTarget(CellcraftTarget):
     weights_suffix, alias, imports = "ckpt", "ms", _imports("mindspore", "ms")
+    save = 'ms.save_checkpoint(network, "trained.ckpt")'
     always_written = ("weight_init", "bias_init")
     definitions = DEFINITIONS
 
@@ -212,3 +192,6 @@ class MindSporeTarget(CellcraftTarget):
         from cellcraft.formats.checkpoint import write_ckpt
 
         return write_ckpt(arrays, metadata=metadata)
+
+    def learner(self, training: Training) -> str:
+        return learners.in_mindspore(training)

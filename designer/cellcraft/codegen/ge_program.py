@@ -188,6 +188,9 @@ class GeProgram:
     def name_map(self) -> dict[str, str]:
         return dict(self._names)
 
+    def side_files(self) -> dict[str, bytes]:
+        return {self.weights_name: self.weights()}
+
     def weights(self) -> bytes:
         return write_safetensors(self._arrays, self._meaning.to_metadata())
 

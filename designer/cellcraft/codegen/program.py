@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -11,7 +12,7 @@ from cellcraft.codegen.body import Body
 from cellcraft.codegen.classes import ClassWriter
 from cellcraft.codegen.flow import packing
 from cellcraft.codegen.members import Members
-from cellcraft.codegen.recipe import Recipe
+from cellcraft.codegen.script import Script
 from cellcraft.codegen.syntax import Expr, Page, call, literal, text_of
 from cellcraft.codegen.target import Target
 from cellcraft.common import initializer
@@ -21,6 +22,12 @@ from cellcraft.design.analysis.listing import Listing
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.editor import DesignEditor
 from cellcraft.ops.parameter import Parameter
+
+_IMPORTS = (
+    *("import itertools", "import json", "import math", "import sys", "import numpy as np"),
+    *("from collections import OrderedDict", "from functools import cache"),
+    "from pathlib import Path",
+)
 
 
 class SourceFile:
@@ -32,6 +39,7 @@ class SourceFile:
         self._held, self._meaning = design.held_weights(), design.meaning
         self._included = list(self._members_under(self._root))
         self.weights_name = f"{stem}.{target.weights_suffix}"
+        self._script = Script.of(design, target, training, stem)
 
         page = Page()
         constructor = self._write_network(page)
@@ -40,13 +48,17 @@ class SourceFile:
             page.write_text(target.loader(constructor, file_name))
         else:  # MindSpore refuses to read a checkpoint that is empty.
             page.write_text(f"def load(path=None):\n    return {constructor}(){target.to_eval}")
-        if training:
-            page.write_text(f"\n\n{target.training_script(Recipe.of(design))}")
+        if self._script.code:
+            page.write_text(f"\n\n{self._script.code}")
         code = "\n".join(page.lines)
         head = self._head(code)
         offset = head.count("\n")
         lines = {id: sorted({row + offset for row in rows}) for id, rows in page.marks.items()}
         self.listing = Listing(f"{head}{code}\n", lines)
+
+    def side_files(self) -> dict[str, bytes]:
+        """What the code reads from beside it, by name."""
+        return {self.weights_name: self.weights(), **self._script.files}
 
     def _members_under(self, holder: NodeInfo) -> Iterator[NodeInfo]:
         for info in self._members.of(holder) if holder.kind == "block" else holder.children:
@@ -60,9 +72,8 @@ class SourceFile:
         """Write the classes, each before its first use, and return what makes the network."""
         target, whole = self._target, only_member_of(self._root)
         groups = _classes([i for i in self._included if i.kind == "block"], self._members)
-        space = Namespace(
-            {*GLOBALS, *target.definitions, *initializer.__all__, "net", "data", "network"}
-        )
+        taken = {*GLOBALS, *target.definitions, *initializer.__all__, *self._script.names}
+        space = Namespace({*taken, "net", "data", "network"})
         top = "build" if whole else space.claim(self._root.type)
         names = [space.claim(instances[0].type) for instances in groups]
         for name, instances in zip([*names, top], [*groups, [self._root]], strict=True):
@@ -138,21 +149,29 @@ class SourceFile:
 
     def _head(self, code: str) -> str:
         """The imports and the definitions that the code uses."""
-        used = _names_in(code)
+        used = _names_in(code.removesuffix(self._script.code)) | self._script.used
         definitions: list[str] = []
         for name, text in reversed(list(self._target.definitions.items())):
             if name in used:
                 definitions.insert(0, f"{text.strip()}\n\n\n")
                 used |= _names_in(text)
-        sections = []
-        for section in self._target.imports:
-            lines = []
-            for line in section:
-                start, _, names = line.partition("import ")
-                kept = [name for name in names.split(", ") if name.split()[-1] in used]
-                lines += [f"{start}import {', '.join(kept)}\n"] if kept else []
-            sections += ["".join(lines)] if lines else []
-        return "\n".join(sections) + "\n\n" + "".join(definitions)
+        known = (*_IMPORTS, *self._target.imports)
+        lines = {line for line in known if line.split()[-1] in used} | self._script.imports
+        return f"{_import_sections(lines)}\n\n{''.join(definitions)}"
+
+
+def _import_sections(lines: set[str]) -> str:
+    """Python's own modules and then the others, in the order that isort gives."""
+    names: dict[str, list[str]] = {}
+    for line in lines:
+        start, _, name = line.rpartition(" ") if line.startswith("from") else (line, "", "")
+        names.setdefault(start, []).append(name)
+    sections = ["", ""]
+    for start in sorted(names, key=lambda start: (start.startswith("from"), start.lower())):
+        ordered = sorted(names[start], key=lambda n: (not n.isupper(), n[:1].islower(), n.lower()))
+        is_foreign = start.split()[1].partition(".")[0] not in sys.stdlib_module_names
+        sections[is_foreign] += f"{start} {', '.join(ordered)}".rstrip() + "\n"
+    return "\n".join(filter(None, sections))
 
 
 def _names_in(code: str) -> set[str]:

@@ -6,32 +6,19 @@ from typing import Any
 
 from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Choice, Integer, Number
-from cellcraft.design.view import DesignView
-from cellcraft_kernel.data.tasks import TASKS, Task
+from cellcraft_kernel.data.tasks import Task
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.training.schedules import DECAYS, ConstantLR, Schedule, WarmUpDecayLR
 
-# How Cellcraft and MindSpore spell each, and how PyTorch does.
-LOSSES = {
-    "SoftmaxCrossEntropyWithLogits": (
-        'nn.SoftmaxCrossEntropyWithLogits(sparse=True, reduction="mean")',
-        "nn.CrossEntropyLoss()",
-    ),
-    "CrossEntropyLoss": ("nn.CrossEntropyLoss()",) * 2,
-    "NLLLoss": ("nn.NLLLoss()",) * 2,
-    "MSELoss": ("nn.MSELoss()",) * 2,
-    "L1Loss": ("nn.L1Loss()",) * 2,
-    "BCEWithLogitsLoss": ("nn.BCEWithLogitsLoss()",) * 2,
+LOSSES: dict[str, dict[str, Any]] = {
+    "SoftmaxCrossEntropyWithLogits": {"sparse": True, "reduction": "mean"},
+    **{
+        name: {}
+        for name in ("CrossEntropyLoss", "NLLLoss", "MSELoss", "L1Loss", "BCEWithLogitsLoss")
+    },
 }
-OPTIMIZERS = {
-    "Adam": ("nn.Adam(weights, {rate})", "torch.optim.Adam(weights, {rate})"),
-    "AdamW": ("nn.AdamWeightDecay(weights, {rate})", "torch.optim.AdamW(weights, {rate})"),
-    "Momentum": (
-        "nn.Momentum(weights, {rate}, momentum=0.9)",
-        "torch.optim.SGD(weights, {rate}, momentum=0.9)",
-    ),
-    "SGD": ("nn.SGD(weights, {rate})", "torch.optim.SGD(weights, {rate})"),
-}
+"""The losses that can be chosen, each with the arguments that it gets."""
+OPTIMIZERS = ("Adam", "AdamW", "Momentum", "SGD")
 OF_OPTIMIZERS: dict[str, dict[str, Any]] = {
     "AdamW": {"weight_decay": 0.1},
     "Momentum": {"learning_rate": 0.01},
@@ -88,19 +75,6 @@ class Recipe:
     accumulation: int
     keep: str
 
-    @staticmethod
-    def of(design: DesignView) -> "Recipe":
-        """The design's settings. Unless they name a loss, it is the one that was trained with."""
-        settings, trained = dict(design.settings), design.loss
-        if trained and trained.name in LOSSES and not trained.one_hot:
-            settings.setdefault("loss", trained.name)
-        chosen = {
-            name: SETTINGS[name].parse(value, "The design")
-            for name, value in settings.items()
-            if name in SETTINGS
-        }
-        return Recipe(**with_defaults(chosen, TASKS.get(design.encoding.task)))
-
     @property
     def takes_classes(self) -> bool:
         return "CrossEntropy" in self.loss or self.loss == "NLLLoss"
@@ -135,13 +109,3 @@ def with_defaults(chosen: Mapping[str, Any], task: Task | None) -> dict[str, Any
             f"rate, {values['learning_rate']:g}. Lower it, or raise the learning rate."
         )
     return values
-
-
-MAIN = """\
-if __name__ == "__main__":
-    if len(sys.argv) != 2:
-        sys.exit("Give an .npz file that holds the arrays inputs and labels.")
-    data = np.load(sys.argv[1])
-    network = load()
-    train(network, data["inputs"], data["labels"])
-    {save}"""

@@ -175,7 +175,8 @@ def literal(value: Any) -> Expr:
         case Verbatim(code):
             return code
         case str():
-            return json.dumps(value, ensure_ascii=False)
+            # Half of a surrogate pair cannot be in a file, but its escape can.
+            return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
         case float() if not math.isfinite(value):
             return f'float("{value}")'
         case tuple():

@@ -10,7 +10,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cellcraft.catalogue import NodeType
-from cellcraft.codegen.recipe import Recipe
 from cellcraft.codegen.syntax import (
     Bracketed,
     Expr,
@@ -22,6 +21,7 @@ from cellcraft.codegen.syntax import (
     literal,
     with_keyword,
 )
+from cellcraft.codegen.training import Training
 from cellcraft.convert.identifiers import is_plain_name
 from cellcraft.design.analysis.body import reads_frozen_statistics
 from cellcraft.design.document.instances import NodeInfo
@@ -148,8 +148,10 @@ class Target(ABC):
     """Whether members that came from this framework keep names that Python does not allow."""
     weights_suffix: ClassVar[str]
     containers: ClassVar[Mapping[str, str]]
-    imports: ClassVar[tuple[tuple[str, ...], ...]]
-    """Sections of import lines. A line is written if the name that it ends with is used."""
+    imports: ClassVar[tuple[str, ...]]
+    """Lines that import one name each. A line is written if its name is used."""
+    save: ClassVar[str]
+    """The statement that saves `network` after training."""
     definitions: ClassVar[Mapping[str, str]] = {}
     """Classes and functions that are written if they are used."""
 
@@ -211,4 +213,8 @@ class Target(ABC):
     def loader(self, constructor: str, weights_file: str) -> str: ...
 
     @abstractmethod
-    def training_script(self, settings: Recipe) -> str: ...
+    def runner(self, pick: str) -> str:
+        """The definition of `run`, from arrays to an array. `pick` chooses among the outputs."""
+
+    @abstractmethod
+    def learner(self, training: Training) -> str: ...

@@ -185,6 +185,23 @@ def take(x, indices, axis):
     """The slices at `indices` along an axis, as np.take gives them."""
     return x[(slice(None),) * (axis % x.ndim) + (indices.long(),)]
 ''',
+    "load_file": '''
+def load_file(path):
+    """The tensors of a safetensors file, read with PyTorch alone."""
+    content = bytearray(Path(path).read_bytes())
+    start = 8 + int.from_bytes(content[:8], "little")
+    entries = json.loads(content[8:start])
+    entries.pop("__metadata__", None)
+    data = torch.frombuffer(content, dtype=torch.uint8)[start:]
+    kinds = {"F": "float", "BF": "bfloat", "I": "int", "U": "uint", "BOOL": "bool"}
+    tensors = {}
+    for name, entry in entries.items():
+        kind = entry["dtype"].rstrip("0123456789")
+        dtype = getattr(torch, entry["dtype"].replace(kind, kinds[kind]))
+        own = data[slice(*entry["data_offsets"])].clone()
+        tensors[name] = own.view(dtype).reshape(entry["shape"])
+    return tensors
+''',
     "product": """
 def product(x, axes, keepdim):
     for axis in sorted((axis % x.ndim for axis in axes), reverse=True):

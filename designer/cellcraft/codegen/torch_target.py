@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 from cellcraft.catalogue import NodeType
-from cellcraft.codegen import recipe
+from cellcraft.codegen import learners
 from cellcraft.codegen.syntax import Expr, Verbatim, call, literal
 from cellcraft.codegen.target import (
     Locate,
@@ -18,6 +18,7 @@ from cellcraft.codegen.target import (
 from cellcraft.codegen.torch_definitions import DEFINITIONS
 from cellcraft.codegen.torch_functions import FUNCTIONS
 from cellcraft.codegen.torch_layers import LAYERS, torch_slot
+from cellcraft.codegen.training import Training
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.document.structure import Fixed
 from cellcraft.formats.safetensors import write_safetensors
@@ -95,16 +96,8 @@ class TorchTarget(Target):
     to_eval = ".eval()"
     has_original_names = True
     definitions = DEFINITIONS
-    imports = (
-        ("import sys", "from collections import OrderedDict", "from pathlib import Path"),
-        (
-            "import numpy as np",
-            "import torch",
-            "import torch.nn.functional as F",
-            "from safetensors.torch import load_file",
-            "from torch import nn",
-        ),
-    )
+    imports = ("import torch", "import torch.nn.functional as F", "from torch import nn")
+    save = 'torch.save(network.state_dict(), "trained.pt")'
 
     def dtype(self, name: str) -> Verbatim:
         return Verbatim(f"torch.{name}")
@@ -219,28 +212,11 @@ def load(path=None):
         print("Not in the saved weights, so starting afresh:", *missing)
     return net.eval()'''
 
-    def training_script(self, settings: recipe.Recipe) -> str:
-        optimizer = recipe.OPTIMIZERS[settings.optimizer][1].format(rate=settings.learning_rate)
-        save = 'torch.save(network.state_dict(), "trained.pt")'
+    def runner(self, pick: str) -> str:
         return f"""\
-def train(net, inputs, labels, epochs={settings.epochs}, batch_size={settings.batch_size}):
-    loss_fn = {recipe.LOSSES[settings.loss][1]}
-    weights = [weight for weight in net.parameters() if weight.requires_grad]
-    optimizer = {optimizer}
-    inputs = torch.as_tensor(inputs)
-    inputs = inputs.float() if inputs.is_floating_point() else inputs
-    labels = torch.as_tensor(labels).{"long" if settings.takes_classes else "float"}()
-    net.train()
-    for epoch in range(epochs):
-        losses = []
-        for rows in torch.randperm(len(inputs)).split(batch_size):
-            optimizer.zero_grad()
-            loss = loss_fn(net(inputs[rows]), labels[rows])
-            loss.backward()
-            optimizer.step()
-            losses.append(loss.item())
-        print(f"epoch {{epoch + 1}}: loss {{np.mean(losses):.4f}}")
-    net.eval()
+@torch.no_grad()
+def run(net, *arrays):
+    return net(*map(torch.tensor, arrays)){pick}.numpy()"""
 
-
-{recipe.MAIN.format(save=save)}"""
+    def learner(self, training: Training) -> str:
+        return learners.in_torch(training)

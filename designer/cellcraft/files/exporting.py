@@ -15,6 +15,7 @@ from pathlib import Path
 from tqdm.auto import tqdm
 
 from cellcraft.codegen import TARGETS, generate
+from cellcraft.codegen.predicting import has_predict
 from cellcraft.design.analysis.problems import Problem
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.weights.meaning import Meaning
@@ -24,6 +25,7 @@ from cellcraft.files.side_files import Files
 from cellcraft.files.verifying import Verdict
 from cellcraft.files.writers import WRITERS, Options, Writer, writer_of
 from cellcraft_kernel.data.encoding import Encoding
+from cellcraft_kernel.data.tokenizers import Tokenize
 from cellcraft_kernel.errors import CellcraftError, FileError, InvalidValueError
 from cellcraft_kernel.files import move_over, scratch_folder
 from cellcraft_kernel.graph import Origin
@@ -83,7 +85,10 @@ def export(design: DesignEditor, path: Path, options: Options) -> ExportReport:
     except OSError as error:
         raise FileError(f"Cannot write {path}: {error.strerror}.") from error
     advice = [f"{each} is not from this export, so it was left as it is." for each in spared]
-    advice += _advice(written.encoding) if writer.takes_prepared_inputs else []
+    if writer.suffix == ".py" and options.target != "ge" and has_predict(written):
+        advice.append(_code_advice(written.encoding))
+    elif writer.takes_prepared_inputs:
+        advice += _advice(written.encoding)
     if is_unrecorded and writer.runners:
         advice.append(UNRECORDED)
     if written.encoding != trained:
@@ -113,6 +118,8 @@ def _moment(
         return design, lambda _: verdict
     arrays = design.held_arrays()
     written = design.snapshot(arrays)
+    if writer.takes_prepared_inputs:
+        written.merge_adapters()
     written.meaning = design.meaning.for_outputs(design.outputs.values())
     pinned: Pinned = {p.value: arrays[key] for key, (_, p) in design.held_weights().items()}
     if writer.holds_only_weights:
@@ -124,7 +131,7 @@ def _moment(
         trials = verifying.run_original(design, options.inputs, pinned)
         if not isinstance(trials, Verdict):
             return written, lambda p: verifying.check_outputs(
-                p, options.key, trials, writer.runners
+                p, options.key, trials, writer.runners_for(options)
             )
         verdict = trials
     return written, lambda _: verdict
@@ -164,6 +171,11 @@ def _advice(encoding: Encoding) -> list[str]:
     parts = [f"Prepare its inputs as in training: {short(steps)}."] if steps else []
     parts += [f"Its classes are {short(classes)}."] if classes else []
     return parts + ([f"Its outputs are scaled by {short([label_scale])}."] if label_scale else [])
+
+
+def _code_advice(encoding: Encoding) -> str:
+    library = " That needs the package tokenizers." * isinstance(encoding.tokenizer, Tokenize)
+    return f"Its predict(load(), samples) takes raw inputs.{library}"
 
 
 def _write(files: Files, folder: Path) -> None:

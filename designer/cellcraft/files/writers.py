@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from cellcraft.codegen import generate
 from cellcraft.design.editor import DesignEditor
-from cellcraft.files import side_files, verifying
+from cellcraft.files import running_code, side_files, verifying
 from cellcraft.files.checkpoints import checkpoint_bytes
 from cellcraft.files.side_files import Files
 from cellcraft.model import Model
@@ -52,6 +52,10 @@ class Writer(NamedTuple):
     side_mark: side_files.Mark = side_files.by_name
     """How an earlier export's main file shows that a file beside it is its own."""
 
+    def runners_for(self, options: Options) -> Mapping[str, verifying.Loader]:
+        """Code is run by the framework that it is written for."""
+        return running_code.RUNNERS.get(str(options.target), self.runners)
+
 
 def _graph(design: DesignEditor) -> Graph:
     return record(design.cell, design.inputs, training=False)
@@ -64,9 +68,13 @@ def _one_file(name: str, content: bytes, options: Options) -> Files:
 
 def _code(design: DesignEditor, name: str, options: Options) -> Files:
     program = generate(design, options.target or "cellcraft", options.training, Path(name).stem)
-    weights = program.weights()
-    mark = f"\n\n# The exported weights' SHA-256: {side_files.checksum(weights)}\n"
-    return {program.weights_name: [weights], name: [(program.listing + mark).encode()]}
+    sides = program.side_files()
+    marks = "".join(
+        f"# The exported {what} SHA-256: {side_files.checksum(content)}\n"
+        for what, content in zip(("weights'", "preparation's"), sides.values(), strict=False)
+    )
+    code = f"{program.listing}\n\n{marks}".encode()
+    return {**{side: [content] for side, content in sides.items()}, name: [code]}
 
 
 def _onnx_file(design: DesignEditor, opset: int | None = None) -> Any:
@@ -128,8 +136,8 @@ WRITERS = [
         "Python",
         ".py",
         _code,
-        ("target", "training"),
-        unchecked_because="exported code is not run.",
+        ("target", "training", *_RUN),
+        running_code.RUNNERS["cellcraft"],
         side_mark=side_files.by_checksum,
         takes_prepared_inputs=True,
     ),

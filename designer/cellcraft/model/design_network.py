@@ -9,6 +9,7 @@ from cellcraft.nn.networks import CellNetwork, LossNetwork
 from cellcraft_kernel.data.encoding import Encoding
 from cellcraft_kernel.graph import TensorDesc, Value, Weight
 from cellcraft_kernel.runtime.network import Network, check_input_count
+from cellcraft_kernel.training.updater import Updater
 
 
 class TraceableNetwork(CellNetwork):
@@ -21,8 +22,9 @@ class TraceableNetwork(CellNetwork):
         SharedMeaning.of(self.cell).update(encoding=encoding)
         return False
 
-    def note_loss(self, loss: Network | None, output: str | None) -> None:
-        SharedMeaning.of(self.cell).update(loss=_trained_loss(loss, output))
+    def note_loss(self, loss: Network | None, output: str | None, updater: Updater) -> None:
+        shared = SharedMeaning.of(self.cell)
+        shared.update(loss=_trained_loss(loss, output, updater, shared.meaning.loss))
 
 
 class DesignNetwork(Network):
@@ -62,8 +64,9 @@ class DesignNetwork(Network):
         self.design.meaning = self.design.meaning._replace(encoding=encoding)
         return True
 
-    def note_loss(self, loss: Network | None, output: str | None) -> None:
-        trained = _trained_loss(loss, output or next(iter(self.design.outputs)))
+    def note_loss(self, loss: Network | None, output: str | None, updater: Updater) -> None:
+        output = output or next(iter(self.design.outputs))
+        trained = _trained_loss(loss, output, updater, self.design.loss)
         self.design.meaning = self.design.meaning._replace(loss=trained)
 
     def input_descs(self) -> dict[str, TensorDesc]:
@@ -74,6 +77,10 @@ class DesignNetwork(Network):
         return check_input_count(list(self.input_descs()), count)
 
 
-def _trained_loss(loss: Network | None, output: str | None) -> TrainedLoss | None:
+def _trained_loss(
+    loss: Network | None, output: str | None, updater: Updater, earlier: TrainedLoss | None
+) -> TrainedLoss | None:
+    """What only a Trainer knows, such as the batch size, stays as it was noted `earlier`."""
     loss_fn = loss.loss_fn if isinstance(loss, LossNetwork) else None
-    return TrainedLoss.of(loss_fn, None if loss else output)
+    trained = TrainedLoss.of(loss_fn, None if loss else output)
+    return trained and trained.trained_by(updater, earlier.recipe if earlier else {})

@@ -119,8 +119,8 @@ def _input_descs(session: Session, count: int) -> Sequence[TensorDesc]:
         batched = [TensorDesc((count, *desc.shape[1:]), desc.dtype) for desc in descs.values()]
         if not symbols_in(tuple(desc.shape for desc in batched)):
             return batched
-    if descs := known.declared():
-        _source(session.network.record(list(descs.values()), training=False))
+    if declared := known.declared():  # Being no generator is the more telling reason.
+        _source(session.network.record(list(declared.values()), training=False))
     raise InvalidValueError(
         "The size of a sample is not known. Give the Input a shape of numbers, or Model its "
         "`inputs`, or run the model once."

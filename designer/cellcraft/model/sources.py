@@ -69,7 +69,10 @@ def stored_design(state: TrainingState, opened: StoredDesign | None) -> StoredDe
     if isinstance(network := state.session.network, DesignNetwork):
         return StoredDesign(network.design.to_json(), network.design.loss)
     if opened and isinstance(state.loss, LossNetwork) and state.position.step:
-        return opened._replace(loss=TrainedLoss.of(state.loss.loss_fn))
+        loss = TrainedLoss.of(state.loss.loss_fn)
+        if loss and state.updater:
+            loss = loss.trained_by(state.updater, opened.loss.recipe if opened.loss else {})
+        return opened._replace(loss=loss)
     return opened
 
 

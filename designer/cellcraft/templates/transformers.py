@@ -134,7 +134,7 @@ class TextClassifier(nn.Cell):
         return self.head(self.pool(x, mask))
 
 
-class Patches(nn.Cell):
+class PatchEmbedding(nn.Cell):
     def __init__(self, channels: int, width: int, patch: int) -> None:
         super().__init__()
         self.conv = nn.Conv2d(
@@ -151,7 +151,7 @@ class VisionTransformer(nn.Cell):
     ) -> None:
         super().__init__()
         channels, rows, columns = shape
-        self.patches = Patches(channels, width, patch)
+        self.patches = PatchEmbedding(channels, width, patch)
         count = math.ceil(rows / patch) * math.ceil(columns / patch)
         self.positions = nn.LearnedPositions(count, width, Normal(0.2))
         self.blocks = nn.CellList([EncoderBlock(width, heads, layers) for _ in range(layers)])

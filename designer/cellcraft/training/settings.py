@@ -28,8 +28,9 @@ TESTS, STEPS_PER_TEST_BATCH = 10, 4
 LARGE, RATE_OF_LARGE = 30_000_000, 1e-4
 """Adam at its usual rate would undo what a network knows, where this many weights learn."""
 
-LOSSES: dict[str, Callable[..., nn.Cell]] = {name: getattr(nn, name) for name in recipe.LOSSES}
-LOSSES["SoftmaxCrossEntropyWithLogits"] = partial(nn.SoftmaxCrossEntropyWithLogits, True, "mean")
+LOSSES: dict[str, Callable[..., nn.Cell]] = {
+    name: partial(getattr(nn, name), **arguments) for name, arguments in recipe.LOSSES.items()
+}
 
 _LOSS_HELP = f'What training makes small. "{DRAWN}" is the Output named {LOSS_OUTPUT}.'
 _DEVICES = [name if len(name) <= 4 else name.title() for name in DEVICES]
@@ -171,8 +172,8 @@ class Settings(recipe.Recipe):
                 p if data.labels is not None else f"cc.data.Dataset({p}.inputs)" for p in parts
             ]
         else:
-            loss = recipe.LOSSES[self.loss][0]
-            loss = loss.replace("()", f"({', '.join(_keywords(self._loss_options(data)))})")
+            arguments = _keywords(recipe.LOSSES[self.loss] | self._loss_options(data))
+            loss = f"nn.{self.loss}({', '.join(arguments)})"
             loss = f"cc.train.OneHot({loss})" if self.needs_one_hot(data) else loss
             lines.append(f"model = cc.Model(design, {loss}, optimizer, {options})")
             parts = [

@@ -57,7 +57,11 @@ class Stage:
         self.model.setup_virtual_batch(settings.accumulation)
         self.task = task_of(train)
         self.steps_between_tests = settings.steps_between_tests(train, test)
-        self.meaning = Meaning(train.encoding, TrainedLoss.of(loss_fn, LOSS_OUTPUT))
+        loss, updater = TrainedLoss.of(loss_fn, LOSS_OUTPUT), self.model.state.require_updater()
+        length = {
+            n: getattr(settings, n) for n in ("batch_size", "epochs", "steps", "accumulation")
+        }
+        self.meaning = Meaning(train.encoding, loss and loss.trained_by(updater, length))
         """What the design means once this stage has trained it."""
         self.model.session.inputs.own_encoding = train.encoding
         affordable = PROBE_MULTIPLY_ADDS // (design.root.multiply_adds + 1)

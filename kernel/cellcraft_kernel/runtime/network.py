@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from cellcraft_kernel.data.encoding import Encoding
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
@@ -51,8 +52,8 @@ class Network(ABC):
         """Told what it is about to learn from. Returns whether it keeps that itself."""
         return False
 
-    def note_loss(self, loss: "Network | None", output: str | None) -> None:
-        """Told what it is about to learn by: a loss, or else one of its own outputs."""
+    def note_loss(self, loss: "Network | None", output: str | None, updater: Any) -> None:
+        """Told what it is about to learn by: a loss or else one of its outputs, and an Updater."""
         return
 
     def revision(self) -> Hashable:

@@ -104,7 +104,8 @@ class Differentiate(Evaluate):
 
     def recorded(self, step: CompiledStep) -> None:
         super().recorded(step)
-        self.state.session.network.note_loss(self.state.loss, self.state.loss_name)
+        state = self.state
+        state.session.network.note_loss(state.loss, state.loss_name, state.require_updater())
 
     def _figures(self) -> list[TensorDesc]:
         """The inputs that the step takes after the batch."""

@@ -80,7 +80,7 @@ def test_saved_designs(cases):
 
 def test_cellcraft_code(cases, tmp_path):
     def run(name, design, inputs):
-        design.export(tmp_path / f"{name}.py")
+        design.export(tmp_path / f"{name}.py", check=False)
         return designs.outputs(runpy.run_path(str(tmp_path / f"{name}.py"))["load"](), inputs)
 
     check_all(cases, run, 0)
@@ -107,7 +107,7 @@ def test_code_in_the_peer(cases, peer, tmp_path):
         with pytest.raises(cc.CellcraftError, match="cannot go to MindSpore"):
             cases.pop("conv2dtranspose_output_padding")[0].to_code(peer)
     for name, (design, inputs, _) in cases.items():
-        design.export(tmp_path / f"case_{name}.py", target=peer)
+        design.export(tmp_path / f"case_{name}.py", target=peer, check=False)
         np.savez(tmp_path / f"{name}_in.npz", *inputs)
     (tmp_path / "names.json").write_text(json.dumps(list(cases)))
     reference.run_in_peer(peer, RUN_ALL.format(imports=IMPORTS[peer]), tmp_path)

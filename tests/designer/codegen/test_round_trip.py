@@ -21,7 +21,7 @@ WITH_LAYERS_THAT_MINDSPORE_LACKS = (
 
 
 def exported(design, folder, target="cellcraft", training=False):
-    design.export(folder / "net.py", target=target, training=training)
+    design.export(folder / "net.py", target=target, training=training, check=False)
     if target == "mindspore":
         code = (folder / "net.py").read_text()
         (folder / "net.py").write_text(code.replace("mindspore", "cellcraft"))

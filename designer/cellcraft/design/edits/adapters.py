@@ -137,7 +137,7 @@ def _as_dense(
     place, weight = draft.find(info), weights[matrix.id][""].value
     inputs, outputs = weight.sizes
     values = {"out_channels": outputs, "has_bias": bias is not None, "dtype": weight.dtype.name}
-    ports = {"x": next(iter(place.node.inputs.values()))}
+    ports = dict(zip(["x"], place.node.inputs.values(), strict=False))  # None in a sequence.
     place.block.put(replace(place.node, type="Dense", block="", attributes=values, inputs=ports))
     attributes.prune_arguments(draft, place.block)
     fetch, desc = weight.remember(), TensorDesc((outputs, inputs), weight.dtype)

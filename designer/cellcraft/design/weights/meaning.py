@@ -7,7 +7,7 @@ import json
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -20,10 +20,22 @@ from cellcraft.ops.tensor import Tensor
 from cellcraft_kernel.data.encoding import Encoding
 from cellcraft_kernel.errors import CellcraftError, FileError
 from cellcraft_kernel.graph import TensorDesc
+from cellcraft_kernel.operators import optimizer_steps as rules
+from cellcraft_kernel.training.schedules import ConstantLR, WarmUpDecayLR
+from cellcraft_kernel.training.updater import Updater
 
 PREFIX = "cellcraft."
 _NONSENSE = (ValueError, TypeError, LookupError, AttributeError, RecursionError, CellcraftError)
 _BUILT_IN = {name: getattr(losses, name) for name in losses.__all__ if name != "LossBase"}
+OPTIMIZER_NAMES: dict[type, str] = {
+    rules.DescentStep: "SGD",
+    rules.MomentumStep: "Momentum",
+    **dict.fromkeys((rules.AdamStep, rules.AmsgradStep), "Adam"),
+    rules.AdamWStep: "AdamW",
+    rules.AdamWeightDecayStep: "AdamWeightDecay",
+    **dict.fromkeys((rules.RMSPropStep, rules.CenteredRMSPropStep), "RMSProp"),
+    rules.AdagradStep: "Adagrad",
+}
 
 
 @dataclass(frozen=True)
@@ -37,6 +49,27 @@ class TrainedLoss:
     one_hot: bool = False
     """Whether classes were given to it as 1 for the right one and 0 for the others."""
     is_output: bool = False
+    recipe: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """How it was made small: the optimizer and the other settings, by the Trainer's names."""
+
+    def trained_by(self, updater: Updater, others: Mapping[str, Any]) -> TrainedLoss:
+        """With the optimizer's settings in its recipe, and others that an optimizer lacks."""
+        rule, rate = updater.groups[0].rule, updater.groups[0].rate
+        recipe: dict[str, Any] = {
+            "optimizer": OPTIMIZER_NAMES[type(rule)],
+            **{k: v for k, v in rule.attributes.items() if k in ("beta1", "beta2", "momentum")},
+            "weight_decay": max(group.rule.weight_decay for group in updater.groups),
+            "clip_norm": updater.clip_norm or 0.0,
+            "schedule": "constant",
+            "warmup_steps": 0,
+            "has_own_schedule": not isinstance(rate, ConstantLR | WarmUpDecayLR),
+        }
+        if isinstance(rate, WarmUpDecayLR):
+            recipe |= {"learning_rate": rate.learning_rate, "warmup_steps": rate.warmup_steps}
+            recipe |= {"schedule": rate.decay, "final_learning_rate": rate.final_learning_rate}
+        else:  # A warm-up starts from nothing.
+            recipe["learning_rate"] = float(rate(0) or rate(1))
+        return replace(self, recipe={**others, **recipe})
 
     @classmethod
     def of(cls, loss_fn: object, output: str | None = None) -> TrainedLoss | None:

@@ -45,7 +45,8 @@ class Linear(nn.Dense):
         dtype: Any = None,
     ) -> None:
         given = {"weight_init": weight_init, "bias_init": bias_init}
-        starts = _starts(in_features, dtype) | {k: v for k, v in given.items() if v is not None}
+        starts: dict[str, Any] = _starts(in_features, dtype)
+        starts |= {name: start for name, start in given.items() if start is not None}
         super().__init__(in_features, out_features, has_bias=bias, **starts)
         self.in_features, self.out_features = in_features, out_features
 
