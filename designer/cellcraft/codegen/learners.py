@@ -162,17 +162,17 @@ def in_torch(training: Training) -> str:
     body[-1] += ".sqrt()" * (loss.name == "RMSELoss")
     update = [
         "for group in optimizer.param_groups:",
-        f'    group["lr"] = rates[{"number // " + str(count) if count > 1 else "next(counter)"}]',
+        f'    group["lr"] = rates[number{f" // {count}" * (count > 1)}]',
         *[f"nn.utils.clip_grad_norm_(net.parameters(), {recipe.clip_norm})"]
         * bool(recipe.clip_norm),
         "optimizer.step()",
         "optimizer.zero_grad()",
     ]
     if count > 1:
-        condition = f"if (number := next(counter)) % {count} == {count - 1}:"
+        condition = f"if number % {count} == {count - 1}:"
         update = [condition, *(f"    {line}" for line in update)]
     backward = f"(loss.sum() / {count}).backward()" if count > 1 else "loss.sum().backward()"
     learn = ["net.train()", "batch = [torch.tensor(array) for array in arrays]", *body, backward]
-    learn += [*update, "net.eval()", "return loss.mean().item()"]
+    learn += ["number = next(counter)", *update, "net.eval()", "return loss.mean().item()"]
     lines += ["", "def learn(*arrays):", *(f"    {line}" for line in learn), "", "return learn"]
     return _function(training, lines)

@@ -221,7 +221,9 @@ def by_model(design, x, y):
 LONG_RUN = {"schedule": "cosine", "warmup_steps": 2, "final_learning_rate": 0.001, "steps": 6}
 WAYS = {
     "long_run": by_trainer(optimizer="AdamW", beta2=0.9, clip_norm=0.1, accumulation=2, **LONG_RUN),
-    "one_hot": by_trainer(loss="L1Loss", optimizer="SGD", schedule="stairs", epochs=6),
+    "one_hot": by_trainer(
+        loss="L1Loss", optimizer="SGD", schedule="stairs", weight_decay=0.5, epochs=6
+    ),
     "model": by_model,
 }
 
