@@ -1,7 +1,10 @@
 """What the machine, and the container that this process is in, leave it."""
 
 import contextlib
+import os
 from pathlib import Path
+
+import platformdirs
 
 ROOT = Path("/")
 MEMORY_FILES = (
@@ -43,3 +46,8 @@ def free_memory() -> int:
                 cached = sum(int(counts.get(prefix + name, 0)) for name in CACHED)
                 free.append(limit - used + cached)
     return max(0, min(free))
+
+
+def cache_folder() -> Path:
+    """Where compiled kernels are kept."""
+    return Path(os.environ.get("CELLCRAFT_CACHE") or platformdirs.user_cache_dir("cellcraft"))

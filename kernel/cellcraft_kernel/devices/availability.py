@@ -55,7 +55,18 @@ def _find_card() -> tuple[bool, str]:
     try:
         from cellcraft_kernel.devices.cuda import driver
 
-        return True, driver.card_name()
+        name = driver.card_name()
     except Exception as error:  # Each of NVIDIA's packages has error classes of its own.
-        reason = " ".join(str(error).split())
-        return False, f"CUDA did not start ({reason}). Check that nvidia-smi lists a card."
+        return False, f"CUDA did not start ({_line(error)}). Check that nvidia-smi lists a card."
+    try:
+        driver.try_a_kernel()
+    except Exception as error:
+        return False, (
+            f"{name} was found, but no kernel compiles and runs on it ({_line(error)}). Update its "
+            "driver to one for CUDA 12, and install cellcraft[gpu] again."
+        )
+    return True, name
+
+
+def _line(error: Exception) -> str:
+    return " ".join(str(error).split())[:300]

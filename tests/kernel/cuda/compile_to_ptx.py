@@ -5,7 +5,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from cellcraft_kernel.devices.cuda import driver, placement
+from cellcraft_kernel.devices.cuda import driver, kernel_cache
 from cellcraft_kernel.devices.cuda.program import Tiling
 
 
@@ -18,7 +18,9 @@ def as_on_a_card(listed):
 
 
 def check(kernel, signature):
-    ptx, _ = driver.cuda.compile_ptx(placement.function_of(kernel), signature, cc=(7, 5))
+    function = kernel_cache.function_of(kernel)
+    kernel_cache.give_a_file(function, kernel, signature)
+    ptx, _ = driver.cuda.compile_ptx(function, signature, cc=(7, 5))
     text = f"{signature}\n{kernel}"
     assert ".entry" in ptx, text
     assert ".f64" not in ptx or "float64" in text or "math." in text, f"Doubles crept in: {text}"

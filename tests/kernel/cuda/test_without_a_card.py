@@ -16,7 +16,7 @@ from cellcraft_kernel.devices import availability
 from cellcraft_kernel.devices.cuda.lowering.elementwise import ELEMENTWISE
 from cellcraft_kernel.devices.cuda.lowering.graph import LOWERINGS, lower
 from cellcraft_kernel.devices.cuda.program import Geometry
-from cellcraft_kernel.graph import OPERATORS, substitute
+from cellcraft_kernel.graph import OPERATORS, Composite, substitute
 from tests import reference
 from tests.kernel.cpu.comparison import normal
 
@@ -74,9 +74,10 @@ def test_only_the_documented_operators_lack_a_kernel():
     lacking = {
         name
         for name, kind in OPERATORS.items()
-        if kind not in LOWERINGS and not issubclass(kind, ELEMENTWISE)
+        if kind not in LOWERINGS and not issubclass(kind, (*ELEMENTWISE, Composite))
     }
-    assert lacking == {"Custom", "CustomGradient", "ScatterElements", "ScatterND"}
+    of_the_cache = {"CachedScores", "CachedMix"}  # On a card, generating reads the text again.
+    assert lacking == {"Custom", "CustomGradient", "ScatterElements", "ScatterND"} | of_the_cache
 
 
 def test_the_support_check_names_the_node():
@@ -110,6 +111,45 @@ def test_a_missing_extra_is_named(no_driver, monkeypatch):
     monkeypatch.setattr(ctypes, "CDLL", str)
     monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
     assert availability.device_status("gpu").detail.startswith("The gpu extra is not installed")
+
+
+IN_THE_CACHE = """
+from numba.cuda.dispatcher import CUDACache
+from cellcraft_kernel.devices.cuda.kernel_cache import function_of, give_a_file
+from cellcraft_kernel.devices.cuda.program import Tiling
+for kernel in "def evaluate(x): x[0] = 1\\n", Tiling(16, 16), Tiling(32, 8):
+    if give_a_file(function := function_of(kernel), kernel, "void(int32[::1])"):
+        print(CUDACache(function).cache_path)
+"""
+WITHOUT_A_COMPILER = """
+from unittest import mock
+from cellcraft_kernel.devices import availability
+from cellcraft_kernel.devices.cuda import driver
+with mock.patch.object(driver, "compile_kernel", side_effect=OSError("libnvvm is missing")):
+    print(availability.device_status("GPU"))
+"""
+
+
+@pytest.mark.slow
+def test_numba_keeps_kernels_in_the_users_cache_and_finds_their_files_unchanged(tmp_path):
+    pytest.importorskip("numba_cuda")
+    times = []
+    for _ in range(2):
+        folders = python("-c", IN_THE_CACHE, CELLCRAFT_CACHE=str(tmp_path)).splitlines()
+        assert folders == [str(tmp_path / "gpu" / "__pycache__")] * 3
+        times.append({file: file.stat().st_mtime_ns for file in tmp_path.glob("gpu/*.py")})
+    assert len(times[0]) == 3
+    assert times[0] == times[1]
+    (tmp_path / "file").touch()
+    assert not python("-c", IN_THE_CACHE, CELLCRAFT_CACHE=str(tmp_path / "file"))
+
+
+@pytest.mark.slow
+def test_a_card_for_which_nothing_compiles_is_not_available():
+    pytest.importorskip("numba_cuda")
+    status = python("-c", WITHOUT_A_COMPILER, NUMBA_ENABLE_CUDASIM="1")
+    assert "available=False" in status
+    assert "libnvvm is missing" in status
 
 
 def test_gpu_memory_cannot_be_bound_without_a_gpu(no_driver):

@@ -21,12 +21,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
-import platformdirs
 
 from cellcraft_kernel.devices.cpu.cores import default_threads
 from cellcraft_kernel.devices.cpu.target import host
 from cellcraft_kernel.errors import CellcraftError, FileError
 from cellcraft_kernel.files import write_atomically
+from cellcraft_kernel.machine import cache_folder
 
 FOLDER = Path(__file__).parent
 
@@ -156,7 +156,7 @@ class Library:
 
 def _cache_files(families: Sequence[str] = FAMILIES) -> dict[str, Path]:
     """A family's file is named after all that its machine code depends on."""
-    folder = Path(os.environ.get("CELLCRAFT_CACHE") or platformdirs.user_cache_dir("cellcraft"))
+    folder = cache_folder()
     numba = importlib.util.find_spec("numba")
     assert numba and numba.origin
     shared = [FOLDER / "records.py", FOLDER / "target.py"]

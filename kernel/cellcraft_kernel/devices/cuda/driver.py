@@ -87,8 +87,19 @@ def function_from(text: str) -> Any:
     return scope["evaluate"]
 
 
-def compile_kernel(function: Callable[..., None], signature: str) -> Any:
-    return cuda.jit(signature)(function)
+def compile_kernel(function: Callable[..., None], signature: str, cached: bool = False) -> Any:
+    """With `cached`, numba keeps the machine code beside the function's file, or loads it."""
+    return cuda.jit(signature, cache=cached)(function)
+
+
+def try_a_kernel() -> None:
+    """Compile and run the least of kernels. A card alone does not show that the compiler works."""
+    text = "def evaluate(flag):\n    flag[cuda.grid(1)] = 1\n"
+    with LOCK:
+        upload(flag := allocate(1, np.dtype(np.int32)), np.zeros(1, np.int32))
+        capture([Call(compile_kernel(function_from(text), "void(int32[::1])"), 1, 1, [flag])])()
+        if download(flag, ()) != 1:
+            raise RuntimeError("a trial kernel gave a wrong result")
 
 
 @cache

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,20 +10,11 @@ import numpy as np
 from cellcraft_kernel.compiler import memory
 from cellcraft_kernel.compiler.layout import Buffer
 from cellcraft_kernel.devices.cuda import driver
-from cellcraft_kernel.devices.cuda.product import tiled_product
-from cellcraft_kernel.devices.cuda.program import Launch, Program, Tiling
+from cellcraft_kernel.devices.cuda.kernel_cache import compiled
+from cellcraft_kernel.devices.cuda.program import Launch, Program
 from cellcraft_kernel.errors import LimitError
 
 Arrays = dict[Buffer, driver.DeviceArray]
-
-
-def function_of(kernel: str | Tiling) -> Any:
-    return tiled_product(kernel) if isinstance(kernel, Tiling) else driver.function_from(kernel)
-
-
-@cache
-def compiled(kernel: str | Tiling, signature: str) -> Any:
-    return driver.compile_kernel(function_of(kernel), signature)
 
 
 def signature_of(launch: Launch) -> str:

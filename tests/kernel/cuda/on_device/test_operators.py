@@ -8,6 +8,7 @@ from cellcraft_kernel.devices.cuda.program import Geometry
 from cellcraft_kernel.graph import OPERATORS, constant, random_source
 from cellcraft_kernel.operators import dropout, indexing, logic, losses, reductions, shape
 from cellcraft_kernel.operators.activations import Clip, Gelu, LogSoftmax, Relu, Softmax
+from cellcraft_kernel.operators.attention import attention
 from cellcraft_kernel.operators.broadcasting import Expand, ReduceSum
 from cellcraft_kernel.operators.convolution import Conv, ConvTranspose
 from cellcraft_kernel.operators.matrix import Gemm, MatMul
@@ -202,3 +203,10 @@ def test_recurrent_layers(kind, direction, is_ragged):
     rows = kind.gates * hidden
     weights = [normal(sides, *sizes) / 4 for sizes in [(rows, 2), (rows, hidden), (2 * rows,)]]
     check(run, [normal(3, batch, 2), normal(sides, batch, hidden)], weights)
+
+
+@pytest.mark.slow
+def test_attention_with_groups_dropout_and_a_query_that_sees_nothing():
+    steps = 3 * WIDE
+    inputs = [normal(1, heads, steps, 2, seed=n) for n, heads in enumerate((2, 1, 1))]
+    check(lambda *values: attention(values, 0.7, True, 0.3), [*inputs, np.arange(steps)[None] > 0])
