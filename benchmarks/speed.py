@@ -8,14 +8,17 @@ ratio is below the least that the project accepts.
 
 import argparse
 import contextlib
+import importlib.util
 import os
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from chart import draw
-from contender import ENTRANTS, Contender, python_with
+from contender import ENTRANTS, Contender, environment, python_with
 from in_onnxruntime import quantized
 from peak import peak_flops
 from workloads import WORKLOADS, count_flops
@@ -56,7 +59,7 @@ TABLES = (
     ),
     Table("Against eager PyTorch", "training", "cellcraft", ("torch",), ("gpt", "gpt-long"), 1.3),
 )  # fmt: skip
-JOBS = tuple(dict.fromkeys(table.job for table in TABLES))
+JOBS = (*dict.fromkeys(table.job for table in TABLES), "decoding")
 
 Times = dict[tuple[str, str, int], dict[str, float]]
 """For a job, a workload and a number of threads, each entrant's shortest call in seconds."""
@@ -157,6 +160,14 @@ def print_table(results: list[Result], peak: float) -> None:
         print(f"| {workload} | {' | '.join(cells)} |")
 
 
+def decodes_fast_enough(threads: int) -> bool:
+    """Run decoding.py, which prints its own table."""
+    print(f"\n**Decoding on {threads} thread{'s' * (threads > 1)}.**\n", flush=True)
+    command = [sys.executable, "-m", "benchmarks.decoding", "--threads", str(threads)]
+    root = Path(__file__).parents[1]
+    return not subprocess.run(command, cwd=root, env=environment(threads), check=False).returncode
+
+
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     known = [*WORKLOADS, *PUBLISHED_INT8]
@@ -174,9 +185,13 @@ def parse() -> argparse.Namespace:
 
 def main() -> int:
     options = parse()
+    is_whole = options.workloads == [*WORKLOADS, *PUBLISHED_INT8]
     libraries = {ENTRANTS[entrant].library for entrant in options.only}
     absent = [library for library in sorted(libraries) if not python_with(library)]
     absent += [name for name in PUBLISHED_INT8 if not _published(name).exists()]
+    decodes = "decoding" in options.jobs and "torch" in options.only and is_whole
+    if decodes and not importlib.util.find_spec("transformers"):
+        decodes, absent = False, [*absent, "transformers"]
     options.only = [each for each in options.only if ENTRANTS[each].library not in absent]
     options.workloads = [each for each in options.workloads if each not in absent]
 
@@ -186,15 +201,16 @@ def main() -> int:
     tables = [results for table in TABLES if (results := list(results_of(table, times)))]
     for results in tables:
         print_table(results, peak)
+    decoded = [decodes_fast_enough(threads) for threads in options.threads if decodes]
     print(f"\nOne core's float32 peak: {peak / 1e9:.0f} GFLOP/s.")
     print(", ".join(f"{name} {version}" for name, version in versions.items()))
     if absent:
         print(f"Absent, and so not compared: {', '.join(absent)}.")
     everything = [each for results in tables for each in results]
-    if options.chart:
+    if options.chart and everything:
         bars = [(each.table.title, each.workload, each.threads, each.ratio) for each in everything]
         options.chart.write_text(draw(bars), encoding="utf-8")
-    return any(each.falls_short for each in everything)
+    return not all(decoded) or any(each.falls_short for each in everything)
 
 
 if __name__ == "__main__":

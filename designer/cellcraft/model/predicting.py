@@ -112,7 +112,10 @@ class Predicting:
         return self.session.outputs.ports_of_node(name)
 
     def get_predictions(self) -> list[Array]:
-        """The network's outputs in the last step or `predict`, without the loss."""
+        """The network's outputs in the last step or `predict`, without the loss.
+
+        A training step does not keep N×T×V scores over 1,024 tokens or more.
+        """
         if self.session.outputs.last is None:
             raise InvalidValueError("There are no predictions yet. Run a step first.")
         return [array for name, array in self.session.outputs.values().items() if name != LOSS]

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 
 from cellcraft_kernel.arguments import look_up
 from cellcraft_kernel.compiler.gradients import gradients
+from cellcraft_kernel.compiler.heads import LARGE_VOCABULARY
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph import Array, Graph, TensorDesc, Value, Weight, assign, current_builder
 from cellcraft_kernel.operators.broadcasting import full_like
@@ -98,6 +99,7 @@ class Differentiate(Evaluate):
             assert builder is not None and losses is not None
             # As in MindSpore, a loss that was not reduced is summed for its gradient.
             slopes = gradients(builder.graph.nodes, {losses: full_like(losses, 1)}, weights)
+            outputs = {name: y for name, y in outputs.items() if not self._is_too_wide(y)}
             return self._finish(dict(zip(weights, slopes, strict=True)), outputs, inputs[arrays:])
 
         return step, self._figures()
@@ -106,6 +108,11 @@ class Differentiate(Evaluate):
         super().recorded(step)
         state = self.state
         state.session.network.note_loss(state.loss, state.loss_name, state.require_updater())
+
+    def _is_too_wide(self, output: Value) -> bool:
+        """Whether it scores a large vocabulary at every token, which a step need not keep."""
+        is_by_token = self.state.loss is not None and self.state.loss.class_axis == -1
+        return is_by_token and output.desc.rank > 2 and output.sizes[-1] >= LARGE_VOCABULARY
 
     def _figures(self) -> list[TensorDesc]:
         """The inputs that the step takes after the batch."""

@@ -5,6 +5,8 @@ from unittest import mock
 import numpy as np
 import pytest
 
+import cellcraft as cc
+from cellcraft import nn
 from cellcraft_kernel.compiler import heads
 from cellcraft_kernel.compiler.dead_code import remove_dead_code
 from cellcraft_kernel.compiler.gradients import gradients
@@ -96,3 +98,21 @@ def test_a_fused_head_refuses_a_label_out_of_range():
     graph, arrays = record(language_model("mean", "all"), inputs, [normal(37, 7)], False)
     with pytest.raises(InvalidIndexError, match="the label 37"):
         CpuPlan(graph).run(arrays)
+
+
+@pytest.mark.parametrize("template", [cc.templates.gpt, cc.templates.llama])
+def test_a_language_model_trains_without_python_or_its_scores(template):
+    tokens = np.random.default_rng(0).integers(1024, size=(2, 2, 9))
+    curves = []
+    for device in ("Reference", "CPU"):
+        cc.set_seed(0)
+        network = template(vocabulary=1024, width=16, layers=1).cell
+        loss, optimizer = nn.CrossEntropyLoss(axis=-1), nn.AdamW(network.trainable_params(), 0.01)
+        model = cc.Model(network, loss, optimizer, context=cc.Context(device))
+        model.state.updater.clip_norm = 0.5
+        curves.append([model.train_step(*tokens) for _ in range(3)])
+    np.testing.assert_allclose(*curves, rtol=1e-4)
+    plan = model.stepper.prepare(True, tokens).plan
+    assert is_native(plan)
+    assert [value.shape for value in plan.graph.outputs.values()] == [()]
+    assert model.predict(tokens[0]).shape == (2, 9, 1024)
