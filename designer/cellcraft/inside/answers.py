@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from cellcraft.inside import results
+from cellcraft.inside.passes import as_model
 from cellcraft.inside.pictures import CLASS_COLOURS, Gallery, Picture, rgb
 from cellcraft_kernel import svg
 from cellcraft_kernel.arguments import check_count
 from cellcraft_kernel.data.conversion import converts_data
 from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.data.tallies import PixelTally, Tally
-from cellcraft_kernel.data.tasks import FORECAST, SEGMENT, Task, task_of
+from cellcraft_kernel.data.tasks import FORECAST, RECONSTRUCT, SEGMENT, Task, task_of
 from cellcraft_kernel.errors import InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array, format_shape
 from cellcraft_kernel.numerals import percent
@@ -60,12 +61,16 @@ def _check_outputs(task: Task, data: Dataset, given: tuple[int, ...]) -> None:
 def scores(network: Any, test: Dataset, train: Dataset | None = None) -> dict[str, Score]:
     """The task's scores by name, the main one first. With `train`, each has its baseline."""
     results.inputs_of(test)
-    parts = [
-        part if part.labels is not None else part.reconstruction() for part in (test, train or test)
-    ]
-    network, test = results.as_trained(network, parts[0])
-    baseline = train and task_of(test).baseline(results.as_trained(network, parts[1])[1], test)
-    return scores_of(tally_of(network, test), baseline or None)
+    model = as_model(network)
+    rebuilds = model.session.inputs.encoding.task == RECONSTRUCT.name
+
+    def prepared(data: Dataset) -> Dataset:
+        is_own_label = data.labels is None or (rebuilds and not data.reconstructs)
+        return results.as_trained(model, data.reconstruction() if is_own_label else data)[1]
+
+    test = prepared(test)
+    baseline = task_of(test).baseline(prepared(train), test) if train else None
+    return scores_of(tally_of(model, test), baseline)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

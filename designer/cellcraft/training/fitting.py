@@ -39,11 +39,6 @@ def as_read_by(design: DesignEditor, data: Dataset) -> Dataset:
     return data
 
 
-def fit_problems(design: DesignEditor, sample: Shape, classes: int) -> Iterator[Problem]:
-    reason = f"The data has {classes} classes"
-    yield from misfits(design, [TensorDesc(sample)], (classes,), reason)
-
-
 def misfits(
     design: DesignEditor,
     samples: Sequence[TensorDesc],

@@ -325,7 +325,8 @@ class Trainer:
             self.is_testing = False
             if active.state == "running" or (active.state, self._halt) == ("paused", "stopped"):
                 active.state = self._halt or "paused"
-            if active.state in ("finished", "stopped"):
+            is_unedited = Basis.of(active.stage.design) == Basis.of(self.design)
+            if active.state in ("finished", "stopped") and is_unedited:
                 active.go_back_to_best()
             self._basis = Basis.of(active.stage.design)
             self.design.last_run = active.record(), self._basis

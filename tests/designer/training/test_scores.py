@@ -124,3 +124,14 @@ def test_a_saved_model_of_tokens_is_measured_as_before():
     }
     for each in (model, cc.Model.load(model.save(), metrics=["accuracy", "loss"])):
         assert each.eval((ids[:3, :4], ids[:3, :4])) == pytest.approx(expected, rel=1e-5)
+
+
+def test_an_autoencoder_is_scored_on_its_inputs_though_the_data_has_labels():
+    pictures = RANDOM(0).random((40, 1, 4, 4), np.float32)
+    data = cc.data.Dataset(pictures, np.arange(40) % 2)
+    run = trainer(cc.templates.autoencoder((1, 4, 4)), (data[:30], data[30:]), epochs=1)
+    run.train()
+    errors = (run.model.predict(pictures[30:]), pictures[:30].mean(0))
+    expected = [abs(each - pictures[30:]).mean() for each in errors]
+    for scores in (run.scores, cc.inside.scores(run.design, data[30:], data[:30])):
+        assert [scores["MAE"].value, scores["MAE"].baseline] == pytest.approx(expected, rel=1e-4)

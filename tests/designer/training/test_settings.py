@@ -126,3 +126,12 @@ def test_a_trial_of_a_sweep_ends_as_a_run_with_its_settings(monkeypatch):
     record = run.train()
     assert (trial.record.steps, trial.record.scores) == (record.steps, record.scores)
     assert same(weights(trial.outcome()), weights(design))
+
+
+def test_a_network_that_was_edited_since_gets_no_weights_of_the_best_epoch():
+    run = trainer(stack(16, 16), overfitting(), keep="best", epochs=8, learning_rate=0.02)
+    run.train(epochs=6)
+    run.design.set("fc1", out_channels=20)
+    edited = weights(run.design)
+    run.stop()
+    assert same(weights(run.design), edited)

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -19,7 +20,9 @@ from cellcraft_widgets.protocol.figures import Figure
 from cellcraft_widgets.training.figures import bars, figure
 
 JUDGED_SAMPLES, JUDGED_MASKS, MOST_CLASSES_SHOWN, MOST_MISTAKES = 2000, 64, 30, 12
-PROMPT_TOKENS, SAMPLED_TOKENS, SAMPLED_PICTURES, TEMPERATURE = 8, 160, 12, 0.8
+PROMPT_TOKENS, SAMPLED_PICTURES, TEMPERATURE = 8, 12, 0.8
+FEWEST_TOKENS, MOST_TOKENS, WEIGHTS_READ = 20, 200, 3 * 10**9
+"""Each token reads all weights, so a large network writes a shorter sample."""
 
 
 def _classified(stage: Stage, data: Dataset) -> Iterator[Figure]:
@@ -111,7 +114,9 @@ def samples_of(stage: Stage) -> list[Figure]:
     model, data = stage.model, stage.test or stage.train
     if stage.task is tasks.NEXT_TOKEN and (tokenizer := data.tokenizer):
         prompt = data.columns[0][0][:PROMPT_TOKENS].tolist()
-        ids = model.generate(prompt, SAMPLED_TOKENS, TEMPERATURE, seed=0)
+        weights = sum(math.prod(each.shape) for each in stage.design.parameters.values())
+        count = min(max(WEIGHTS_READ // weights, FEWEST_TOKENS), MOST_TOKENS)
+        ids = model.generate(prompt, count, TEMPERATURE, seed=0)
         given, text = tokenizer.decode(prompt), tokenizer.decode(ids)
         given = given if text.startswith(given) else ""
         return [
