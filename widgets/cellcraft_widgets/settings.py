@@ -6,6 +6,7 @@ from typing import Any
 
 from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Choice, Flag, Integer, Number, one_or, optional
+from cellcraft.data.texts import MOST_WORDS
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.operators.registry import Text
 from cellcraft.training.settings import SETTINGS
@@ -22,11 +23,22 @@ DATA = {
         "What to learn.",
         "fashion_mnist",
     ),
-    "data_path": Attribute(
-        Text(), "A table, a workbook, an array file, or a folder of classes.", ""
-    ),
+    "data_path": Attribute(Text(), "A table, a workbook, a text, an array file, or a folder.", ""),
     "variable": Attribute(Text(), "An array, a DataFrame or a Dataset of the notebook.", ""),
-    "label": Attribute(Text(), "The labels' column, array, file or variable.", ""),
+    "read_as": Attribute(
+        Choice("automatic", "running text", "series"),
+        "Running text learns the next token, and a series the next values of a table over time.",
+        "automatic",
+    ),
+    "label": Attribute(Text(), "The labels' column, array, file, variable or folder of masks.", ""),
+    "window": Attribute(Integer(1), "How many past rows the network sees.", 30),
+    "horizon": Attribute(Integer(1), "How many steps it forecasts.", 1),
+    "time": Attribute(Text(), "The column that orders the rows, or several with commas.", ""),
+    "text": Attribute(Text(), "Columns that hold text, separated by commas.", ""),
+    "tokens": Attribute(Choice(None, "characters", "words"), "None tells by the text.", None),
+    "context": Attribute(optional(Integer(1)), "How many tokens the network sees at once.", None),
+    "vocabulary": Attribute(Integer(3), "How many different words are told apart.", MOST_WORDS),
+    "void": Attribute(optional(Integer(-1)), "The masks' value for pixels without a class.", None),
     "picture_size": Attribute(optional(Integer(1, 4096)), "The side of each picture.", None),
     "test_share": Attribute(Number(0, 1), "The part that is kept back for testing.", 0.2),
     "split_seed": Attribute(Integer(0), "Decides which samples are kept back.", 0),
@@ -51,12 +63,17 @@ DATA = {
     "decimal": Attribute(Choice(None, ".", ","), "The decimal mark, where it is unclear.", None),
     "encoding": Attribute(Text(), "Of a table that is not UTF-8, such as cp1252.", ""),
 }
-TABLE_OPTIONS = (
-    "sheet", "task", "categories", "ignore", "missing", "header", "decimal", "day_first",
-    "encoding",
+_OF_TABLES = (
+    "sheet", "categories", "ignore", "missing", "header", "decimal", "day_first", "encoding",
 )  # fmt: skip
+TOKEN_OPTIONS = ("tokens", "context", "vocabulary")
+TABLE_OPTIONS = ("task", "text", *_OF_TABLES)
+SERIES_OPTIONS = ("window", "horizon", "time", *_OF_TABLES)
 _SOURCE_NAMES = {"file": "data_path", "notebook": "variable"}
-_OF_ONE_SOURCE = ("label", "picture_size", "mean", "deviation", "flip", "crop", *TABLE_OPTIONS)
+OF_ONE_SOURCE = (
+    "read_as", "label", "picture_size", "void", "mean", "deviation", "flip", "crop",
+    *TOKEN_OPTIONS, *TABLE_OPTIONS, *SERIES_OPTIONS,
+)  # fmt: skip
 _LENGTHS = ("epochs", "steps")
 """A run's length is given by one of them."""
 TEACHING = {"fixes": Attribute(Flag(), "Whether problems offer one-click fixes.", True)}
@@ -89,10 +106,10 @@ def changes(design: DesignEditor, name: str, value: Any) -> dict[str, Any]:
     """The settings that change with this one: another source starts without the last's options."""
     outdated: tuple[str, ...] = ()
     if name in _SOURCE_NAMES.values() and design.settings.get(name) not in (None, "", value):
-        outdated = _OF_ONE_SOURCE
+        outdated = OF_ONE_SOURCE
     elif name == "data" and value in _SOURCE_NAMES:
         (other,) = (own for source, own in _SOURCE_NAMES.items() if source != value)
-        outdated = _OF_ONE_SOURCE if design.settings.get(other) else ()
+        outdated = OF_ONE_SOURCE if design.settings.get(other) else ()
     elif name in _LENGTHS and value:
         outdated = _LENGTHS
     return dict.fromkeys(outdated) | {name: value}

@@ -38,21 +38,22 @@ def text(
     path: str | os.PathLike[str],
     context: int = 64,
     *,
-    tokens: str = "characters",
+    tokens: str | Tokenizer = "characters",
     vocabulary: int = MOST_WORDS,
     encoding: str = "utf-8-sig",
     like: Dataset | DesignView | None = None,
 ) -> Dataset:
     """Read a text file, or a folder of them, as windows of `context` tokens for a language model.
 
-    `tokens` is "characters", "words", or the name or folder of a published model whose tokenizer to
-    use. Of words, the `vocabulary` most common are kept. `like`, a Dataset or a design, gives its
-    own tokenizer instead. `split()` takes the test part from the end.
+    `tokens` is "characters", "words", a tokenizer, or the name or folder of a published model that
+    has one. Of words, the `vocabulary` most common are kept. `like`, a Dataset or a design, gives
+    its own tokenizer instead. `split()` takes the test part from the end.
     """
     context = check_count("context", context, maximum=LONGEST)
     corpus = _Corpus(existing(path), text_encoding(encoding))
-    if like is not None:
-        tokenizer = tokenizer_of(like)
+    tokens = tokens if like is None else tokenizer_of(like)
+    if isinstance(tokens, Tokenizer):
+        tokenizer = tokens
         if context > tokenizer.longest:
             raise InvalidValueError(
                 f"The network takes {tokenizer.longest:,} tokens at once, and not {context:,}. Use "

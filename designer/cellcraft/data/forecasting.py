@@ -58,10 +58,11 @@ def series(
     with _opened(path, replace(options, label=target)) as rows:
         columns = list(filter(None, rows.names))
         unused = [*options.ignore, *options.categories, *filter(None, [target])]
-        rows, time_name = with_time(rows, column_list(time), unused)
+        rows, time_parts = with_time(rows, column_list(time), unused)
+        time_name = rows.names[0] if time_parts else ""
         table = code_table(rows, replace(options, has_labels=False, time=time_name))
     dataset = _Series(table, rows.title, time_name, target).windows(window, horizon, stream)
-    dataset.read_with = {**table.read_with, "columns": columns, "time": time_name}
+    dataset.read_with = {**table.read_with, "columns": columns, "time": time_parts}
     dataset.name = existing(path).resolve().name if isinstance(path, str | os.PathLike) else ""
     return dataset
 

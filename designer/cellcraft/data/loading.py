@@ -12,7 +12,7 @@ from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Choice, Integer, one_or, optional
 from cellcraft.data import arrays
 from cellcraft.data.aligning import aligned, with_trained_features, with_trained_inputs
-from cellcraft.data.files import existing
+from cellcraft.data.files import TEXT_SUFFIXES, RunningTextError, existing
 from cellcraft.data.folders import read_folder
 from cellcraft.data.labels import encode_labels, notes_on_labels
 from cellcraft.data.masks import named_folders, paired_folders, read_masks
@@ -27,7 +27,7 @@ from cellcraft_kernel.data.conversion import converts_data
 from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.data.encoding import Encoding, FitPicture
 from cellcraft_kernel.data.series import Window
-from cellcraft_kernel.data.tokenizers import LONGEST
+from cellcraft_kernel.data.tokenizers import LONGEST, Tokenizer
 from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array
 
@@ -58,7 +58,7 @@ def load(
     sheet: str | None = None,
     day_first: bool | None = None,
     text: Sequence[str] = (),
-    tokens: str | None = None,
+    tokens: str | Tokenizer | None = None,
     context: int | None = None,
     vocabulary: int = MOST_WORDS,
     void: int | None = None,
@@ -74,7 +74,7 @@ def load(
     size, stream = _checked("size", size), _checked("stream", stream)
     if not isinstance(like, Dataset | DesignView | None):
         raise InvalidTypeError(f"`like` must be a Dataset or a Design, not {like!r:.60}.")
-    if not isinstance(tokens, str | None):
+    if not isinstance(tokens, str | Tokenizer | None):
         raise InvalidTypeError(
             f'`tokens` is "characters", "words" or a model\'s name, not {tokens!r:.60}.'
         )
@@ -102,7 +102,8 @@ def load(
     fit = first if isinstance(first, FitPicture) else None
     pictures = PictureOptions(sides, _checked("void", void), fit, earlier.get("coding"))
     limits = _checked("context", context), _checked("vocabulary", vocabulary)
-    texts = TextOptions(tokens, *limits, trained.tokenizer, width)
+    named, given = (None, tokens) if isinstance(tokens, Tokenizer) else (tokens, None)
+    texts = TextOptions(named, *limits, trained.tokenizer or given, width)
     dataset = _read(path, options, pictures, texts, stream)
     if isinstance(like, DesignView):
         return with_trained_inputs(dataset, like.encoding)
@@ -143,6 +144,8 @@ def _read(
     elif suffix in TABLE_SUFFIXES:
         with opened_table(file, options) as sheet:
             dataset = read_table(sheet, options, texts, stream)
+    elif suffix in TEXT_SUFFIXES:
+        raise RunningTextError(f"{file.name} is running text. Read it with cc.data.text.")
     elif suffix == ".npz":
         inputs, labels, rest = arrays.read_npz(file, label)
         dataset = arrays.from_arrays(inputs, labels, task, stream)
@@ -180,7 +183,7 @@ def _read_array(file: Path) -> Array:
         return arrays.read_idx(file)
     raise FileError(
         f"{file.name} is not of a kind that holds data: CSV, TSV, a workbook, Parquet, JSON Lines "
-        "(.jsonl), NPZ, NPY, IDX, or a folder. Read running text with cc.data.text."
+        "(.jsonl), NPZ, NPY, IDX, or a folder."
     )
 
 

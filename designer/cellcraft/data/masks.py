@@ -43,13 +43,13 @@ def paired_folders(folder: Path) -> tuple[Path, Path] | None:
     if pictures[1:] or masks[1:]:
         raise FileError(
             f"{folder.name} holds several sets of pictures or masks: {listed(pictures + masks)}. "
-            "Choose a folder of pictures, and give that of its masks as the label."
+            "Choose a folder of pictures, and name the folder of its masks."
         )
     return folder / pictures[0], folder / masks[0]
 
 
-def named_folders(folder: Path, label: Any) -> tuple[Path, Path]:
-    """The folders of pictures and of masks. Masks are sought beside the pictures first."""
+def masks_folder(folder: Path, label: Any) -> Path:
+    """It is sought in the pictures' folder, beside that, and in the working folder."""
     if not isinstance(label, str | os.PathLike):
         raise InvalidTypeError(f"A folder's label is its folder of masks, not {label!r:.60}.")
     given = Path(os.path.expanduser(label))  # noqa: PTH111  (never raises, whatever the name)
@@ -57,10 +57,16 @@ def named_folders(folder: Path, label: Any) -> tuple[Path, Path]:
     if (masks := next(filter(os.path.isdir, places), None)) is None:
         raise FileError(
             f"There is no folder of masks {os.fspath(label)!r:.200} in or beside {folder.name}. "
-            "For a subfolder of each class, give no label."
+            "For a subfolder of each class, name no masks."
         )
+    return masks
+
+
+def named_folders(folder: Path, label: Any) -> tuple[Path, Path]:
+    """The folders of pictures and of masks. `folder` may be the one that holds both."""
+    masks = masks_folder(folder, label)
     inner = [path for path in folder.iterdir() if _PICTURES.fullmatch(path.name) and path.is_dir()]
-    return inner[0] if masks == places[0] and len(inner) == 1 else folder, masks
+    return inner[0] if masks.parent == folder and len(inner) == 1 else folder, masks
 
 
 def read_masks(folder: Path, masks: Path, options: PictureOptions, stream: bool | None) -> Dataset:

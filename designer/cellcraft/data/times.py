@@ -3,7 +3,6 @@
 import itertools
 import re
 from collections.abc import Callable, Sequence
-from datetime import datetime, timedelta
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from cellcraft.data.labels import find_name, listed
 from cellcraft.data.numbers import is_number
 from cellcraft.data.options import spelled
 from cellcraft.data.sheets import Row, Sheet
+from cellcraft_kernel.data.dates import written_date
 from cellcraft_kernel.data.encoding import cell_text, column_key
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.graph import Array
@@ -26,10 +26,10 @@ EVEN = 0.12
 MOST_REPEATED = 0.2
 
 
-def with_time(sheet: Sheet, time: Sequence[str], unused: Sequence[str]) -> tuple[Sheet, str]:
-    """The table, with any parts of its time joined into one column, and that column's name.
+def with_time(sheet: Sheet, time: Sequence[str], unused: Sequence[str]) -> tuple[Sheet, list[str]]:
+    """The table, with the parts of its time joined into its first column, and those parts' names.
 
-    The name is empty if there is none. `unused` are columns that are not to be taken for it.
+    `unused` are columns that are not to be taken for the time, of which there may be none.
     """
     opening = list(itertools.islice(sheet.rows, LOOKED_AT))
     sheet = sheet._replace(rows=itertools.chain(opening, sheet.rows))
@@ -44,14 +44,15 @@ def with_time(sheet: Sheet, time: Sequence[str], unused: Sequence[str]) -> tuple
             "order."
         )
     if not places:
-        return sheet, ""
-    name = " ".join(sheet.names[place] for place in places) or "time"
+        return sheet, []
+    parts = [sheet.names[place] for place in places]
     kept = [place for place in range(len(sheet.names)) if place not in places]
     rows = (
         Row(at, [_joined([cells[place] for place in places]), *(cells[place] for place in kept)])
         for at, cells in sheet.rows
     )
-    return sheet._replace(names=[name, *(sheet.names[place] for place in kept)], rows=rows), name
+    names = [" ".join(parts) or "time", *(sheet.names[place] for place in kept)]
+    return sheet._replace(names=names, rows=rows), parts
 
 
 def _guessed(names: list[str], opening: list[Row], unused: set[str]) -> list[int]:
@@ -86,10 +87,7 @@ def order_of(times: Array, are_dates: bool, title: str) -> tuple[Array, list[str
     """The rows in order of time, with notes on gaps, uneven steps and repeats."""
 
     def moment(value: float) -> str:
-        if not are_dates:
-            return cell_text(float(value))
-        since = timedelta(seconds=round(value * 86_400))
-        return str(datetime(1970, 1, 1) + since).removesuffix(" 00:00:00")
+        return written_date(value) if are_dates else cell_text(float(value))
 
     def span(value: float) -> str:
         if not are_dates:

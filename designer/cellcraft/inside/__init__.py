@@ -4,6 +4,7 @@ from cellcraft.inside.answers import forecasts, overlays, scores
 from cellcraft.inside.diagnoses import Diagnosis, diagnose
 from cellcraft.inside.explaining import grad_cam, saliency
 from cellcraft.inside.maps import embedding_map
+from cellcraft.inside.modalities import samples
 from cellcraft.inside.passes import NodeValues, Pass, look
 from cellcraft.inside.reading import read
 from cellcraft.inside.results import (
@@ -12,7 +13,6 @@ from cellcraft.inside.results import (
     mistakes,
     reconstructions,
     regression_fit,
-    samples,
 )
 from cellcraft.inside.timing import timings
 from cellcraft.inside.what_if import bypass, mute

@@ -115,13 +115,18 @@ def label_text(data: Dataset, row: int) -> str:
     )
 
 
+def lines(steps: Array) -> Array:
+    """The pixels of a plot with a line for each column."""
+    plot = _Plot(np.arange(len(steps)), steps)
+    for index, series in enumerate(steps.T):
+        plot.line(np.arange(len(steps)), series, CLASS_COLOURS[index], 8)
+    return plot.pixels
+
+
 def sample_pixels(data: Dataset, sample: Array) -> Array:
     sample = data.encoding.unscaled(sample[None])[0]
     if sample.ndim == 2 and sample.shape[1] <= 3:
-        plot = _Plot(np.arange(len(sample)), sample)
-        for index, series in enumerate(sample.T):
-            plot.line(np.arange(len(sample)), series, CLASS_COLOURS[index], 8)
-        return plot.pixels
+        return lines(sample)
     return photo(sample) if sample.ndim == 3 else signed(planes(sample)[0])
 
 
@@ -136,17 +141,17 @@ def feature_names(data: Dataset) -> list[str]:
 
 def label_name(data: Dataset) -> str:
     """The name of the column that the labels came from, or else "label"."""
-    return data.read_with.get("label") or "label"
+    return data.encoding.label or "label"
 
 
 def rows_table(data: Dataset, inputs: Array, heading: str, captions: Sequence[str]) -> Table:
     """Vectors in their own units, each after its caption."""
     values = np.round(data.encoding.unscaled(inputs)[:, :MOST_FEATURES].astype(float), 6)
-    lines = [
+    rows = [
         (caption, *(decimal(value, 6).replace(",", "") for value in own))
         for caption, own in zip(captions, values, strict=True)
     ]
-    return Table((heading, *feature_names(data)[:MOST_FEATURES]), lines)
+    return Table((heading, *feature_names(data)[:MOST_FEATURES]), rows)
 
 
 def _ranges(data: Dataset, points: Array) -> str:
@@ -159,26 +164,12 @@ def _ranges(data: Dataset, points: Array) -> str:
     )
 
 
-@converts_data
-def samples(data: Dataset, count: int = 24) -> Gallery | Picture | Table:
-    """Some of the data: as a plot if it has two dimensions, a table of its rows, or pictures."""
-    first = inputs_of(data)[0]
-    if is_planar(data) or is_curve(data):
-        points = _points(data)
-        plot = _Plot(*points.T)
-        plot.dots(
-            points[:, 0], points[:, 1], data.labels[: len(points)] if is_planar(data) else None
-        )
-        return Picture(points, plot.pixels, _ranges(data, points))
-    count = min(check_count("count", count), len(data))
-    rows = np.sort(np.random.default_rng(0).choice(len(data), count, replace=False))
-    if first.ndim == 2:
-        return rows_table(
-            data, first[rows], label_name(data), [label_text(data, row) for row in rows]
-        )
-    return Gallery(
-        Picture(first[row], sample_pixels(data, first[row]), label_text(data, row)) for row in rows
-    )
+def scatter(data: Dataset) -> Picture:
+    """Data of two dimensions as dots."""
+    points = _points(data)
+    plot = _Plot(*points.T)
+    plot.dots(points[:, 0], points[:, 1], data.labels[: len(points)] if is_planar(data) else None)
+    return Picture(points, plot.pixels, _ranges(data, points))
 
 
 @dataclass(frozen=True, eq=False)

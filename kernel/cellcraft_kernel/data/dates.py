@@ -62,6 +62,11 @@ def read_date(text: str, day_first: bool | None) -> float | None:
     return (since.total_seconds() + float(part["second"])) / 86_400
 
 
+def written_date(days: float) -> str:
+    """To the second, and without a time at midnight."""
+    return str(_EPOCH + timedelta(seconds=round(days * 86_400))).removesuffix(" 00:00:00")
+
+
 def phases(days: Array, count: int) -> Array:
     """The sine and cosine of each date's place in the first `count` cycles.
 

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from cellcraft_kernel.arguments import as_array, check_count, check_number, check_positive
-from cellcraft_kernel.data.dates import CYCLES, phases, read_date
+from cellcraft_kernel.data.dates import CYCLES, phases, read_date, written_date
 from cellcraft_kernel.data.preprocessing import Transform
 from cellcraft_kernel.data.tokenizers import Tokenizer
 from cellcraft_kernel.errors import FileError, InvalidTypeError, InvalidValueError, ShapeError
@@ -222,6 +222,11 @@ class EncodeRow(Transform):
             )
         return list(row)
 
+    def decode(self, features: Array) -> list[str]:
+        """The cells of a row that has these features, as far as float32 tells."""
+        spans = zip(self.columns, itertools.pairwise(self.starts), strict=True)
+        return [column.cell(features[start:end]) for column, (start, end) in spans]
+
     def expand(self, codes: Array) -> Array:
         """The features, from each column's number, days or category's index. NaN is a gap."""
         if self.fills:
@@ -280,6 +285,17 @@ class RowColumn(NamedTuple):
             if math.isfinite(number := float(cell)):
                 return number
         raise InvalidValueError(f"{self.name} must be a number, not {cell!r:.60}.")
+
+    def cell(self, features: Array) -> str:
+        if self.categories:
+            return self.categories[features.argmax()] if features.max() > 0.5 else ""
+        value = float(features[0])
+        if self.cycles == len(CYCLES):
+            return written_date(round((value + self.origin) * 1440) / 1440)
+        if self.cycles:
+            return written_date(round(value + self.origin))
+        # Undoing a scale leaves an error in the last digits.
+        return cell_text(round(float(f"{value:.6g}"), 6 if abs(value) < 1e-6 else 12) + self.origin)
 
     def expand(self, codes: Array) -> Array:
         if self.categories:

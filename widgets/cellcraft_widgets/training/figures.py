@@ -13,8 +13,10 @@ from cellcraft_widgets.protocol.figures import Figure
 SHOWN_SIDE = 5
 
 
-def figure(title: str, shown: Picture | Gallery | Table | Histogram) -> Figure:
+def figure(title: str, shown: Picture | Gallery | Table | Histogram | str) -> Figure:
     match shown:
+        case str():
+            return {"title": title, "kind": "continuation", "given": "", "added": shown}
         case Picture():
             caption = "" if shown.caption == title else shown.caption
             source = shown.data_url()

@@ -10,13 +10,18 @@ import numpy as np
 
 from cellcraft import data
 from cellcraft.data import Dataset
+from cellcraft.data.files import RunningTextError
 from cellcraft.data.options import spelling
 from cellcraft.data.records import is_frame
 from cellcraft.design.editor import DesignEditor
+from cellcraft.inside.modalities import RUNNING_TEXT, SERIES, TABLE, Modality, modality_of
 from cellcraft_kernel.data.conversion import Convertible, converted
 from cellcraft_kernel.data.published import FitAsPublished
+from cellcraft_kernel.data.tokenizers import Tokenize
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 from cellcraft_widgets import host, settings
+
+CONTEXT = 64
 
 
 class Parts(NamedTuple):
@@ -80,8 +85,10 @@ def is_near(design: DesignEditor, path: str) -> bool:
 
 
 def published_steps(design: DesignEditor) -> tuple[object, ...]:
-    """How a pretrained design's pictures must be read and scaled. Nothing for other designs."""
+    """How a pretrained design's pictures or texts must be read. Nothing for other designs."""
     steps = design.encoding.steps
+    if isinstance(design.encoding.tokenizer, Tokenize):
+        return (design.encoding.tokenizer,)
     return steps if steps and isinstance(steps[0], FitAsPublished) else ()
 
 
@@ -112,7 +119,7 @@ def open_parts(chosen: Mapping[str, Any], given: Parts | None, design: DesignEdi
         test = test.normalize(like=train)
         words = ", ".join(f"{name}={value!r}" for name, value in scale.items())
         lines += [f"train = train.normalize({words})", "test = test.normalize(like=train)"]
-    if train.columns[0].ndim == 4 and (chosen["flip"] or chosen["crop"]):
+    if modality_of(train).has_pictures and (chosen["flip"] or chosen["crop"]):
         train = train.augment(chosen["flip"], chosen["crop"])
         lines.append(f"train = train.augment(flip={chosen['flip']}, crop={chosen['crop']})")
     return Parts(train, test, "\n".join(lines))
@@ -121,49 +128,84 @@ def open_parts(chosen: Mapping[str, Any], given: Parts | None, design: DesignEdi
 def _given_scale(chosen: Mapping[str, Any], samples: Dataset) -> dict[str, Any]:
     """The arguments of `normalize` for pictures, once both fields are filled in."""
     scale = {"mean": chosen["mean"], "std": chosen["deviation"]}
-    return scale if samples.columns[0].ndim == 4 and None not in scale.values() else {}
+    return scale if modality_of(samples).has_pictures and None not in scale.values() else {}
 
 
 def _as_field(name: str, value: Any) -> str:
     """An option of `data.load` as the tab has it."""
     if isinstance(value, list):
-        names = (f'"{name}"' if "," in name else name for name in value)
-        return f"“{', '.join(names)}” in the {settings.title(name)} field"
+        return f"“{written_names(value)}” in the {settings.title(name)} field"
     return f"{settings.title(name)} set to “{value}”"
 
 
-def _listed_names(text: str) -> list[str]:
+def written_names(names: list[str]) -> str:
+    """What `listed_names` reads."""
+    quoted = ('"{}"'.format(n.replace('"', '""')) if "," in n or '"' in n else n for n in names)
+    return ", ".join(quoted)
+
+
+def listed_names(text: str) -> list[str]:
     """The names between commas. One that has a comma stands in quotation marks."""
     (names,) = csv.reader([" ".join(text.splitlines())], skipinitialspace=True)
     return [name.strip() for name in names if name.strip()]
 
 
+def source_of(chosen: Mapping[str, Any]) -> Any:
+    """The path or the variable's value."""
+    if chosen["data"] == "notebook":
+        return _variable(notebook_variables(), chosen["variable"])
+    if not chosen["data_path"]:
+        raise InvalidValueError("Type the path of a table, a text, an array file or a folder.")
+    return chosen["data_path"]
+
+
 def _load(chosen: Mapping[str, Any], design: DesignEditor) -> tuple[Dataset, str]:
-    options = {
-        n: chosen[n] for n in settings.TABLE_OPTIONS if chosen[n] != settings.DATA[n].default
-    }
-    for name in options.keys() & {"categories", "ignore"}:
-        options[name] = _listed_names(options[name])
-    options |= {"size": chosen["picture_size"]} if chosen["picture_size"] else {}
-    label = chosen["label"] or None
-    label_code = repr(label)
-    if chosen["data"] == "file":
-        if not (source := chosen["data_path"]):
-            raise InvalidValueError("Type the path of a table, an array file or a folder.")
-        source_code = repr(source)
-    else:
-        variables, source_code = notebook_variables(), chosen["variable"]
-        source = _variable(variables, source_code)
-        if isinstance(source, np.ndarray) and label is not None:
-            label, label_code = _variable(variables, label), label
-    words = [source_code, *[f"label={label_code}"] * (label is not None)]
-    words += [f"{name}={value!r}" for name, value in options.items()]
+    named = {"series": SERIES, "running text": RUNNING_TEXT}.get(chosen["read_as"])
+    try:
+        return _read(named or TABLE, chosen, design)
+    except RunningTextError:
+        if named:
+            raise InvalidValueError("That is running text. Set Read as to “automatic”.") from None
+        return _read(RUNNING_TEXT, chosen, design)
+
+
+def _read(
+    modality: Modality, chosen: Mapping[str, Any], design: DesignEditor
+) -> tuple[Dataset, str]:
+    source = source_of(chosen)
+    source_code = repr(source) if chosen["data"] == "file" else chosen["variable"]
+    offered = {
+        SERIES: settings.SERIES_OPTIONS,
+        RUNNING_TEXT: (*settings.TOKEN_OPTIONS, "encoding"),
+    }.get(modality, ("void", *settings.TOKEN_OPTIONS, *settings.TABLE_OPTIONS))
+    options = {n: chosen[n] for n in offered if chosen[n] != settings.DATA[n].default}
+    for name in options.keys() & {"categories", "ignore", "text", "time"}:
+        options[name] = listed_names(options[name])
+    if chosen["label"] and modality is not RUNNING_TEXT:
+        options = {"target" if modality is SERIES else "label": chosen["label"]} | options
+    if chosen["picture_size"] and modality is TABLE:
+        options["size"] = chosen["picture_size"]
+    words = {name: repr(value) for name, value in options.items()}
+    if isinstance(source, np.ndarray) and "label" in options:
+        words["label"] = options["label"]
+        options["label"] = _variable(notebook_variables(), options["label"])
     is_folder = isinstance(source, str) and os.path.isdir(source)  # noqa: PTH112  (never raises)
-    if is_folder and published_steps(design) and not chosen["picture_size"]:
-        options, words = options | {"like": design}, [*words, "like=design"]
+    match published_steps(design):
+        case [Tokenize() as tokenizer] if "tokens" in offered and "tokens" not in options:
+            options["tokens"], words["tokens"] = tokenizer, "design.encoding.tokenizer"
+            if (
+                modality is RUNNING_TEXT
+                and "context" not in options
+                and tokenizer.longest < CONTEXT
+            ):
+                options["context"], words["context"] = tokenizer.longest, str(tokenizer.longest)
+        case [FitAsPublished(), *_] if is_folder and modality is TABLE and "size" not in options:
+            options["like"], words["like"] = design, "design"
     with spelling(_as_field):
-        whole = data.load(source, label, **options)
-    return whole.with_fields(name=whole.name or source_code), f"cc.data.load({', '.join(words)})"
+        whole = modality.read(source, **options)
+    arguments = ", ".join([source_code, *(f"{name}={word}" for name, word in words.items())])
+    call = f"cc.data.{modality.read.__name__}({arguments})"
+    return whole.with_fields(name=whole.name or source_code), call
 
 
 def _variable(variables: Mapping[str, Any], name: str) -> Any:

@@ -4,7 +4,7 @@ import { useAnswer, useEditor } from "../editor/editor";
 import { FieldRow } from "../panels/FieldRow";
 import { Pending } from "../panels/Listings";
 import { ProblemRow } from "../panels/Problems";
-import { Figures } from "./Figures";
+import { Columns } from "./Columns";
 
 export function Data() {
   const editor = useEditor();
@@ -65,7 +65,7 @@ export function Data() {
           </div>
         ))}
         <div className="cc-strip">
-          <Figures figures={answer.figures} />
+          <Columns figures={answer.figures} readings={readings} />
         </div>
       </div>
     </div>
