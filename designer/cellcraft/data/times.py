@@ -19,6 +19,8 @@ from cellcraft_kernel.graph import Array
 USUAL_NAMES = ("time", "timestamp", "date", "datetime", "t", "step", "year", "day", "week", "epoch")
 _CALENDAR = ("year", "month", "day", "hour", "minute")
 _CLOCK = re.compile(r"(?i)\d\d?:\d\d(:\d\d(\.\d+)?)? ?([ap]m)?")
+_COMPACT = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)")
+_QUARTER = re.compile(r"(?i)(\d{4})[- ]?q([1-4])")
 _UNITS = {"day": 1.0, "hour": 1 / 24, "minute": 1 / 1440, "second": 1 / 86_400}
 LOOKED_AT = 20
 EVEN = 0.12
@@ -47,8 +49,13 @@ def with_time(sheet: Sheet, time: Sequence[str], unused: Sequence[str]) -> tuple
         return sheet, []
     parts = [sheet.names[place] for place in places]
     kept = [place for place in range(len(sheet.names)) if place not in places]
+    join = _joined
+    if list(map(column_key, parts)) == ["year", "quarter"]:
+        join = _quarter
+    elif all(_COMPACT.fullmatch(row.cells[places[0]]) for row in opening):
+        join = _compact_date
     rows = (
-        Row(at, [_joined([cells[place] for place in places]), *(cells[place] for place in kept)])
+        Row(at, [join([cells[place] for place in places]), *(cells[place] for place in kept)])
         for at, cells in sheet.rows
     )
     names = [" ".join(parts) or "time", *(sheet.names[place] for place in kept)]
@@ -64,10 +71,12 @@ def _guessed(names: list[str], opening: list[Row], unused: set[str]) -> list[int
             and 2 * sum(bool(test(row.cells[place])) for row in opening) > len(opening)
         ]
 
-    if dates := holding(is_date):
+    if dates := holding(lambda cell: is_date(cell) or _QUARTER.fullmatch(cell)):
         has_clock = any(":" in row.cells[dates[0]] for row in opening)
         return dates[:1] + ([] if has_clock else holding(_CLOCK.fullmatch)[:1])
     numbers = {column_key(names[place]): place for place in holding(is_number)}
+    if "year" in numbers and "quarter" in numbers and "month" not in numbers:
+        return [numbers["year"], numbers["quarter"]]
     if calendar := [numbers[key] for key in itertools.takewhile(numbers.__contains__, _CALENDAR)]:
         return calendar
     return [numbers[name] for name in USUAL_NAMES if name in numbers][:1]
@@ -75,12 +84,22 @@ def _guessed(names: list[str], opening: list[Row], unused: set[str]) -> list[int
 
 def _joined(cells: list[str]) -> str:
     """A date and a time of day, or a year, a month and so on, as one date."""
+    if quarter := _QUARTER.fullmatch(cells[0]):
+        return f"{quarter[1]}-{3 * int(quarter[2]) - 2:02}"
     if len(cells) == 1:
         return cells[0]
     if not all(cell.isdecimal() and len(cell) < 5 for cell in cells):
         return " ".join(cells).strip()
     year, month, day, hour, minute = [*cells, *("1", "0", "0")[len(cells) - 2 :]][:5]
     return f"{year}-{month}-{day} {hour}:{minute:0>2}"
+
+
+def _quarter(cells: list[str]) -> str:
+    return _joined(["q".join(cell.removesuffix(".0") for cell in cells)])
+
+
+def _compact_date(cells: list[str]) -> str:
+    return _joined([_COMPACT.sub(r"\1-\2-\3", cells[0]), *cells[1:]])
 
 
 def order_of(times: Array, are_dates: bool, title: str) -> tuple[Array, list[str]]:

@@ -27,7 +27,8 @@ _CLEAR = [
         rf"{_YEAR}-(?P<month>\d\d)(?P<day>)",
         rf"{_DAY}\. ?{_MONTH}\. ?{_YEAR}",
         rf"{_ORDINAL}\.?[- ]{_NAME},?[- ]{_YEAR}",
-        f"{_NAME} {_ORDINAL},? {_YEAR}",
+        f"{_NAME}[- ]{_ORDINAL},?[- ]{_YEAR}",
+        f"{_NAME}[- ]{_YEAR}(?P<day>)",
     )
 ]
 _FORMS = {

@@ -51,6 +51,10 @@ def test_irregular_times_are_named(series, rows, note):
 def test_months_are_even_and_a_time_may_lie_in_several_columns(series):
     data = series([f"{n // 12 + 2000},{n % 12 + 1},{n}" for n in range(30)], "Year,Month,Temp")
     assert (data.notes, data.inputs.shape[2]) == (('The time is in "Year" and "Month".',), 1)
+    assert series([row.replace("-", "") for row in ROWS]).notes == ('The time is in "Date".',)
+    quarters = [f"{n // 4 + 2000},{n % 4 + 1},{n}" for n in range(30)]
+    assert len(series(quarters, "Year,Quarter,Temp").notes) == 1
+    assert len(series([row.replace(",", "Q", 1) for row in quarters]).notes) == 1
     hours = [f"{DAYS[n // 24]},{n % 24}:00,{n}" for n in range(50)]
     assert series(hours[::-1], "Day,Clock,Temp").labels[0] == 5
     with pytest.raises(cc.CellcraftError, match="several series"):
