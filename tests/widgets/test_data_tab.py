@@ -5,10 +5,12 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+import cellcraft as cc
 from cellcraft import dataset as ds
 from cellcraft.dataset import vision
 from cellcraft_widgets.training import sources
 from tests.widgets.test_training import configure, train
+from tests.widgets.view import Refusal
 
 PEOPLE = pd.DataFrame(
     {
@@ -89,3 +91,71 @@ def test_a_pipeline_trains_a_network_that_reads_its_batches(watch, monkeypatch, 
     for images, expected in pipeline:
         (scores,) = view.design.run(images.asnumpy()).values()
         np.testing.assert_array_equal(np.argmax(scores, 1), expected.asnumpy())
+
+
+def roles(view):
+    return {column["name"]: column["role"] for column in view.ask("table_preview")["columns"]}
+
+
+def test_roles_are_chosen_on_the_preview_of_a_table_that_is_refused(watch):
+    PEOPLE.fillna(3).to_csv("a.csv", index=False)
+    view = watch()
+    configure(view, data="file", data_path="a.csv")
+    assert view.ask("data")["fault"]
+    assert view.ask("table_preview")["columns"][0]["cells"][:2] == ["P0", "P1"]
+    view.ask("choose_role", column="Name, full", role="ignore")
+    assert roles(view) == {
+        "Name, full": "ignore",
+        "Age": "input",
+        "Fare": "input",
+        "Lived": "label",
+    }
+    view.ask("choose_role", column="Name, full", role="text")
+    view.ask("choose_role", column="Age", role="label")
+    assert roles(view) == {"Name, full": "text", "Age": "label", "Fare": "input", "Lived": "input"}
+    assert "ignore" not in view.design.settings
+
+
+def test_a_folder_of_masks_elsewhere_waits_for_the_user(watch, tmp_path_factory):
+    Path("images").mkdir()
+    view = watch()
+    configure(view, data="file", data_path="images", label=tmp_path_factory.mktemp("masks"))
+    assert "outside this folder" in view.ask("data")["fault"]
+
+
+DAYS = pd.DataFrame(
+    {
+        "Date": pd.date_range("2024-01-01", periods=40),
+        "Sky": ["a", "b"] * 20,
+        "Temp": np.arange(40) * 1.5,
+    }
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options", "noun"),
+    [
+        ("a.csv", DAYS.to_csv(index=False), {}, "row"),
+        ("a.csv", DAYS.to_csv(index=False), {"read_as": "series", "window": 4}, "window"),
+        ("a.txt", "".join(f"it is {n} times good\t{n % 2}\n" for n in range(20)), {}, "text"),
+        ("a.txt", "So the story goes.\nOn and on\nand on.\n" * 9, {"context": 8}, "text"),
+    ],
+    ids=["table", "series", "texts", "running text"],
+)
+def test_a_test_sample_typed_again_gets_the_same_answer(watch, name, content, options, noun):
+    Path(name).write_text(content, "utf-8")
+    view = watch(cc.templates.lenet5())
+    configure(view, data="file", data_path=name, **options)
+    assert not view.ask("data")["fault"]
+    view.ask("use_template")
+    scope = {"cc": cc}
+    exec(view.ask("training_plan")["code"].partition("trainer =")[0], scope)
+    assert f"{len(scope['train'])} training" in view.ask("data")["summary"]
+    expected = view.ask("try_sample", sample=1)
+    texts = [entry["text"] for entry in view.ask("sample_form", sample=1)]
+    view.ask("type_sample", texts=texts)
+    assert expected["noun"] == noun
+    assert view.ask("try_sample", sample=None)["figures"][1] == expected["figures"][1]
+    with pytest.raises(Refusal):
+        view.ask("type_sample", texts=["€"] * (len(texts) + (content[:2] == "it")))
+    assert [entry["text"] for entry in view.ask("sample_form", sample=None)] == texts

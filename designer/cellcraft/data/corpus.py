@@ -1,6 +1,7 @@
 """Running text as windows of tokens, in which each token's label is the one that follows it."""
 
 import os
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -138,9 +139,9 @@ class _Corpus:
                 while len(part := file.read(CHARACTERS_AT_A_TIME)) == CHARACTERS_AT_A_TIME:
                     part = rest + part
                     cut = len(part[: max(part.rfind(" "), 0)].rstrip()) or len(part)
-                    yield part[:cut]
+                    yield unicodedata.normalize("NFC", part[:cut])
                     rest = part[cut:]
-                yield rest + part
+                yield unicodedata.normalize("NFC", rest + part)
 
     def characters(self, context: int) -> Vocabulary:
         found = set[str]()

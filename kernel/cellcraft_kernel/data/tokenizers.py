@@ -152,10 +152,10 @@ class Vocabulary(Tokenizer):
 
     def split(self, text: str) -> list[str]:
         """The text's characters or words, known or not."""
-        text = text.lower() if self.lower_case else text
+        text = unicodedata.normalize("NFC", text.lower() if self.lower_case else text)
         if self.unit == "characters":
             return list(text)
-        text = unicodedata.normalize("NFC", text).replace("\u2019", "'")
+        text = text.replace("\u2019", "'")
         return _WORD.findall(UNSPACED.sub(r" \g<0> ", text))
 
     def count(self, texts: Iterable[str]) -> Counter[str]:

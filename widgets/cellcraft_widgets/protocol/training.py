@@ -75,6 +75,8 @@ class Colours(TypedDict):
 class TriedSample(TypedDict):
     figures: list[Figure]
     count: int
+    noun: str
+    """What one sample of this data is called."""
     takesPictures: bool
 
 

@@ -3,39 +3,35 @@
 import contextlib
 from collections.abc import Callable, Hashable
 
-import numpy as np
-
 from cellcraft import inside
 from cellcraft.api.design import Design
 from cellcraft.data import Dataset
 from cellcraft.inside import results
+from cellcraft.inside.modalities import modality_of
 from cellcraft.inside.passes import Pass, run_pass
-from cellcraft.inside.pictures import Picture, largest
-from cellcraft.inside.tables import Table
+from cellcraft.inside.pictures import Picture
 from cellcraft.model import Model
 from cellcraft.training.stage import Stage
-from cellcraft_kernel.data.encoding import FitPicture
-from cellcraft_kernel.data.preprocessing import make_batch
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_kernel.graph import Array
-from cellcraft_kernel.numerals import decimal
 from cellcraft_widgets.protocol import Index, Outcome, action
+from cellcraft_widgets.protocol.data import FormEntry
 from cellcraft_widgets.protocol.figures import Figure
 from cellcraft_widgets.protocol.training import Colours, Measure, PassStep, TriedSample
-from cellcraft_widgets.training import colouring, task_figures
+from cellcraft_widgets.training import colouring, task_figures, trying
 from cellcraft_widgets.training.controls import Controls
-from cellcraft_widgets.training.figures import bars, figure, numbers
+from cellcraft_widgets.training.figures import figure, numbers
 from cellcraft_widgets.training.pacing import LIVE_SHARE, Answer, Pacer
 from cellcraft_widgets.training.what_if import WhatIf
 
-MOST_BARS, SAMPLING_SHARE = 8, 0.03
+SAMPLING_SHARE = 0.03
 
 
 class Insight:
     def __init__(self, design: Design, controls: Controls, what_if: WhatIf) -> None:
         self._design, self._controls, self._what_if = design, controls, what_if
         self._pacer = Pacer()
-        self._upload: bytes | None = None
+        self._new = trying.NewSample()
 
     def _paced(
         self, key: Hashable, work: Callable[[Stage], Answer], share: float = LIVE_SHARE
@@ -80,35 +76,25 @@ class Insight:
             return colouring.of_structure(self._design, measure)
         return self._paced(measure, lambda stage: colouring.of_stage(stage, measure))
 
-    def _sample(self, stage: Stage, sample: int | None) -> tuple[list[Array], bool]:
-        """A batch of one test sample or of the uploaded picture, and whether it has a label."""
-        data = stage.test or stage.train
-        if sample is not None:
-            return data.gather(np.array([sample % len(data)])), True
-        if self._upload is None:
-            raise InvalidValueError("No picture was uploaded.")
-        steps, shape = data.encoding.steps, data.columns[0].shape[1:]
-        if not (steps and isinstance(steps[0], FitPicture)):
-            if len(shape) != 3:
-                raise InvalidValueError(
-                    "This data is not pictures, so its network cannot take one."
-                )
-            steps = (FitPicture(*shape), *steps)
-        return results.padded(stage.model, [make_batch([self._upload], steps, "picture")]), False
+    def _give(self, given: list[str] | list[bytes]) -> Outcome:
+        self._new.give(self._controls.data.trainer.current_stage(), given)
+        self._what_if.forget_answers()
+        return Outcome()
 
     @action
     def upload_picture(self, buffers: list[bytes]) -> Outcome:
-        former, self._upload = self._upload, b"".join(buffers)
-        self._what_if.forget_answers()
-        try:
-            self._sample(self._controls.data.trainer.current_stage(), None)
-        except CellcraftError:
-            self._upload = former
-            raise
-        return Outcome()
+        return self._give([b"".join(buffers)])
+
+    @action
+    def type_sample(self, texts: list[str]) -> Outcome:
+        return self._give(texts)
+
+    @action
+    def sample_form(self, sample: Index | None) -> list[FormEntry]:
+        return self._new.form(self._controls.data.trainer.current_stage(), sample)
 
     def _pass(self, stage: Stage, model: Model, sample: int | None) -> Pass:
-        batch, has_label = self._sample(stage, sample)
+        batch, has_label = self._new.batch(stage, sample)
         return run_pass(model, batch, False, has_label)
 
     @action
@@ -117,20 +103,25 @@ class Insight:
 
         def work(stage: Stage, model: Model) -> TriedSample:
             data = stage.test or stage.train
-            batch, _ = self._sample(stage, sample)
+            batch, _ = self._new.batch(stage, sample)
             label = "" if sample is None else results.label_text(data, sample % len(data))
-            given, is_vector = batch[0], batch[0].ndim == 2
+            given, modality = batch[0], modality_of(data)
             inputs = batch[: len(stage.design.inputs)]
             plain = None if model is stage.model else results.predictions(stage.model, inputs)
             shown = [
-                _input(data, given, label),
-                *_answer(data, results.predictions(model, inputs), plain),
+                trying.input_figure(data, given, label),
+                *_answer(data, given, results.predictions(model, inputs), plain),
             ]
             for title, explain in (("Saliency", inside.saliency), ("Grad-CAM", inside.grad_cam)):
                 with contextlib.suppress(CellcraftError):  # Not every network has them.
                     picture = explain(model, given[0])
-                    shown.append(_influence(data, picture) if is_vector else figure(title, picture))
-            return {"figures": shown, "count": len(data), "takesPictures": given.ndim == 4}
+                    shown.append(trying.saliency_figure(data, title, picture))
+            return {
+                "figures": shown,
+                "count": len(data),
+                "noun": modality.noun,
+                "takesPictures": modality.has_pictures,
+            }
 
         return self._looking(("sample", sample), work)
 
@@ -185,41 +176,11 @@ class Insight:
         }
 
 
-def _input(data: Dataset, batch: Array, label: str) -> Figure:
-    if batch.ndim != 2:
-        return figure("Input", Picture(batch, results.sample_pixels(data, batch[0]), label))
-    table = results.rows_table(data, batch, results.label_name(data), [label])
-    return figure("Input", Table(("", ""), list(zip(table.columns, table.rows[0], strict=True))))
-
-
-def _influence(data: Dataset, saliency: Picture) -> Figure:
-    """The features that the score depends on most, by name."""
-    sizes, names = np.nan_to_num(saliency.array), results.feature_names(data)
-    return bars(
-        "Saliency",
-        [
-            (names[i], float(sizes[i]) / largest(sizes), decimal(sizes[i], 2))
-            for i in np.argsort(-sizes)[:MOST_BARS]
-        ],
-    )
-
-
-def _answer(data: Dataset, output: Array, plain: Array | None) -> list[Figure]:
+def _answer(data: Dataset, given: Array, output: Array, plain: Array | None) -> list[Figure]:
     """`plain` is the output without the what-if that is in force."""
+    now = trying.output_figure(data, given, output)
     if plain is None:
-        return [_output(data, output)]
-    now, before = _output(data, output), _output(data, plain)
+        return [now]
+    before = trying.output_figure(data, given, plain)
     now["when"], before["title"] = "with the what-if", f"{before['title']} as drawn"
     return [now, before]
-
-
-def _output(data: Dataset, output: Array) -> Figure:
-    if output.ndim > 2:
-        return figure("Output", Picture(output, results.sample_pixels(data, output[0])))
-    if output.shape[1:] != (len(data.classes),):
-        return numbers("Output", data.encoding.answers(output))
-    chances = results.probabilities(output.astype(np.float64))[0]
-    best = np.argsort(-chances)[:MOST_BARS]
-    return bars(
-        "Prediction", [(data.classes[i], float(chances[i]), f"{chances[i]:.0%}") for i in best]
-    )

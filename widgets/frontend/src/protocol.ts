@@ -184,6 +184,13 @@ export type FileStatus = {
   remedies: Array<FileRemedy>;
 };
 
+export type FormEntry = {
+  name: string;
+  text: string;
+  options: Array<string>;
+  isLong: boolean;
+};
+
 export type GalleryFigure = {
   title: string;
   when?: string;
@@ -396,6 +403,13 @@ export type PinnedDiagnosis = {
 
 export type Point = [number, number];
 
+export type PreviewColumn = {
+  name: string;
+  cells: Array<string>;
+  role: string;
+  kind: string;
+};
+
 export type Reading = [number, number | null, number | null];
 
 export type Repeat = {
@@ -485,6 +499,11 @@ export type TableFigure = {
   rows: Array<Array<string>>;
 };
 
+export type TablePreview = {
+  columns: Array<PreviewColumn>;
+  roles: Array<string>;
+};
+
 export type Tables = {
   cards: Record<string, Card>;
   boxes: Record<string, Box>;
@@ -530,6 +549,7 @@ export type TrainingStatus = {
 export type TriedSample = {
   figures: Array<Figure>;
   count: number;
+  noun: string;
   takesPictures: boolean;
 };
 
@@ -556,6 +576,7 @@ export type Actions = {
   bundle: [Record<string, never>, Downloaded];
   call_again: [{ node: string; }, Outcome];
   check: [{ node: string; name: string; text: string; }, null];
+  choose_role: [{ column: string; role: string; }, Outcome];
   code: [{ target: string; }, ListingText];
   code_cell: [{ target: string; }, CodeCell];
   colours: [{ measure: Measure; }, Colours | null];
@@ -610,6 +631,7 @@ export type Actions = {
   resume_run: [{ id: number; }, Outcome];
   reveal: [{ node: string; }, Outcome];
   runs: [Record<string, never>, RunList];
+  sample_form: [{ sample: number | null; }, Array<FormEntry>];
   save_as: [{ name: string; }, Outcome];
   share: [{ node: string; other: string | null; }, null];
   start_sweep: [{ trials: number; }, null];
@@ -620,6 +642,7 @@ export type Actions = {
   summary: [Record<string, never>, SummaryTable];
   swap: [{ nodes: Array<string>; entry: string; values: Array<string>; everywhere: boolean; }, Outcome];
   sweep_fields: [{ node: string; }, SweepFields];
+  table_preview: [Record<string, never>, TablePreview];
   takes_text: [Record<string, never>, boolean];
   template: [{ key: string; }, Outcome];
   tidy: [Record<string, never>, null];
@@ -628,6 +651,7 @@ export type Actions = {
   training_plan: [Record<string, never>, TrainingPlan];
   tree: [Record<string, never>, ListingText];
   try_sample: [{ sample: number | null; }, TriedSample | null];
+  type_sample: [{ texts: Array<string>; }, Outcome];
   undo: [Record<string, never>, null];
   unexpose: [{ node: string; name: string; }, null];
   ungroup: [{ node: string; }, Outcome];

@@ -1,34 +1,10 @@
-import { ChevronLeft, ChevronRight, Footprints, ImageUp } from "lucide-react";
+import { ChevronLeft, ChevronRight, Footprints } from "lucide-react";
 import { useEffect, useState } from "react";
-import { type Editor, useEditor, useView } from "../editor/editor";
+import { useEditor, useView } from "../editor/editor";
 import { goTo } from "../editor/navigation";
 import { Figures } from "./Figures";
 import { useLiveAnswer } from "./live";
-
-const LONGEST_SIDE = 1024;
-
-/** A photo is made smaller first, since the Jupyter server drops a message of over 10 MB. */
-async function smaller(file: File) {
-  if (file.size < 4_000_000) return file;
-  const picture = await createImageBitmap(file);
-  const scale = Math.min(1, LONGEST_SIDE / Math.max(picture.width, picture.height));
-  const canvas = new OffscreenCanvas(picture.width * scale, picture.height * scale);
-  canvas.getContext("2d")?.drawImage(picture, 0, 0, canvas.width, canvas.height);
-  return canvas.convertToBlob();
-}
-
-function choosePicture(editor: Editor, uploaded: () => void) {
-  const input = Object.assign(document.createElement("input"), { type: "file", accept: "image/*" });
-  input.onchange = () =>
-    editor.inTurn(async () => {
-      const file = input.files?.[0];
-      if (!file) return;
-      await editor.edit("upload_picture", {}, [await (await smaller(file)).arrayBuffer()]);
-      editor.set({ sample: null });
-      uploaded();
-    });
-  input.click();
-}
+import { NewSampleButton, NewSampleForm } from "./NewSample";
 
 function Stepper({ noun, text, move }: { noun: string; text: string; move(by: number): void }) {
   return (
@@ -82,13 +58,14 @@ function Walk({ sample }: { sample: number | null }) {
   );
 }
 
-function Sample({ onUpload }: { onUpload(): void }) {
+export function Inside() {
   const editor = useEditor();
   const sample = useView((view) => view.sample);
   const card = useView(() =>
     editor.selected.find(({ kind }) => !["note", "input", "output"].includes(kind)),
   );
   const [walking, setWalking] = useState(false);
+  const [typing, setTyping] = useState(false);
   const { answer, error } = useLiveAnswer("try_sample", { sample });
   const count = answer?.count ?? 1;
   return (
@@ -96,17 +73,23 @@ function Sample({ onUpload }: { onUpload(): void }) {
       <header>
         <Stepper
           noun="sample"
-          text={sample === null ? "Your picture" : `Test sample ${(sample % count) + 1}`}
+          text={
+            sample === null
+              ? `Your ${answer?.noun ?? "sample"}`
+              : `Test sample ${(sample % count) + 1}`
+          }
           move={(by) => editor.set({ sample: ((sample ?? -by) + by + count) % count })}
         />
-        {answer?.takesPictures && (
-          <button
-            type="button"
-            className="cc-button"
-            onClick={() => choosePicture(editor, onUpload)}
-          >
-            <ImageUp /> Try a picture
-          </button>
+        {answer && (
+          <NewSampleButton
+            noun={answer.noun}
+            isUpload={answer.takesPictures}
+            isOpen={typing && !walking}
+            toggle={() => {
+              setTyping(walking || !typing);
+              setWalking(false);
+            }}
+          />
         )}
         <button
           type="button"
@@ -127,15 +110,11 @@ function Sample({ onUpload }: { onUpload(): void }) {
         <Walk sample={sample} />
       ) : (
         <div className="cc-strip">
+          {typing && !answer.takesPictures && <NewSampleForm sample={sample} />}
           <Figures figures={card ? answer.figures.slice(0, 1) : answer.figures} />
           {card && <NodeFigures node={card.id} sample={sample} />}
         </div>
       )}
     </div>
   );
-}
-
-export function Inside() {
-  const [uploads, setUploads] = useState(0);
-  return <Sample key={uploads} onUpload={() => setUploads(uploads + 1)} />;
 }

@@ -17,7 +17,7 @@ async function smaller(file: File) {
   return canvas.convertToBlob();
 }
 
-function choosePicture(editor: Editor, given: () => void) {
+function choosePicture(editor: Editor) {
   const input = Object.assign(document.createElement("input"), { type: "file", accept: "image/*" });
   input.onchange = () =>
     editor.inTurn(async () => {
@@ -25,7 +25,6 @@ function choosePicture(editor: Editor, given: () => void) {
       if (!file) return;
       await editor.edit("upload_picture", {}, [await (await smaller(file)).arrayBuffer()]);
       editor.set({ sample: null });
-      given();
     });
   input.click();
 }
@@ -35,18 +34,17 @@ type ButtonProps = {
   isUpload: boolean;
   isOpen: boolean;
   toggle(): void;
-  onGiven(): void;
 };
 
 /** Asks for a picture's file, or opens the form for any other kind of sample. */
-export function NewSampleButton({ noun, isUpload, isOpen, toggle, onGiven }: ButtonProps) {
+export function NewSampleButton({ noun, isUpload, isOpen, toggle }: ButtonProps) {
   const editor = useEditor();
   return (
     <button
       type="button"
       className="cc-button"
       aria-pressed={isUpload ? undefined : isOpen}
-      onClick={isUpload ? () => choosePicture(editor, onGiven) : toggle}
+      onClick={isUpload ? () => choosePicture(editor) : toggle}
     >
       {isUpload ? <ImageUp /> : <Keyboard />} Try a {noun}
     </button>
@@ -79,7 +77,7 @@ function Entry({ entry, change }: { entry: FormEntry; change(text: string): void
 }
 
 /** It starts from the test sample that is shown, so that one value is quickly changed. */
-export function NewSampleForm({ sample, onGiven }: { sample: number | null; onGiven(): void }) {
+export function NewSampleForm({ sample }: { sample: number | null }) {
   const editor = useEditor();
   const [entries, setEntries] = useState<FormEntry[]>([]);
   const [refusal, setRefusal] = useState("");
@@ -101,7 +99,6 @@ export function NewSampleForm({ sample, onGiven }: { sample: number | null; onGi
       await editor.edit("type_sample", { texts: entries.map(({ text }) => text) });
       setRefusal("");
       editor.set({ sample: null });
-      onGiven();
     } catch (error) {
       setRefusal((error as Error).message);
     }
