@@ -148,7 +148,7 @@ def test_a_test_sample_typed_again_gets_the_same_answer(watch, name, content, op
     configure(view, data="file", data_path=name, **options)
     assert not view.ask("data")["fault"]
     view.ask("use_template")
-    scope = {"cc": cc}
+    scope = {"designer": view}
     exec(view.ask("training_plan")["code"].partition("trainer =")[0], scope)
     assert f"{len(scope['train'])} training" in view.ask("data")["summary"]
     expected = view.ask("try_sample", sample=1)
