@@ -11,6 +11,7 @@ from cellcraft.inside.modalities import modality_of
 from cellcraft.inside.passes import Pass, run_pass
 from cellcraft.inside.pictures import Picture
 from cellcraft.model import Model
+from cellcraft.training.basis import Basis
 from cellcraft.training.stage import Stage
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_kernel.graph import Array
@@ -31,6 +32,7 @@ class Insight:
     def __init__(self, design: Design, controls: Controls, what_if: WhatIf) -> None:
         self._design, self._controls, self._what_if = design, controls, what_if
         self._pacer = Pacer()
+        self._sampled: tuple[object, list[Figure] | None] = None, None
         self._new = trying.NewSample()
 
     def _paced(
@@ -68,7 +70,15 @@ class Insight:
 
     @action
     def live_samples(self) -> list[Figure] | None:
-        return self._dated(task_figures.samples_of, SAMPLING_SHARE)
+        """A generator's samples. Edits must not wait for them, so they follow only training."""
+        trainer = self._controls.data.trainer
+        if self._controls.is_running:
+            return self._dated(task_figures.samples_of, SAMPLING_SHARE)
+        if trainer.is_out_of_date:
+            return []
+        if self._sampled[0] != (basis := (trainer, Basis.of(self._design))):
+            self._sampled = basis, self._dated(task_figures.samples_of, SAMPLING_SHARE)
+        return self._sampled[1]
 
     @action
     def colours(self, measure: Measure) -> Colours | None:
