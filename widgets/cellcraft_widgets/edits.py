@@ -279,7 +279,10 @@ class Edits:
         if key not in TEMPLATES:
             raise InvalidValueError(f"There is no template {key!r:.80}.")
         had_layers = not self._scene.outline()["empty"]
-        settings.replace_network(self._design, TEMPLATES[key]())
+        with self._design.editing():
+            settings.replace_network(self._design, TEMPLATES[key]())
+            if key in settings.DATA_OF_TEMPLATES and "data" not in self._design.settings:
+                self._design.configure(data=settings.DATA_OF_TEMPLATES[key])
         self._scene.restart()
         return Outcome([], "Undo brings your network back." if had_layers else None)
 

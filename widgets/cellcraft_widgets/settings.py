@@ -14,7 +14,17 @@ from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_widgets import fields
 from cellcraft_widgets.protocol.panels import Field, Origin
 
-TOYS = ("spirals", "moons", "circles", "xor", "wave", "sequences")
+TOYS = (
+    *("spirals", "moons", "circles", "xor", "wave", "sequences"),
+    *("python_manual", "opinions", "visitors"),
+)
+DATA_OF_TEMPLATES = {
+    "gpt": "python_manual",
+    "llama": "python_manual",
+    "text_classifier": "opinions",
+    "forecaster": "visitors",
+}
+"""What a template that cannot read pictures starts on, unless other data has been chosen."""
 TRAINING = {name: attribute for name, attribute in SETTINGS.items() if name != "device"}
 _PER_CHANNEL = optional(one_or(3, Number()))
 DATA = {

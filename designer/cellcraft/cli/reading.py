@@ -19,7 +19,10 @@ from cellcraft.data.options import spelling
 from cellcraft_kernel.data.published import FitAsPublished
 from cellcraft_kernel.errors import InvalidValueError
 
-TOYS = ("circles", "moons", "sequences", "spirals", "wave", "xor")
+TOYS = (
+    *("circles", "moons", "opinions", "python_manual", "sequences", "spirals", "visitors"),
+    *("wave", "xor"),
+)
 TEST_SHARE = 0.2
 
 

@@ -4,10 +4,11 @@ from cellcraft.data.corpus import text
 from cellcraft.data.fashion import fashion_mnist
 from cellcraft.data.forecasting import series
 from cellcraft.data.loading import load
+from cellcraft.data.offline import opinions, python_manual, visitors
 from cellcraft.data.toys import circles, moons, sequences, spirals, wave, xor
 from cellcraft_kernel.data.dataset import Dataset
 
 __all__ = [
-    "Dataset", "circles", "fashion_mnist", "load", "moons", "sequences", "series", "spirals",
-    "text", "wave", "xor",
+    "Dataset", "circles", "fashion_mnist", "load", "moons", "opinions", "python_manual",
+    "sequences", "series", "spirals", "text", "visitors", "wave", "xor",
 ]  # fmt: skip
