@@ -40,6 +40,7 @@ from cellcraft_widgets.training.readings import Readings
 from cellcraft_widgets.training.runs_tab import RunsTab
 from cellcraft_widgets.training.sweeping import Sweeping
 from cellcraft_widgets.training.what_if import WhatIf
+from cellcraft_widgets.training.writing import Writing
 from cellcraft_widgets.transfer import EXPORTS, Transfer
 
 _log = logging.getLogger(__name__)
@@ -68,13 +69,14 @@ class Workbench:
         self._trainer = controls = Controls(design, self.state, self.autosave.save_now, data)
         self._sweeping = Sweeping(design, self.state, controls.data)
         self._what_if = what_if = WhatIf(design, self.state, controls)
+        self._writing = Writing(design, self.state, controls, what_if)
         transfer = Transfer(design, self._scene, controls.end_run)
         self._actions = Actions(
             [
                 *(Bundle(), self._sweeping, Composites(design, self._scene)),
                 *(self, self.state, self.autosave, self._scene, self._trainer),
                 *(controls.data, Insight(design, controls, what_if), RunsTab(design, controls)),
-                *(what_if, Readings(design, what_if)),
+                *(what_if, Readings(design, what_if), self._writing),
                 *(Edits(design, self._scene), Questions(design)),
                 *(transfer, Pretrained(self.state, transfer.show)),
             ]
@@ -144,6 +146,7 @@ class Workbench:
         self._redraws.shutdown()
         self._problems.close()
         self._what_if.close()
+        self._writing.close()
 
     def _follow_edit(self) -> None:
         """An edit from Python is saved at once, and a loop of them is drawn only now and then."""

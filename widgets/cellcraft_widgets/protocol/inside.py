@@ -90,3 +90,23 @@ class LayerMap(TypedDict):
     samples: list[int]
     """Each point's test sample. Empty where the points are tokens."""
     when: str
+
+
+class WritingOffer(TypedDict):
+    writes: bool
+    chats: bool
+
+
+class Written(TypedDict):
+    """The latest continuation, as far as it has come."""
+
+    prompt: str
+    text: str
+    isChat: bool
+    isRunning: bool
+    status: str
+    remarks: list[str]
+    fault: str
+    when: str
+    """Which weights wrote it, if not the design's as they were at rest."""
+    isOutOfDate: bool

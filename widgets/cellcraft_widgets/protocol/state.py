@@ -6,7 +6,7 @@ from typing import Any, TypedDict, Unpack, cast
 
 from cellcraft_widgets.protocol.actions import Json, Send, action
 from cellcraft_widgets.protocol.drawing import Box, Card, Drawing, DrawnWire, Outline
-from cellcraft_widgets.protocol.inside import InsideStatus
+from cellcraft_widgets.protocol.inside import InsideStatus, Written
 from cellcraft_widgets.protocol.panels import Choices, Entry, FileStatus, ListedProblem
 from cellcraft_widgets.protocol.training import Reading, SweepStatus, TrainingStatus
 
@@ -34,6 +34,7 @@ class Parts(Tables, total=False):
     file: FileStatus
     training: TrainingStatus
     inside: InsideStatus
+    written: Written | None
     device: str
     sweep: SweepStatus
     compilation: tuple[int, int] | None

@@ -61,7 +61,7 @@ class WhatIf:
     def altered(self, model: Model) -> Model:
         return self._altered(model, self.changes)
 
-    def _plain_model(self) -> Model:
+    def plain_model(self) -> Model:
         """The design as a Model. It needs no data, and knows no encoding but the design's."""
         if self._own is None or self._own[0] is not self._design.cell:
             self._own = self._design.cell, Model(self._design)
@@ -82,7 +82,7 @@ class WhatIf:
         """As `about_stage`, but a design that has been trained needs no data."""
         if self._controls.is_running or not any(self._design.encoding):
             return self.about_stage(key, lambda stage, when: work(stage.model, when))
-        return self._at_rest(lambda: work(self._plain_model(), ""))
+        return self._at_rest(lambda: work(self.plain_model(), ""))
 
     def _at_rest(self, work: Callable[[], Answer]) -> Answer:
         self._pacer.forget()
@@ -116,7 +116,7 @@ class WhatIf:
 
     @action
     def what_if_offer(self, node: str) -> WhatIfOffer:
-        model = self._plain_model()
+        model = self.plain_model()
         graph = model.session.network.record(list(self._design.inputs.values()), False)
         part = part_of(model, graph, node)
         return {"address": part.name, "heads": len(part.heads), "channels": part.channels}
@@ -128,7 +128,7 @@ class WhatIf:
         if change in self.changes:
             self.end_what_if(self.changes.index(change))
             return
-        self._altered(self._plain_model(), (*self.changes, change))  # It refuses what cannot be.
+        self._altered(self.plain_model(), (*self.changes, change))  # It refuses what cannot be.
         self.changes, self._structure = (*self.changes, change), Basis.of(self._design).structure
         self._publish()
 

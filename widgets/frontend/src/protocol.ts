@@ -364,6 +364,7 @@ export type Parts = {
   file: FileStatus;
   training: TrainingStatus;
   inside: InsideStatus;
+  written: Written | null;
   device: string;
   sweep: SweepStatus;
   compilation: [number, number] | null;
@@ -566,6 +567,23 @@ export type WhatIfScore = {
   basis: string;
 };
 
+export type WritingOffer = {
+  writes: boolean;
+  chats: boolean;
+};
+
+export type Written = {
+  prompt: string;
+  text: string;
+  isChat: boolean;
+  isRunning: boolean;
+  status: string;
+  remarks: Array<string>;
+  fault: string;
+  when: string;
+  isOutOfDate: boolean;
+};
+
 /** Each action's arguments, and its answer. */
 export type Actions = {
   adapt: [{ nodes: Array<string>; rank: string; }, Outcome];
@@ -639,6 +657,7 @@ export type Actions = {
   step: [Record<string, never>, null];
   stop: [Record<string, never>, null];
   stop_sweep: [Record<string, never>, null];
+  stop_writing: [Record<string, never>, null];
   summary: [Record<string, never>, SummaryTable];
   swap: [{ nodes: Array<string>; entry: string; values: Array<string>; everywhere: boolean; }, Outcome];
   sweep_fields: [{ node: string; }, SweepFields];
@@ -662,4 +681,6 @@ export type Actions = {
   what_if: [{ node: string; kind: Alteration; number: number; }, null];
   what_if_offer: [{ node: string; }, WhatIfOffer];
   what_if_score: [Record<string, never>, WhatIfScore | null];
+  write: [{ prompt: string; tokens: number; temperature: number; top_k: number | null; seed: number | null; chat: boolean; }, null];
+  writing_offer: [Record<string, never>, WritingOffer];
 };

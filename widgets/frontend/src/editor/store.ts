@@ -1,6 +1,7 @@
 import type { ReactNode } from "react";
 import { createStore } from "zustand";
 import type { InsideView } from "../inside/InsideTab";
+import type { Sampling } from "../inside/WriteView";
 import type { Box, Colours, Measure, Parts, Spot } from "../protocol";
 
 /** What belongs to one view. Everything about the network is Python's, and arrives in `shared`. */
@@ -30,6 +31,7 @@ export type View = {
   isRoomy: boolean;
   /** The text that is typed in the Inside tab. */
   prompt: string;
+  sampling: Sampling;
   /** Whether the inspector is to take the focus as soon as it has its fields. */
   editing: boolean;
 };
@@ -84,6 +86,7 @@ export function makeStore(shared: Parts, width: number, isPage = false) {
     insideView: null,
     isRoomy: false,
     prompt: "",
+    sampling: { tokens: "200", temperature: "0.8", topK: "", seed: "", chat: true },
     editing: false,
   }));
 }
