@@ -37,7 +37,7 @@ class Server:
 
 
 @contextmanager
-def serve(home):
+def serve(home, program=(sys.executable, "-m", "jupyterlab")):
     """JupyterLab, and Notebook 7 with it, with no configuration but their own."""
     folder, runtime = home / "work", home / "runtime"
     folder.mkdir()
@@ -54,7 +54,7 @@ def serve(home):
         "JUPYTER_TOKEN": token,
     }
     command = [
-        *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"),
+        *(*program, "--no-browser", "--allow-root"),
         *("--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"),
         "--JupyterNotebookApp.expose_app_in_browser=True",
         "--LabApp.news_url=None",
