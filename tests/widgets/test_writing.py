@@ -45,7 +45,10 @@ def test_stop_ends_it_at_once_and_a_new_text_is_its_own(view):
     expected = written(view)["text"]
     view.ask("write", **USUAL | {"tokens": 10_000, "seed": 4})
     view.ask("stop_writing")
-    assert (view.state["written"]["isRunning"], view.state["written"]["status"]) == (False, "Stopped")
+    assert (view.state["written"]["isRunning"], view.state["written"]["status"]) == (
+        False,
+        "Stopped",
+    )
     assert written(view)["text"] == expected
 
 
