@@ -7,6 +7,7 @@ import pytest
 from cellcraft_kernel.devices.cpu import CpuPlan
 from cellcraft_kernel.devices.cpu.lowering import bfloat16, winograd
 from cellcraft_kernel.devices.cpu.target import Target
+from cellcraft_kernel.devices.reference import ReferencePlan
 from cellcraft_kernel.operators.activations import Relu
 from cellcraft_kernel.operators.convolution import Conv
 from cellcraft_kernel.operators.matrix import Gemm, MatMul
@@ -74,6 +75,20 @@ def test_all_three_passes_of_a_convolution(
     rank = len(image) - 1
     conv = Conv((stride,) * rank, (pad,) * 2 * rank, (gap,) * rank, groups)
     check_narrow(kernels, conv, [exact(batch, *image)], [exact(*filters), exact(filters[0])])
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+@pytest.mark.parametrize("size", [(8, 8), (9, 11)])
+def test_winograd_errs_by_about_one_percent(kernels, monkeypatch, batch, size):
+    monkeypatch.setattr(winograd, "pays", lambda *_: True)
+    conv = Conv((1, 1), (1,) * 4, (1, 1))
+    graph, arrays = record(conv, [exact(batch, 16, *size), exact(32, 16, 3, 3)])
+    with comparison.guarded() as check_guards:
+        plan = CpuPlan(graph, 2, precision="bfloat16")
+    for got, want in zip(plan.run(arrays), ReferencePlan(graph).run(arrays), strict=True):
+        assert np.linalg.norm(got - want) < 0.013 * np.linalg.norm(want)
+    check_guards(plan)
+    assert {"winograd.bfloat16.output", "winograd.bfloat16.gradient"} <= kernels
 
 
 def test_operands_round_to_the_nearest_and_nan_passes(kernels):

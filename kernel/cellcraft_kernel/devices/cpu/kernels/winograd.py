@@ -22,49 +22,66 @@ from cellcraft_kernel.devices.cpu.kernels.vector import (
     store,
     zeros,
 )
+from cellcraft_kernel.devices.cpu.kernels.words import store_bfloat16, with_upper_halves
+
+POINTS, NARROW_POINTS = (1.0, 2.0), (0.625, 1.5)
+
+
+FLOATS, ALONG, ACROSS = range(3)
+"""A tile is stored as floats, or in words that pair its channels, or it with the next tile."""
 
 
 @inline
-def apply_b_transposed(line: Vector, step: int) -> None:
+def points(is_narrow: int) -> tuple[float, float]:
+    """The polynomials are evaluated at 0, at infinity, and at plus and minus these two."""
+    return NARROW_POINTS if is_narrow else POINTS
+
+
+@inline
+def apply_b_transposed(line: Vector, step: int, is_narrow: int) -> None:
     """Six vectors, `step` apart in a local array, become six."""
+    near, far = points(is_narrow)
+    product, total = (near * far) * (near * far), near * near + far * far
     d0, d1, d2 = line[0], line[step], line[2 * step]
     d3, d4, d5 = line[3 * step], line[4 * step], line[5 * step]
-    even, odd = d4 - 4 * d2, d3 - 4 * d1
-    near_even, near_odd = d4 - d2, d3 - d1
-    line[0] = 4 * d0 + (d4 - 5 * d2)
-    line[step], line[2 * step] = even + odd, even - odd
-    line[3 * step], line[4 * step] = near_even + 2 * near_odd, near_even - 2 * near_odd
-    line[5 * step] = 4 * d1 + (d5 - 5 * d3)
+    even, odd = d4 - far * far * d2, d3 - far * far * d1
+    far_even, far_odd = d4 - near * near * d2, d3 - near * near * d1
+    line[0] = product * d0 + (d4 - total * d2)
+    line[step], line[2 * step] = even + near * odd, even - near * odd
+    line[3 * step], line[4 * step] = far_even + far * far_odd, far_even - far * far_odd
+    line[5 * step] = product * d1 + (d5 - total * d3)
 
 
 @inline
-def apply_a_transposed(line: Vector, step: int) -> None:
+def apply_a_transposed(line: Vector, step: int, is_narrow: int) -> None:
     """Six vectors become four."""
+    near, far = points(is_narrow)
     inner_sum, inner_gap = line[step] + line[2 * step], line[step] - line[2 * step]
     outer_sum, outer_gap = line[3 * step] + line[4 * step], line[3 * step] - line[4 * step]
     line[0] += inner_sum + outer_sum
-    line[step] = inner_gap + 2 * outer_gap
-    line[2 * step] = inner_sum + 4 * outer_sum
-    line[3 * step] = inner_gap + 8 * outer_gap + line[5 * step]
+    line[step] = near * inner_gap + far * outer_gap
+    line[2 * step] = near * near * inner_sum + far * far * outer_sum
+    line[3 * step] = near * near * near * inner_gap + far * far * far * outer_gap + line[5 * step]
 
 
 @inline
-def apply_a(line: Vector, step: int) -> None:
+def apply_a(line: Vector, step: int, is_narrow: int) -> None:
     """Four vectors become six: the gradient of `apply_a_transposed`."""
+    near, far = points(is_narrow)
     y0, y1, y2, y3 = line[0], line[step], line[2 * step], line[3 * step]
-    even, odd = y0 + y2, y1 + y3
-    far_even, far_odd = y0 + 4 * y2, y1 + 4 * y3
-    line[step], line[2 * step] = even + odd, even - odd
-    line[3 * step], line[4 * step] = far_even + 2 * far_odd, far_even - 2 * far_odd
+    even, odd = y0 + near * near * y2, y1 + near * near * y3
+    far_even, far_odd = y0 + far * far * y2, y1 + far * far * y3
+    line[step], line[2 * step] = even + near * odd, even - near * odd
+    line[3 * step], line[4 * step] = far_even + far * far_odd, far_even - far * far_odd
     line[5 * step] = y3
 
 
 @inline
-def spread(line: Vector, step: int, size: int) -> None:
+def spread(line: Vector, step: int, size: int, is_narrow: int) -> None:
     if size == 6:
-        apply_b_transposed(line, step)
+        apply_b_transposed(line, step, is_narrow)
     else:
-        apply_a(line, step)
+        apply_a(line, step, is_narrow)
 
 
 def winograd_input(
@@ -82,6 +99,7 @@ def winograd_input(
     top: int,  # the padding, which is zero
     left: int,
     size: int,  # 6, or 4 for the output's gradient y, whose tiles become A y Aᵀ
+    form: int,  # words need whole vectors of channels
 ) -> None:
     patch = local_array(36, zeros())
     offsets, masks = local_array(6, width), local_array(6, first_lanes(0))
@@ -100,23 +118,27 @@ def winograd_input(
                         cells = image + (sample * height + y + row) * width * channels + channel
                         for column in range(size):
                             line[column] = select(masks[column], load(cells + offsets[column]), 0)
-                        spread(line, 1, size)
+                        spread(line, 1, size, form)
                     else:
                         for column in range(6):
                             line[column] = zeros()
-                target = transformed + (strip * tiles_across + tile) * tile_stride + channel
+                place = strip * tiles_across + tile
+                if form == ACROSS:
+                    place = strip * ((tiles_across + 1) // 2) + tile // 2
+                target = transformed + place * tile_stride
                 for column in range(6):
-                    spread(patch + column, 6, size)
+                    spread(patch + column, 6, size, form)
                     for row in range(6):
-                        point = 6 * row + column
-                        store(target + point * channels, patch[point], channels - channel)
+                        value, at = patch[6 * row + column], (6 * row + column) * channels + channel
+                        if form == ALONG:
+                            store_bfloat16(target + (at >> 1), value)
+                        elif form == ACROSS:
+                            earlier = load(target + at) if tile % 2 else zeros()
+                            store(target + at, with_upper_halves(earlier, value))
+                        else:
+                            store(target + at, value, channels - channel)
 
 
-kernel(winograd_input, "winograd_input", size=6)
-kernel(winograd_input, "winograd_gradient", size=4)
-
-
-@kernel
 def winograd_output(
     image: Floats,
     transformed: Floats,
@@ -134,6 +156,7 @@ def winograd_output(
     gate: Floats,
     low: float,
     high: float,
+    is_narrow: int,
 ) -> None:
     companion = gate if gate else addend if addend else image
     patch = local_array(36, zeros())
@@ -146,10 +169,10 @@ def winograd_output(
                 for column in range(6):
                     for row in range(6):
                         patch[6 * row + column] = load(source + (6 * row + column) * channels)
-                    apply_a_transposed(patch + column, 6)
+                    apply_a_transposed(patch + column, 6, is_narrow)
                 shift = load(bias + channel) if bias else zeros()
                 for row in range(4):
-                    apply_a_transposed(patch + 6 * row, 1)
+                    apply_a_transposed(patch + 6 * row, 1, is_narrow)
                     for column in range(4):
                         if y + row < height and x + column < width:
                             at = ((sample * height + y + row) * width + x + column) * channels
@@ -164,3 +187,12 @@ def winograd_output(
                             else:
                                 result = clamp(result, low, high)
                             store(image + at, result, channels - channel)
+
+
+kernel(winograd_input, "winograd_input", size=6, form=FLOATS)
+kernel(winograd_input, "winograd_gradient", size=4, form=FLOATS)
+kernel(winograd_output, is_narrow=False)
+kernel(winograd_input, "winograd.bfloat16.input", size=6, form=ALONG)
+kernel(winograd_input, "winograd.bfloat16.input_across", size=6, form=ACROSS)
+kernel(winograd_input, "winograd.bfloat16.gradient", size=4, form=ACROSS)
+kernel(winograd_output, "winograd.bfloat16.output", is_narrow=True)

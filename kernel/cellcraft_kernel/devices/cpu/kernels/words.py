@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
+from numba import types
 from numba.core.cgutils import pack_array, unpack_tuple
 
 from cellcraft_kernel.devices.cpu.kernels.language import call_intrinsic, primitive
@@ -116,6 +117,22 @@ def to_bfloat16(builder: ir.IRBuilder, registers: list[Any]) -> Any:
         return builder.select(builder.fcmp_unordered("uno", x, x), INTEGERS(0x7FC0), upper)
 
     return low_bits(builder, list(map(rounded, registers)))
+
+
+@primitive(lambda pointer, vector: types.none)
+def store_bfloat16(builder: ir.IRBuilder, _: ir.Type, pointer: Any, vector: Any) -> None:
+    """Write a vector of `LANES` as half as many words."""
+    narrow = to_bfloat16(builder, [*unpack_tuple(builder, vector)] * 2)
+    half = _shuffled(builder, narrow, narrow, list(range(LANES)))
+    builder.store(half, builder.bitcast(pointer, half.type.as_pointer()), align=4)
+
+
+@lanewise
+def with_upper_halves(builder: ir.IRBuilder, words: Any, x: Any) -> Any:
+    """Words that hold `x` as bfloat16, and what was in the upper halves of these."""
+    order = [place for lane in range(LANES) for place in (2 * lane + 1, 2 * LANES + lane)]
+    both = _shuffled(builder, builder.bitcast(words, SHORTS), to_bfloat16(builder, [x, x]), order)
+    return builder.bitcast(both, FLOATS)
 
 
 def joining(count: int, narrowing: Narrowing, is_along: bool) -> Callable[[Any], Vector]:

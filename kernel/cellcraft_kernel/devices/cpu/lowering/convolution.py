@@ -57,9 +57,8 @@ def _uses_winograd(context: LoweringContext, node: Node, filters: View) -> bool:
     operator: Any = node.operator
     image = node.inputs[1] if isinstance(operator, ConvWeightGradient) else node.output
     window = operator.window(filters.shape[2:])
-    rival = bfloat16.TIME_SHARE if bfloat16.is_fast(context.program) else 1
     may = context.winograd and operator.group == 1
-    return may and winograd.pays(window, image.sizes, filters, rival)
+    return may and winograd.pays(context.program, window, image.sizes, filters)
 
 
 def _in_bfloat16(program: Program, x: View, filters: View, groups: int, y: View) -> bool:

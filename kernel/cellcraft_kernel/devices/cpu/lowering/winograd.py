@@ -7,25 +7,64 @@ import numpy as np
 
 from cellcraft_kernel.compiler.layout import Sizes, View, channels_last
 from cellcraft_kernel.devices.cpu.calls import Access, Work, shared
+from cellcraft_kernel.devices.cpu.lowering import bfloat16
 from cellcraft_kernel.devices.cpu.lowering.contraction import Finish, contract
+from cellcraft_kernel.devices.cpu.lowering.packing import BFLOAT16, FLOAT32, Arithmetic, packed
 from cellcraft_kernel.devices.cpu.lowering.strided import computed, sum_of
 from cellcraft_kernel.devices.cpu.program import Program
 from cellcraft_kernel.devices.cpu.records import LINE
 from cellcraft_kernel.devices.cpu.target import host
+from cellcraft_kernel.graph import Array
 from cellcraft_kernel.operators.windows import Window
 
-# A filter g becomes G g Gᵀ. The rows of G evaluate a quadratic at 0, 1, −1, 2, −2 and infinity.
-G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
-FILTER_TRANSFORM = np.kron(G, G).astype(np.float32).reshape(36, 3, 3)
+
+class Variant(NamedTuple):
+    """The transforms for one arithmetic."""
+
+    arithmetic: Arithmetic
+    points: tuple[float, float]
+    """As in the kernels."""
+    input: str
+    output: str
+    input_for_gradient: str
+    gradient: str
+
+    @property
+    def filter_transform(self) -> Array:
+        """g becomes G g Gᵀ, where G's rows evaluate a quadratic at 0, the points and infinity."""
+        near, far = self.points
+        finite = np.array([0, near, -near, far, -far])
+        gaps = (finite[:, None] - finite + np.eye(5)).prod(axis=1, keepdims=True)
+        g = np.vstack([np.vander(finite, 3, increasing=True) / gaps, [0, 0, 1]])
+        return np.kron(g, g).astype(np.float32).reshape(36, 3, 3)
+
+
+IN_FLOATS = Variant(
+    FLOAT32, (1, 2), *[f"winograd_{each}" for each in ("input", "output", "input", "gradient")]
+)
+# Rounding to bfloat16 is magnified 4.8 times with these points, and 10.8 times with the usual ones.
+IN_BFLOAT16 = Variant(
+    BFLOAT16,
+    (0.625, 1.5),
+    *[f"winograd.bfloat16.{each}" for each in ("input", "output", "input_across", "gradient")],
+)
 
 # In multiply-adds of vectors: transforming one vector of a tile, and fetching one of the filters.
 TRANSFORM_COST = 300
 FILTER_COST = 24
 BAND_FLOATS = 100_000
+GRADIENT_BAND = 1_000_000
+"""In bfloat16. Each band passes through the whole gradient, which then costs more than its sums."""
 
 
-def pays(window: Window, shape: Sizes, filters: View, rival: float = 1) -> bool:
-    """Whether it beats a direct convolution that takes `rival` times its time in float32."""
+def variant_for(program: Program, filters: View) -> Variant:
+    """bfloat16 is only for training, whose batches are far noisier than its 1% of error."""
+    are_whole = all(channels % host().lanes == 0 for channels in filters.shape[:2])
+    is_narrow = bfloat16.is_fast(program) and are_whole and not filters.buffer.is_fixed
+    return IN_BFLOAT16 if is_narrow else IN_FLOATS
+
+
+def pays(program: Program, window: Window, shape: Sizes, filters: View) -> bool:
     if (window.kernel, window.strides, window.dilations) != ((3, 3), (1, 1), (1, 1)):
         return False
     samples, _, height, width = shape
@@ -33,27 +72,33 @@ def pays(window: Window, shape: Sizes, filters: View, rival: float = 1) -> bool:
     vectors = [math.ceil(channels / host().lanes) for channels in (inputs, outputs)]
     tiles, weights = samples * math.ceil(height / 4) * math.ceil(width / 4), inputs * vectors[1]
     direct = 9 * weights * (samples * height * width + FILTER_COST)
+    direct *= bfloat16.TIME_SHARE if bfloat16.is_fast(program) else 1
     fetching = FILTER_COST * (1 if filters.buffer.is_fixed else 2)
-    transformed = 36 * weights * (1.2 * tiles + fetching) + TRANSFORM_COST * tiles * sum(vectors)
-    return min(inputs, outputs) >= 8 and transformed < 0.9 * rival * direct
+    products = 1.2 * tiles / variant_for(program, filters).arithmetic.per_word
+    transformed = 36 * weights * (products + fetching) + TRANSFORM_COST * tiles * sum(vectors)
+    return min(inputs, outputs) >= 8 and transformed < 0.9 * direct
 
 
 def convolve(
     program: Program, x: View, filters: View, pads: Sizes, shape: Sizes, finish: Finish
 ) -> View:
+    variant = variant_for(program, filters)
     with program.hoisted(filters.buffer.is_fixed):
         points = program.allocate((36, filters.shape[1], filters.shape[0]))
-        transform = program.constant(FILTER_TRANSFORM)
+        transform = program.constant(variant.filter_transform)
         contract(program, ("pyx", "oiyx", "pio"), transform, filters, points)
+    points = points if variant is IN_FLOATS else packed(program, points, 1, variant.arithmetic)
     y = program.allocate(shape, channels_last(4))
     finish = finish.laid_out(program, y)
-    for band in _bands(program, x, y):
-        tiles = _transform(program, "winograd_input", x, band, pads)
+    for band in _bands(program, x, y, BAND_FLOATS):
+        tiles = band.allocate(program, points.shape[1])
+        _transform(program, variant.input, x, tiles, band, pads)
         products = band.allocate(program, shape[1])
-        contract(program, ("tpi", "pio", "tpo"), tiles, points, products)
+        labels = "tpi", "pio", "tpo"
+        contract(program, labels, tiles, points, products, arithmetic=variant.arithmetic)
         work, step, geometry = _strips(program, products, y, band)
         program.call(
-            "winograd_output", work, **geometry,
+            variant.output, work, **geometry,
             image=Access(y, step, writes=True),
             transformed=Access(products, products.buffer.size // work.items),
             bias=shared(finish.bias), addend=finish.addend and Access(finish.addend, step),
@@ -63,14 +108,18 @@ def convolve(
 
 
 def filter_gradient(program: Program, x: View, dy: View, pads: Sizes, result: View) -> None:
-    parts = []
-    for band in _bands(program, x, dy):
-        tiles = _transform(program, "winograd_input", x, band, pads)
-        upstream = _transform(program, "winograd_gradient", dy, band, (0, 0))
+    variant, parts = variant_for(program, result), []
+    for band in _bands(program, x, dy, BAND_FLOATS if variant is IN_FLOATS else GRADIENT_BAND):
+        in_words = band._replace(across=math.ceil(band.across / variant.arithmetic.per_word))
+        tiles = in_words.allocate(program, x.shape[1])
+        _transform(program, variant.input_for_gradient, x, tiles, band, pads)
+        upstream = in_words.allocate(program, dy.shape[1])
+        _transform(program, variant.gradient, dy, upstream, band, (0, 0))
         parts.append(program.allocate((36, x.shape[1], dy.shape[1])))
-        contract(program, ("tpi", "tpo", "pio"), tiles, upstream, parts[-1])
+        labels = "tpi", "tpo", "pio"
+        contract(program, labels, tiles, upstream, parts[-1], arithmetic=variant.arithmetic)
     points = computed(program, sum_of(program, parts), parts[0])
-    transform = program.constant(FILTER_TRANSFORM)
+    transform = program.constant(variant.filter_transform)
     contract(program, ("pyx", "pio", "yxio"), transform, points, result.transpose(2, 3, 1, 0))
 
 
@@ -88,26 +137,24 @@ class Band(NamedTuple):
         return room.restride((count, 36, channels), (room.strides[0], channels, 1))
 
 
-def _bands(program: Program, x: View, y: View) -> list[Band]:
+def _bands(program: Program, x: View, y: View, size: int) -> list[Band]:
     """Cut large images so that their tiles, which take 2.25 times the room, stay in cache."""
     down, across = (math.ceil(size / 4) for size in y.shape[2:])
     floats = 36 * (x.shape[1] + y.shape[1]) * down * across
-    room = max(BAND_FLOATS, 36 * x.shape[1] * y.shape[1]) * (
-        1 if program.samples else program.threads
-    )
+    room = max(size, 36 * x.shape[1] * y.shape[1]) * (1 if program.samples else program.threads)
     height = math.ceil(down / math.ceil(floats / room))
     starts = range(0, down, height)
     return [Band(y.shape[0], range(row, min(row + height, down)), across) for row in starts]
 
 
-def _transform(program: Program, kernel: str, image: View, band: Band, pads: Sizes) -> View:
-    tiles = band.allocate(program, image.shape[1])
+def _transform(
+    program: Program, kernel: str, image: View, tiles: View, band: Band, pads: Sizes
+) -> None:
     work, step, geometry = _strips(program, tiles, image, band)
     program.call(
         kernel, work, **geometry, image=Access(image, step), top=pads[0], left=pads[1],
         transformed=Access(tiles, tiles.buffer.size // work.items, writes=True),
     )  # fmt: skip
-    return tiles
 
 
 def _strips(
