@@ -19,6 +19,7 @@ from cellcraft_kernel.operators.arithmetic import Add, Mul
 from cellcraft_kernel.operators.assumptions import AssumeShape
 from cellcraft_kernel.operators.broadcasting import Expand
 from cellcraft_kernel.operators.convolution import Conv
+from cellcraft_kernel.operators.elementary import Round
 from cellcraft_kernel.operators.indexing import Slice
 from cellcraft_kernel.operators.integer_products import (
     IntegerConv,
@@ -37,6 +38,7 @@ MOVING = (Identity, AssumeShape, Reshape, Transpose, Slice, Split, Concat, MaxPo
 """Rounding before any of these gives what rounding after it does."""
 MOST_TERMS = 2**15
 """A longer sum of products of bytes could overflow 32 bits."""
+BYTES = ("int8", "uint8")
 ONE = constant(1, np.float32)
 
 
@@ -130,15 +132,17 @@ class _Fusing:
             case Quantize() if (
                 node.inputs[0].dtype == np.float32 and node.output.dtype.itemsize < 3
             ):
-                x, scale, zero = node.inputs
+                x, scale, zero = map(self._original, node.inputs)
                 if first and first.step and _same(first.step, scale) and _same(first.zero, zero):
                     return [first._replace(step=None)]
                 return [self._rounded_product(node) or Steps(self._now(x), self._now(scale), zero)]
-            case Dequantize() if first and not first.step and _same(first.zero, node.inputs[2]):
+            case Dequantize() if (
+                first and not first.step and _same(first.zero, self._original(node.inputs[2]))
+            ):
                 return [first._replace(step=self._now(node.inputs[1]))]
-            case Dequantize() if node.inputs[0].dtype.itemsize == 1:
+            case Dequantize() if node.inputs[0].dtype.name in BYTES:
                 whole, scale, zero = node.inputs
-                if whole.dtype == zero.dtype != bool and not whole.has_array:
+                if whole.dtype == zero.dtype and not whole.has_array:
                     centred = self._in_floats(whole) - self._in_floats(zero)
                     return [Steps(centred, ONE, zero, self._now(scale), is_rounded=True)]
             case Cast() if first and not first.step:
@@ -167,7 +171,22 @@ class _Fusing:
     def _in_floats(self, integers: Value) -> Value:
         if (steps := self._steps.get(integers)) and not steps.step:
             return self._scaled(steps, ONE) + self._in_floats(steps.zero)
+        match [(node.operator, node.inputs[0]) for node in self._ancestors(integers, 3)]:
+            case [(Cast(), whole), (Round(), _), (Clip(min=float(low), max=float(high)), _)]:
+                lowest, highest = limits(integers.dtype)  # A zero point that is found at run time.
+                if lowest <= low <= high <= highest:
+                    return cast(self._now(whole), "float32")
         return cast(self._now(integers), "float32")
+
+    def _ancestors(self, value: Value, count: int) -> list[Node]:
+        """The node that makes a value, the one that makes that node's first input, and so on."""
+        node = self._producers.get(self._original(value)) if count else None
+        return [node, *self._ancestors(node.inputs[0], count - 1)] if node and node.inputs else []
+
+    def _original(self, value: Value) -> Value:
+        while (node := self._producers.get(value)) and type(node.operator) is Identity:
+            value = node.inputs[0]
+        return value
 
     # Products
 
@@ -182,7 +201,7 @@ class _Fusing:
         if not (stored and isinstance(stored.operator, Dequantize)):
             return None
         (whole, scales, zeros), count = stored.inputs, weight.sizes[axis]
-        if whole.dtype.name not in ("int8", "uint8") or whole.dtype != zeros.dtype:
+        if whole.dtype.name not in BYTES or whole.dtype != zeros.dtype:
             return None
         if not _is_along(scales, axis, weight) or math.prod(weight.sizes) > count * MOST_TERMS:
             return None

@@ -6,11 +6,14 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from onnxruntime import quantization
 
 import cellcraft as cc
 from cellcraft import nn
+from cellcraft_kernel.devices.cpu.schedule import Schedule
 from tests import reference
 from tests.designer.files.models import normal, parse
+from tests.kernel.cpu.comparison import note_kernels
 
 
 def error(got, want):
@@ -124,3 +127,27 @@ def test_bad_samples_are_refused(samples, message):
 def test_it_is_not_quantized_twice():
     with pytest.raises(cc.CellcraftError, match="nothing to quantize"):
         dense(normal(40, 3)).quantize(normal(9, 40)).quantize(normal(9, 40))
+
+
+@pytest.mark.parametrize("weights", [quantization.QuantType.QInt8, quantization.QuantType.QUInt8])
+def test_dynamic_quantization_runs_on_the_integer_kernels(tmp_path, monkeypatch, weights):
+    model = parse(
+        """g (float[N, 3, 6, 100] x) => (float[N, 4, 300] y) <int64[3] s = {0, 4, -1}> {
+        c = Conv<pads = [1, 1, 1, 1]>(x, filters)  r = Reshape(c, s)
+        m = MatMul(r, matrix)  y = Add(m, bias) }""",
+        17,
+    )
+    for name, shape in {"filters": (4, 3, 3, 3), "matrix": (600, 300), "bias": (300,)}.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(normal(*shape), name))
+    quantization.quantize_dynamic(model, tmp_path / "int8.onnx", weight_type=weights)
+    kernels, x = note_kernels(monkeypatch), normal(2, 3, 6, 100) + 1
+    monkeypatch.setattr(Schedule, "add_numpy_call", refuse)
+    got = cc.Design.open(tmp_path / "int8.onnx").run(x)["y"]
+    assert error(got, in_onnxruntime(tmp_path / "int8.onnx", x)[0]) < 1e-3
+    assert "product" not in kernels
+
+
+def refuse(schedule, call, add=Schedule.add_numpy_call):
+    """Lets NumPy do only what is done once."""
+    assert all(access.view.buffer.is_fixed for access in call.accesses), call.node.operator
+    add(schedule, call)

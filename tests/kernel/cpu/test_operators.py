@@ -21,7 +21,7 @@ from cellcraft_kernel.operators.normalization import (
 )
 from cellcraft_kernel.operators.pooling import AveragePool, MaxPool
 from cellcraft_kernel.operators.recurrent import GRU, LSTM
-from cellcraft_kernel.operators.reductions import CumSum, ReduceMax, ReduceMean
+from cellcraft_kernel.operators.reductions import CumSum, ReduceMax, ReduceMean, ReduceMin
 from cellcraft_kernel.operators.resize import Resize
 from cellcraft_kernel.operators.shape import Reshape, Transpose
 from tests.kernel.cpu.comparison import check, normal, record
@@ -307,10 +307,11 @@ def test_other_dtypes_run_in_numpy(dtype):
 
 @seeded
 @given(st.data(), batches, shapes, threads)
-def test_maxima(data, batch, sizes, threads):
+def test_maxima_and_minima(data, batch, sizes, threads):
     order = tuple(data.draw(st.permutations(range(len(sizes) + 1))))
     axes = tuple(sorted(data.draw(st.sets(st.sampled_from(order)))))
-    check(lambda x: ReduceMax(axes)(Transpose(order)(x)), [normal(batch, *sizes)], threads=threads)
+    extremum = data.draw(st.sampled_from([ReduceMax, ReduceMin]))(axes)
+    check(lambda x: extremum(Transpose(order)(x)), [normal(batch, *sizes)], threads=threads)
 
 
 def test_strides_and_dilations_far_beyond_the_image():

@@ -19,7 +19,7 @@ from cellcraft_kernel.operators.pooling import (
     MaxPool,
     MaxPoolGradient,
 )
-from cellcraft_kernel.operators.reductions import ReduceMax
+from cellcraft_kernel.operators.reductions import ReduceMax, ReduceMin
 from cellcraft_kernel.operators.windows import Window
 
 
@@ -83,14 +83,21 @@ def max_pool_gradient(context: LoweringContext, node: Node, finish: Finish) -> V
     return (PLAIN if is_gated else finish).apply(program, dx)
 
 
-@lowers(ReduceMax)
-def reduce_max(context: LoweringContext, node: Node, _: Finish) -> View:
+@lowers(ReduceMax, ReduceMin)
+def reduce_extremum(context: LoweringContext, node: Node, _: Finish) -> View:
+    program, axes = context.program, node.operator.attributes["axes"]
+    is_minimum, x = isinstance(node.operator, ReduceMin), context.view(node.inputs[0])
+    x = strided.computed(program, -term(x), x) if is_minimum else x
+    # The contiguous axis goes last, so that the others are reduced a vector at a time.
+    outer = tuple(axis for axis in axes if x.shape[axis] > 1 and x.strides[axis] != 1)
+    y = _maxima(program, x, outer) if outer else x
+    y = y if y.size == math.prod(node.output.sizes) else _maxima(program, y, axes)
+    y = strided.computed(program, -term(y), y) if is_minimum else y
+    return strided.reshaped(program, y, node.output.sizes)
+
+
+def _maxima(program: Program, x: View, axes: tuple[int, ...]) -> View:
     """Pooling whose window is the reduced axes, and whose channels are the innermost other one."""
-    program, axes, x = (
-        context.program,
-        node.operator.attributes["axes"],
-        context.view(node.inputs[0]),
-    )
     y = program.allocate(tuple(1 if a in axes else n for a, n in enumerate(x.shape)), x.order)
     loops = sorted(loops_over([x, y.broadcast(x.shape)]), key=lambda loop: -loop.strides[1])
     taps, kept = (
@@ -104,7 +111,7 @@ def reduce_max(context: LoweringContext, node: Node, _: Finish) -> View:
         windows=work.extent(kept), window_offsets=table(kept, 0, 1),
         taps=work.extent(taps), tap_offsets=table(taps, 0), channels=channels,
     )  # fmt: skip
-    return strided.reshaped(program, y, node.output.sizes)
+    return y
 
 
 def _ones(program: Program, channels: int, window: Window) -> View:
