@@ -132,6 +132,18 @@ def test_a_device_that_is_not_here_is_refused_with_the_reason(linear):
     assert linear.state["device"] == "CPU"
 
 
+@pytest.mark.parametrize(("is_fast", "gain"), [(True, "twice as fast"), (False, "no faster")])
+def test_the_toolbar_offers_bfloat16_with_what_it_gains(linear, monkeypatch, is_fast, gain):
+    monkeypatch.setattr("cellcraft_kernel.devices.cpu.target.Target.multiplies_bfloat16", is_fast)
+    (choice,) = [each for each in linear.ask("devices") if "bfloat16" in each["name"]]
+    assert gain in choice["detail"]
+    linear.ask("use_device", name=choice["name"])
+    assert linear.state["device"] == "CPU in bfloat16"
+    shown = linear.ask("training_plan")
+    assert 'cc.Context(precision="bfloat16")' in shown["code"]
+    assert "precision" not in [field["name"] for field in shown["fields"]]
+
+
 def test_the_python_that_is_shown_gives_the_same_weights(watch):
     designs = [cc.Design() for _ in range(2)]
     for design in designs:

@@ -9,7 +9,7 @@ from cellcraft.catalogue.kinds import Choice, Flag, Integer, Number, one_or, opt
 from cellcraft.data.texts import MOST_WORDS
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.operators.registry import Text
-from cellcraft.training.settings import SETTINGS
+from cellcraft.training.settings import OF_THE_MACHINE, SETTINGS
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_widgets import fields
 from cellcraft_widgets.protocol.panels import Field, Origin
@@ -25,7 +25,7 @@ DATA_OF_TEMPLATES = {
     "forecaster": "visitors",
 }
 """What a template that cannot read pictures starts on, unless other data has been chosen."""
-TRAINING = {name: attribute for name, attribute in SETTINGS.items() if name != "device"}
+TRAINING = {name: each for name, each in SETTINGS.items() if name not in OF_THE_MACHINE}
 _PER_CHANNEL = optional(one_or(3, Number()))
 DATA = {
     "data": Attribute(

@@ -35,12 +35,13 @@ class Job:
     load: Callable[..., Any]
     saved: bytes
     device: str
+    precision: str
     columns: Sequence[Array]
     model: Any = field(default=None, repr=False)
     """Loaded by the first task on each worker."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Job, (self.load, self.saved, self.device, self.columns)
+        return Job, (self.load, self.saved, self.device, self.precision, self.columns)
 
 
 class Shard(NamedTuple):
@@ -52,7 +53,8 @@ class Shard(NamedTuple):
 
 def _work(job: Job, weights: dict[str, Array], part: Part, seed: int, step: int) -> Shard:
     started = time.perf_counter()
-    model = job.model = job.model or job.load(job.saved, context=worker_context(job.device))
+    context = worker_context(job.device, job.precision)
+    model = job.model = job.model or job.load(job.saved, context=context)
     state = model.state
     named = state.weights()
     for name, values in weights.items():
@@ -87,7 +89,9 @@ class ShardedSteps:
             model = self._model
             self._is_summed, self._reports_sum = _is_summed(model.stepper, sample)
             held = columns if self._is_sent_once else ()
-            job = Job(type(model).load, model.save(), model.context.device, held)
+            job = Job(
+                type(model).load, model.save(), model.context.device, model.context.precision, held
+            )
             self._shipment = Shipment(self._client, job)
         losses = []
         for batch in rows:

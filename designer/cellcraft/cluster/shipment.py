@@ -101,6 +101,7 @@ def _run(task: Callable[..., Any], cargo: Cargo, arguments: tuple[Any, ...]) -> 
             raise LimitError(f"The worker ran out of memory. {error}") from None
 
 
-def worker_context(device: str) -> Context:
+def worker_context(device: str, precision: str) -> Context:
     """A Context with as many threads as this worker was given."""
-    return Context(device=device, threads=require("distributed").get_worker().state.nthreads)
+    threads = require("distributed").get_worker().state.nthreads
+    return Context(device, threads, precision=precision)

@@ -17,7 +17,7 @@ from cellcraft.training.fitting import terminals
 from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.data.tasks import CLASSIFY, RECONSTRUCT, task_of
 from cellcraft_kernel.errors import InvalidValueError
-from cellcraft_kernel.runtime.context import DEVICES
+from cellcraft_kernel.runtime.context import DEVICES, PRECISIONS
 from cellcraft_kernel.training.schedules import ConstantLR
 
 DRAWN = "drawn"
@@ -50,8 +50,11 @@ SETTINGS = recipe.SETTINGS | {
         Attribute(
             Choice(*_DEVICES), "Where it runs. Reference is plain NumPy.", "CPU", name="device"
         ),
+        Attribute(Choice(*PRECISIONS), "What the CPU multiplies in.", "float32", name="precision"),
     )
 }
+OF_THE_MACHINE = ("device", "precision")
+"""What suits one machine need not suit the next, so a run does not leave these in its design."""
 
 
 def check_names(given: Mapping[str, Any]) -> None:
@@ -73,6 +76,7 @@ class Settings(recipe.Recipe):
     target: str
     seed: int
     device: str
+    precision: str
 
     @classmethod
     def in_force(cls, design: DesignEditor, data: Dataset, given: Mapping[str, Any]) -> "Settings":
@@ -163,7 +167,9 @@ class Settings(recipe.Recipe):
     def code(self, data: Dataset, test: Dataset | None) -> str:
         """Python that trains `design` on `train` and `test` alike, which come here prepared."""
         parts, options = ["train", "test"][: 1 + bool(test)], f"seed={self.seed}"
-        options += f', context=cc.Context("{self.device}")' * (self.device != "CPU")
+        context = [f'"{self.device}"'] * (self.device != "CPU")
+        context += [f'precision="{self.precision}"'] * (self.precision != "float32")
+        options += f", context=cc.Context({', '.join(context)})" * bool(context)
         lines = self._optimizer_code(data)
         if self.loss == DRAWN:
             lines.append(f"model = cc.Model(design, None, optimizer, {options})")

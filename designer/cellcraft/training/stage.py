@@ -11,7 +11,7 @@ from cellcraft.design.weights.resizing import DESCENTS, WeightChanges
 from cellcraft.inside import diagnoses
 from cellcraft.model import Context, Model
 from cellcraft.training.fitting import agrees
-from cellcraft.training.settings import DRAWN, LOSS_OUTPUT, Settings
+from cellcraft.training.settings import DRAWN, LOSS_OUTPUT, OF_THE_MACHINE, Settings
 from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.data.tasks import NEXT_TOKEN, Baseline, task_of
 from cellcraft_kernel.errors import CellcraftError
@@ -43,13 +43,13 @@ class Stage:
         chosen = {name: getattr(settings, name) for name in given}
         if "epochs" in chosen and not settings.steps:
             chosen["steps"] = None
-        self.design.configure(**chosen | {"device": None})
+        self.design.configure(**chosen | dict.fromkeys(OF_THE_MACHINE))
         weights, loss_fn = self.design.cell.trainable_params(), settings.loss_fn(train)
         self.model = Model(
             self.design,
             loss_fn,
             settings.optimizer_for(weights, train),
-            context=Context(settings.device, threads, max_plans=16),
+            context=Context(settings.device, threads, max_plans=16, precision=settings.precision),
             seed=settings.seed,
         )
         if settings.loss == DRAWN:

@@ -113,7 +113,7 @@ def test_a_trial_of_a_sweep_ends_as_a_run_with_its_settings(monkeypatch):
     from cellcraft.training.sweeps.trial import Trial, train_epoch
 
     monkeypatch.setattr(
-        "cellcraft.training.sweeps.trial.worker_context", lambda _: cc.Context(threads=1)
+        "cellcraft.training.sweeps.trial.worker_context", lambda *_: cc.Context(threads=1)
     )
     data, settings, design = overfitting(), ALL | {"keep": "best"}, stack(8)
     trial = Trial(

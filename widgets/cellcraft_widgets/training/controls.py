@@ -20,7 +20,6 @@ from cellcraft.training.runs import Run, RunRecord, Runs, folder_for
 from cellcraft.training.trainer import Trainer
 from cellcraft_kernel.data.tasks import CLASSIFY
 from cellcraft_kernel.devices import cpu
-from cellcraft_kernel.devices.availability import device_status, list_devices
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_kernel.training.run_context import Callback, RunContext
 from cellcraft_widgets import settings
@@ -28,7 +27,7 @@ from cellcraft_widgets.problem_list import ProblemList
 from cellcraft_widgets.protocol import Outcome, SharedState, action
 from cellcraft_widgets.protocol.panels import ListedProblem
 from cellcraft_widgets.protocol.training import DeviceChoice, Phase, PinnedDiagnosis, TrainingPlan
-from cellcraft_widgets.training import status
+from cellcraft_widgets.training import devices, status
 from cellcraft_widgets.training.data_tab import DataTab, notice
 from cellcraft_widgets.training.sources import Parts
 from cellcraft_widgets.watching import Watch
@@ -48,7 +47,7 @@ class Controls(Callback):
         """Why Train was last refused."""
         self._refusal = ProblemList(design)
         self.is_running = self._has_begun = self._is_abandoned = False
-        self._device = "CPU"
+        self._device = devices.settings_for("CPU")
         """It belongs to this machine, so the design does not keep it."""
         self._trainer: Trainer | None = None
         self._thread: threading.Thread | None = None
@@ -61,7 +60,7 @@ class Controls(Callback):
         self._diagnoses: list[Diagnosis] = []
         self._examined: Basis | None = None
         """While the diagnoses of a restored run show, the network that they are about."""
-        state.update(device=self._device)
+        state.update(device=devices.label(self._device))
         self.invite()
 
     def invite(self) -> None:
@@ -82,7 +81,7 @@ class Controls(Callback):
             parts.test,
             threads=threads,
             callbacks=self,
-            device=self._device,
+            **self._device,
         )
 
     @property
@@ -224,7 +223,7 @@ class Controls(Callback):
         if self._trainer and self._trainer is not trainer:
             self._trainer.put_away()
         trainer.runs = Runs(folder_for(self._design))
-        trainer.configure(device=self._device)
+        trainer.configure(**self._device)
         self._launch(trainer, work, "Getting ready…")
 
     def _launch(self, trainer: Trainer, work: Callable[[Trainer], object], message: str) -> None:
@@ -385,14 +384,11 @@ class Controls(Callback):
 
     @action
     def devices(self) -> list[DeviceChoice]:
-        return [DeviceChoice(name=n, available=a, detail=d) for n, a, d in list_devices()]
+        return devices.choices()
 
     @action
     def use_device(self, name: str) -> None:
-        status = device_status(name)
-        if not status.available:
-            raise InvalidValueError(status.detail)
-        self._device = status.name
+        self._device = devices.settings_for(name)
         if self._trainer:
-            self._trainer.configure(device=status.name)
-        self._state.update(device=status.name)
+            self._trainer.configure(**self._device)
+        self._state.update(device=devices.label(self._device))

@@ -43,7 +43,7 @@ def train_epoch(
     """The task that a worker runs. With a baseline, it also tallies the task's scores."""
     started = time.perf_counter()
     train, test = (settings.prepare(part, inputs) for part in data)
-    model = Model.load(saved, context=worker_context(settings.device))
+    model = Model.load(saved, context=worker_context(settings.device, settings.precision))
     before, task, learned = model.state.position.step, task_of(train), _Results()
     left = settings.budget and settings.budget - before
     scorer = Scorer(lambda: task.tally(test, task.output_shape(train)))
