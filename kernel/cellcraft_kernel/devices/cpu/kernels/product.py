@@ -131,6 +131,7 @@ def tiled_product(width: int, arithmetic: Arithmetic) -> Callable[..., None]:
         panel_stride: int,  # in b, from one tile's columns to the next tile's
         term_block: int,  # so many terms of a panel stay in cache while the rows pass
         prefetch_stride: int,
+        a_ahead: int,  # if not 0, how far along its rows to prefetch a transposed `a`
         is_cold: int,  # whether c is worth prefetching
         accumulate: int,
         finishes: int,  # whether any of the following applies
@@ -179,6 +180,8 @@ def tiled_product(width: int, arithmetic: Arithmetic) -> Callable[..., None]:
                         if width > 2 * LANES and prefetch_stride:
                             prefetch(upcoming)
                             upcoming = upcoming + prefetch_stride
+                        if width > 2 * LANES and a_ahead:
+                            prefetch(a_rows[0] + a_offset + a_ahead)
                         for row in range(height):
                             a_term = a_rows[row] + a_offset
                             if is_depthwise:

@@ -25,6 +25,7 @@ from cellcraft_kernel.devices.cpu.records import LINE
 from cellcraft_kernel.devices.cpu.target import DEPTHWISE, Tile, host
 
 A, B, C, BIAS = range(4)
+AHEAD = 2 * LINE
 BLOCK_FLOATS = 16384
 """How much of `b` to use for every row before moving on."""
 
@@ -133,6 +134,8 @@ def contract(
     blocks = 1 if own.factors else math.ceil(term_count * width / BLOCK_FLOATS)
     # While the rows pass over one block of packed weights, the next block is prefetched.
     is_streamed = panel_stride != width and rows > tile.rows
+    # The processor does not foresee terms that lie far apart.
+    is_transposed = bool(row_loops) and row_loops[-1].strides[A] == 1 and rows > 2 * LINE
     program.call(
         arithmetic.prefix + tile.kernel, work,
         a=Access(a, steps[A]), b=Access(b, steps[B]), c=target,
@@ -143,6 +146,7 @@ def contract(
         column_limit=Linear(columns.size, per_first=-width * columns.is_divided),
         term_block=term_count if rows <= tile.rows else math.ceil(term_count / blocks),
         prefetch_stride=min(LINE, math.ceil(width * tile.rows / rows)) * is_streamed,
+        a_ahead=AHEAD * is_transposed,
         is_cold=term_count * tile.vectors >= 64, accumulate=adds,
         finishes=(own._replace(**_RESCALING) if own.factors else own) != PLAIN,
         scale=float(own.scale),
