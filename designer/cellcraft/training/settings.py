@@ -23,6 +23,8 @@ from cellcraft_kernel.training.schedules import ConstantLR
 DRAWN = "drawn"
 LOSS_OUTPUT = "loss"
 WANTED_STEPS, MOST_DEFAULT_EPOCHS = 1500, 100
+FOR_TEXTS = 100, 3
+"""The least steps and epochs for labelled texts, which a network soon learns by heart."""
 TESTS, STEPS_PER_TEST_BATCH = 10, 4
 """The most tests within epochs. A test's batch costs a third of a step, so they add a twelfth."""
 LARGE, RATE_OF_LARGE = 30_000_000, 1e-4
@@ -94,6 +96,8 @@ class Settings(recipe.Recipe):
         values = {name: attribute.default for name, attribute in SETTINGS.items()}
         if chosen.get("optimizer", "Adam").startswith("Adam") and _is_large(design):
             chosen.setdefault("learning_rate", RATE_OF_LARGE)
+        if has_texts := data.texts is not None:
+            chosen.setdefault("schedule", "linear")
         task = RECONSTRUCT if chosen.get("target") == "inputs" else task
         values |= recipe.with_defaults(chosen, task)
         batches = data.batch(values["batch_size"]).get_dataset_size() or 1
@@ -103,8 +107,8 @@ class Settings(recipe.Recipe):
         if values["steps"]:
             values["epochs"] = -(-values["steps"] * values["accumulation"] // batches)
         elif "epochs" not in chosen:
-            needed = math.ceil(WANTED_STEPS / batches)
-            values["epochs"] = min(max(needed, values["epochs"]), MOST_DEFAULT_EPOCHS)
+            steps, epochs = FOR_TEXTS if has_texts else (WANTED_STEPS, values["epochs"])
+            values["epochs"] = min(max(math.ceil(steps / batches), epochs), MOST_DEFAULT_EPOCHS)
         if "warmup_steps" not in chosen:
             tenth = int(values["steps"] or values["epochs"] * updates) // 10
             values["warmup_steps"] = min(values["warmup_steps"], tenth)

@@ -334,6 +334,7 @@ class Controls(Callback):
         elif self._trainer and self._is_paused:
             if (record := self._trainer.record) and record.is_tested:
                 self._trainer.stop()
+                self._save()  # It may have gone back to its best weights.
                 self._conclude(self._trainer)
             else:
                 self._launch(self._trainer, Trainer.stop, "Testing the weights…")
