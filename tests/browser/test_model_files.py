@@ -58,6 +58,27 @@ def test_mnist_8_gets_a_new_head_and_is_fine_tuned(show, notebook, tmp_path):
     assert abs(np.mean(scores.argmax(1) == test.labels) - accuracy) < 0.002
 
 
+def test_a_prepared_int8_model_is_measured_before_it_is_saved(show, notebook, tmp_path):
+    notebook.execute(
+        "design, parts = cc.templates.mlp((2,), 2), cc.data.moons().split(normalize=True)\n"
+        "cc.Trainer(design, *parts, epochs=5).train();"
+    )
+    canvas = show(f"design, data=parts, path={str(tmp_path / 'net.design.json')!r}")
+    canvas.button("Export").click()
+    first = canvas.dialog.get_by_role("option").first
+    expect(first).to_contain_text("Prepared ONNX model")
+    first.click()
+    canvas.dialog.get_by_label("Opset").select_option("18")
+    canvas.dialog.get_by_label("Weights").select_option("int8")
+    expect(canvas.dialog.get_by_role("table")).to_contain_text("Test accuracy", timeout=60_000)
+    canvas.dialog.get_by_role("button", name="Save").click()
+    expect(canvas.dialog).to_have_count(0, timeout=60_000)
+    model = onnx.load(tmp_path / "net.onnx")
+    assert model.opset_import[0].version == 18
+    assert "DequantizeLinear" in {node.op_type for node in model.graph.node}
+    assert [each.name for each in model.graph.output] == ["label", "probabilities"]
+
+
 def test_an_opened_file_is_offered_as_layers(show):
     canvas = show("")
     with canvas.page.expect_file_chooser() as chooser:

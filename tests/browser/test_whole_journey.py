@@ -1,5 +1,6 @@
 """From an empty canvas to a trained network and its exports."""
 
+import re
 import runpy
 
 import numpy as np
@@ -12,7 +13,7 @@ from tests.browser.canvas import Canvas
 
 def export(canvas, kind):
     canvas.button("Export").click()
-    canvas.dialog.get_by_role("option", name=kind).click()
+    canvas.dialog.get_by_role("option", name=re.compile(f"^{kind}")).click()
     canvas.dialog.get_by_role("button", name="Save").click()
     expect(canvas.dialog).to_have_count(0)
 

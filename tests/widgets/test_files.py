@@ -196,3 +196,29 @@ def test_the_export_menu_says_beforehand_what_cannot_be_written(watch):
     obstacles = view.ask("export_obstacles")
     assert "conv2d" in obstacles["ONNX model"]
     assert "SVG picture" not in obstacles
+
+
+def test_a_narrower_export_is_measured_on_the_test_part_and_written_so(watch):
+    design, parts = cc.templates.mlp((2,), 2), cc.data.moons().split()
+    trainer = cc.Trainer(design, *parts, epochs=3)
+    trainer.train()
+    view, how = watch(design, parts), {"label": "Prepared ONNX model", "opset": 19}
+    found = view.ask("compare_export", **how, precision="int8")
+    accuracy = trainer.scores["accuracy"]
+    assert (found["score"], found["rows"][0]["score"]) == (
+        "accuracy",
+        accuracy.as_text(accuracy.value),
+    )
+    view.ask("export", **how, precision="int8", name="net", replace=False)
+    assert found["rows"][1]["size"] == f"{Path('net.onnx').stat().st_size / 1000:.1f} kB"
+
+
+def test_without_suitable_data_there_is_a_size_but_no_score_and_no_int8(watch):
+    view, how = (
+        watch(cc.templates.mlp((7,), 2), cc.data.moons()),
+        {"label": "ONNX model", "opset": None},
+    )
+    found = view.ask("compare_export", **how, precision="float16")
+    assert (found["score"], len(found["rows"])) == ("", 2)
+    with pytest.raises(Refusal, match="In the Data tab"):
+        view.ask("compare_export", **how, precision="int8")

@@ -91,6 +91,7 @@ def test_arguments_of_any_type_are_refused_cleanly_or_obeyed(watch, caplog):
     signatures = parameters(view)
     for slow in ("train", "step", "start_sweep", "download", "export", "export_obstacles"):
         del signatures[slow]
+    del signatures["compare_export"]
     del signatures["open_pretrained"]  # It would ask the hub for whatever name it gets.
 
     def plausible(annotation):

@@ -1,49 +1,131 @@
 """Exports, to the notebook's folder or to the browser, and files that the browser sends."""
 
 import tempfile
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from cellcraft.api.design import Design
 from cellcraft.codegen import generate
 from cellcraft.design.storage import DesignFile, is_weights_file
 from cellcraft.files import side_files
 from cellcraft.files.writers import WRITERS
-from cellcraft_kernel.errors import FileError, InvalidValueError
+from cellcraft.training import shrinking
+from cellcraft.training.shrinking import Precision
+from cellcraft_kernel.data.dataset import Dataset
+from cellcraft_kernel.errors import CellcraftError, FileError, InvalidValueError
 from cellcraft_kernel.files import write_atomically
+from cellcraft_kernel.graph import OPSET
 from cellcraft_widgets import settings
 from cellcraft_widgets.canvas.scene import Scene
 from cellcraft_widgets.chosen_files import open_chosen
 from cellcraft_widgets.file_names import DESIGN_SUFFIX, listed, plain_name, with_suffix
 from cellcraft_widgets.protocol import Download, Index, Outcome, action
-from cellcraft_widgets.protocol.panels import CodeCell
+from cellcraft_widgets.protocol.panels import CodeCell, ExportChoice, ExportComparison
 from cellcraft_widgets.questions import CODE_TARGETS
+from cellcraft_widgets.training.data_tab import DataTab
 
-EXPORTS: dict[str, tuple[str, str | None]] = {
-    **{f"Python for {name}": (".py", target) for name, target in CODE_TARGETS.items()},
-    **{each.title: (each.suffix, None) for each in WRITERS if "target" not in each.options},
-    "Design with its weights": (DESIGN_SUFFIX, None),
+OPSETS = range(13, OPSET + 1)
+"""Those that the dialog offers."""
+PREPARED = "Prepared ONNX model"
+
+
+class Export(NamedTuple):
+    """Arguments for `Design.export`."""
+
+    suffix: str
+    target: str | None = None
+    prepare: bool = False
+
+
+EXPORTS: dict[str, Export] = {
+    PREPARED: Export(".onnx", prepare=True),
+    **{each.title: Export(each.suffix) for each in WRITERS if "prepare" in each.options},
+    **{f"Python for {name}": Export(".py", target) for name, target in CODE_TARGETS.items()},
+    **{each.title: Export(each.suffix) for each in WRITERS if "target" not in each.options},
+    "Design with its weights": Export(DESIGN_SUFFIX),
 }
-"""By label, the suffix and the target of `Design.export`."""
+"""By their labels, in the order of the menu."""
+
+
+def export_choices() -> list[ExportChoice]:
+    return [
+        {
+            "label": label,
+            "suffix": each.suffix,
+            "detail": ".onnx: raw inputs in, answers out" * each.prepare,
+            "opsets": list(OPSETS) if each.suffix == ".onnx" else [],
+        }
+        for label, each in EXPORTS.items()
+    ]
 
 
 class Transfer:
-    def __init__(self, design: Design, scene: Scene, end_run: Callable[[], None]) -> None:
-        self._design, self._scene, self._end_run = design, scene, end_run
+    def __init__(
+        self, design: Design, scene: Scene, end_run: Callable[[], None], data: DataTab
+    ) -> None:
+        self._design, self._scene, self._end_run, self._data = design, scene, end_run, data
 
     @action
     def export_obstacles(self) -> dict[str, str]:
         """By label, why each export that would fail would."""
         problems = self._design.export_problems()
-        found = {
-            label: problems.get(target or suffix) for label, (suffix, target) in EXPORTS.items()
-        }
+        found = {label: problems.get(how.target or how.suffix) for label, how in EXPORTS.items()}
         return {label: problem.message for label, problem in found.items() if problem}
 
+    def _parts(self) -> tuple[Dataset | None, Dataset | None]:
+        """The Data tab's training and test part, unless they do not suit the network."""
+        with suppress(CellcraftError):
+            trainer = self._data.trainer
+            if not any(problem.severity == "error" for problem in trainer.problems):
+                return shrinking.parts_of(trainer)
+        return None, None
+
+    def _samples(self, precision: Precision) -> Dataset | None:
+        """What int8 is calibrated on."""
+        samples = self._parts()[0] if precision == "int8" else None
+        if precision == "int8" and samples is None:
+            raise InvalidValueError(
+                "int8 needs samples. In the Data tab, choose data that the network can train on."
+            )
+        return samples
+
     @action
-    def download(self, label: str, name: str) -> Download:
-        suffix, target = _export_called(label)
+    def compare_export(
+        self, label: str, opset: int | None, precision: Precision
+    ) -> ExportComparison:
+        """The size and the test score of an ONNX model in float32, and in this precision."""
+        samples, test = self._samples(precision), self._parts()[1]
+        how = {"opset": opset, "prepare": _export_called(label).prepare}
+        with warnings.catch_warnings(record=True) as remarks:
+            warnings.simplefilter("always")
+            measured = shrinking.before_and_after(self._design, precision, samples, test, **how)
+        notes = [
+            f"On {len(shrinking.tested_part(test)):,} test samples."
+            if test
+            else "For a score, choose data with a test part in the Data tab."
+        ]
+        return {
+            "score": score.name if (score := measured[0].score) else "",
+            "rows": [
+                {
+                    "precision": each.precision,
+                    "size": each.size_as_text,
+                    "score": each.score.as_text(each.score.value) if each.score else "–",
+                }
+                for each in measured
+            ],
+            "note": " ".join(dict.fromkeys([*notes, *(str(each.message) for each in remarks)])),
+        }
+
+    @action
+    def download(
+        self, label: str, name: str, opset: int | None = None, precision: Precision = "float32"
+    ) -> Download:
+        suffix, target, prepare = _export_called(label)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / with_suffix(name, suffix, (each.suffix for each in WRITERS))
             if suffix == DESIGN_SUFFIX:
@@ -51,14 +133,23 @@ class Transfer:
                 paths: tuple[Path, ...] = (path, file.weights_path)
                 message = f"Wrote {path.name} and {file.weights_path.name}."
             else:
-                report = self._design.export(path, target)
+                how = {"target": target, "opset": opset, "prepare": prepare}
+                samples = self._samples(precision)
+                report = shrinking.export_in(self._design, path, precision, samples, **how)
                 paths, message = report.files, str(report)
             return Download({each.name: each.read_bytes() for each in paths}, message)
 
     @action
-    def export(self, label: str, name: str, replace: bool) -> Outcome:
+    def export(
+        self,
+        label: str,
+        name: str,
+        replace: bool,
+        opset: int | None = None,
+        precision: Precision = "float32",
+    ) -> Outcome:
         """Write beside the notebook. Without `replace`, a refusal names each file in the way."""
-        made = self.download(label, name)
+        made = self.download(label, name, opset, precision)
         if not replace and (existing := [file for file in made.files if Path(file).exists()]):
             first, *others = existing
             verb, them = ("do" if others[1:] else "does"), ("all" if others[1:] else "both")
@@ -68,7 +159,7 @@ class Transfer:
                 if others
                 else f"{first} already exists. Replace it, or choose another name."
             )
-        if _export_called(label)[0] == DESIGN_SUFFIX:
+        if _export_called(label).suffix == DESIGN_SUFFIX:
             self._save_copy(DesignFile(next(iter(made.files))))
         else:
             for file, content in reversed(made.files.items()):
@@ -86,7 +177,7 @@ class Transfer:
     @action
     def code_cell(self, target: str) -> CodeCell:
         """Code for a notebook's cell. The weights that its `load` reads are written beside it."""
-        design, (_, language) = self._design, _export_called(f"Python for {target}")
+        design, language = self._design, _export_called(f"Python for {target}").target
         stem = design.file.path.name.partition(".")[0] if design.file else design.name.lower()
         program = generate(design, str(language), False, stem)
         if not design.parameters:
@@ -128,7 +219,7 @@ class Transfer:
         return Outcome([], f"{message} Undo brings the former network back.")
 
 
-def _export_called(label: str) -> tuple[str, str | None]:
+def _export_called(label: str) -> Export:
     if label not in EXPORTS:
         raise InvalidValueError(f"There is no export {label!r:.80}.")
     return EXPORTS[label]

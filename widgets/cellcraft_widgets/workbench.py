@@ -41,7 +41,7 @@ from cellcraft_widgets.training.runs_tab import RunsTab
 from cellcraft_widgets.training.sweeping import Sweeping
 from cellcraft_widgets.training.what_if import WhatIf
 from cellcraft_widgets.training.writing import Writing
-from cellcraft_widgets.transfer import EXPORTS, Transfer
+from cellcraft_widgets.transfer import Transfer, export_choices
 
 _log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ class Workbench:
         self._sweeping = Sweeping(design, self.state, controls.data)
         self._what_if = what_if = WhatIf(design, self.state, controls)
         self._writing = Writing(design, self.state, controls, what_if)
-        transfer = Transfer(design, self._scene, controls.end_run)
+        transfer = Transfer(design, self._scene, controls.end_run, controls.data)
         self._actions = Actions(
             [
                 *(Bundle(), self._sweeping, Composites(design, self._scene)),
@@ -89,7 +89,7 @@ class Workbench:
             templates=palette.templates(TEMPLATES),
             choices={
                 "code": list(CODE_TARGETS),
-                "exports": [{"label": label, "suffix": how[0]} for label, how in EXPORTS.items()],
+                "exports": export_choices(),
             },
             compilation=None,
         )

@@ -217,18 +217,25 @@ class Design(DesignEditor):
         external_data: bool | None = None,
         check: bool = True,
         opset: int | None = None,
+        prepare: bool = False,
+        precision: str = "float32",
     ) -> ExportReport:
         """Write a file of the kind that the suffix names, and report what was checked.
 
         `.py` is code for `target` with its weights beside it. `.onnx`, `.mindir`, `.ms` and
         `.cellcraft` are model files, which are run beside the design on seeded inputs, or on
-        `inputs`, unless `check` is off.
-        `.ckpt` and `.safetensors` hold the weights, and `.svg`, `.png`, `.pdf` and
-        `.dot` are pictures.
+        `inputs`, unless `check` is off. `.ckpt` and `.safetensors` hold the weights, `.html` is a
+        page, and `.svg`, `.png`, `.pdf` and `.dot` are pictures.
+
+        An ONNX model has the lowest opset that serves, or `opset`. With `prepare` it takes raw
+        inputs and gives answers, and with the `precision` "float16" it is half the size.
         """
         from cellcraft.files.exporting import Options, export
 
-        options = Options(target, training, key, encryption, inputs, external_data, check, opset)
+        for_onnx = opset, prepare, precision
+        options = Options(
+            target, training, key, encryption, inputs, external_data, check, *for_onnx
+        )
         return export(self, Path(path), options)
 
     def export_problems(self) -> dict[str, Problem | None]:

@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 import cellcraft as cc
-from cellcraft.cli.arguments import AsJson, File, KeyFile, Weights, read_key, reporting, say
+from cellcraft.cli.arguments import (
+    AsJson,
+    File,
+    KeyFile,
+    Reading,
+    Weights,
+    pairs,
+    read_key,
+    reporting,
+    say,
+)
 from cellcraft_kernel.errors import InvalidValueError
 
 file_commands = typer.Typer()
@@ -120,6 +130,20 @@ def convert(
     target: Annotated[str | None, typer.Option(help="For a .py file: mindspore, torch, ….")] = None,
     result_key_file: Annotated[Path | None, typer.Option(help="A key to encrypt it with.")] = None,
     check: Annotated[bool, typer.Option(help="Run a model file beside the original.")] = True,
+    prepare: Annotated[
+        bool, typer.Option(help="For ONNX: raw inputs in, and answers out.")
+    ] = False,
+    opset: Annotated[
+        int | None, typer.Option(help="For ONNX. Else the lowest that serves.")
+    ] = None,
+    precision: Annotated[
+        Literal["float32", "float16", "int8"], typer.Option(help="Of an ONNX model's weights.")
+    ] = "float32",
+    samples: Annotated[
+        str | None, typer.Option(help="Data on which to calibrate int8, and to score a precision.")
+    ] = None,
+    label: Annotated[str | None, typer.Option(help="The labels' column in --samples.")] = None,
+    read: Reading = None,
     weights: Weights = None,
     key_file: KeyFile = None,
     inputs: Inputs = None,
@@ -129,21 +153,47 @@ def convert(
     """Write the network in another format, and check the result."""
     from cellcraft.files.exporting import ExportReport
     from cellcraft.files.opening import holds_only_weights
+    from cellcraft.training import shrinking
 
     with reporting(as_json):
-        key = read_key(result_key_file)
+        key, measured = read_key(result_key_file), []
+        options: dict[str, Any] = {"prepare": prepare, "opset": opset}
+        if (prepare or opset or precision != "float32") and result.suffix.lower() != ".onnx":
+            raise InvalidValueError("--prepare, --opset and --precision are for a .onnx file.")
+        if precision == ("float32" if samples else "int8"):
+            raise InvalidValueError("--samples goes with --precision, and int8 needs it.")
         if holds_only_weights(result) and (tensors := _checkpoint(file, key_file)):
             cc.save_checkpoint(tensors, result, enc_key=key)
             report = ExportReport((result,))
         elif result.suffix.lower() != ".json":
             design = _open(file, weights, key_file, inputs, outputs)
-            report = design.export(result, target, key=key, check=check)
+            parts = _parts(design, samples, label, read) if samples else (None, None)
+            report = shrinking.export_in(
+                design, result, precision, parts[0], target=target, key=key, check=check, **options
+            )
+            if precision != "float32":
+                measured = shrinking.before_and_after(design, precision, *parts, **options)
         elif target or key:
             raise InvalidValueError("A design file has no target, and is not encrypted.")
         else:
             _open(file, weights, key_file, inputs, outputs).save(result)
             report = ExportReport((result, result.with_suffix(".safetensors")))
-        say(as_json, vars(report) | {"files": list(map(str, report.files))}, str(report))
+        facts = vars(report) | {"files": list(map(str, report.files))}
+        facts |= {"precisions": [each.as_json() for each in measured]} if measured else {}
+        say(as_json, facts, "\n".join(map(str, [report, *measured])))
+
+
+def _parts(
+    design: cc.Design, source: str, label: str | None, read: list[str] | None
+) -> tuple[cc.data.Dataset, cc.data.Dataset | None]:
+    """The training and the test part, as `cellcraft train` would give them to the design."""
+    from cellcraft.cli.reading import training_data
+    from cellcraft.training.shrinking import parts_of
+
+    encoding, label = design.encoding, label or design.encoding.label
+    options: dict[str, Any] = {"normalize": bool(encoding.input_scale)} if any(encoding) else {}
+    options |= pairs("--read", read) | ({"label": label} if label else {})
+    return parts_of(cc.Trainer(design, *training_data(design, source, None, options)))
 
 
 @file_commands.command()

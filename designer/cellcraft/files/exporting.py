@@ -8,9 +8,10 @@ import textwrap
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tqdm.auto import tqdm
 
@@ -29,6 +30,9 @@ from cellcraft_kernel.data.tokenizers import Tokenize
 from cellcraft_kernel.errors import CellcraftError, FileError, InvalidValueError
 from cellcraft_kernel.files import move_over, scratch_folder
 from cellcraft_kernel.graph import Origin
+
+if TYPE_CHECKING:
+    from cellcraft.files.prepared import Prepared
 
 __all__ = ["ExportReport", "Options", "export", "obstacles"]
 
@@ -87,6 +91,8 @@ def export(design: DesignEditor, path: Path, options: Options) -> ExportReport:
     advice = [f"{each} is not from this export, so it was left as it is." for each in spared]
     if writer.suffix == ".py" and options.target != "ge" and has_predict(written):
         advice.append(_code_advice(written.encoding))
+    elif options.prepare:
+        advice += _prepared(written).advice(beside)
     elif writer.takes_prepared_inputs:
         advice += _advice(written.encoding)
     if is_unrecorded and writer.runners:
@@ -104,9 +110,18 @@ def _writer_for(path: Path, options: Options) -> Writer:
         )
     for name, value, default in zip(Options._fields, options, Options(), strict=True):
         kinds = " or ".join(each.suffix for each in WRITERS if name in each.options)
-        if kinds and value is not default and name not in writer.options:
+        is_given = type(value) is not type(default) or value != default
+        if kinds and is_given and name not in writer.options:
             raise InvalidValueError(f"{name} is for a {kinds} file, and not for {path.name}.")
+    if options.precision == "int8":
+        raise InvalidValueError("int8 needs samples. Export design.quantize(samples).")
     return writer
+
+
+def _prepared(design: DesignEditor) -> Prepared:
+    from cellcraft.files.prepared import Prepared
+
+    return Prepared(design)
 
 
 def _moment(
@@ -125,15 +140,19 @@ def _moment(
     if writer.holds_only_weights:
         named = {name: pinned[parameter.value] for name, parameter in design.parameters.items()}
         return written, lambda path: verifying.check_weights(path, options.key, named)
+    rounds = options.precision != "float32"
     if not options.check:
         verdict = Verdict(unchecked_because="the check was turned off.")
+    elif options.prepare:
+        return written, _prepared(written).check(design, options.inputs, pinned, rounds)
     elif writer.runners:
-        trials = verifying.run_original(design, options.inputs, pinned)
-        if not isinstance(trials, Verdict):
+        found = verifying.run_original(design, options.inputs, pinned)
+        if not isinstance(found, Verdict):
+            trials = [replace(each, rounds=each.rounds or rounds) for each in found]
             return written, lambda p: verifying.check_outputs(
                 p, options.key, trials, writer.runners_for(options)
             )
-        verdict = trials
+        verdict = found
     return written, lambda _: verdict
 
 

@@ -1,5 +1,6 @@
 """The kinds of file that a design is exported as. A format's module is imported on first use."""
 
+import json
 import pkgutil
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -8,12 +9,14 @@ from typing import Any, NamedTuple
 
 from cellcraft.codegen import generate
 from cellcraft.design.editor import DesignEditor
+from cellcraft.design.weights.meaning import PREFIX
 from cellcraft.files import running_code, side_files, verifying
 from cellcraft.files.checkpoints import checkpoint_bytes
 from cellcraft.files.side_files import Files
 from cellcraft.model import Model
 from cellcraft.nn.recording import record
 from cellcraft.render import picture
+from cellcraft_kernel.arguments import look_up
 from cellcraft_kernel.encryption import encrypt
 from cellcraft_kernel.graph import Graph
 
@@ -29,6 +32,8 @@ class Options(NamedTuple):
     external_data: bool | None = None
     check: bool = True
     opset: int | None = None
+    prepare: bool = False
+    precision: str = "float32"
 
 
 class Writer(NamedTuple):
@@ -77,16 +82,24 @@ def _code(design: DesignEditor, name: str, options: Options) -> Files:
     return {**{side: [content] for side, content in sides.items()}, name: [code]}
 
 
-def _onnx_file(design: DesignEditor, opset: int | None = None) -> Any:
+def _onnx_file(design: DesignEditor, *how: Any) -> Any:
     from cellcraft.formats.onnx.writer import OnnxFile
 
-    return OnnxFile(design, opset)
+    return OnnxFile(design, *how)
 
 
 def _onnx(design: DesignEditor, name: str, options: Options) -> Files:
+    from cellcraft.files.prepared import Prepared
+
+    prepared = Prepared(design) if options.prepare else None
+    sides = prepared.side_files(name) if prepared else {}
     properties = design.meaning.to_metadata()
-    files: Files = _onnx_file(design, options.opset).files(name, options.external_data, properties)
-    return files
+    properties |= (
+        {f"{PREFIX}tokenizer": json.dumps(list(sides), ensure_ascii=False)} if sides else {}
+    )
+    in_float16 = look_up({"float32": False, "float16": True}, options.precision, "precision")
+    model = _onnx_file(design, options.opset, prepared and prepared.preparation, in_float16)
+    return {**sides, **model.files(name, options.external_data, properties)}
 
 
 def _mindir_graph(design: DesignEditor) -> Graph:
@@ -145,7 +158,7 @@ WRITERS = [
         "ONNX model",
         ".onnx",
         _onnx,
-        (*_RUN, "external_data", "opset"),
+        (*_RUN, "external_data", "opset", "prepare", "precision"),
         {"Cellcraft": verifying.as_design, "onnxruntime": verifying.in_onnxruntime},
         rehearse=_onnx_file,
         takes_prepared_inputs=True,

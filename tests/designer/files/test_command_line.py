@@ -2,10 +2,12 @@
 
 import json
 
+import onnx
 import pytest
 import safetensors.numpy
 from typer.testing import CliRunner
 
+import cellcraft as cc
 from cellcraft.cli import app
 from tests import reference
 from tests.designer.files import models
@@ -83,3 +85,24 @@ def test_checkpoints_are_listed_converted_and_compared(tmp_path):
     assert (code, [change["name"] for change in found["changes"]]) == (1, [name])
     (tmp_path / "cut.safetensors").write_bytes(plain.read_bytes()[:-4])
     assert command("check", "cut.safetensors")[0] == 2
+
+
+def test_convert_prepares_and_tells_what_a_narrower_precision_costs(tmp_path):
+    rows = [f"{n % 17},{n % 5},{('low', 'high')[n % 17 > 8]}" for n in range(200)]
+    (tmp_path / "data.csv").write_text("\n".join(["a,b,kind", *rows]))
+    design = cc.templates.mlp((2,), 2)
+    parts = cc.data.load("data.csv", label="kind").split()
+    cc.Trainer(design, *parts, epochs=20, learning_rate=0.01, seed=0).train()
+    design.save("net.design.json")
+    words = "convert", "net.design.json", "net.onnx", "--precision", "int8", "--json"
+    assert "--samples" in command(*words)[1]["error"]
+    code, facts = command(*words, "--samples", "data.csv", "--prepare", "--opset", 18)
+    before, after = facts["precisions"]
+    assert (code, after["bytes"]) == (0, (tmp_path / "net.onnx").stat().st_size)
+    assert after["bytes"] < before["bytes"] / 2
+    assert min(before["scores"]["accuracy"], after["scores"]["accuracy"]) > 0.75
+    model = onnx.load("net.onnx")
+    assert ([each.name for each in model.graph.input], model.opset_import[0].version) == (
+        ["a", "b"],
+        18,
+    )

@@ -101,6 +101,22 @@ class Match(TypedDict):
 class ExportChoice(TypedDict):
     label: str
     suffix: str
+    detail: str
+    opsets: list[int]
+    """Those that can be asked for. Without any, there is no choice of precision either."""
+
+
+class ExportMeasure(TypedDict):
+    precision: str
+    size: str
+    score: str
+
+
+class ExportComparison(TypedDict):
+    score: str
+    """The name of the rows' score, if there is data to measure one on."""
+    rows: list[ExportMeasure]
+    note: str
 
 
 class Choices(TypedDict):

@@ -153,6 +153,20 @@ export type Entry = {
 export type ExportChoice = {
   label: string;
   suffix: string;
+  detail: string;
+  opsets: Array<number>;
+};
+
+export type ExportComparison = {
+  score: string;
+  rows: Array<ExportMeasure>;
+  note: string;
+};
+
+export type ExportMeasure = {
+  precision: string;
+  size: string;
+  score: string;
 };
 
 export type Field = {
@@ -598,6 +612,7 @@ export type Actions = {
   code: [{ target: string; }, ListingText];
   code_cell: [{ target: string; }, CodeCell];
   colours: [{ measure: Measure; }, Colours | null];
+  compare_export: [{ label: string; opset: number | null; precision: "float32" | "float16" | "int8"; }, ExportComparison];
   compare_runs: [{ ids: Array<number>; }, RunComparison];
   connect: [{ source: string; output: number; target: string; port: number | null; }, null];
   copy: [{ nodes: Array<string>; weights?: boolean; }, string];
@@ -605,11 +620,11 @@ export type Actions = {
   cut_before: [{ node: string; }, Outcome];
   data: [Record<string, never>, DataSheet];
   devices: [Record<string, never>, Array<DeviceChoice>];
-  download: [{ label: string; name: string; }, Downloaded];
+  download: [{ label: string; name: string; opset?: number | null; precision?: "float32" | "float16" | "int8"; }, Downloaded];
   duplicate: [{ nodes: Array<string>; weights?: boolean; }, Outcome];
   end_what_if: [{ index: number | null; }, null];
   enter: [{ node: string | null; }, Outcome];
-  export: [{ label: string; name: string; replace: boolean; }, Outcome];
+  export: [{ label: string; name: string; replace: boolean; opset?: number | null; precision?: "float32" | "float16" | "int8"; }, Outcome];
   export_obstacles: [Record<string, never>, Record<string, string>];
   expose: [{ node: string; name: string; argument?: string | null; }, null];
   find: [{ query: string; like: string | null; }, Array<Match>];

@@ -145,7 +145,8 @@ class OnnxFile:
         for domain in {node.domain for node in graph.node} - opsets.keys():
             kinds = {f"{domain}.{node.op_type}" for node in graph.node if node.domain == domain}
             schemas = filter(None, map(messages.schema_of, kinds))
-            opsets[domain] = max((schema.since_version for schema in schemas), default=1)
+            newest = max((schema.since_version for schema in schemas), default=1)
+            opsets[domain] = wrapping.OPSETS.get(domain, newest) if self._preparation else newest
         if opsets != messages.opsets_of(model):
             del model.opset_import[:]
             model.opset_import.extend(helper.make_opsetid(*entry) for entry in opsets.items())

@@ -2,8 +2,8 @@
 
 import * as icons from "lucide-react";
 import { type Editor, useView } from "../editor/editor";
-import { download } from "../editor/host";
 import { Dialog } from "../overlays/Dialog";
+import { ExportDialog } from "../overlays/ExportDialog";
 import { narrowed, Picker } from "../overlays/Picker";
 import type { Command } from "./command";
 
@@ -73,41 +73,17 @@ export function saveAs(editor: Editor) {
   );
 }
 
-function exportAs(editor: Editor, label: string, suffix: string) {
-  const fetchFiles = async (name: string) => {
-    const { result, buffers } = await editor.connection.request("download", { label, name });
-    const { names, message } = result;
-    for (const [index, content] of buffers.entries()) download(names[index] ?? name, content);
-    editor.say(message);
-  };
-  editor.show(
-    <Dialog
-      title={`Export: ${label}`}
-      explanation="Save writes beside the notebook, and Download to this computer."
-      label="File name"
-      initial={`${stem(editor)}${suffix}`}
-      actions={{
-        Save: (name) => editor.edit("export", { label, name, replace: false }),
-        Download: fetchFiles,
-      }}
-      lastResort={{
-        when: /already exists/,
-        label: "Replace",
-        run: (name) => editor.edit("export", { label, name, replace: true }),
-      }}
-    />,
-  );
-}
-
 function chooseExport(editor: Editor) {
   const options = editor.ask("export_obstacles", {}).then((obstacles) =>
-    editor.shared.choices.exports.map(({ label, suffix }) => {
+    editor.shared.choices.exports.map((choice) => {
+      const { label, suffix, detail } = choice;
       const obstacle = obstacles[label];
+      const dialog = <ExportDialog key={label} choice={choice} stem={stem(editor)} />;
       return {
         key: label,
         label: obstacle ? `${label} (not possible)` : label,
-        detail: obstacle ?? suffix,
-        choose: () => (obstacle ? editor.say(obstacle, true) : exportAs(editor, label, suffix)),
+        detail: obstacle ?? (detail || suffix),
+        choose: () => (obstacle ? editor.say(obstacle, true) : editor.show(dialog)),
       };
     }),
   );

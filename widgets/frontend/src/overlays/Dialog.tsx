@@ -17,6 +17,8 @@ type Props = {
   lastResort?: { when: RegExp; label: string; run: Action };
   /** Shown while an action is under way. */
   progress?: ReactNode;
+  /** Further controls, under the line of text. */
+  children?: ReactNode;
 };
 
 /** Asks for one line of text, and stays open with the reason if Python refuses it. */
@@ -59,6 +61,7 @@ export function Dialog(props: Props) {
           onKeyDown={(event) => event.key === "Enter" && attempt(offered[0]?.[1])}
         />
       </label>
+      {props.children}
       {refusal && (
         <p className="cc-refusal" role="alert">
           {refusal}

@@ -42,17 +42,18 @@ FILTERS: dict[str, Callable[[Term], Term]] = {
 """The weight of a pixel, by how far it is from the new one's centre."""
 
 
-def _weights(old: Term, new: Term, span: Span, filter: str) -> Term:
-    """For each of `new` pixels, the share of each of the `old`."""
+def _weights(old: Term, new: Term, span: Span, filter: str, old_axis: int) -> Term:
+    """The share of each of `old` pixels in each of `new`, with the old along `old_axis`."""
     start, length = span
     scale, places = length / new.to(np.float64), new.counted().to(np.float64)
     if filter == "nearest":  # Pillow adds up its steps, and that decides a tie.
         centres = scale.where(places > 0, start + scale * 0.5).op("CumSum", np.array(0))
     else:
         centres = start + (places + 0.5) * scale
-    distances = old.counted().to(np.float64) - centres.column() + 0.5
+    sources = old.counted().to(np.float64)
+    distances = (sources - centres.column() if old_axis else sources.column() - centres) + 0.5
     weights = FILTERS[filter](distances if filter == "nearest" else distances / scale.at_least(1))
-    return weights / weights.op("ReduceSum", [1], keepdims=1)
+    return weights / weights.op("ReduceSum", [old_axis], keepdims=1)
 
 
 def resized(
@@ -67,9 +68,10 @@ def resized(
     for axis in (3, 2):
         old, new = planes.size(axis), sizes[axis - 2]
         whole = planes.sketch.hold(0, np.float64), old.to(np.float64)
-        weights = _weights(old, new, spans[axis - 2] if spans else whole, filter)
+        weights = _weights(old, new, spans[axis - 2] if spans else whole, filter, 3 - axis)
+        # onnxruntime 1.20 fails on a float64 MatMul that is beside a Transpose or a scaling.
+        weights = (weights * ONE + weights.op("Sign") * 0.5).whole() if in_bytes else weights
+        planes = planes @ weights if axis == 3 else weights @ planes
         if in_bytes:
-            weights = (weights * ONE + weights.op("Sign") * 0.5).whole() / ONE
-        planes = planes @ weights.op("Transpose") if axis == 3 else weights @ planes
-        planes = (planes + 0.5).at_least(0).at_most(255).whole() if in_bytes else planes
+            planes = ((planes + ONE / 2) / ONE).at_least(0).at_most(255).whole()
     return planes

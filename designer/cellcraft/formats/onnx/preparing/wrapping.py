@@ -16,6 +16,8 @@ from cellcraft.formats.onnx import messages
 from cellcraft.formats.onnx.preparing.preparation import INNER, Preparation
 
 PREPARED = PREFIX + "prepared"
+OPSETS = {"ai.onnx.ml": 2}
+"""For the other domain that a preparation uses, the oldest opset that serves."""
 
 
 def wrap(graph: GraphProto, preparation: Preparation, opset: int) -> str:
