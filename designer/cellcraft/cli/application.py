@@ -37,7 +37,7 @@ def warm() -> None:
             bar.total = total
             bar.update(done - bar.n)
 
-        cpu.warm(show)
+        cpu.warm(show, everything=True)
 
 
 @app.command()

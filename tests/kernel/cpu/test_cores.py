@@ -1,4 +1,5 @@
 import os
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -33,4 +34,18 @@ def test_the_default_respects_affinity_and_quotas(
     contain(monkeypatch, tmp_path, groups, files)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(affinity), raising=False)
     monkeypatch.setattr(psutil, "cpu_count", lambda logical: 32)
+    assert cores.default_threads() == expected
+
+
+@pytest.mark.parametrize(("performance", "expected"), [(4, 4), (None, 8)])
+def test_a_mac_uses_its_performance_cores(tmp_path, monkeypatch, performance, expected):
+    def sysctlbyname(name, count, size, *_):
+        if name == b"hw.perflevel0.physicalcpu" and performance:  # Older systems lack the name.
+            count._obj.value = performance
+
+    contain(monkeypatch, tmp_path, "", {})
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(10), raising=False)
+    monkeypatch.setattr(psutil, "cpu_count", lambda logical: 10)
+    monkeypatch.setattr(cores, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr("ctypes.CDLL", lambda _: SimpleNamespace(sysctlbyname=sysctlbyname))
     assert cores.default_threads() == expected

@@ -28,11 +28,19 @@ train(ReferencePlan(net.graph()), 2)
 assert_all_close(trained_arrays(2), net.arrays)
 assert "numba" not in sys.modules
 """
+FAMILIES_DECLARED = """
+import importlib, pkgutil
+from cellcraft_kernel.devices.cpu import kernels
+for module in pkgutil.iter_modules(kernels.__path__):
+    importlib.import_module(f"{kernels.__name__}.{module.name}")
+for name, (function, _) in kernels.language.KERNELS.items():
+    print(name.rpartition(".")[0] or function.__module__.rpartition(".")[2])
+"""
 FOR_ARM = """
 from cellcraft_kernel.devices.cpu.kernels import build
-from cellcraft_kernel.devices.cpu.library import FAMILIES
+from cellcraft_kernel.devices.cpu.library import every_family
 from cellcraft_kernel.devices.cpu.target import Target
-for family in FAMILIES:
+for family in every_family():
     module = build.translate(build.family_kernels(family))
     assert "llvm.x86" not in str(module), family
     print(build.optimise(module, Target("aarch64-unknown-linux-gnu", "generic", "+neon"))
@@ -110,6 +118,20 @@ def test_the_cache_is_keyed_on_shared_sources_and_on_the_processor(tmp_path, mon
     assert len({file for files in names for file in files.values()}) == 3 * len(library.FAMILIES)
 
 
+def test_warming_everything_leaves_no_family_out(monkeypatch):
+    for number in ("bfloat16", "bytes", "shorts"):
+        monkeypatch.setattr(Target, f"multiplies_{number}", True)
+    assert set(run_python("-c", FAMILIES_DECLARED).split()) == set(library.every_family())
+
+
+def test_a_family_is_loaded_only_when_a_kernel_of_it_is_wanted():
+    fresh = library.Library()
+    fresh.wait()
+    assert not [name for name in fresh.kernels if "." in name]
+    assert fresh.kernels["indices.calculate"].address
+    assert {name.rpartition(".")[0] for name in fresh.kernels} == {"", "indices"}
+
+
 @pytest.mark.slow
 def test_it_runs_where_nothing_can_be_written(tmp_path):
     # Permissions do not stop root, but nobody can make a folder inside a file.
@@ -127,7 +149,7 @@ def test_narrower_vectors_pass_the_same_tests(lanes):
         pytest.skip(f"this processor has no vectors of {lanes} floats")
     script = "from cellcraft_kernel.devices.cpu.target import host; print(host().lanes)"
     assert int(run_python("-c", script, **NARROWER[lanes])) == lanes
-    tests = [HERE / "test_operators.py", HERE / "test_plan.py"]
+    tests = [HERE / f"test_{name}.py" for name in ("operators", "plan", "bfloat16", "int8")]
     run_python("-m", "pytest", "-q", "-p", "no:cacheprovider", *tests, **NARROWER[lanes])
 
 

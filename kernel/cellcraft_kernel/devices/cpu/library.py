@@ -34,6 +34,20 @@ FOLDER = Path(__file__).parent
 FAMILIES = ("product", "elementwise", "normalization", "winograd", "runner", "selection", "softmax")
 
 
+def every_family() -> list[str]:
+    """Those that a plan may come to need on this processor."""
+    target = host()
+    is_used = {
+        "narrow.bfloat16": target.multiplies_bfloat16,
+        "winograd.bfloat16": target.multiplies_bfloat16,
+        "narrow.bytes": target.multiplies_bytes,
+        "narrow.shorts": target.multiplies_shorts,
+    }
+    attention = ["attention.forward", "attention.backward", "attention.single"]
+    others = [*attention, "decoding", "indices", "narrow.widened", "narrow.whole"]
+    return [*FAMILIES, *others, *filter(is_used.__getitem__, is_used)]
+
+
 class Kernel(NamedTuple):
     address: int
     parameters: list[str]

@@ -10,7 +10,7 @@ from cellcraft_kernel.compiler.layout import View
 from cellcraft_kernel.devices.cpu.calls import NumpyCall
 from cellcraft_kernel.devices.cpu.fixed_tensors import FixedTensors
 from cellcraft_kernel.devices.cpu.jobs import Job
-from cellcraft_kernel.devices.cpu.library import LIBRARY
+from cellcraft_kernel.devices.cpu.library import FAMILIES, LIBRARY, every_family
 from cellcraft_kernel.devices.cpu.linker import Linker
 from cellcraft_kernel.devices.cpu.lowering.graph import lower
 from cellcraft_kernel.devices.cpu.placement import Placement
@@ -170,6 +170,9 @@ def _run_in_numpy(node: Node, operands: list[Array | View], placement: Placement
     return 1
 
 
-def warm(progress: Callable[[int, int], None] | None = None) -> None:
-    """Load every kernel, and first compile those that the cache lacks. Reports (done, total)."""
-    LIBRARY.wait(progress)
+def warm(progress: Callable[[int, int], None] | None = None, everything: bool = False) -> None:
+    """Load the kernels, and first compile those that the cache lacks. Reports (done, total).
+
+    Without `everything`, it leaves those that only some networks or precisions need.
+    """
+    LIBRARY.wait(progress, every_family() if everything else FAMILIES)
