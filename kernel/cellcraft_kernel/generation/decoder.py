@@ -1,5 +1,6 @@
 """A network seen as a decoder: which input takes the tokens, how many, and where the scores are."""
 
+import bisect
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -28,6 +29,7 @@ from cellcraft_kernel.runtime.network import Network
 LENGTH = "T"
 LONGEST = 2**20
 """The context of a network that states no limit."""
+LONGEST_TRIED = 4097
 
 COMPANIONS: dict[str, Callable[[Dim], Value]] = {
     "mask": lambda _: constant(1),
@@ -71,8 +73,26 @@ class Decoder:
             # Users' code fails on a symbolic size in ways of its own.
             with contextlib.suppress(Exception):
                 self.flexible = self.record(symbol(LENGTH))
-        limits = [length] if isinstance(length, int) else [longest or LONGEST]
-        self.context = min([*limits, *(_table_limits(self.flexible) if self.flexible else ())])
+        if isinstance(length, int):
+            self.context = length
+        elif self.flexible:
+            self.context = min([longest or LONGEST, *_table_limits(self.flexible)])
+        else:
+            self.context = longest or self._longest_accepted()
+
+    def _longest_accepted(self) -> int:
+        """For code that checks the length itself: the last that it records without an error."""
+
+        def refuses(length: int) -> bool:
+            try:
+                self.record(length)
+            except Exception:
+                return True
+            return False
+
+        if not refuses(LONGEST_TRIED) or refuses(2):
+            return LONGEST
+        return bisect.bisect_left(range(2, LONGEST_TRIED), True, key=refuses) + 1
 
     def _all_inputs(self, tokens: Value) -> list[Value]:
         return [

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cellcraft_kernel.arguments import as_array, check_count
+from cellcraft_kernel.data.tokenizers import Vocabulary
 from cellcraft_kernel.errors import (
     CellcraftError,
     InvalidTypeError,
@@ -164,8 +165,9 @@ class Generator:
             closing = tokenizer.encode(self._template.after_reply, special=False)[:1]
             ends.update(token for token in closing if not tokenizer.decode([token]))
         added = self._tokens(list(start), count, sampler, ends)
-        is_text = isinstance(prompt, str) or is_conversation(prompt)
-        return self._pieces(start, added) if is_text else added
+        if isinstance(prompt, str):
+            return self._pieces(start, added, not prompt or prompt.endswith(" "))
+        return self._pieces(start, added, False) if is_conversation(prompt) else added
 
     def _tokens(
         self, tokens: list[int], count: int, sampler: Sampler, ends: set[int | None]
@@ -182,13 +184,17 @@ class Generator:
                 return
             yield tokens[-1]
 
-    def _pieces(self, prompt: Sequence[int], tokens: Iterable[int]) -> Iterator[str]:
+    def _pieces(
+        self, prompt: Sequence[int], tokens: Iterable[int], is_spaced: bool
+    ) -> Iterator[str]:
         """The text that each token adds, which is none while a character is unfinished.
 
-        A token's text may depend on the tokens before it, as a word's leading space does.
+        A token's text may depend on the tokens before it, as a word's leading space does. A prompt
+        `is_spaced` if it needs no such space, although a tokenizer of words forgets that.
         """
         assert self.tokenizer is not None
         decode, recent, waiting = self.tokenizer.decode, list(prompt[-4:]), list[int]()
+        is_spaced &= isinstance(self.tokenizer, Vocabulary) and self.tokenizer.unit == "words"
         for token in tokens:
             waiting.append(token)
             piece = decode(recent + waiting)[len(decode(recent)) :]
@@ -196,7 +202,8 @@ class Generator:
                 yield ""
             else:
                 recent, waiting = (recent + waiting)[-max(4, len(waiting)) :], []
-                yield piece
+                yield piece.removeprefix(" ") if is_spaced else piece
+                is_spaced = False
         if waiting:
             yield decode(recent + waiting)[len(decode(recent)) :]
 

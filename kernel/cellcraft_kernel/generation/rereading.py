@@ -10,6 +10,7 @@ from cellcraft_kernel.generation.decoder import Decoder, scores_name
 from cellcraft_kernel.graph import Array, format_shape
 from cellcraft_kernel.operators.activations import Softmax
 from cellcraft_kernel.runtime.context import Context
+from cellcraft_kernel.runtime.recipe import PREDICT
 from cellcraft_kernel.runtime.session import Session
 
 PROBE_LENGTH = 8
@@ -25,16 +26,13 @@ class Rereading:
 
     def scores(self, tokens: Sequence[int]) -> Array:
         """A row of scores for each of the tokens, or only one for the last."""
-        session, length = self._session, len(tokens)
-        outputs = session.predict(self.decoder.arrays(tokens))
-        names = session.outputs.last[0].output_names if session.outputs.last else []
-        scores = outputs[names.index(scores_name(names))]
-        return rows_of(scores, self.decoder.batch, length)
+        step, arrays = self._session.prepare(PREDICT, self.decoder.arrays(tokens))
+        outputs = dict(zip(step.output_names, step.plan.run(arrays), strict=True))
+        return rows_of(outputs[scores_name(list(outputs))], self.decoder.batch, len(tokens))
 
     def forget_plans(self) -> None:
         """They would keep packed weights that a cache's steps may not need."""
         self._session.forget_steps()
-        self._session.outputs.last = None
 
     @cached_property
     def _probed(self) -> Array:

@@ -134,6 +134,36 @@ def test_a_network_of_one_length_takes_shorter_texts():
     assert model.generate([4, 5], 14, 0) == plain_text(free, [4, 5], 14, context=12)
 
 
+def test_a_cell_that_checks_the_length_itself_slides_at_its_limit():
+    class Checking(Decoder):
+        def construct(self, tokens):
+            assert tokens.shape[1] <= 11
+            return super().construct(tokens)
+
+    model = scrambled(Checking(ByHand()))
+    assert (model.generator.decoder.context, model.generator.remarks) == (11, [])
+    assert model.generate([4, 5], 14, 0) == plain_text(model, [4, 5], 14, context=11)
+
+
+def test_an_adapter_and_a_muted_head_keep_the_cache():
+    design = CACHED["llama"]()
+    design.adapt([node.address for node in design.nodes if node.type == "Dense"][:2], rank=2)
+    model = scrambled(design)
+    attention = next(node.address for node in design.nodes if "Attention" in node.type)
+    for variant in (model, cc.inside.mute(model, attention, head=1)):
+        assert variant.generator.remarks == []
+        assert variant.generate(PROMPT[:5], 5, 0) == plain_text(variant, PROMPT[:5], 5)
+
+
+def test_words_follow_a_prompt_with_one_space(tmp_path):
+    (tmp_path / "text.txt").write_text("one two three " * 40)
+    data = cc.data.text(tmp_path / "text.txt", context=4, tokens="words")
+    design = cc.templates.gpt(data.tokenizer.size, 4, 16, 1, 2)
+    cc.Trainer(design, data, steps=60, warmup_steps=1, learning_rate=0.01).train()
+    model = cc.Model(design)
+    assert {model.generate(prompt, 2, 0) for prompt in ("one", "one ")} == {"one two three"}
+
+
 def test_a_recurrent_network_generates_and_says_why_it_is_slower():
     model = scrambled(Decoder(Recurrent()))
     with pytest.warns(GenerationWarning, match=r"whole text again.*lstm \(LSTM\)"):
