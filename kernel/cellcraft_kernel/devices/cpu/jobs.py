@@ -1,7 +1,9 @@
 """One call into native code: a stretch of stages, run once or for many steps."""
 
 import ctypes
+import statistics
 from collections.abc import Sequence
+from time import perf_counter
 
 import numpy as np
 
@@ -11,6 +13,10 @@ from cellcraft_kernel.devices.plan import Feed, StopFlag
 from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError
 from cellcraft_kernel.graph import Array
 
+TRIAL_CALLS, SETTLED_CALLS = 7, 1000
+LONGEST_TRIED = 0.002
+"""Seconds. A longer job always repays its threads."""
+
 
 class Job:
     def __init__(self, stages: Array, fault: Array, threads: int, bind: bool) -> None:
@@ -19,6 +25,7 @@ class Job:
         self._address, self._counter = record.ctypes.data, ctypes.c_int64()
         record["stages"], record["stage_count"] = stages.ctypes.data, len(stages)
         record["steps"], record["fault"] = 1, fault.ctypes.data
+        record["shares"] = threads
         record["step_counter"] = ctypes.addressof(self._counter)
 
     def __call__(self) -> int:
@@ -59,6 +66,39 @@ class Job:
         record["steps"], record["stop"] = steps, stop.cell.ctypes.data
         record["step_counter"] = step_counter.ctypes.data
         return self._results
+
+
+class TimedJob(Job):
+    """A job that its caller does alone, whenever that has proved the faster.
+
+    Whether other threads speed a small job up depends on how far apart their cores are, on what
+    else those run, and on whether the threads have fallen asleep since the last call. So now and
+    then it times some calls each way. The shares stay the same, and with them the result's bits.
+    """
+
+    def __init__(self, stages: Array, fault: Array, threads: int, bind: bool) -> None:
+        super().__init__(stages, fault, threads, bind)
+        self._together, self._alone = self._pool_kind, (1, False)
+        self._settled_calls, self._times = 0, list[float]()
+
+    def __call__(self) -> int:
+        if self._settled_calls:
+            self._settled_calls -= 1
+            return Job.__call__(self)
+        times = self._times
+        self._pool_kind = self._together if len(times) < TRIAL_CALLS else self._alone
+        start = perf_counter()
+        steps = Job.__call__(self)
+        times.append(perf_counter() - start)
+        if len(times) == TRIAL_CALLS and min(times) > LONGEST_TRIED:
+            self._settle(self._together)
+        elif len(times) >= 2 * TRIAL_CALLS:
+            together, alone = map(statistics.median, (times[:TRIAL_CALLS], times[TRIAL_CALLS:]))
+            self._settle(self._together if together < alone else self._alone)
+        return steps
+
+    def _settle(self, pool_kind: tuple[int, bool]) -> None:
+        self._pool_kind, self._settled_calls, self._times = pool_kind, SETTLED_CALLS, []
 
 
 def _checked(feed: Feed, target: Array, steps: int) -> Feed:

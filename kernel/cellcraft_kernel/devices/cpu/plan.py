@@ -9,7 +9,7 @@ import numpy as np
 from cellcraft_kernel.compiler.layout import View
 from cellcraft_kernel.devices.cpu.calls import NumpyCall
 from cellcraft_kernel.devices.cpu.fixed_tensors import FixedTensors
-from cellcraft_kernel.devices.cpu.jobs import Job
+from cellcraft_kernel.devices.cpu.jobs import Job, TimedJob
 from cellcraft_kernel.devices.cpu.library import FAMILIES, LIBRARY, every_family
 from cellcraft_kernel.devices.cpu.linker import Linker
 from cellcraft_kernel.devices.cpu.lowering.graph import lower
@@ -66,7 +66,8 @@ class CpuPlan(Plan):
         self._weights = WeightCopies(self._weight_block, copies)
         LIBRARY.wait()
         self._linker = Linker(placement)
-        self._new_job = partial(Job, fault=self._fault, threads=self.threads, bind=bind_threads)
+        kind = TimedJob if self.threads > 1 and not graph.updates else Job
+        self._new_job = partial(kind, fault=self._fault, threads=self.threads, bind=bind_threads)
         self._setup = [call for stage in fixed.stages for call in self._link([stage])]
         self._step = self._link(lowered.program.step.stages)
 

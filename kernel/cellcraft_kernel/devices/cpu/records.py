@@ -41,9 +41,10 @@ FEED = _record("source", "rows", "count", "row_bytes", "target")
 # Step s copies the `size` bytes of an output from the plan's `source` to place s of `target`.
 RESULT = _record("source", "size", "target")
 
+# A stage is cut into `shares`: as many as the pool has threads, unless it has only one.
 JOB = _record(
     "stages", "stage_count", "feeds", "feed_count", "results", "result_count",
-    "steps", "step_counter", "stop", "fault",
+    "steps", "step_counter", "stop", "fault", "shares",
 )  # fmt: skip
 
 # The threads that run a job. `acquire` and `release` are the C functions for a worker's lock.

@@ -125,9 +125,9 @@ def gather_inputs(job: Any, step: int, thread: int, threads: int) -> None:
 def run_share(pool: Any, worker: int) -> None:
     job = record_at(pool.job, JOB, 0)
     if pool.stage == GATHERING:
-        gather_inputs(job, pool.step, worker, pool.threads)
+        gather_inputs(job, pool.step, worker, job.shares)
     else:
-        run_stage(record_at(job.stages, STAGE, pool.stage), worker, pool.threads)
+        run_stage(record_at(job.stages, STAGE, pool.stage), worker, job.shares)
 
 
 @inline
@@ -155,7 +155,8 @@ def advance(pool: Any) -> None:
         if is_shared and pool.threads > 1:
             issue_ticket(pool)
             return
-        run_share(pool, 0)
+        for worker in range(job.shares if is_shared else 1):
+            run_share(pool, worker)
         pool.stage += 1
     # This ticket comes with no work: all its shares are taken.
     for worker in range(pool.threads):
