@@ -26,8 +26,8 @@ def find(name: str) -> NodeType:
     return NODE_TYPES[name]
 
 
-def suggestion(wrong: object, known: Iterable[str]) -> str:
+def suggestion(wrong: object, known: Iterable[str], likeness: float = 0.6) -> str:
     """A sentence that offers the nearest known name, or nothing."""
     by_lower_case = {name.lower(): name for name in known}
-    nearest = difflib.get_close_matches(str(wrong).lower(), by_lower_case, n=1)
+    nearest = difflib.get_close_matches(str(wrong).lower(), by_lower_case, 1, likeness)
     return f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""

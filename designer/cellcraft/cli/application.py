@@ -45,16 +45,21 @@ def grade(
     exercise: Annotated[str, typer.Argument(help="One of the course's, or FILE.py:VARIABLE.")],
     folder: Annotated[Path, typer.Argument(help="The files that were handed in.")],
     csv: Annotated[Path, typer.Option(help="Where the marks go.")] = Path("marks.csv"),
+    seconds: Annotated[float, typer.Option(help="The time that each file may take.")] = 30,
+    megabytes: Annotated[int, typer.Option(help="The memory that each file may take.")] = 4000,
 ) -> None:
     """Mark a folder of submissions, without running any of their code."""
     from cellcraft.lessons import grading
     from cellcraft_kernel.errors import CellcraftError
 
     try:
-        marks = grading.grade(grading.find_exercise(exercise), folder, csv)
+        marks = grading.grade(grading.find_exercise(exercise), folder, csv, seconds, megabytes)
     except CellcraftError as error:
         typer.echo(str(error), err=True)
         raise typer.Exit(2) from None
+    if not marks:
+        typer.echo(f"{folder} has nothing to mark, so {csv} was not written.", err=True)
+        raise typer.Exit(2)
     for student, feedback, trouble in marks:
         score = "not marked" if feedback is None else f"{feedback.score}/{len(feedback.outcomes)}"
         typer.echo(f"{student!r}: {score} {trouble}".rstrip())

@@ -1,13 +1,23 @@
 """Ready-made checks. Each takes a `hint`, which should point the way and not give the answer."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from cellcraft.api.design import Design
+from cellcraft.catalogue.registry import NODE_TYPES, suggestion
+from cellcraft.data.aligning import as_trained
 from cellcraft.design.document.instances import NodeInfo
-from cellcraft.lessons.exercise import Check
+from cellcraft.design.document.node_types import STRUCTURAL
+from cellcraft.design.operators.registry import NAMESPACES, OPERATOR_TYPES, load_namespace
+from cellcraft.lessons.exercise import Check, ExerciseError
+from cellcraft.nn.activations import ACTIVATIONS
+from cellcraft_kernel.arguments import check_count, check_number
+from cellcraft_kernel.data.conversion import converted
+from cellcraft_kernel.data.dataset import Dataset
+from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.graph import Array, format_shape, substitute
 from cellcraft_kernel.graph.dims import symbols_in
 
@@ -21,6 +31,8 @@ __all__ = [
     "shape",
 ]
 
+MISSPELT = 0.8
+"""How alike a name is to a type's, from 0 to 1, to be taken for a slip."""
 MAX_MULTIPLY_ADDS = 2 * 10**9
 """For one sample. A costlier network is not run, so that one submission cannot hold up the rest."""
 
@@ -38,17 +50,46 @@ def runs(hint: str = "Find the first node that is marked, and compare it with it
     return Check("The network runs", test, hint)
 
 
-def has(*types: str, at_least: int = 1, at_most: int | None = None, hint: str = "") -> Check:
-    """Check that the design has so many nodes of any of these types."""
+def has(
+    *types: str, at_least: int | None = None, at_most: int | None = None, hint: str = ""
+) -> Check:
+    """Check that the design has so many nodes of any of these types, or blocks of these names.
+
+    An activation that is chosen in a layer counts. `at_least` is 1, unless `at_most` is 0.
+    """
+    least = check_count("at_least", int(at_most != 0) if at_least is None else at_least, 0)
+    most = math.inf if at_most is None else check_count("at_most", at_most, least)
+    if not types:
+        raise InvalidValueError('Name a type of node, as in has("ReLU").')
 
     def test(design: Design) -> tuple[bool, str]:
-        count = sum(node.type.rpartition(".")[2] in types for node in in_use(design))
-        passed = at_least <= count <= (count if at_most is None else at_most)
+        count = sum(name in types for node in in_use(design) for name in _types_in(node))
+        passed = least <= count <= most
         return passed, "" if passed else f"it has {count}"
 
-    amount = f"at least {at_least}" if at_most is None else f"{at_least} to {at_most}"
-    amount = "no" if at_most == 0 else f"exactly {at_most}" if at_most == at_least else amount
-    return Check(f"It uses {amount} {' or '.join(types)}", test, hint)
+    amount = f"at least {least}" if at_most is None else f"{least} to {at_most}"
+    amount = "no" if at_most == 0 else f"exactly {at_most}" if at_most == least else amount
+    return Check(f"It uses {amount} {' or '.join(map(_named, types))}", test, hint)
+
+
+def _types_in(node: NodeInfo) -> set[str]:
+    chosen = node.attributes.get("activation") if node.kind == "layer" else None
+    activation = ACTIVATIONS[chosen] if isinstance(chosen, str) else type(chosen)
+    return {node.type, node.type.rpartition(".")[2], activation.__name__}
+
+
+def _named(type_name: str) -> str:
+    """A type's name in a goal. One that is no type's is a block's, unless it looks misspelt."""
+    if type_name in NODE_TYPES or type_name in STRUCTURAL:
+        return type_name
+    for namespace in NAMESPACES:
+        load_namespace(namespace)
+    known = [*NODE_TYPES, *STRUCTURAL, *OPERATOR_TYPES]
+    if type_name in known or type_name in (name.rpartition(".")[2] for name in known):
+        return type_name
+    if offer := suggestion(type_name, (name for name in known if "." not in name), MISSPELT):
+        raise InvalidValueError(f"There is no node type {type_name!r}.{offer}")
+    return f"block named {type_name}"
 
 
 def shape(node: str | None, sizes: Sequence[int | str], hint: str = "") -> Check:
@@ -102,18 +143,45 @@ def computes(goal: str, function: Callable[..., Array], hint: str = "") -> Check
 
 
 def accuracy(data: Callable[[], Any], at_least: float, hint: str = "Train it.") -> Check:
-    """Check the accuracy of the design's present weights, on the Dataset that `data` returns."""
+    """Check the accuracy of the design's present weights, on the Dataset that `data` returns.
+
+    The samples are prepared as they were for the design's training.
+    """
+    check_number("at_least", at_least, 0, 1)
 
     def test(design: Design) -> tuple[bool, str]:
+        samples, right = _as_trained(design, _teachers(data)), 0
         if design.summary().multiply_adds > MAX_MULTIPLY_ADDS:
             return False, "it is too large to be checked"
-        samples, right = data(), 0
         for start in range(0, len(samples), 250):
             part = samples[start : start + 250]
             scores = next(iter(design.run(part.inputs).values()))
             if scores.ndim != 2 or len(scores) != len(part):
                 return False, "it does not give a score for each class"
             right += int((scores.argmax(1) == part.labels).sum())
-        return right / len(samples) >= at_least, f"it gets {right / len(samples):.1%}"
+        # Rounded down, so that a miss is never shown as the threshold.
+        return right / len(samples) >= at_least, f"it gets {1000 * right // len(samples) / 10}%"
 
-    return Check(f"It gets {at_least:.0%} of unseen samples right", test, hint, is_slow=True)
+    goal = f"It gets {100 * at_least:g}% of unseen samples right"
+    return Check(goal, test, hint, is_slow=True)
+
+
+def _teachers(data: Callable[[], Any]) -> Dataset:
+    try:
+        samples = converted(data())
+    except Exception as error:
+        raise ExerciseError(str(error)) from error
+    if not isinstance(samples, Dataset):
+        raise ExerciseError(f"Its data must be a Dataset, not {type(samples).__name__}.")
+    return samples
+
+
+def _as_trained(design: Design, samples: Dataset) -> Dataset:
+    """The samples in the design's features, classes and scale, or failing that in its scale."""
+    trained = design.encoding
+    takes, gives = (next(iter(ends.values()), None) for ends in (design.inputs, design.outputs))
+    met = as_trained(samples, trained, takes, gives)
+    if not met.misfit:
+        return met.data
+    raw, scale = samples.encoding.unscaled(samples.inputs), trained.input_scale
+    return Dataset(scale.forward(raw) if scale else raw, samples.labels)

@@ -11,7 +11,17 @@ from typing import Any, NamedTuple
 
 from cellcraft.api.design import Design
 from cellcraft.nn.cell import Cell
-from cellcraft_kernel.errors import CellcraftError, InvalidTypeError, InvalidValueError
+from cellcraft_kernel.errors import (
+    CellcraftError,
+    FileError,
+    InvalidTypeError,
+    InvalidValueError,
+    LimitError,
+)
+
+
+class ExerciseError(CellcraftError):
+    """A mistake in the exercise, and not in an answer to it."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +93,13 @@ class Exercise:
             result: Any = None, ""
             try:
                 result = result if quick and check.is_slow else check.test(design)
+            except (ExerciseError, FileError, OSError, ImportError, NameError) as error:
+                raise ExerciseError(
+                    f'The exercise is at fault, and not the answer. Its check "{check.goal}" '
+                    f"failed: {error}"
+                ) from error
+            except LimitError as error:
+                result = False, str(error).rstrip(".")
             except CellcraftError:
                 # The error's own message would often give the solution away.
                 result = False, "it cannot be checked yet"
@@ -91,9 +108,12 @@ class Exercise:
             outcomes.append(Outcome(check.goal, verdict, found, check.hint))
         return Feedback(self.title, tuple(outcomes))
 
-    def hand_in(self, answer: Any, path: str | os.PathLike[str]) -> Path:
-        """Write the one file to hand in, weights included. Name it after yourself."""
-        design, file = _design_of(answer, ()), Path(path)
+    def hand_in(self, answer: Any, path: str | os.PathLike[str], *inputs: Any) -> Path:
+        """Write the one file to hand in, weights included. Name it after yourself.
+
+        A Cell needs example `inputs`.
+        """
+        design, file = _design_of(answer, inputs), Path(path)
         file = file if file.suffix == ".cellcraft" else file.with_name(f"{file.name}.cellcraft")
         if any(problem.severity == "error" for problem in design.problems):
             raise InvalidValueError(
