@@ -1,8 +1,10 @@
 """Data-parallel training on two local workers beside one process, each on one core.
 
 python -m benchmarks.cluster
+unshare --net python -m benchmarks.cluster --delays   # as root, on Linux
 """
 
+import sys
 import time
 
 import distributed
@@ -18,6 +20,7 @@ CASES = [
     ("lenet5", 64), ("lenet5", 2048), ("resnet8", 64), ("resnet8", 128), ("resnet8", 512),
     ("resnet8", 2048), ("resnet18", 8), ("resnet18", 32),
 ]  # fmt: skip
+DELAYS, DELAYED_CASES = (0, 1, 10), [("resnet8", 512), ("resnet18", 8)]
 STEPS, REPEATS = 3, 3
 
 
@@ -48,10 +51,27 @@ def measure(client: distributed.Client, name: str, batch: int) -> str:
     )
 
 
+def across_delayed_links() -> None:
+    """Each worker is in a network namespace of its own, behind a link that delays both ways."""
+    from tests.platforms.network import cluster
+
+    with cluster() as hosts:
+        workers = [hosts.add_worker() for _ in range(2)]
+        client = hosts.connect(2)
+        for milliseconds in DELAYS:
+            for worker in workers:
+                worker.delay = milliseconds / 1000
+            for name, batch in DELAYED_CASES:
+                print(measure(client, name, batch), f"{milliseconds} ms each way", flush=True)
+
+
 def main() -> None:
     times = "one process, ms | two workers, ms"
     print(f"| network | weights, MB | batch | {times} | speed-up | communicating |")
     print("|---|--:|--:|--:|--:|--:|--:|")
+    if "--delays" in sys.argv:
+        across_delayed_links()
+        return
     with local_cluster(2) as cluster, distributed.Client(cluster) as client:
         for name, batch in CASES:
             print(measure(client, name, batch), flush=True)

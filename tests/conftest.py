@@ -1,6 +1,9 @@
 """Tests behave alike in every run, however it was started."""
 
+import shutil
 import signal
+import subprocess
+import zipfile
 
 import pytest
 from hypothesis import settings
@@ -47,3 +50,15 @@ def _same_weights_for_shared_fixtures():
 def _same_weights():
     """Initial weights would otherwise depend on the tests that ran before."""
     set_seed(0)
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory):
+    """A folder with the wheel installed in it. The wheel is built from the source distribution."""
+    if not shutil.which("uv"):
+        reference.unavailable("uv is not on PATH")
+    folder = tmp_path_factory.mktemp("wheel")
+    subprocess.run(["uv", "build", "--quiet", "--out-dir", folder, reference.ROOT], check=True)
+    (wheel,) = folder.glob("*.whl")
+    zipfile.ZipFile(wheel).extractall(folder / "site")
+    return folder / "site"

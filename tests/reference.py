@@ -80,13 +80,18 @@ def assert_close(got, want, tolerance=2e-5):
     np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * scale, equal_nan=False)
 
 
+def peer_python(peer):
+    python = PEERS / peer / "bin" / "python"
+    if not python.exists():
+        unavailable(f"{python} is missing; `.ci/run --full --platforms` makes it")
+    return python
+
+
 def run_in_peer(peer, script, folder):
     """Run Python text with "torch", or in a peer that `.ci/run` makes. Returns what it printed."""
     if peer == "torch":
         require_torch()
-    python = Path(sys.executable) if peer == "torch" else PEERS / peer / "bin" / "python"
-    if not python.exists():
-        unavailable(f"{python} is missing; `.ci/run --full` makes it")
+    python = Path(sys.executable) if peer == "torch" else peer_python(peer)
     file = Path(folder) / f"run_in_{peer}.py"
     file.write_text(script)
     done = subprocess.run([python, file], cwd=folder, capture_output=True, text=True, check=False)

@@ -1,9 +1,11 @@
 """The product as users get it: the notebooks, `cellcraft lab`, and the wheel."""
 
+import json
+import os
 import shutil
 import subprocess
 import sys
-import zipfile
+from pathlib import Path
 
 import nbclient
 import nbformat
@@ -32,18 +34,6 @@ def test_lab_starts_jupyterlab_on_the_notebooks(tmp_path):
     assert (tmp_path / "cellcraft-notebooks" / FIRST_NOTEBOOK).exists()
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    """A folder with the wheel installed in it. The wheel is built from the source distribution."""
-    if not shutil.which("uv"):
-        unavailable("uv is not on PATH")
-    folder = tmp_path_factory.mktemp("wheel")
-    subprocess.run(["uv", "build", "--quiet", "--out-dir", folder, ROOT], check=True)
-    (wheel,) = folder.glob("*.whl")
-    zipfile.ZipFile(wheel).extractall(folder / "site")
-    return folder / "site"
-
-
 @pytest.mark.end_to_end
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_notebooks_run_from_the_wheel(path, site, tmp_path, monkeypatch):
@@ -56,3 +46,24 @@ def test_notebooks_run_from_the_wheel(path, site, tmp_path, monkeypatch):
     notebook.cells.append(nbformat.v4.new_code_cell(check))
     resources = {"metadata": {"path": tmp_path}}
     nbclient.NotebookClient(notebook, store_widget_state=False, resources=resources).execute()
+
+
+def run(*command, cwd, **options):
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr[-4000:]
+
+
+@pytest.mark.end_to_end
+def test_an_install_from_the_git_url_does_the_main_job_outside_the_checkout(tmp_path):
+    """It is the last commit that is installed, into an empty environment, as a user would."""
+    if not shutil.which("uv") or not (ROOT / ".git").exists():
+        unavailable("this needs uv, and a clone")
+    python = tmp_path / "environment" / ("Scripts" if os.name == "nt" else "bin") / "python"
+    clean = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    run("uv", "venv", "--python", sys.executable, "environment", cwd=tmp_path)
+    run("uv", "pip", "install", "--python", python, f"git+{ROOT.as_uri()}", cwd=tmp_path, env=clean)
+    shutil.copy(ROOT / "tests" / "platforms" / "journey.py", tmp_path)
+    run(python, "journey.py", cwd=tmp_path, env=clean)
+    assert Path(json.loads((tmp_path / "journey.json").read_text())["package"]).is_relative_to(
+        tmp_path
+    )

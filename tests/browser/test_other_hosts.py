@@ -57,7 +57,7 @@ def served(browser, folder, command, route=""):
             time.sleep(0.1)
         host = Served(page)
         page.route(lambda url: not url.startswith(f"http://127.0.0.1:{port}"), lambda r: r.abort())
-        page.goto(f"http://127.0.0.1:{port}/{route}")
+        page.goto(f"http://127.0.0.1:{port}/{route}", wait_until="commit")
         yield host
         assert [error for error in host.errors if "blob:" in error] == []
     finally:
@@ -74,7 +74,7 @@ def write_notebook(path, *sources):
 
 
 def edit_and_train(host, folder, theme):
-    host.page.locator(".cc-canvas").first.wait_for()
+    host.page.locator(".cc-canvas").first.wait_for(timeout=3 * PATIENCE_MS)
     canvas = Canvas(host)
     expect(canvas.root).to_have_css("color-scheme", theme)
     expect(host.page.locator(".cellcraft-still").first).to_be_hidden()
@@ -88,6 +88,7 @@ def edit_and_train(host, folder, theme):
     expect(canvas.wire("added", "identity")).to_be_attached()
 
     canvas.tab("Data").get_by_role("combobox", name="Data", exact=True).select_option("notebook")
+    canvas.fill("Variable", "rows")
     expect(canvas.root.get_by_label("Data status")).to_contain_text("in 2 classes")
     canvas.tab("Training")
     assert canvas.train() > 0.9

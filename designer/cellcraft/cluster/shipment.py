@@ -6,6 +6,7 @@ A task depends on nothing but its arguments, so Dask can run it again anywhere i
 from __future__ import annotations
 
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
@@ -43,6 +44,11 @@ class Shipment:
     def _send(self) -> None:
         self.sendings += 1
         with self.reaching():
+            # A call that is under way when the client gives up reconnecting never returns.
+            while self._client.status == "connecting":
+                time.sleep(0.1)
+            if self._client.status != "running":
+                raise ConnectionError("the scheduler does not answer")
             self._client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
             check_versions(self._client)
             workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
