@@ -69,7 +69,7 @@ def text(
     elif tokens == "words":
         tokenizer = corpus.words(context, check_count("vocabulary", vocabulary, 3))
     else:
-        tokenizer = replace(named_tokenizer(tokens), longest=context)
+        tokenizer = named_tokenizer(tokens).limited(context)
     dataset = windows(corpus.ids(tokenizer), context, tokenizer, corpus.name)
     dataset.notes = tuple(corpus.notes)
     return dataset
@@ -99,7 +99,7 @@ def windows(ids: Array, context: int, tokenizer: Tokenizer, name: str) -> Datase
 def with_windows_of(data: Dataset, tokenizer: Tokenizer) -> Dataset:
     """Running text in the tokens of a trained network."""
     own, (inputs, labels) = data.tokenizer, data.columns
-    if type(own) is type(tokenizer) and replace(own, longest=tokenizer.longest) == tokenizer:  # type: ignore[type-var]
+    if own and own.limited(1) == tokenizer.limited(1):
         return data.with_fields(encoding=data.encoding._replace(steps=(tokenizer,)))
     # Only characters give the very text back.
     is_exact = isinstance(own, Vocabulary) and own.unit == "characters"

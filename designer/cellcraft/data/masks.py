@@ -110,7 +110,8 @@ def _fitted_labels(path: Path, coding: MaskCoding, fit: FitPicture) -> Array:
     with opened_picture(path) as image:
         labels = coding.labels(ImageOps.exif_transpose(image), path.name)
     # Where a crop reaches past the picture, Pillow gives 0, which here becomes no class.
-    return np.asarray(fit.resized(Image.fromarray(labels - IGNORED), blends=False)) + IGNORED
+    resized = fit.resized(Image.fromarray(labels - IGNORED), blends=False)
+    return np.asarray(np.asarray(resized) + IGNORED)
 
 
 def _require_same_shape(picture: Path, mask: Path) -> None:

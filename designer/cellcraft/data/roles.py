@@ -101,8 +101,8 @@ def assign_roles(
         ids = [i for i in rest if i not in texts | declared and _is_id(sheet.names[i], columns[i])]
         used = [index for index in used if index not in ids]
         if ids:
-            shown = [sheet.names[index] for index in ids]
-            sheet.notes.append(f"Left out what only numbers the texts: {listed(shown)}.")
+            shown = listed(sheet.names[index] for index in ids)
+            sheet.notes.append(f"Left out what only numbers the texts: {shown}.")
 
     def field(index: int) -> Field:
         if index in texts:

@@ -3,7 +3,7 @@
 import array
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -127,7 +127,7 @@ def text_dataset(
     lengths = np.array([len(tokenizer.encode(text)) for text in some])
     width = _width(tokenizer, lengths, options)
     if options.tokenizer is None:
-        tokenizer = replace(tokenizer, longest=width, is_fixed=True)  # type: ignore[call-arg]
+        tokenizer = tokenizer.limited(width, is_fixed=True)
     dataset = Dataset(settled(token_rows(texts, tokenizer, width), stream), labels)
     dataset.encoding = meaning._replace(steps=(*meaning.steps, tokenizer))
     dataset.texts, dataset.most_tokens = texts, most

@@ -38,9 +38,9 @@ def with_time(sheet: Sheet, time: Sequence[str], unused: Sequence[str]) -> tuple
     places = [find_name(sheet.names, name, "column") for name in time]
     if not time:
         places = _guessed(sheet.names, opening, set(map(column_key, unused)))
-        names = " and ".join(f'"{sheet.names[place] or "column 1"}"' for place in places)
+        shown = " and ".join(f'"{sheet.names[place] or "column 1"}"' for place in places)
         sheet.notes.append(
-            f"The time is in {names}."
+            f"The time is in {shown}."
             if places
             else "No column was taken for the time, so the rows count as evenly spaced, and in "
             "order."

@@ -98,5 +98,5 @@ def fitted(vocabulary: Vocabulary, texts: Column, most: int) -> Vocabulary:
 
 def token_rows(texts: Column, tokenizer: Tokenizer, width: int) -> Streamed:
     """Each text's ids, cut or padded to `width`."""
-    cutting = replace(tokenizer, longest=width)  # type: ignore[call-arg]
+    cutting = tokenizer.limited(width)
     return Streamed(len(texts), lambda rows: cutting.batch(texts[rows], width))

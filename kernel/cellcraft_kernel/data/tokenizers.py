@@ -4,8 +4,9 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -72,6 +73,11 @@ class Tokenizer(Transform):
     def pieces(self, ids: Any) -> list[str]:
         """The text of each token, special ones included."""
         raise NotImplementedError
+
+    def limited(self, longest: int, is_fixed: bool = False) -> Self:
+        """The same tokens, for a network that takes this many at once."""
+        limits: dict[str, Any] = {"longest": longest, "is_fixed": is_fixed}
+        return replace(self, **limits)
 
     def cut(self, texts: list[str]) -> list[list[int]]:
         """The ids of each text, and at most `longest` of them."""

@@ -90,7 +90,9 @@ class WhatIf:
         return work()
 
     def forget_answers(self) -> None:
+        """Have the views ask again."""
         self._pacer.forget()
+        self._publish()
 
     def review(self) -> None:
         """End the changes if the network was edited, since their nodes may be others now."""
