@@ -65,3 +65,15 @@ def test_a_wire_dropped_on_an_occupied_dot_replaces_that_wire(show):
     canvas.drag(centre(canvas.port("tanh", "source")), centre(dot))
     expect(canvas.wire("tanh", "concat")).to_be_attached()
     expect(canvas.wire("relu", "concat")).to_have_count(0)
+
+
+def test_adapters_go_on_one_layer_of_every_repeated_block(show, notebook):
+    canvas = show("cc.templates.gpt(width=16)")
+    canvas.answer("Control+f", "blocks.0.mlp.up")
+    canvas.answer("Alt+Shift+Z", "2")
+    expect(canvas.node("blocks.0.mlp.up")).to_contain_text("adapter_rank 2")
+    learning = "[each.name for each in designer.design.cell.trainable_params()]"
+    assert len(notebook.ask(learning)) == 8
+    canvas.press("Alt+Shift+Z")
+    canvas.dialog.get_by_role("button", name="Merge all").click()
+    expect(canvas.node("blocks.0.mlp.up")).not_to_contain_text("adapter_rank")

@@ -6,6 +6,7 @@ edited without mending every later layer.
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from cellcraft.api.design import Design
 from cellcraft.catalogue import Attribute
@@ -54,7 +55,7 @@ def _check_counts(**counts: int) -> None:
         Attribute(Integer(1), "", name=name).parse(count, "The template")
 
 
-def _design(net: Cell, *inputs: Sequence[int] | TensorDesc) -> Design:
+def _design(net: Cell, *inputs: Sequence[int] | TensorDesc, **settings: Any) -> Design:
     """The design of a network, for inputs that are described or have these shapes per sample."""
     descs = [each if isinstance(each, TensorDesc) else TensorDesc(("N", *each)) for each in inputs]
     state = trace(net, descs)
@@ -63,6 +64,7 @@ def _design(net: Cell, *inputs: Sequence[int] | TensorDesc) -> Design:
         for id in list(block.nodes):
             let_sizes_follow(draft, Place((), block, id))
         prune_arguments(draft, block)
+    draft.settings |= settings
     return Design.from_state(state._replace(document=draft.finish()))
 
 
@@ -183,7 +185,7 @@ def forecaster(features: int = 1, horizon: int = 1, width: int = 32) -> Design:
 def vae(shape: Sequence[int] = FASHION, code: int = 16) -> Design:
     """VAE: an autoencoder whose codes are kept near a normal distribution, so it can sample."""
     _check_counts(code=code)
-    return _design(generators.VAE(_checked(shape, None), code), shape)
+    return _design(generators.VAE(_checked(shape, None), code), shape, target="inputs", epochs=20)
 
 
 def diffusion(shape: Sequence[int] = FASHION, width: int = 16) -> Design:

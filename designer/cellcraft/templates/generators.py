@@ -7,8 +7,9 @@ from cellcraft import nn, ops
 from cellcraft.ops.tensor import Tensor
 from cellcraft.templates.networks import conv, dense
 
-ERROR_VARIANCE = 0.05
-"""The VAE's error in one number is taken to be normal with this variance."""
+ERROR_VARIANCE = 0.3
+"""The VAE's error in one number is taken to be normal with this variance. With less, it rebuilds
+more sharply, but its codes leave gaps in which samples come out as noise."""
 
 
 class VAE(nn.Cell):
@@ -20,7 +21,9 @@ class VAE(nn.Cell):
         self.log_variance = nn.Dense(256, code)
         # With this weight, the mean squared error plus the penalty is in proportion to the ELBO.
         self.latent = nn.GaussianLatent(float(f"{2 * ERROR_VARIANCE / features:.2g}"))
-        self.decoder = nn.SequentialCell(dense(code, 256), nn.ReLU(), nn.Dense(256, features))
+        self.decoder = nn.SequentialCell(
+            dense(code, 128), nn.ReLU(), dense(128, 256), nn.ReLU(), nn.Dense(256, features)
+        )
 
     def construct(self, x: Tensor) -> Any:
         x = self.encoder(x)
