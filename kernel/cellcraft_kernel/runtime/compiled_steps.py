@@ -15,7 +15,7 @@ from cellcraft_kernel.graph import Graph, TensorDesc
 from cellcraft_kernel.runtime.context import Context
 from cellcraft_kernel.runtime.stepwise import EagerPlan, NodeCallback, WatchedPlan
 
-SPARE_BYTES = 128 * 2**20
+SPARE_BYTES = 64 * 2**20
 """The working memory that a recipe's steps may keep, besides that of the two used last."""
 
 

@@ -96,6 +96,7 @@ def test_an_interrupted_run_goes_on_to_the_same_end(table, monkeypatch):
     assert resumed["loss"] == pytest.approx(whole["loss"], rel=1e-4)
 
 
+@pytest.mark.slow
 def test_a_regression_answers_in_its_own_units_and_a_series_is_forecast():
     Path("line.csv").write_text(
         "x,y\n" + "".join(f"{n / 7},{1000 + n * 10.5}\n" for n in range(200))

@@ -1,12 +1,15 @@
 """Plans share what they make of fixed weights, and each still sees the weights as they are."""
 
+import mmap
 import threading
 
 import numpy as np
+import pytest
 
 from cellcraft_kernel.devices.cpu import CpuPlan
 from cellcraft_kernel.devices.cpu.lowering import context
-from cellcraft_kernel.graph import constant
+from cellcraft_kernel.graph import TensorDesc, Weight, constant
+from cellcraft_kernel.operators.indexing import Gather
 from cellcraft_kernel.operators.matrix import Gemm
 from cellcraft_kernel.operators.trigonometry import Tan
 from tests.kernel.cpu.comparison import normal, record, weight
@@ -62,6 +65,18 @@ def test_what_numpy_makes_of_a_weight_is_shared_and_may_be_an_output():
         for plan in plans:
             np.testing.assert_allclose(plan.run([normal(40)])[1], np.tan(values), atol=1e-6)
     assert blocks(plans[0]).keys() == blocks(plans[1]).keys()
+
+
+@pytest.mark.parametrize(("room", "is_copied"), [(1024, False), (0, True), (64, True)])
+def test_a_large_table_is_read_where_it_lies_unless_its_page_ends_with_it(room, is_copied):
+    pages = np.frombuffer(mmap.mmap(-1, 2**21), np.float32)
+    values = pages[len(pages) - room // 4 - 2**18 :][: 2**18].reshape(-1, 64)
+    values[:] = normal(*values.shape)
+    table, rows = Weight(TensorDesc(values.shape), lambda: values), np.array([4095, 0, 7])
+    plan = CpuPlan(record(lambda indices: Gather()(table, indices), [rows], (), False)[0])
+    np.testing.assert_array_equal(plan.run([rows])[0], values[rows])
+    (block,) = blocks(plan).values()
+    assert np.shares_memory(block, values) != is_copied
 
 
 def test_a_run_never_mixes_two_versions_of_a_weight():

@@ -7,6 +7,7 @@ keeps the values that it began with. What only the setup reads is freed as soon 
 """
 
 import hashlib
+import mmap
 import os
 import threading
 import uuid
@@ -14,16 +15,21 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from cellcraft_kernel.compiler.layout import Buffer, View
 from cellcraft_kernel.devices.cpu.calls import Access
 from cellcraft_kernel.devices.cpu.lowering.graph import Lowered
 from cellcraft_kernel.devices.cpu.placement import Placement, new_block
+from cellcraft_kernel.devices.cpu.records import SLACK_BYTES
 from cellcraft_kernel.devices.cpu.schedule import Stage
 from cellcraft_kernel.graph import Array, Weight
 from cellcraft_kernel.operators.custom import Custom
 
 SMALL_CONSTANT = 2**14
 """Elements. A smaller constant that only the step reads is not worth sharing."""
+LARGE_WEIGHT = 2**18
+"""Elements. A smaller weight is copied, which starts it at a line of the cache."""
 
 Current = Mapping[Weight, tuple[int, Array]]
 """The version and the values of each weight."""
@@ -191,14 +197,18 @@ class FixedTensors:
         working = {buffer: block for buffer, block in blocks.items() if buffer not in needed}
 
         def provide(buffer: Buffer) -> Array:
-            if buffer not in working:
-                placement.move(buffer, block := new_block(buffer))
-                working[buffer] = block
-                if buffer in self._weights:
-                    weight, view = self._weights[buffer]
-                    placement.array(view)[...] = current[weight][1]
-                elif (values := self._constants.get(buffer)) is not None:
-                    placement.array(View.dense(buffer, values.shape))[...] = values
+            if buffer in working:
+                return working[buffer]
+            weight, view = self._weights.get(buffer, (None, None))
+            if weight and view and _can_be_read_in_place(values := current[weight][1], view):
+                working[buffer] = values.reshape(-1).view(np.uint8)
+                return working[buffer]
+            working[buffer] = new_block(buffer)
+            placement.move(buffer, working[buffer])
+            if weight and view:
+                placement.array(view)[...] = current[weight][1]
+            elif (known := self._constants.get(buffer)) is not None:
+                placement.array(View.dense(buffer, known.shape))[...] = known
             return working[buffer]
 
         for place in reversed(chosen):
@@ -211,6 +221,21 @@ class FixedTensors:
                     del working[buffer]
         blocks.update({buffer: provide(buffer) for buffer in missing})
         return True
+
+
+def _can_be_read_in_place(values: Array, view: View) -> bool:
+    """Whether a large weight, such as an embedding, needs no copy. Its array is never written to.
+
+    Kernels read a little past the end, which is harmless within the same page of memory.
+    """
+    return (
+        values.size >= LARGE_WEIGHT
+        and values.dtype == view.buffer.dtype
+        and values.flags.c_contiguous
+        and values.flags.aligned
+        and view.is_dense()
+        and -(values.ctypes.data + values.nbytes) % mmap.PAGESIZE >= SLACK_BYTES
+    )
 
 
 def _fixed_buffers(stage: Stage) -> dict[Buffer, bool]:
