@@ -50,14 +50,12 @@ def runs(hint: str = "Find the first node that is marked, and compare it with it
     return Check("The network runs", test, hint)
 
 
-def has(
-    *types: str, at_least: int | None = None, at_most: int | None = None, hint: str = ""
-) -> Check:
+def has(*types: str, at_least: int = 1, at_most: int | None = None, hint: str = "") -> Check:
     """Check that the design has so many nodes of any of these types, or blocks of these names.
 
-    An activation that is chosen in a layer counts. `at_least` is 1, unless `at_most` is 0.
+    An activation that is chosen in a layer counts. `at_most=0` asks for none.
     """
-    least = check_count("at_least", int(at_most != 0) if at_least is None else at_least, 0)
+    least = 0 if at_most == 0 else check_count("at_least", at_least, 0)
     most = math.inf if at_most is None else check_count("at_most", at_most, least)
     if not types:
         raise InvalidValueError('Name a type of node, as in has("ReLU").')
