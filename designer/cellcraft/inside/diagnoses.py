@@ -129,21 +129,25 @@ def start_of(model: Model, batch: list[Array], seen: GraphPass) -> Start:
             fresh = design.snapshot()
             fresh.reset_weights()
             seen = run_pass(model_like(model, fresh), batch, training=True, has_labels=True)
-    flow = _gradient_flow(seen)
+    flow = next(_dead_units(seen), None) or _gradient_flow(seen)
     return Start(seen.loss or 0, flow if flow and flow.kind == "vanishing" else None)
 
 
 def of_pass(seen: GraphPass, start: Start) -> list[Diagnosis]:
-    """A NaN hides all else, and dead units explain a gradient that vanishes."""
-    found = first_not_finite(seen) or next(_dead_units(seen), None) or _gradient_flow(seen)
-    if found and found.kind != "vanishing":
-        return [found]
-    if (seen.loss or 0) < STUCK_SHARE * start.loss:
-        return []
-    if began := start.vanishing:
-        return [found or replace(began, message=began.message.replace(" is ", " began ", 1))]
+    """The first cause: a NaN, a gradient that never flowed, dead units, or the flow as it is."""
+    if broken := first_not_finite(seen):
+        return [broken]
+    found = next(_dead_units(seen), None) or _gradient_flow(seen)
+    is_stuck = (seen.loss or 0) >= STUCK_SHARE * start.loss
+    if is_stuck and (began := start.vanishing):
+        message = began.message.replace(" is ", " began ", 1)
+        return [
+            replace(began, message=found.message if found and found.kind == began.kind else message)
+        ]
+    if not found or found.kind != "vanishing":
+        return [found] if found else []
     remedy = "With fresh weights it flows. Reset them, and lower the learning rate if it is high."
-    return [replace(found, remedy=remedy, cause="weights")] if found else []
+    return [replace(found, remedy=remedy, cause="weights")] if is_stuck else []
 
 
 def _flaw(array: Array | None) -> str:

@@ -26,6 +26,7 @@ from cellcraft_kernel.operators.reductions import ReduceMean
 
 METHODS = ("pca", "t-sne")
 MOST_POINTS, MOST_FEATURES = 2000, 8192
+MOST_SKIPPED = 3000
 SIDE = 420
 TOKEN_KINDS = {"capitals": str.istitle, "letters": str.isalpha, "digits": str.isdigit}
 
@@ -48,9 +49,10 @@ class Map:
 
     @property
     def shares(self) -> Array:
-        """The points in a square from 0 to 1, with one scale for both axes."""
+        """The points, with each axis stretched to run from 0 to 1."""
         low, high = self.points.min(0), self.points.max(0)
-        return np.asarray(0.5 + (self.points - (low + high) / 2) / ((high - low).max() or 1))
+        spans = np.maximum(high - low, 1e-4 * (high - low).max() or 1)  # Rounding is no spread.
+        return np.asarray(0.5 + (self.points - (low + high) / 2) / spans)
 
     def _repr_svg_(self) -> str:
         names = sorted(set(self.groups))
@@ -123,10 +125,14 @@ def _of_table(model: Model, node: str, count: int) -> Map:
     graph = model.session.network.record(list(model.session.inputs.descs().values()), False)
     if (table := table_of(part_of(model, graph, node))) is None:
         raise InvalidValueError(f"{node} is no Embedding, so its map needs data or a text.")
-    vectors, tokenizer = table.array[:count], model.session.inputs.encoding.tokenizer
-    ids = np.arange(len(vectors))
+    rows, tokenizer = table.sizes[0], model.session.inputs.encoding.tokenizer
+    ids = np.arange(min(rows, count + MOST_SKIPPED))
     labels = tokenizer.pieces(ids) if tokenizer else list(map(str, ids))
-    return _token_map(vectors, labels, "rows of the table")
+    if rows > count:  # A published vocabulary begins with bytes and spare tokens.
+        words = [at for at in ids if len(word := labels[at].strip()) > 1 and word.isalpha()]
+        ids = np.array(words) if len(words) >= count else ids
+    noun = "rows of the table" if rows <= count else f"of the table's {rows:,} rows"
+    return _token_map(table.array[ids[:count]], [labels[at] for at in ids[:count]], noun)
 
 
 def _activations(model: Model, node: str, inputs: list[Array]) -> Array:

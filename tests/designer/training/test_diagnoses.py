@@ -1,8 +1,12 @@
+import argparse
+from functools import partial
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import cellcraft as cc
-from cellcraft import nn
+from cellcraft import nn, ops
 from tests.designer.training.stacks import SPIRALS, same, stack, trainer, weights
 
 
@@ -100,29 +104,66 @@ def test_the_node_that_gives_the_first_nan_is_named():
     assert same(weights(design), before)
 
 
-def clothes(name):
+@pytest.mark.parametrize("hidden", [-np.inf, -1e30])
+@pytest.mark.parametrize("held_as", [cc.Tensor, partial(cc.Parameter, requires_grad=False)])
+def test_a_mask_is_no_fault_and_hides_none(hidden, held_as):
+    class Masked(nn.Cell):
+        def __init__(self, after):
+            super().__init__()
+            self.mask, self.after = held_as(np.float32([0, 0, hidden])), after
+            self.scores, self.last = nn.Dense(2, 3), nn.Dense(3, 2)
+
+        def construct(self, x):
+            return self.last(self.after(ops.softmax(self.scores(x) + self.mask)))
+
+    assert found(Masked(lambda x: x)) == []
+    assert found(Masked(lambda x: ops.sqrt(x - 2))) == [("not_finite", "sqrt")]
+
+
+def test_a_layer_that_starts_at_zero_is_no_vanishing_gradient():
+    design = stack(16, 16, 16)
+    design.parameters["scores.weight"].set_data(1e-6 * np.eye(2, 16, dtype=np.float32))
+    assert found(design) == []
+
+
+def suited(name):
+    """A template, and a little data of its kind."""
+    template = cc.templates.TEMPLATES[name]
     train, test = (
         part[:count] for part, count in zip(cc.data.fashion_mnist(), (640, 128), strict=True)
     )
+    if name in ("gpt", "llama"):
+        text = cc.data.text(argparse.__file__, context=32)
+        return template(text.tokenizer.size), (text[:64], text[-16:])
+    if name == "text_classifier":
+        lines = [line for line in Path(argparse.__file__).read_text("utf-8").split("\n") if line]
+        return template(), cc.data.load(lines[:700], ["=" in line for line in lines[:700]]).split()
+    if name == "forecaster":
+        return template(), cc.data.series(np.sin(np.arange(700) / 5), window=16).split()
     if name in ("lstm_classifier", "transformer_encoder"):
-        return [cc.data.Dataset(part.inputs[:, 0], part.labels) for part in (train, test)]
+        return template(), [cc.data.Dataset(p.inputs[:, 0], p.labels) for p in (train, test)]
     if name == "unet":
-        return [cc.data.Dataset(p.inputs, np.int32(p.inputs[:, 0] > 0.3)) for p in (train, test)]
-    return train, test
+        masks = [cc.data.Dataset(p.inputs, np.int32(p.inputs[:, 0] > 0.3)) for p in (train, test)]
+        return template(), masks
+    return template((1, 28, 28)), (train, test)
+
+
+LONG = ("resnet18", "gpt", "llama", "diffusion", "vision_transformer", "vae")
 
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(n, marks=[pytest.mark.slow] * (n == "resnet18")) for n in cc.templates.TEMPLATES],
+    [pytest.param(n, marks=[pytest.mark.slow] * (n in LONG)) for n in cc.templates.TEMPLATES],
 )
 def test_a_healthy_template_gets_no_diagnosis(name):
-    shape = [(1, 28, 28)] * (name in ("resnet18", "conv_bn_relu"))
-    run = trainer(getattr(cc.templates, name)(*shape), clothes(name), epochs=2)
+    cc.set_seed(0)
+    run = trainer(*suited(name), epochs=2)
     run.fit_network()
+    assert run.diagnose() == []
     run.step()
     assert run.diagnoses == []
     record = run.train()
-    assert run.diagnoses == []
+    assert run.diagnoses == run.diagnose() == []
     assert record.training[-1][1] < record.training[0][1]
 
 

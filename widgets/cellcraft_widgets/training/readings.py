@@ -113,7 +113,7 @@ def _usual_node(model: Model, source: MapSource) -> str:
         nodes = [n for n in nodes if n.operator.name == "Gather" and n.inputs[1] in flowing]
     else:
         products = [
-            n for n in graph.nodes if n.operator.multiply_adds(n) and n.inputs[0] in flowing
+            n for n in graph.nodes if n.operator.multiply_adds(n) != 0 and n.inputs[0] in flowing
         ]
         head = [n for n in graph.nodes if products and n.origin == products[-1].origin]
         fed = (producers.get(value) for node in head for value in node.inputs if value in flowing)

@@ -1,8 +1,9 @@
 /** biome-ignore-all lint/suspicious/noArrayIndexKey: points are known by their places */
 
 import { type CSSProperties, useState } from "react";
+import { overlaps } from "../canvas/geometry";
 import { useEditor, useView } from "../editor/editor";
-import type { MapMethod, LayerMap as Mapped, MapSource } from "../protocol";
+import type { Box, MapMethod, LayerMap as Mapped, MapSource } from "../protocol";
 import { colourOf } from "../training/Chart";
 import { useLiveAnswer } from "../training/live";
 import { Prompt, useSettledPrompt } from "./TextView";
@@ -15,6 +16,8 @@ const SOURCES: Record<MapSource, string> = {
   text: "Your text",
 };
 const MOST_GROUPS = 20;
+/** As shares of the map's usual size. */
+const [LETTER_WIDTH, LETTER_HEIGHT] = [0.012, 0.035];
 
 function Choice<Value extends string>(props: {
   label: string;
@@ -37,8 +40,19 @@ function Choice<Value extends string>(props: {
   );
 }
 
+/** Whether each token's label covers no earlier one's. The others are dots. */
+function legible(points: Mapped["points"]) {
+  const taken: Box[] = [];
+  return points.map(([x, y, label]) => {
+    const width = LETTER_WIDTH * (label.trim().length || 1);
+    const box: Box = [x - width / 2, y, width, LETTER_HEIGHT];
+    return !taken.some((other) => overlaps(other, box)) && taken.push(box) > 0;
+  });
+}
+
 function Plot({ map: { points, groups, samples } }: { map: Mapped }) {
   const editor = useEditor();
+  const isLegible = samples.length ? [] : legible(points);
   const [pointed, setPointed] = useState<number | null>(null);
   return (
     <>
@@ -50,6 +64,7 @@ function Plot({ map: { points, groups, samples } }: { map: Mapped }) {
             "data-faint": (pointed !== null && pointed !== group) || undefined,
             style: { "--cc-x": x, "--cc-y": y, "--cc-family": colourOf(group) } as CSSProperties,
           };
+          if (sample === undefined && !isLegible[index]) return <i key={index} {...shared} />;
           return sample === undefined ? (
             <span key={index} {...shared}>
               {visible(label.trim() || label)}
