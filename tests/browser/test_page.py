@@ -10,8 +10,6 @@ import cellcraft as cc
 from tests.browser.canvas import Canvas
 from tests.designer.training.stacks import stack, trainer
 
-pytestmark = pytest.mark.end_to_end
-
 MARKUP = '</script><img src="x" onerror="document.title = 1"><!--'
 
 
@@ -65,6 +63,7 @@ def test_a_page_folds_finds_and_inspects_and_cannot_be_edited(opened):
         arg=[canvas.node("blocks.2.mlp.up").element_handle(), before["width"]],
     )
 
+    canvas.tab("Tree").get_by_label("Printed tree").evaluate("lines => lines.scrollTo(0, 0)")
     canvas.tab("Tree").get_by_text("(positions)").click()
     canvas.expect_selected("positions")
     canvas.press("0")

@@ -64,7 +64,7 @@ def cures(cause: str, design: DesignEditor, settings: Settings) -> list[Cure]:
 def _proposed(cause: str, design: DesignEditor, settings: Settings) -> Iterator[Cure]:
     usual = usual_rate(settings.optimizer)
     is_fast = settings.learning_rate >= 10 * usual
-    calmer = _rate(usual) if is_fast else Cure()
+    calmer = _rate(usual, settings) if is_fast else Cure()
     match cause:
         case "saturation" if (swap := _swapping(design, SQUASHING, "ReLU")).words:
             yield swap + _he_start(design) + RESET
@@ -73,7 +73,7 @@ def _proposed(cause: str, design: DesignEditor, settings: Settings) -> Iterator[
         case "weights":
             yield calmer + RESET
         case "rate":
-            yield _rate(min(usual, settings.learning_rate / 10)) + RESET
+            yield _rate(min(usual, settings.learning_rate / 10), settings) + RESET
         case "rectifier":
             yield from [calmer + RESET] * is_fast
             if (swap := _swapping(design, RECTIFYING, "LeakyReLU")).words:
@@ -99,8 +99,11 @@ def _is_sound(cure: Cure, design: DesignEditor) -> bool:
     return True
 
 
-def _rate(rate: float) -> Cure:
+def _rate(rate: float, settings: Settings) -> Cure:
     rate = float(f"{rate:.3g}")
+    if settings.final_learning_rate > rate:
+        both = {"learning_rate": rate, "final_learning_rate": 0.0}
+        return Cure((f"let the learning rate fall from {decimal(rate)} to 0",), settings=both)
     return Cure((f"lower the learning rate to {decimal(rate)}",), settings={"learning_rate": rate})
 
 
