@@ -21,6 +21,8 @@ from cellcraft.design.analysis.problems import Fix, Problem
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.files.diff import Change, Difference
 from cellcraft.files.exporting import ExportReport
+from cellcraft.inside.maps import Map
+from cellcraft.inside.reading import Reading
 from cellcraft.nn.layer import Layer
 from cellcraft.training.runs import Run, RunRecord
 from cellcraft_kernel.graph import OPERATORS
@@ -33,7 +35,7 @@ IMPORTED_BY_PATH = {
         "Choice", "Either", "Flag", "Integer", "Kind", "Number", "TupleOf", "one_or", "optional",
     ],
 }  # fmt: skip
-RETURNED = [Change, Difference, ExportReport, Fix, NodeInfo, Problem, Run, RunRecord]
+RETURNED = [Change, Difference, ExportReport, Fix, Map, NodeInfo, Problem, Reading, Run, RunRecord]
 """Users get these and never make them, so their members are public and their modules are not."""
 
 ONLY = {
@@ -63,6 +65,8 @@ BETWEEN_PACKAGES = {
     cc.ge.Graph: {"follow"},
     cc.ge.Operator: {"join"},
     cc.Tensor: {"wrap"},
+    Map: {"shares"},
+    Reading: {"names"},
     Run: {"optimizer_state"},
     cc.Runs: {"keep_optimizer", "latest", "lock", "reserve"},
     cc.Trainer: {

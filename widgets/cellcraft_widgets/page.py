@@ -14,11 +14,12 @@ from cellcraft.design.document.instances import NodeInfo
 from cellcraft.training.runs.origin import run_behind
 from cellcraft_widgets import bundle, palette
 from cellcraft_widgets.canvas import cards
-from cellcraft_widgets.canvas.painter import Painter
+from cellcraft_widgets.canvas.layout import GAP_DOWN
+from cellcraft_widgets.canvas.painter import Painter, Picture
 from cellcraft_widgets.canvas.repeats import Repeats
 from cellcraft_widgets.canvas.scene import Scene
 from cellcraft_widgets.protocol import describe_problem
-from cellcraft_widgets.protocol.drawing import Card, DrawnWire
+from cellcraft_widgets.protocol.drawing import Box, Card, DrawnWire
 from cellcraft_widgets.protocol.page import Page, PageNode, PageNote, PageRun
 from cellcraft_widgets.protocol.panels import Details
 from cellcraft_widgets.questions import Questions
@@ -97,25 +98,43 @@ def _all_open(design: Design) -> tuple[list[PageNode], list[DrawnWire]]:
         info = design.node(problem.node_id) if problem.node_id else None
         while info:
             problems[info.id], info = problem, info.parent
+    boxes, feeding = picture.layout.boxes, _feeding(picture)
+
+    def closed(id: str) -> tuple[Card, Box]:
+        card, (width, height) = _closed(design.node(id), picture.cards[id], problems[id])
+        left, top, across, down = boxes[id]
+        top = max(top, min(feeding.get(id, top), top + down - height))
+        return card, (left + (across - width) / 2, top, width, height)
+
     nodes: list[PageNode] = [
-        {
-            "card": card,
-            "box": picture.layout.boxes[id],
-            "closed": _closed(design.node(id), card, problems[id]) if card["open"] else None,
-        }
+        {"card": card, "box": boxes[id], "closed": closed(id) if card["open"] else None}
         for id, card in picture.cards.items()
         if card["kind"] != "note"
     ]
     return nodes, list(picture.wires.values())
 
 
-def _closed(info: NodeInfo, opened: Card, problem: Problem | None) -> tuple[Card, float, float]:
+def _feeding(picture: Picture) -> dict[str, float]:
+    """For each frame, the height from which it is below all that feeds it from outside."""
+
+    def around(id: str) -> set[str]:
+        return {parent, *around(parent)} if (parent := picture.cards[id]["parent"]) else set()
+
+    found: dict[str, float] = {}
+    for wire in picture.wires.values():
+        _, top, _, height = picture.layout.boxes[wire["source"]]
+        for frame in around(wire["target"]) - around(wire["source"]):
+            found[frame] = max(found.get(frame, top), top + height + GAP_DOWN)
+    return found
+
+
+def _closed(info: NodeInfo, opened: Card, problem: Problem | None) -> tuple[Card, cards.Size]:
     card = cards.Deck().card(info, opened["parent"], False, problem)[0]
     card["repeat"] = opened["repeat"]
     if card["kind"] == "list":  # Every wire that crosses its border gets one dot.
         card["inputs"], card["outputs"], card["optional"] = ["0"], ["0"], []
     widest = card | {"rows": cards.for_each(card)} if card["repeat"] else card
-    return card, *cards.card_size(widest)
+    return card, cards.card_size(widest)
 
 
 def _note(design: Design, id: str) -> PageNote:

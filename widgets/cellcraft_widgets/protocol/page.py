@@ -18,8 +18,8 @@ class PageNode(TypedDict):
 
     card: Card
     box: Box
-    closed: tuple[Card, float, float] | None
-    """For a container, its card once it is collapsed, with the width and the height."""
+    closed: tuple[Card, Box] | None
+    """For a container, its card and box once it is collapsed."""
 
 
 class PageNote(TypedDict):

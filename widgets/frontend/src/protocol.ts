@@ -342,7 +342,7 @@ export type Page = {
 export type PageNode = {
   card: Card;
   box: Box;
-  closed: [Card, number, number] | null;
+  closed: [Card, Box] | null;
 };
 
 export type PageNote = {

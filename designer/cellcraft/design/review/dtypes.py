@@ -35,6 +35,11 @@ def mixed_dtypes(network: Network, info: NodeInfo) -> Iterator[Finding]:
 def remedies(info: NodeInfo) -> Iterator[Remedy]:
     """Ways to give a node's inputs the dtype of its weights, or else that of its first input."""
     given = feeds(info)
+    if info.type == "Embedding" and given and given[0].source.kind == "input":
+        # An empty canvas starts with an Input for pictures, and an Embedding takes rows of tokens.
+        tokens = {"shape": ("N", "T")} if given[0].desc.rank > 2 else {}
+        yield setting(given[0].source, **tokens, dtype="int32")
+        return
     dtypes = [_weights_dtype(info), *(feed.desc.dtype for feed in given)]
     wanted = next((dtype.name for dtype in dtypes if dtype is not None), "")
     for feed in [feed for feed in given if feed.desc.dtype != wanted][:1]:

@@ -6,7 +6,7 @@
 import { bounds, overlaps } from "../canvas/geometry";
 import type { Box, Card, Drawing, DrawnWire, Page, PageNode } from "../protocol";
 
-/** The containers that are open, the first members of the repeats that are not folded. */
+/** The open containers, the first members of unfolded repeats, and the container stepped into. */
 export type Folds = { open: Set<string>; unfolded: Set<string>; scope: string | null };
 export type Picture = Omit<Drawing, "outline">;
 
@@ -16,7 +16,26 @@ const USUAL_GAPS = [48, 39] as const;
 const WIDEST_MARGIN = 54;
 const NOTE_GAP = 24;
 
+type Axis = 0 | 1;
+type Span = [number, number];
+
 const centre = ([x, , width]: Box) => x + width / 2;
+const span = (box: Box, axis: Axis): Span => [box[axis], box[axis] + box[axis ? 3 : 2]];
+const edges = (box: Box, axis: Axis) => span(box, axis).map((at): Span => [at, at]);
+
+/** Where each place on an axis goes, once the wide gaps between these spans are narrowed. */
+function closingUp(spans: Span[], usualGap: number) {
+  const cuts: { from: number; saved: number }[] = [];
+  let [reach, saved] = [-Infinity, 0];
+  for (const [start, end] of spans.sort((a, b) => a[0] - b[0])) {
+    if (reach > -Infinity && start - reach > WIDEST_GAP) {
+      saved += start - reach - usualGap;
+      cuts.unshift({ from: start, saved });
+    }
+    reach = Math.max(reach, end);
+  }
+  return (place: number) => place - (cuts.find(({ from }) => from <= place)?.saved ?? 0);
+}
 
 export class Arrangement {
   readonly nodes = new Map<string, PageNode>();
@@ -54,44 +73,51 @@ export class Arrangement {
   draw(folds: Folds): Picture {
     const cards: Picture["cards"] = {};
     const boxes: Picture["boxes"] = {};
-    const shift = (id: string, by: number, axis: 0 | 1) => {
-      for (const each of by ? this.walk(id) : []) if (boxes[each]) boxes[each][axis] += by;
+    const boxOf = (id: string) => boxes[id] as Box;
+    const shift = (id: string, by: number, axis: Axis) => {
+      for (const each of by ? this.walk(id) : []) if (boxes[each]) boxOf(each)[axis] += by;
     };
-    const closeUp = (ids: string[], axis: 0 | 1) => {
-      const spans = ids.map((id) => [id, ...(boxes[id] as Box)] as const);
-      let [reach, saved] = [-Infinity, 0];
-      for (const span of spans.sort((a, b) => (a[axis + 1] as number) - (b[axis + 1] as number))) {
-        const [start, length] = [span[axis + 1], span[axis + 3]] as [number, number];
-        if (reach > -Infinity && start - reach > WIDEST_GAP)
-          saved += start - reach - USUAL_GAPS[axis];
-        reach = Math.max(reach, start + length);
-        shift(span[0], -saved, axis);
-      }
-    };
+    const isFrame = (id: string) => cards[id]?.open && cards[id].kind === "list";
+    const shown = (container: string | null) =>
+      (this.members.get(container) ?? []).filter((id) => !this.isHidden(id, folds));
+    // Wires pass through a frame, so its members keep their places among the nodes outside it.
+    const unframed = (id: string): string[] =>
+      isFrame(id) ? [id, ...shown(id).flatMap(unframed)] : [id];
+
     const fill = (container: string | null) => {
-      const ids = (this.members.get(container) ?? []).filter((id) => !this.isHidden(id, folds));
-      for (const id of ids) place(id);
-      closeUp(ids, 0);
-      closeUp(ids, 1);
-      return ids;
+      for (const id of shown(container)) place(id);
+      const ids = shown(container).flatMap(unframed);
+      for (const axis of [0, 1] as const) {
+        const moved = closingUp(
+          ids.flatMap((id) => (isFrame(id) ? edges(boxOf(id), axis) : [span(boxOf(id), axis)])),
+          USUAL_GAPS[axis],
+        );
+        for (const id of ids) {
+          const [start, end] = span(boxOf(id), axis);
+          if (!isFrame(id)) shift(id, moved(start) - start, axis);
+          else [boxOf(id)[axis], boxOf(id)[axis + 2]] = [moved(start), moved(end) - moved(start)];
+        }
+      }
     };
     const place = (id: string) => {
-      const { card, box, closed } = this.node(id);
+      const { box, closed } = this.node(id);
       cards[id] = this.cardOf(id, folds);
-      if (!closed) boxes[id] = [...box];
-      else if (!folds.open.has(id))
-        boxes[id] = [centre(box) - closed[1] / 2, box[1], closed[1], closed[2]];
-      else {
-        const was = bounds((this.members.get(id) ?? []).map((member) => this.node(member).box));
-        const ids = fill(id);
-        const now = bounds(ids.map((member) => boxes[member] as Box));
-        // Wires pass through a frame, so its members stay in line with the nodes outside it.
-        const middle = card.kind === "list" ? centre(now) : centre(box);
-        for (const member of ids) shift(member, middle - centre(now), 0);
-        const side = Math.min(WIDEST_MARGIN, (box[2] - was[2]) / 2);
-        const width = Math.max(now[2] + 2 * side, Math.min(box[2], closed[1]));
-        boxes[id] = [middle - width / 2, box[1], width, box[3] - was[3] + now[3]];
+      if (!closed || !folds.open.has(id)) {
+        boxes[id] = [...(closed?.[1] ?? box)];
+        return;
       }
+      if (isFrame(id)) shown(id).forEach(place);
+      else fill(id);
+      const was = bounds((this.members.get(id) ?? []).map((member) => this.node(member).box));
+      const now = bounds(shown(id).map(boxOf));
+      const [middle, top] = isFrame(id) ? [centre(now), now[1]] : [centre(box), was[1]];
+      for (const member of shown(id)) {
+        shift(member, middle - centre(now), 0);
+        shift(member, top - now[1], 1);
+      }
+      const side = Math.min(WIDEST_MARGIN, (box[2] - was[2]) / 2);
+      const width = Math.max(now[2] + 2 * side, Math.min(box[2], closed[1][2]));
+      boxes[id] = [middle - width / 2, top - was[1] + box[1], width, box[3] - was[3] + now[3]];
     };
     fill(folds.scope);
     for (const { card, box, inside } of this.page.notes) {
