@@ -39,7 +39,8 @@ def test_draw_a_decoder_train_it_mute_a_head_and_export_it(show, tmp_path):
     data.get_by_label("Read as").select_option("running text")
     canvas.button("Train").click()
     training = canvas.tab("Training")
-    training.get_by_role("button", name=re.compile("dense's out_channels")).click()
+    for fix in ("Set embedding's vocab_size to 21", "Set dense's out_channels to 21"):
+        training.get_by_role("button", name=fix).click()
     canvas.fill("Steps", "400")
     canvas.fill("Learning rate", "0.01")
     canvas.button("Train").click()
