@@ -85,6 +85,7 @@ def test_a_text_a_window_and_a_picture_are_tried(show, tmp_path):
         expect(canvas.button(f"Use the {template} template")).to_have_count(0)
         shoot(canvas, tmp_path, f"data-{template}")
         inside = canvas.tab("Inside")
+        inside.get_by_text("Sample", exact=True).click()
         inside.get_by_role("button", name="Next sample").click()
         if noun == "picture":
             with canvas.page.expect_file_chooser() as chooser:

@@ -159,3 +159,19 @@ def test_a_test_sample_typed_again_gets_the_same_answer(watch, name, content, op
     with pytest.raises(Refusal):
         view.ask("type_sample", texts=["€"] * (len(texts) + (content[:2] == "it")))
     assert [entry["text"] for entry in view.ask("sample_form", sample=None)] == texts
+
+
+def test_a_picture_gets_its_mask(watch):
+    for folder in ("images", "masks"):
+        Path(folder).mkdir()
+        for number in range(5):
+            Image.fromarray(np.eye(8, k=number, dtype=bool)).save(f"{folder}/{number}.png")
+    view = watch(cc.templates.lenet5())
+    configure(view, data="file", data_path="images")
+    assert "masks, name their folder" in view.ask("data")["fault"]
+    assert fields(view)["label"]["label"] == "Masks"
+    configure(view, label="masks")
+    assert view.ask("data")["figures"][1]["title"] == "Pixels by class"
+    view.ask("use_template")
+    view.ask("upload_picture", buffers=[Path("images/0.png").read_bytes()])
+    assert view.ask("try_sample", sample=None)["figures"][1]["title"] == "Prediction"

@@ -95,6 +95,8 @@ def _require_classes(
         raise FileError(
             f"{folder.name} needs a subfolder of {noun} for each of at least two classes, but "
             f"has {len(classes)}. It holds: {listed([*classes, *strays], 8) or 'nothing'}."
+            + " If the pictures have masks, name their folder."
+            * any(map(_is_picture, strays))
         )
 
 

@@ -106,6 +106,12 @@ def _row_step(data: Dataset) -> EncodeRow:
 class Rows(Modality):
     noun = "row"
 
+    def show(self, data: Dataset, sample: Array, label: str) -> Picture | Table | str:
+        step = _row_step(data)
+        cells = zip(step.names, step.decode(data.encoding.unscaled(sample[None])[0]), strict=True)
+        rows = [(results.label_name(data), label)] * bool(label) + list(cells)
+        return Table(("", ""), rows[: results.MOST_FEATURES])
+
     def form(self, data: Dataset, row: int) -> list[Entry]:
         step = _row_step(data)
         cells = step.decode(data.encoding.unscaled(data.columns[0][[row]])[0])

@@ -125,3 +125,15 @@ def test_a_model_from_the_hub_reads_reviews():
     design = cc.Design.from_pretrained("distilbert/distilbert-base-uncased-finetuned-sst-2-english")
     texts = ["A wonderful film, from start to finish.", "Dull."]
     assert cc.Model(design).predict_labels(texts) == ["POSITIVE", "NEGATIVE"]
+
+
+def test_texts_are_learned_in_the_models_own_tokens(reviewer, tmp_path):
+    model, tokenizer = reviewer
+    model.save_pretrained(tmp_path)
+    design, data = cc.Design.from_pretrained(tmp_path), (TEXTS * 4, ["yes", "no"] * 4)
+    expected = tokenizer(data[0], padding=True)["input_ids"]
+    assert cc.data.load(*data, like=design).inputs.tolist() == expected
+    own, trainer = design.encoding.tokenizer, cc.Trainer(design, cc.data.load(*data), epochs=1)
+    assert trainer.meeting()[0].data.inputs.tolist() == expected
+    trainer.train()
+    assert (design.encoding.tokenizer, design.encoding.classes) == (own, ("no", "yes"))

@@ -71,10 +71,15 @@ def input_figure(data: Dataset, batch: Array, label: str) -> Figure:
 
 
 def saliency_figure(data: Dataset, title: str, saliency: Picture) -> Figure:
-    """Of a vector, the features that the score depends on most, by name."""
-    if data.columns[0].shape[2:]:
+    """Of a vector or a window, the values that the score depends on most, by name."""
+    sizes, steps = np.nan_to_num(saliency.array).ravel(), data.columns[0].shape[1]
+    if data.modality == "series":
+        features = results.feature_names(data)
+        names = [f"{name}, {ago} back" for ago in range(steps, 0, -1) for name in features]
+    elif data.columns[0].shape[2:]:
         return figure(title, saliency)
-    sizes, names = np.nan_to_num(saliency.array), results.feature_names(data)
+    else:
+        names = results.feature_names(data)
     strongest = np.argsort(-sizes)[:MOST_BARS]
     return bars(
         title,
