@@ -58,7 +58,8 @@ class ExportReport:
     """What was done to the training data, and is not part of the file's network."""
 
     def __repr__(self) -> str:
-        parts = [f"Wrote {' and '.join(file.name for file in self.files)}."]
+        *first, last = (file.name for file in self.files)
+        parts = [f"Wrote {', '.join(first)}{' and ' * bool(first)}{last}."]
         if self.checked_with:
             writer = writer_of(self.files[0])
             verb = "Read back" if writer and writer.holds_only_weights else "Run"

@@ -151,7 +151,8 @@ class Prepared:
         module = runpy.run_path(str(path.with_name(f"{path.stem}{TOKENIZER}.py")))
         goes_on = self._encoding.task == "next_token"
         wanted = tokenizer.prompts([text]) if goes_on else tokenizer.each([text])
-        if not np.array_equal(*module["encode"]([text]).values(), wanted):
+        (found,) = module["encode"]([text]).values()
+        if not np.array_equal(found, wanted):
             raise FileError(f"{path.name} was not written: its tokenizer is not the design's.")
 
 

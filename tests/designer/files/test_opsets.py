@@ -1,5 +1,6 @@
 """The opset of a written ONNX file, and ONNX's checker."""
 
+import numpy as np
 import onnx
 import pytest
 
@@ -37,6 +38,14 @@ def test_a_new_layer_that_the_files_opset_lacks_takes_it_to_the_lowest_that_serv
     design.export(tmp_path / "net.onnx")
     assert versions(tmp_path / "net.onnx") == (17, 8)
     assert [each.name for each in onnx.load(tmp_path / "net.onnx").graph.output] == ["y"]
+
+
+def test_a_new_head_keeps_the_outputs_name(tmp_path):
+    design = opened("g (float[N, 2] x) => (float[N, 2] chances) { chances = Softmax(x) }")
+    cc.Trainer(design, cc.data.Dataset(models.normal(9, 2), np.arange(9) % 3)).fit_network()
+    design.export(tmp_path / "net.onnx")
+    (output,) = onnx.load(tmp_path / "net.onnx").graph.output
+    assert (output.name, output.type.tensor_type.shape.dim[1].dim_value) == ("chances", 3)
 
 
 def test_an_imported_operator_is_spelled_out_for_an_older_opset(tmp_path):

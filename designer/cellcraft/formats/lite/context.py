@@ -45,7 +45,7 @@ class Lite(Translation):
     def values(self, index: int) -> Array:
         tensor = self.tensors[index]
         desc = TensorDesc(tensor.shape, self.dtype(index))
-        return tensor.data.view(desc.dtype).reshape(desc.sizes).copy()
+        return np.array(tensor.data.view(desc.dtype).reshape(desc.sizes))
 
     def is_stored(self, index: int) -> bool:
         return bool(self.tensors[index].data.size)

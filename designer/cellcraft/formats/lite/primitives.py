@@ -25,7 +25,7 @@ def _padding(options: Record) -> dict[str, Any]:
         {"auto_pad": "SAME_UPPER"},
         {},
     ]
-    return modes[options.pad_mode]
+    return modes[int(options.pad_mode)]
 
 
 def _conv(type: str) -> Translate:

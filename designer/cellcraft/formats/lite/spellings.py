@@ -124,7 +124,9 @@ def _has_pool(op: Any, x: Value) -> bool:
 def _product(to: Program, op: Any, y: TensorDesc, a: Value, b: Value, *addend: Value) -> Ref:
     def scaled(x: Ref, name: str) -> Ref:
         factor = op.attributes.get(name, 1)
-        return x if factor == 1 else to.call("Mul", x.desc, x, to.hold(np.float32([factor])))
+        return (
+            x if factor == 1 else to.call("Mul", x.desc, x, to.hold(np.array([factor], np.float32)))
+        )
 
     turns = {f"transpose_{side}": op.attributes.get(f"trans{side.upper()}", 0) for side in "ab"}
     factors = to.plain(a), to.plain(b)

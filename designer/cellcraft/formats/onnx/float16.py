@@ -35,7 +35,7 @@ def widen(graph: GraphProto) -> None:
         ]
         if is_widening and node.input[:] == [name] and name in stored and name not in in_use:
             wide = numpy_helper.from_array(
-                np.float32(messages.to_array(stored[name])), *node.output
+                messages.to_array(stored[name]).astype(np.float32), *node.output
             )
             wide.doc_string = stored[name].doc_string
             stored[name].CopyFrom(wide)

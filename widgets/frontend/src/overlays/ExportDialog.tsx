@@ -4,12 +4,8 @@ import { download } from "../editor/host";
 import type { ExportChoice, ExportComparison } from "../protocol";
 import { Dialog } from "./Dialog";
 
-const PRECISIONS = {
-  float32: "float32",
-  float16: "float16, half the size",
-  int8: "int8, a quarter of the size",
-};
-type Precision = keyof typeof PRECISIONS;
+const PRECISIONS = ["float32", "float16", "int8"] as const;
+type Precision = (typeof PRECISIONS)[number];
 type Options = { opset: number | null; precision: Precision };
 type Props = { choice: ExportChoice; stem?: string };
 
@@ -101,10 +97,8 @@ export function ExportDialog(props: Props) {
                 setOptions({ ...options, precision: target.value as Precision })
               }
             >
-              {Object.entries(PRECISIONS).map(([value, words]) => (
-                <option key={value} value={value}>
-                  {words}
-                </option>
+              {PRECISIONS.map((precision) => (
+                <option key={precision}>{precision}</option>
               ))}
             </select>
           </label>
@@ -116,7 +110,7 @@ export function ExportDialog(props: Props) {
                 setOptions({ ...options, opset: Number(target.value) || null })
               }
             >
-              <option value="">The lowest that serves</option>
+              <option value="">Automatic</option>
               {opsets.map((opset) => (
                 <option key={opset}>{opset}</option>
               ))}

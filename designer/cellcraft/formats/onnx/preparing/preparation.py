@@ -71,9 +71,7 @@ class Preparation:
     @property
     def names(self) -> set[str]:
         """Those of its tensors, which the network's must keep clear of."""
-        return {
-            name
-            for sketch in (self.before, self.after)
-            for names in (sketch.declared, sketch.constants, *(c.outputs for c in sketch.calls))
-            for name in names
-        } | {*self.inner.values()}
+        names = set(self.inner.values())
+        for sketch in (self.before, self.after):
+            names.update(sketch.declared, sketch.constants, *(c.outputs for c in sketch.calls))
+        return names

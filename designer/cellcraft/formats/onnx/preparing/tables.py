@@ -147,4 +147,4 @@ def _histories(step: Window, start: Start) -> Raw:
     )
 
 
-FORMS = {EncodeRow: Form(_row, _columns), Window: Form(_window, _histories)}
+FORMS: dict[type, Form] = {EncodeRow: Form(_row, _columns), Window: Form(_window, _histories)}

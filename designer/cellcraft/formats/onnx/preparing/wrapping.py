@@ -91,7 +91,7 @@ def nodes_between(
 
 def _set(message: GraphProto | ModelProto, field: str, items: Iterable[object]) -> None:
     holder = type(message)(**{field: items})  # type: ignore[arg-type]
-    message.ClearField(field)  # type: ignore[arg-type]
+    message.ClearField(field)
     getattr(message, field).extend(getattr(holder, field))
 
 
