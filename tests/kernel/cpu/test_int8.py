@@ -95,6 +95,13 @@ def test_dense_layers(check, threads, rows, terms, columns):
     check(network, normal(rows, terms), threads=threads)
 
 
+def test_a_sum_along_the_first_axis_is_not_divided_among_samples(check):
+    def network(x):
+        return MatMul()(rounded(Reshape((1, 64))(x), 1 / 32), stored(64, 16, axis=1))
+
+    check(network, normal(4, 16))
+
+
 def test_the_largest_bytes_do_not_saturate(check):
     def network(x):
         extremes = weight(np.tile(np.array([127, -128], np.int8), (256, 10)))

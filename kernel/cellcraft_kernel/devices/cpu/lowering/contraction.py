@@ -111,7 +111,7 @@ def contract(
         loops = [_with(loop, B, loop.strides[B] // 2) for loop in loops]
     columns = _with(columns, B, 1)
 
-    work, loops, columns = _divide(program, loops, columns, [a, b, c], tile, accumulate)
+    work, loops, columns = _divide(program, loops, columns, [a, b, c], tile, accumulate, finish)
     terms = merged([loop for loop in loops if not loop.strides[C]])
     row_loops = merged([loop for loop in loops if _is_row(loop)])
     batches = merged([loop for loop in loops if loop.strides[C] and not _is_row(loop)])
@@ -277,6 +277,7 @@ def _divide(
     operands: list[View],
     tile: Tile,
     overlaps: bool,
+    finish: Finish,
 ) -> tuple[Work, list[Loop], Loop]:
     """Choose the items: samples where that pays, and else batches, columns or rows."""
     width = tile.vectors * host().lanes
@@ -289,7 +290,8 @@ def _divide(
         if loop.strides[C] and (apart or not overlaps):
             return work._replace(weights=weights * _is_row(loop)), marked, columns
         # A sum over the samples passes through the whole result for every chunk and thread.
-        if not overlaps and result < sum(view.buffer.size for view in operands[:C]) / 2:
+        is_small = result < sum(view.buffer.size for view in operands[:C]) / 2
+        if is_small and not overlaps and not finish.factors:  # Only whole sums can be rescaled.
             return work._replace(weights=2 * result), marked, columns
     if overlaps or program.threads == 1:
         return Work(), loops, columns
