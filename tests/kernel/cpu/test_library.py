@@ -149,7 +149,8 @@ def test_narrower_vectors_pass_the_same_tests(lanes):
         pytest.skip(f"this processor has no vectors of {lanes} floats")
     script = "from cellcraft_kernel.devices.cpu.target import host; print(host().lanes)"
     assert int(run_python("-c", script, **NARROWER[lanes])) == lanes
-    tests = [HERE / f"test_{name}.py" for name in ("operators", "plan", "bfloat16", "int8")]
+    names = "operators", "plan", "bfloat16", "int8", "attention", "decoders"
+    tests = [HERE / f"test_{name}.py" for name in names]
     run_python("-m", "pytest", "-q", "-p", "no:cacheprovider", *tests, **NARROWER[lanes])
 
 
