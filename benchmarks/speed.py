@@ -25,6 +25,8 @@ from workloads import WORKLOADS, count_flops
 
 TRAINED = tuple(WORKLOADS)
 INFERRED = ("mlp", "lenet5", "resnet8", "mobile", "encoder", "resnet18")
+COMPILED = (*INFERRED, "gpt", "gpt-long")
+"""Those that PyTorch also compiles, which takes it minutes for each until its cache has them."""
 PUBLISHED_INT8 = {"shufflenet": ("models/onnx/shufflenet_v2_int8.onnx", (1, 3, 224, 224))}
 """Files in the folder of other people's models, and the shapes of their inputs."""
 TRAINERS = ("torch", "torch-compile", "jax")
@@ -38,26 +40,32 @@ class Table(NamedTuple):
     job: str
     ours: str
     peers: tuple[str, ...]
-    workloads: tuple[str, ...]
-    least: float
+    least: dict[str, float]
+    """For each of its workloads, the ratio below which the command fails."""
 
 
 TABLES = (
-    Table("Training in float32", "training", "cellcraft", TRAINERS, TRAINED, 1.1),
+    Table("Training in float32", "training", "cellcraft", TRAINERS, dict.fromkeys(TRAINED, 1.1)),
+    Table(
+        "Against eager PyTorch", "training", "cellcraft", ("torch",),
+        {"mlp": 1.5, "lenet5": 2.0, "resnet8": 1.6, "mobile": 1.6, "encoder": 1.4, "gpt": 1.3,
+         "gpt-long": 1.3},
+    ),
     Table(
         "Training in bfloat16", "training", "cellcraft-bf16",
-        (*TRAINERS, "torch-bf16", "torch-compile-bf16"), TRAINED[1:], 1.8,
+        (*TRAINERS, "torch-bf16", "torch-compile-bf16"), dict.fromkeys(TRAINED[1:], 1.8),
     ),
-    Table("Inference in float32", "inference", "cellcraft", RUNTIMES, INFERRED, 1.05),
+    Table(
+        "Inference in float32", "inference", "cellcraft", RUNTIMES, dict.fromkeys(INFERRED, 1.05),
+    ),
     Table(
         "Inference in bfloat16", "inference", "cellcraft-bf16", (*RUNTIMES, "openvino-bf16"),
-        INFERRED, 1.1,
+        dict.fromkeys(INFERRED, 1.1),
     ),
     Table(
-        "Inference in int8", "int8", "cellcraft", ("onnxruntime",), (*INFERRED, *PUBLISHED_INT8),
-        1.0,
+        "Inference in int8", "int8", "cellcraft", ("onnxruntime",),
+        dict.fromkeys((*INFERRED, *PUBLISHED_INT8), 1.0),
     ),
-    Table("Against eager PyTorch", "training", "cellcraft", ("torch",), ("gpt", "gpt-long"), 1.3),
 )  # fmt: skip
 JOBS = (*dict.fromkeys(table.job for table in TABLES), "decoding")
 
@@ -98,9 +106,10 @@ def _contests(options: argparse.Namespace) -> dict[tuple[str, str], list[str]]:
     contests: dict[tuple[str, str], list[str]] = {}
     for table in TABLES:
         if table.job in options.jobs and table.ours in options.only:
-            for workload in filter(options.workloads.__contains__, table.workloads):
+            for workload in filter(options.workloads.__contains__, table.least):
                 entrants = contests.setdefault((table.job, workload), [])
                 wanted = [each for each in (table.ours, *table.peers) if each in options.only]
+                wanted = [each for each in wanted if "compile" not in each or workload in COMPILED]
                 entrants += [each for each in wanted if each not in entrants]
     return contests
 
@@ -131,7 +140,7 @@ class Result(NamedTuple):
 
     @property
     def falls_short(self) -> bool:
-        return self.ratio < self.table.least
+        return self.ratio < self.table.least[self.workload]
 
     def cells(self, peak: float) -> list[str]:
         ratio = f"**{self.ratio:.2f}**" if self.falls_short else f"{self.ratio:.2f}"
@@ -145,19 +154,21 @@ class Result(NamedTuple):
 def results_of(table: Table, times: Times) -> Iterator[Result]:
     for (job, workload, threads), seconds in times.items():
         peers = [peer for peer in table.peers if peer in seconds]
-        if job == table.job and workload in table.workloads and table.ours in seconds and peers:
+        if job == table.job and workload in table.least and table.ours in seconds and peers:
             ours, peer = seconds[table.ours], min(peers, key=seconds.__getitem__)
             yield Result(table, workload, threads, ours, peer, seconds[peer] / ours)
 
 
 def print_table(results: list[Result], peak: float) -> None:
     table, counts = results[0].table, list(dict.fromkeys(each.threads for each in results))
-    print(f"\n**{table.title}.** The least ratio is {table.least}.\n")
+    print(f"\n**{table.title}.**\n")
     heads = [f"{n} thread{'s' * (n > 1)}: ms | fastest peer | ratio | of peak" for n in counts]
-    print(f"| workload | {' | '.join(heads)} |\n|---|{'--:|---|--:|--:|' * len(counts)}")
+    print(
+        f"| workload | least | {' | '.join(heads)} |\n|---|--:|{'--:|---|--:|--:|' * len(counts)}"
+    )
     for workload in dict.fromkeys(each.workload for each in results):
         cells = [cell for each in results if each.workload == workload for cell in each.cells(peak)]
-        print(f"| {workload} | {' | '.join(cells)} |")
+        print(f"| {workload} | {table.least[workload]} | {' | '.join(cells)} |")
 
 
 def decodes_fast_enough(threads: int) -> bool:
