@@ -87,7 +87,7 @@ OF_ONE_SOURCE = (
 _LENGTHS = ("epochs", "steps")
 """A run's length is given by one of them."""
 TEACHING = {"fixes": Attribute(Flag(), "Whether problems offer one-click fixes.", True)}
-_TITLES = {"final_learning_rate": "Final rate", "warmup_steps": "Warm-up steps"}
+_TITLES = {"final_learning_rate": "Final rate", "warmup_steps": "Warm-up"}
 _ALL = TRAINING | DATA | TEACHING
 
 

@@ -84,17 +84,15 @@ class Forecasts:
     def svg(self) -> str:
         """The three as lines, for the step that lies farthest ahead."""
         lines = [
-            ("truth", self.truth[:, -1], svg.BLUE, 1.8),
-            ("forecast", self.forecast[:, -1], svg.ORANGE, 1.8),
             ("same as the last value", self.last_value[:, 0], svg.INK, 0.8),
+            ("truth", self.truth[:, -1], svg.BLUE, 2.2),
+            ("forecast", self.forecast[:, -1], svg.ORANGE, 1.3),
         ]
         values = np.nan_to_num([line[1] for line in lines], posinf=0, neginf=0).astype(float)
         last = values.shape[1] - 1
         axes = svg.Axes(52, 24, WIDTH - 64, HEIGHT - 44, last, values.min(), values.max())
         marks = axes.grid(sorted({last * quarter // 4 for quarter in range(5)}))
-        for (name, _, colour, width), own, left in reversed(
-            list(zip(lines, values, (52, 96, 160), strict=True))
-        ):
+        for (name, _, colour, width), own, left in zip(lines, values, (160, 52, 96), strict=True):
             marks += [axes.line(list(enumerate(own)), colour, width)]
             marks += [svg.text(left, 12, name, fill=colour)]
         return svg.document(WIDTH, HEIGHT, marks)
@@ -136,6 +134,7 @@ def overlays(network: Any, data: Dataset, count: int = 8) -> Gallery:
         tally, pixels = PixelTally(outputs.shape[1]), results.sample_pixels(data, picture)
         tally.count(said, truth)
         caption = f"IoU {percent(tally.scores()['IoU'])}" if tally.scores() else ""
-        both = np.concatenate([overlaid(pixels, truth), overlaid(pixels, said)], 1)
+        gap = np.full((len(pixels), pixels.shape[1] // 32 + 1, 3), 255, np.uint8)
+        both = np.concatenate([overlaid(pixels, truth), gap, overlaid(pixels, said)], 1)
         shown.append(Picture(said, both, caption))
     return shown

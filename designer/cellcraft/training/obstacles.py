@@ -78,7 +78,7 @@ def _task_misfits(
 ) -> Iterator[Problem]:
     task = task_of(data)
     wanted, gives = task.output_shape(data), next(iter(design.outputs.values()), None)
-    if task.has_classes and int(wanted[0 if task.class_axis == 1 else -1]) < 2:
+    if task.is_trivial(data):
         yield Problem("", "All samples are of one class. Choose other labels.")
     if problems := list(token_misfits(design, data)):
         yield from problems

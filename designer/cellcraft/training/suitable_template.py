@@ -73,7 +73,7 @@ def template_for(data: Dataset) -> Template | None:
     """The template for prepared data, if there is one. Each takes one input."""
     task, first = task_of(data), data.columns[0]
     takes_tokens = task is tasks.NEXT_TOKEN or (data.tokenizer and task is not tasks.RECONSTRUCT)
-    if len(data.columns) != 2 or not first.shape[1:]:
+    if len(data.columns) != 2 or not first.shape[1:] or task.is_trivial(data):
         return None
     if (first.dtype.kind != "f") != bool(takes_tokens):
         return None

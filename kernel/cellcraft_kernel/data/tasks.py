@@ -42,6 +42,10 @@ class Task(ABC):
     def loss(self) -> str:
         return "CrossEntropyLoss" if self.has_classes else "MSELoss"
 
+    def is_trivial(self, data: Dataset) -> bool:
+        """Whether there is only one class, and so nothing to learn."""
+        return False
+
     @abstractmethod
     def output_shape(self, data: Dataset) -> Shape:
         """What the network must give for one sample."""
@@ -67,6 +71,9 @@ class Classify(Task):
     def count(self, data: Dataset) -> int:
         """The number of classes."""
         return len(data.classes) or max(int(part.max()) for _, part in parts(data.labels)) + 1
+
+    def is_trivial(self, data: Dataset) -> bool:
+        return self.count(data) < 2
 
     def output_shape(self, data: Dataset) -> Shape:
         return (self.count(data), *data.labels.shape[1:])

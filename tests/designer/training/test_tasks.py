@@ -27,7 +27,7 @@ def parts(task, folder):
         ("regress", "MLP"),
         ("classify", "Text classifier"),
         ("forecast", "Forecaster"),
-        ("segment", "U-Net"),
+        pytest.param("segment", "U-Net", marks=pytest.mark.slow),
         pytest.param("next_token", "GPT", marks=pytest.mark.slow),
     ],
 )
@@ -51,6 +51,12 @@ def test_lenet_is_offered_a_template_that_beats_the_baseline(task, title, tmp_pa
         assert (again[name].value, again[name].baseline) == pytest.approx(
             (score.value, score.baseline), rel=1e-4
         )
+
+
+def test_no_template_is_offered_for_a_single_class():
+    data = cc.data.Dataset(np.zeros((9, 3), np.float32), np.zeros(9, int))
+    problem = trainer(cc.templates.lenet5(), [data]).problems[0]
+    assert "one class" in problem.message and not problem.fixes
 
 
 def test_fitting_never_gives_up_the_network(tmp_path):

@@ -29,23 +29,26 @@ def _classified(stage: Stage, data: Dataset) -> Iterator[Figure]:
     if not results.has_one_class(data):
         return
     data = data[:JUDGED_SAMPLES]
-    if is_planar := results.is_planar(data):
-        yield figure("Decision boundary", inside.decision_boundary(stage.model, stage.train))
-    judged = results.scores_and_labels(stage.model, data)
+    judged, shown = results.scores_and_labels(stage.model, data), list[Figure]()
     if len(classes := judged[2]) <= MOST_CLASSES_SHOWN:
         counts = results.confusion_of(*judged).array.tolist()
-        yield {"title": "Confusion", "kind": "matrix", "classes": classes, "counts": counts}
-    if is_planar:
-        return
-    worst, title = results.mistakes_of(data, *judged, MOST_MISTAKES), "Worst mistakes"
-    captions = [picture.caption for picture in worst]
+        shown.append({"title": "Confusion", "kind": "matrix", "classes": classes, "counts": counts})
+    if results.is_planar(data):
+        yield figure("Decision boundary", inside.decision_boundary(stage.model, stage.train))
+        yield from shown
+    else:
+        worst = _mistakes(data, results.mistakes_of(data, *judged, MOST_MISTAKES))
+        yield from [worst, *shown] if data.tokenizer else [*shown, worst]
+
+
+def _mistakes(data: Dataset, worst: results.Mistakes) -> Figure:
+    title, captions = "Worst mistakes", [picture.caption for picture in worst]
     if worst.texts is not None:
         items = list(zip(worst.texts, captions, worst.rows, strict=True))
-        yield {"title": title, "kind": "passages", "items": list(items)}
-    elif worst and not data.columns[0].shape[2:]:
-        yield figure(title, results.rows_table(data, data.columns[0][worst.rows], "", captions))
-    else:
-        yield figure(title, worst)
+        return {"title": title, "kind": "passages", "items": items}
+    if worst and not data.columns[0].shape[2:]:
+        return figure(title, results.rows_table(data, data.columns[0][worst.rows], "", captions))
+    return figure(title, worst)
 
 
 def _regressed(stage: Stage, data: Dataset) -> Iterator[Figure]:
