@@ -73,3 +73,12 @@ def test_memory_is_linear_in_the_length():
         return CpuPlan(record(lambda *v: attention(v, 1.0, True), inputs)[0]).working_bytes
 
     assert bytes_for(40_000) < 10.1 * bytes_for(4000)
+
+
+@pytest.mark.parametrize("queries", [1, 40])
+def test_attention_among_fixed_weights_is_made_once_and_still_has_a_gradient(queries):
+    def function(x, latents, keys, visible):
+        return attention([x + attention([latents, keys, keys, visible], 0.5), keys, keys], 0.5)
+
+    weights = [normal(2, queries, 8), normal(2, 70, 8), normal(queries, 70) > 0]
+    check(function, [normal(2, queries, 8, seed=3)], weights)

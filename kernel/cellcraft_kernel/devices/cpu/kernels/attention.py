@@ -165,9 +165,8 @@ def attend(
                 if rows == 0:
                     continue
                 own_keys = keys + starts[KEY] + first * key_row, key_row
-                multiply(
-                    (scores, WIDTH), own_keys, 1, (asking, WIDTH), (rows, features, WIDTH), False
-                )
+                sizes = rows, features, WIDTH
+                multiply((scores, WIDTH), own_keys, 1, (asking, WIDTH), sizes, False)
                 hide(scores, own_mask, first, end, present)
                 new_peak, added = exponentiate(scores, rows, peak)
                 fading = decay(peak - new_peak)
@@ -227,11 +226,8 @@ def attend_singly(
             own_mask = mask + starts[MASK] + query * mask_by_query, 0, mask_by_key
             limit = min(query + 1, key_count) if is_causal else key_count
             first, end = seen_keys(own_mask, 0, limit, 1)
-            asking, peak, total = (
-                queries + starts[QUERY] + query * query_row,
-                zeros() + LOWEST,
-                zeros(),
-            )
+            asking = queries + starts[QUERY] + query * query_row
+            peak, total = zeros() + LOWEST, zeros()
             for key in range(first, end):
                 score = dot(asking, keys + starts[KEY] + key * key_row, features) * scale
                 if mask:
@@ -246,17 +242,12 @@ def attend_singly(
             share, place = select(total == 0, 0, 1 / total), starts[NUMBER] * query_count + query
             store(peaks + place, peak, 1)
             store(shares + place, share, 1)
+            own_values, own_y = values + starts[VALUE], y + starts[Y] + query * y_row
             for at in range(0, value_features, WIDTH):
                 gathered = zeros(WIDTH)
                 for key in range(first, end):
-                    gathered += scratch[key] * load(
-                        values + starts[VALUE] + key * value_row + at, WIDTH
-                    )
-                store(
-                    y + starts[Y] + query * y_row + at,
-                    gathered * shares[place],
-                    value_features - at,
-                )
+                    gathered += scratch[key] * load(own_values + key * value_row + at, WIDTH)
+                store(own_y + at, gathered * shares[place], value_features - at)
 
 
 def attend_backward(
@@ -331,9 +322,8 @@ def attend_backward(
                     continue
                 own_keys = keys + starts[KEY] + first * key_row, key_row
                 own_values = values + starts[VALUE] + first * value_row, value_row
-                multiply(
-                    (weights, WIDTH), own_keys, 1, (asking, WIDTH), (rows, features, WIDTH), False
-                )
+                sizes = rows, features, WIDTH
+                multiply((weights, WIDTH), own_keys, 1, (asking, WIDTH), sizes, False)
                 hide(weights, own_mask, first, end, present)
                 sizes = rows, value_features, WIDTH
                 multiply((slopes, WIDTH), own_values, 1, (upstream, WIDTH), sizes, False)
@@ -347,9 +337,8 @@ def attend_backward(
                     drop(weights, dropout, first_head * query_count + place, first, end)
                 own_dvalues = dvalues + starts[DVALUE] + first * dvalue_row, dvalue_row
                 own_dkeys = dkeys + starts[DKEY] + first * dkey_row, dkey_row
-                multiply(
-                    own_dvalues, (weights, WIDTH), 1, own_dy, (rows, count, value_features), True
-                )
+                sizes = rows, count, value_features
+                multiply(own_dvalues, (weights, WIDTH), 1, own_dy, sizes, True)
                 multiply(own_dkeys, (slopes, WIDTH), 1, own_queries, (rows, count, features), True)
                 sizes = features, rows, WIDTH
                 multiply((dasking, WIDTH), (own_keys[0], 1), key_row, (slopes, WIDTH), sizes, True)
