@@ -51,7 +51,6 @@ class Host:
             ["unshare", "--net", "sh", "-c", 'echo; read _; exec "$@"', "sh", *command],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
         )
         self.process.stdout.readline()  # It is in its namespace.
         near, far = _tunnel(f"near{number}"), _tunnel(f"far{number}")
