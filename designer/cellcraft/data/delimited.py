@@ -20,6 +20,8 @@ from cellcraft_kernel.errors import FileError
 SAMPLE_CHARACTERS, FEWEST_SAMPLE_LINES, JUDGED_CELLS = 2**16, 10, 1000
 _UNSPLIT = re.compile(r"[\t|]|[,;](?! [^\W\d])|\d +[-+.\d]")
 """What suggests that a cell is really several. Before a space and a word, a comma is prose."""
+_SEPARATOR = re.compile(r"[\t|]|[,;]\S| \?")
+"""What no sentence has. A ? after a space marks a gap."""
 
 
 class Dialect(NamedTuple):
@@ -83,12 +85,23 @@ def _dialect_of(path: Path, lines: list[str]) -> Dialect:
     best = max(fits, key=lambda dialect: fits[dialect][0] * (1 + fits[dialect][1]))
     share = fits[best][0]
     is_long = len(lines) >= FEWEST_SAMPLE_LINES and not is_number(lines[-1].strip())
-    if share < 0.5 and is_long and path.suffix.lower() == ".txt":
+    if path.suffix.lower() == ".txt" and ((share < 0.5 and is_long) or _is_prose(best, lines)):
         raise RunningTextError(
-            f"{path.name} is running text and not a table: no separator divides its lines alike. "
-            "Read it with cc.data.text."
+            f"{path.name} is running text and not a table. Read it with cc.data.text."
         )
     return best if share else Dialect(",")
+
+
+def _is_prose(dialect: Dialect, lines: list[str]) -> bool:
+    """Whether they are sentences that happen to divide alike, or one long line of words."""
+    if len(lines) == 1:
+        return len(lines[0].split()) > FEWEST_SAMPLE_LINES
+    rows = (cells for _, cells in dialect.rows(lines) if isinstance(cells, list))
+    return (
+        2 * sum(line.rstrip().endswith((".", "!", "?")) for line in lines) > len(lines)
+        and not any(_SEPARATOR.search(line) for line in lines)
+        and not any(is_number(cell) for cells in rows for cell in cells)
+    )
 
 
 def _fit(dialect: Dialect, lines: list[str]) -> tuple[float, float]:

@@ -112,8 +112,10 @@ def test_quotation_marks_in_sentences_join_no_rows(table):
 
 def test_running_text_is_no_table(table):
     assert table([f"It was{' very,' * n} good.\t{n % 2}" for n in range(30)], "a.txt").tokenizer
-    with pytest.raises(cc.CellcraftError, match="running text"):
-        table([f"It was{' very' * n} good." for n in range(30)], "story.txt")
+    uneven, even = [f"It was{' very' * n} good." for n in range(30)], ["Well, it sat."] * 30
+    for lines in (uneven, even, [" ".join(even)], ["The cat sat.", "A dog ran."] * 9):
+        with pytest.raises(cc.CellcraftError, match="running text"):
+            table(lines, "story.txt")
 
 
 def test_like_takes_over_the_options(table):
