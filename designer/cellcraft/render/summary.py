@@ -98,8 +98,8 @@ def summarise(design: DesignView) -> Summary:
 
 def cost_unit(root: NodeInfo) -> str:
     """A symbolic batch counts as one sample, and a batch of a fixed size as it is."""
-    starts = [info.outputs[0] for info in root.children if info.kind == "input" and info.outputs]
-    batch = starts[0].shape[0] if starts and starts[0] and starts[0].rank > 1 else 1
+    first = next((i.outputs[0] for i in root.children if i.kind == "input" and i.outputs), None)
+    batch = first.shape[0] if first and first.rank > 1 else 1
     return "batch" if isinstance(batch, int) and batch > 1 else "sample"
 
 
