@@ -13,9 +13,9 @@ COMMAND = (sys.executable, "-c", "from cellcraft.cli import app; app()")
 def test_lab_fills_the_window_with_a_file_whose_text_streams_and_stops(browser, tmp_path):
     text, file = tmp_path / "text.txt", tmp_path / "it's {{a}} <gpt>.cellcraft"
     text.write_text("the cat sat on the <b>mat</b>.\n" * 60)
-    data = cc.data.text(text, context=16)
-    design = cc.templates.gpt(data.tokenizer.size, 16, 64, 2, 2)
-    cc.Trainer(design, data, steps=10).train()
+    data = cc.data.text(text, context=256)  # Past it, a token is slow enough to press Stop.
+    design = cc.templates.gpt(data.tokenizer.size, 256, 128, 4, 4)
+    cc.Trainer(design, data, steps=1, batch_size=2).train()
     design.export(file, check=False)
     with jupyter.serve(tmp_path, (*COMMAND, "lab", file)) as server:
         page = browser.new_page(viewport={"width": 1280, "height": 860})
