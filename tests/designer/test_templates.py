@@ -1,3 +1,5 @@
+import runpy
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -51,6 +53,15 @@ def test_onnxruntime_agrees_at_any_batch_size_and_length(name, tmp_path):
         (x,) = designs.examples(design, batch, length=length)
         (output,) = session.run(["output"], dict.fromkeys(design.inputs, x))
         reference.assert_close(output, design.run(x)["output"], 1e-4)
+
+
+@pytest.mark.parametrize("name", ["gpt", "llama", "text_classifier", "forecaster"])
+def test_ge_code_takes_any_length(name, tmp_path):
+    design = designs.randomise(designs.small(name))
+    assert design.export(tmp_path / "net.py", "ge").checked_with == "Cellcraft"
+    graph = runpy.run_path(str(tmp_path / "net.py"))["load"]()
+    (x,) = designs.examples(design, length=3)
+    reference.assert_close(*graph.run(x).values(), design.run(x)["output"], 1e-4)
 
 
 def test_a_model_file_opens_as_its_design(tmp_path):

@@ -22,6 +22,10 @@ def with_bodies(design: DesignEditor, target: Target) -> DesignEditor:
     design.require_runnable()
     opened = DesignEditor.from_state(design.detached_state())
     while info := first_lacking(opened):  # A body may hold further ones.
+        uses = (each for each in opened.nodes if (each.reuses or each).node is info.node)
+        if not any(each.live for each in uses):  # It lies loose, and has no body to trace.
+            opened.remove(info.id)
+            continue
         with opened.drafting() as draft:
             try:
                 composites.open_as(draft, info, info.type, opened.derived)

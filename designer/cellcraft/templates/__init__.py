@@ -185,13 +185,13 @@ def forecaster(features: int = 1, horizon: int = 1, width: int = 32) -> Design:
 def vae(shape: Sequence[int] = FASHION, code: int = 16) -> Design:
     """VAE: an autoencoder whose codes are kept near a normal distribution, so it can sample."""
     _check_counts(code=code)
-    return _design(generators.VAE(_checked(shape, None), code), shape, target="inputs", epochs=20)
+    return _design(generators.VAE(_checked(shape, None), code), shape, target="inputs", epochs=10)
 
 
 def diffusion(shape: Sequence[int] = FASHION, width: int = 16) -> Design:
     """Diffusion model: a small U-Net that learns to remove noise, and so draws new pictures."""
     _check_counts(width=width)
-    return _design(generators.Diffusion(_checked(shape, 3), width), shape)
+    return _design(generators.Diffusion(_checked(shape, 3), width), shape, target="inputs")
 
 
 TEMPLATES: dict[str, Callable[[], Design]] = {

@@ -228,7 +228,7 @@ WAYS = {
 }
 
 
-@pytest.mark.parametrize("target", ["cellcraft", "torch"])
+@pytest.mark.parametrize("target", ["cellcraft", pytest.param("torch", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("way", WAYS)
 def test_train_repeats_the_training_that_the_design_had(way, target, tmp_path):
     if target == "torch":
@@ -290,6 +290,7 @@ def test_a_layer_of_the_users_own_is_one_class(own_layer, target, name, tmp_path
     if target == "torch":
         reference.require_torch()
     design = designs.chain("Gained", "Dense", "Gained", shape=("N", 3))
+    design.add("Gained", loose=True)
     report = design.export(tmp_path / "net.py", target)
     assert (report.checked_with, report.unchecked_because) == (name, None)
     assert (tmp_path / "net.py").read_text().count("class Gained") == 1

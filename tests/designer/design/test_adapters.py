@@ -50,6 +50,20 @@ def test_only_the_adapters_learn_and_they_start_without_effect():
     assert all(after[name].any() for name in after.keys() - before.keys())
 
 
+def test_the_trainer_finds_no_fault_with_adapters():
+    design = designs.small("gpt")
+    design.adapt(rank=2)
+    data = cc.data.Dataset(TOKENS, (TOKENS + 1) % 3).with_fields(
+        encoding=design.encoding._replace(task="next_token")
+    )
+    trainer = cc.Trainer(design, data, steps=20, learning_rate=0.01)
+    trainer.step()
+    assert trainer.diagnoses == []
+    record = trainer.train()
+    assert trainer.diagnoses == []
+    assert record.training[-1][1] < record.training[0][1]
+
+
 def test_one_undo_takes_it_all_back():
     design = designs.small("llama")
     text, first = design.to_json(), output(design)
@@ -148,3 +162,23 @@ def test_a_refusal_changes_nothing(nodes, rank, words):
     with pytest.raises(cc.CellcraftError, match=words):
         design.adapt(nodes, rank)
     assert design.to_json() == text
+
+
+@pytest.mark.slow
+def test_distilgpt2_is_adapted_and_its_code_writes_the_same_text(tmp_path):
+    reference.require_torch()
+    design = cc.Design.from_pretrained("distilbert/distilgpt2")
+    ids = np.array([design.encoding.tokenizer.encode("The best pet is a small green cactus.")])
+    before = design.run(ids)["logits"]
+    assert len(design.adapt(["*.c_attn", "*.mlp.c_proj"], rank=4)) == 12
+    reference.assert_close(design.run(ids)["logits"], before, 1e-5)
+    weights = design.cell.trainable_params()
+    assert sum(each.size for each in weights) == 6 * 4 * (768 + 2304 + 3072 + 768)
+    model = cc.Model(design, nn.CrossEntropyLoss(axis=-1), nn.Adam(weights, 0.005))
+    for _ in range(15):
+        model.train_step(ids[:, :-1], ids[:, 1:])
+    text = model.generate("The best pet", 7, 0)
+    assert text == "The best pet is a small green cactus."
+    design.export(tmp_path / "net.py", "torch", check=False)
+    module = runpy.run_path(str(tmp_path / "net.py"))
+    assert module["generate"](module["load"](), "The best pet", 7, 0) == text

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias, cast
 from cellcraft.design.analysis.problems import Problem
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.document.structure import Note
+from cellcraft.design.edits.adapters import has_adapter
 from cellcraft.design.edits.composites import may_be_composite
 from cellcraft_kernel.graph import format_shape
 from cellcraft_widgets.canvas.families import family_of
@@ -69,8 +70,13 @@ def for_each(card: Card) -> list[tuple[str, str]]:
 
 def parameter_count(info: NodeInfo) -> int:
     """Count the parameters of a node and all inside it. Shared ones count with their owner."""
-    slots = [slot for node in info.walk() if not node.shares for slot in node.slots.values()]
-    return sum(math.prod(slot.desc.sizes) for slot in slots if slot.trainable)
+    return sum(
+        math.prod(slot.desc.sizes)
+        for node in info.walk()
+        if not node.shares
+        for slot in node.slots.values()
+        if slot.trainable or has_adapter(node)
+    )
 
 
 class Deck:
