@@ -175,10 +175,10 @@ def vision_transformer(
     return _design(net, shape)
 
 
-def forecaster(features: int = 1, horizon: int = 1, width: int = 32) -> Design:
-    """Forecaster: reads a series' last steps, however many, and predicts the next ones."""
+def forecaster(features: int = 1, horizon: int = 1, width: int = 16) -> Design:
+    """Forecaster: convolutions over a series' last 32 steps, which predict the next ones."""
     _check_counts(features=features, horizon=horizon, width=width)
-    net = transformers.Forecaster(features, horizon, width)
+    net = networks.Forecaster(features, horizon, width)
     return _design(net, TensorDesc(("N", "T", features)))
 
 

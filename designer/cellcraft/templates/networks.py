@@ -264,3 +264,20 @@ class TransformerEncoder(nn.Cell):
         for layer in self.layers:
             x = layer(x)
         return self.fc(ops.mean(x, 1))
+
+
+class Forecaster(nn.Cell):
+    """Four runs of 8 steps make the last 32. Zeros stand in for what a shorter history lacks."""
+
+    def __init__(self, features: int, horizon: int, width: int) -> None:
+        super().__init__()
+        options: dict[str, Any] = {"pad_mode": "valid", "has_bias": True, "weight_init": HE}
+        self.convs = nn.SequentialCell(
+            nn.ConstantPad1d((31, 0), 0.0),
+            *(nn.Conv1d(features, width, 8, **options), nn.ReLU()),
+            *(nn.Conv1d(width, width, 4, dilation=8, **options), nn.ReLU()),
+        )
+        self.head = nn.Dense(width, horizon)
+
+    def construct(self, x: Tensor) -> Any:
+        return self.head(self.convs(x.swapaxes(1, 2))[:, :, -1])

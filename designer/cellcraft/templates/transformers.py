@@ -1,4 +1,4 @@
-"""The templates that are made of attention: two decoders, two classifiers and a forecaster."""
+"""The templates that are made of attention: two decoders, and classifiers of texts and pictures."""
 
 import math
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from cellcraft import nn, ops
 from cellcraft.ops.initializers import Normal
 from cellcraft.ops.tensor import Tensor
+from cellcraft.templates.networks import dense
 
 SMALL = Normal(0.02)
 """GPT-2's starting values."""
@@ -126,7 +127,7 @@ class TextClassifier(nn.Cell):
         self.dropout = nn.Dropout(p=0.3)
         self.encoder = EncoderBlock(width, 4, 1, rotary=10000.0)
         self.pool = MaskedMean()
-        self.head = nn.Dense(width, classes, "he_uniform")
+        self.head = nn.SequentialCell(dense(width, width), nn.ReLU(), dense(width, classes))
 
     def construct(self, tokens: Tensor) -> Any:
         mask = tokens != self.padding
@@ -163,14 +164,3 @@ class VisionTransformer(nn.Cell):
         for block in self.blocks:
             x = block(x)
         return self.head(ops.mean(self.norm(x), 1))
-
-
-class Forecaster(nn.Cell):
-    def __init__(self, features: int, horizon: int, width: int) -> None:
-        super().__init__()
-        self.embed = nn.Dense(features, width, "xavier_uniform", Normal(0.2))
-        self.encoder = EncoderBlock(width, 4, 1, rotary=100.0)
-        self.head = nn.Dense(width, horizon, SMALL)
-
-    def construct(self, x: Tensor) -> Any:
-        return self.head(self.encoder(self.embed(x))[:, -1])

@@ -16,7 +16,7 @@ from tests import reference
 from tests.designer import designs, random_edits
 
 WITH_LAYERS_THAT_MINDSPORE_LACKS = (
-    *("gpt", "llama", "text_classifier", "vision_transformer", "forecaster", "diffusion"),
+    *("gpt", "llama", "text_classifier", "vision_transformer", "diffusion"),
 )
 
 
