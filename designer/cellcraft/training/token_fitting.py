@@ -69,7 +69,7 @@ def _reading_tokens(
 
     A network of steps × features, or an empty one, gets an Embedding in front.
     """
-    shape, steps = start.attributes.get("shape") or (), list[Remedy]()
+    shape, steps = list(start.attributes.get("shape") or ()), list[Remedy]()
     if not any(_tables(design)):
         is_empty = all(info.kind in ("input", "output") for info in design.nodes)
         if len(shape) != 3 and not is_empty:
