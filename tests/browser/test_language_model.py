@@ -36,7 +36,6 @@ def test_draw_a_decoder_train_it_mute_a_head_and_export_it(show, tmp_path):
     data = canvas.tab("Data")
     data.get_by_label("Data", exact=True).select_option("file")
     canvas.fill("Data path", "story.txt")
-    data.get_by_label("Read as").select_option("running text")
     canvas.button("Train").click()
     training = canvas.tab("Training")
     for fix in ("Set embedding's vocab_size to 21", "Set dense's out_channels to 21"):
