@@ -138,7 +138,7 @@ class Reading:
         if self.predicts != "next token":
             raise InvalidValueError("Only a network that predicts the next token has these.")
         given = [self.probabilities(place)[id] for place, id in enumerate(self.ids[1:])]
-        return -np.log(np.array([np.nan, *given]).clip(1e-300))
+        return np.asarray(-np.log(np.array([np.nan, *given]).clip(1e-300)))
 
     # Attention
 

@@ -84,9 +84,10 @@ def _silent(part: Part) -> Changes:
 
 
 def _without(value: Value, axis: int, index: int) -> Value:
-    shape = [1] * (value.desc.rank - axis)
-    shape[0] = -1
-    return keep_where(constant((np.arange(value.shape[axis]) != index).reshape(shape)), value)
+    count = value.shape[axis]
+    assert isinstance(count, int)  # A Part has no heads or channels along a symbolic axis.
+    is_kept = (np.arange(count) != index).reshape(-1, *[1] * (value.desc.rank - axis - 1))
+    return keep_where(constant(is_kept), value)
 
 
 def _without_channel(part: Part, index: int) -> Changes:

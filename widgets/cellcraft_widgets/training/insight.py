@@ -164,7 +164,9 @@ class Insight:
 
     @action
     def pass_step(self, position: Index, sample: Index | None) -> PassStep | None:
-        moments = self._looking(("pass", sample), lambda *both: self._pass(*both, sample).steps())
+        moments = self._looking(
+            ("pass", sample), lambda stage, model: self._pass(stage, model, sample).steps()
+        )
         if moments is None:
             return None
         if not moments:

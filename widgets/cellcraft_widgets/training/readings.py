@@ -12,6 +12,7 @@ from cellcraft.inside.pictures import Picture
 from cellcraft.inside.reading import Reading, surprise
 from cellcraft.model import Model
 from cellcraft.training.stage import Stage
+from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.graph import Array, Weight
 from cellcraft_kernel.numerals import decimal
@@ -87,7 +88,7 @@ class Readings:
         """By default, the node is the Embedding for its table, and else the one before the head."""
         address = self._design.node(node).address if node else None
 
-        def mapped(model: Model, data: object, count: int, when: str) -> LayerMap:
+        def mapped(model: Model, data: Dataset | str | None, count: int, when: str) -> LayerMap:
             chosen = address or _usual_node(model, source)
             found = inside.embedding_map(self._what_if.altered(model), chosen, data, method, count)
             return _layer_map(chosen, found, when)
