@@ -78,11 +78,11 @@ def test_all_three_passes_of_a_convolution(
 
 
 @pytest.mark.parametrize("batch", [1, 3])
-@pytest.mark.parametrize("size", [(8, 8), (9, 11)])
-def test_winograd_errs_by_about_one_percent(kernels, monkeypatch, batch, size):
+@pytest.mark.parametrize(("image", "outputs"), [((16, 8, 8), 32), ((37, 9, 11), 9)])
+def test_winograd_errs_by_about_one_percent(kernels, monkeypatch, batch, image, outputs):
     monkeypatch.setattr(winograd, "pays", lambda *_: True)
     conv = Conv((1, 1), (1,) * 4, (1, 1))
-    graph, arrays = record(conv, [exact(batch, 16, *size), exact(32, 16, 3, 3)])
+    graph, arrays = record(conv, [exact(batch, *image), exact(outputs, image[0], 3, 3)])
     with comparison.guarded() as check_guards:
         plan = CpuPlan(graph, 2, precision="bfloat16")
     for got, want in zip(plan.run(arrays), ReferencePlan(graph).run(arrays), strict=True):

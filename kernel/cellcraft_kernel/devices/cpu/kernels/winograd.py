@@ -99,8 +99,9 @@ def winograd_input(
     top: int,  # the padding, which is zero
     left: int,
     size: int,  # 6, or 4 for the output's gradient y, whose tiles become A y Aᵀ
-    form: int,  # words need whole vectors of channels
+    form: int,  # in words, each point has room for whole vectors of channels
 ) -> None:
+    room = channels if form == FLOATS else (channels + LANES - 1) // LANES * LANES
     patch = local_array(36, zeros())
     offsets, masks = local_array(6, width), local_array(6, first_lanes(0))
     for strip in range(strips):
@@ -129,8 +130,9 @@ def winograd_input(
                 for column in range(6):
                     spread(patch + column, 6, size, form)
                     for row in range(6):
-                        value, at = patch[6 * row + column], (6 * row + column) * channels + channel
+                        value, at = patch[6 * row + column], (6 * row + column) * room + channel
                         if form == ALONG:
+                            value = select(first_lanes(channels - channel), value, 0)
                             store_bfloat16(target + (at >> 1), value)
                         elif form == ACROSS:
                             earlier = load(target + at) if tile % 2 else zeros()
@@ -179,6 +181,8 @@ def winograd_output(
                             at += channel
                             prefetch(image + at + 4 * width * channels)
                             prefetch(companion + at + 4 * width * channels)
+                            if gate and addend:
+                                prefetch(addend + at + 4 * width * channels)
                             result = patch[6 * row + column] + shift
                             if addend:
                                 result += load(addend + at)

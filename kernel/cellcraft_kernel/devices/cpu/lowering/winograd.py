@@ -29,6 +29,10 @@ class Variant(NamedTuple):
     input_for_gradient: str
     gradient: str
 
+    def room(self, channels: int) -> int:
+        """The channels that each point of a transformed input has room for."""
+        return channels if self.arithmetic is FLOAT32 else channels + -channels % host().lanes
+
     @property
     def filter_transform(self) -> Array:
         """g becomes G g Gᵀ, where G's rows evaluate a quadratic at 0, the points and infinity."""
@@ -53,14 +57,11 @@ IN_BFLOAT16 = Variant(
 TRANSFORM_COST = 300
 FILTER_COST = 24
 BAND_FLOATS = 100_000
-GRADIENT_BAND = 1_000_000
-"""In bfloat16. Each band passes through the whole gradient, which then costs more than its sums."""
 
 
 def variant_for(program: Program, filters: View) -> Variant:
     """bfloat16 is only for training, whose batches are far noisier than its 1% of error."""
-    are_whole = all(channels % host().lanes == 0 for channels in filters.shape[:2])
-    is_narrow = bfloat16.is_fast(program) and are_whole and not filters.buffer.is_fixed
+    is_narrow = bfloat16.is_fast(program) and not filters.buffer.is_fixed
     return IN_BFLOAT16 if is_narrow else IN_FLOATS
 
 
@@ -71,7 +72,7 @@ def pays(program: Program, window: Window, shape: Sizes, filters: View) -> bool:
     outputs, inputs = filters.shape[:2]
     vectors = [math.ceil(channels / host().lanes) for channels in (inputs, outputs)]
     tiles, weights = samples * math.ceil(height / 4) * math.ceil(width / 4), inputs * vectors[1]
-    direct = 9 * weights * (samples * height * width + FILTER_COST)
+    direct: float = 9 * weights * (samples * height * width + FILTER_COST)
     direct *= bfloat16.TIME_SHARE if bfloat16.is_fast(program) else 1
     fetching = FILTER_COST * (1 if filters.buffer.is_fixed else 2)
     products = 1.2 * tiles / variant_for(program, filters).arithmetic.per_word
@@ -91,7 +92,8 @@ def convolve(
     y = program.allocate(shape, channels_last(4))
     finish = finish.laid_out(program, y)
     for band in _bands(program, x, y, BAND_FLOATS):
-        tiles = band.allocate(program, points.shape[1])
+        room = variant.room(x.shape[1]) // variant.arithmetic.per_word
+        tiles = band.allocate(program, room).narrow(2, 0, points.shape[1])
         _transform(program, variant.input, x, tiles, band, pads)
         products = band.allocate(program, shape[1])
         labels = "tpi", "pio", "tpo"
@@ -109,11 +111,15 @@ def convolve(
 
 def filter_gradient(program: Program, x: View, dy: View, pads: Sizes, result: View) -> None:
     variant, parts = variant_for(program, result), []
-    for band in _bands(program, x, dy, BAND_FLOATS if variant is IN_FLOATS else GRADIENT_BAND):
+    # Each band passes through the whole gradient, which in bfloat16 soon costs more than its sums.
+    size = BAND_FLOATS if variant is IN_FLOATS else max(2 * BAND_FLOATS, 28 * result.size)
+    for band in _bands(program, x, dy, size):
         in_words = band._replace(across=math.ceil(band.across / variant.arithmetic.per_word))
-        tiles = in_words.allocate(program, x.shape[1])
+        tiles, upstream = (
+            in_words.allocate(program, variant.room(channels)).narrow(2, 0, channels)
+            for channels in (x.shape[1], dy.shape[1])
+        )
         _transform(program, variant.input_for_gradient, x, tiles, band, pads)
-        upstream = in_words.allocate(program, dy.shape[1])
         _transform(program, variant.gradient, dy, upstream, band, (0, 0))
         parts.append(program.allocate((36, x.shape[1], dy.shape[1])))
         labels = "tpi", "tpo", "pio"
