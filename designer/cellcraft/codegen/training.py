@@ -45,6 +45,8 @@ class Training:
         trained, task = design.loss, TASKS.get(design.encoding.task)
         if predicting.decoder:
             task = TASKS["next_token"]
+        elif design.settings.get("target") == "inputs":
+            task = TASKS["reconstruct"]
         given = {**design.settings, **(trained.recipe if trained else {})}
         drawn = given.get("loss") == "drawn" and given.pop("loss")
         chosen = {
