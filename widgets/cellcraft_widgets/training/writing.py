@@ -4,10 +4,13 @@ import logging
 import threading
 import time
 from copy import deepcopy
+from dataclasses import replace
+from functools import lru_cache
 
 from cellcraft.api.design import Design
 from cellcraft.model import Model
 from cellcraft.training.basis import Basis
+from cellcraft_kernel.devices import cpu
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_kernel.generation.chat import Template
 from cellcraft_kernel.generation.sampling import Sampler
@@ -18,7 +21,13 @@ from cellcraft_widgets.training.what_if import WhatIf
 from cellcraft_widgets.watching import Watch
 
 MOST_TOKENS, LONGEST_PROMPT = 10_000, 100_000
-UPDATE_SECONDS = 0.05
+UPDATE_SECONDS = 0.15
+"""More frequent updates queue up in a busy browser, ahead of the answer to Stop."""
+
+
+def _leaving_a_core(model: Model) -> Model:
+    """As in training, one core is left for the browser and for other cells."""
+    return Model(model, context=replace(model.context, threads=max(1, cpu.default_threads() - 1)))
 
 
 class Writing:
@@ -32,6 +41,7 @@ class Writing:
         """That of the latest text. An earlier text's thread may still be ending."""
         self._lock = threading.Lock()
         self._watch = Watch(design, self._mark_out_of_date)
+        self._leaving_a_core = lru_cache(maxsize=1)(_leaving_a_core)
         state.update(written=None)
 
     @action
@@ -99,7 +109,7 @@ class Writing:
             notes.insert(0, "untrained")
         if model.session.inputs.encoding.tokenizer is None:
             raise InvalidValueError("The network knows no text. Choose one in the Data tab.")
-        return self._what_if.altered(model), ", ".join(notes)
+        return self._leaving_a_core(self._what_if.altered(model)), ", ".join(notes)
 
     def _work(
         self, stop: threading.Event, model: Model, first: Written, tokens: int, sampler: Sampler
