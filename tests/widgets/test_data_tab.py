@@ -40,6 +40,26 @@ def test_errors_name_fields_and_what_they_advise_works(watch):
     assert fields(view)["label"]["options"] == list(PEOPLE)
 
 
+def test_lists_show_words_and_take_them_back(watch):
+    PEOPLE.to_csv("a.csv", index=False)
+    view = watch()
+    configure(view, data="file", data_path="a.csv")
+    shown = fields(view)
+    assert shown["read_as"]["options"] == ["automatic", "running text", "series"]
+    assert shown["task"]["text"] == "automatic"
+    assert shown["header"]["options"] == ["automatic", "yes", "no"]
+    for name, text, value in [
+        ("header", "no", False),
+        ("decimal", ",", ","),
+        ("read_as", "running text", "running text"),
+    ]:
+        view.ask("assign", node="", name=name, text=text)
+        assert view.design.settings[name] == value
+        assert fields(view)[name]["text"] == text
+    view.ask("assign", node="", name="header", text="automatic")
+    assert "header" not in view.design.settings
+
+
 def test_options_stay_with_their_file(watch):
     PEOPLE.to_csv("a.csv", index=False)
     Path("b.csv").write_text("x,y,z,Kind\n" + "1,2,3,a\n2,3,4,b\n" * 5)

@@ -45,7 +45,7 @@ DATA = {
     "horizon": Attribute(Integer(1), "How many steps it forecasts.", 1),
     "time": Attribute(Text(), "The column that orders the rows, or several with commas.", ""),
     "text": Attribute(Text(), "Columns that hold text, separated by commas.", ""),
-    "tokens": Attribute(Choice(None, "characters", "words"), "None tells by the text.", None),
+    "tokens": Attribute(Choice(None, "characters", "words"), "What one token is.", None),
     "context": Attribute(optional(Integer(1)), "How many tokens the network sees at once.", None),
     "vocabulary": Attribute(Integer(3), "How many different words are told apart.", MOST_WORDS),
     "void": Attribute(optional(Integer(-1)), "The masks' value for pixels without a class.", None),
@@ -58,7 +58,7 @@ DATA = {
     "flip": Attribute(Flag(), "Mirrors half of the pictures in training.", False),
     "crop": Attribute(Integer(0, 4096), "Moves each picture by up to this many pixels.", 0),
     "task": Attribute(
-        Choice(None, "classification", "regression"), "None tells by the labels.", None
+        Choice(None, "classification", "regression"), "Whether labels are classes or numbers.", None
     ),
     "categories": Attribute(Text(), "Columns that hold categories, separated by commas.", ""),
     "ignore": Attribute(Text(), "Columns to leave out, separated by commas.", ""),
@@ -88,6 +88,7 @@ _LENGTHS = ("epochs", "steps")
 """A run's length is given by one of them."""
 TEACHING = {"fixes": Attribute(Flag(), "Whether problems offer one-click fixes.", True)}
 _TITLES = {"final_learning_rate": "Final rate", "warmup_steps": "Warm-up"}
+_WORDS: dict[object, str] = {None: "automatic", True: "yes", False: "no"}
 _ALL = TRAINING | DATA | TEACHING
 
 
@@ -104,11 +105,19 @@ def read(design: DesignEditor, name: str) -> Any:
     return attribute.parse(design.settings[name], design.name)
 
 
+def _options(attribute: Attribute) -> dict[str, Any]:
+    """The values in a setting's list, by the words that it shows for them."""
+    options = attribute.kind.options if isinstance(attribute.kind, Choice) else ()
+    return {word(option): option for option in options}
+
+
 def from_text(design: DesignEditor, name: str, text: str) -> Any:
     """A path or a column's name is taken as it is typed, and anything else as a literal."""
     attribute = named(name)
     if isinstance(attribute.kind, Text):
         return text.strip()
+    if text in (options := _options(attribute)):
+        return options[text]
     return fields.parse(attribute, text, design.name)
 
 
@@ -123,6 +132,11 @@ def changes(design: DesignEditor, name: str, value: Any) -> dict[str, Any]:
     elif name in _LENGTHS and value:
         outdated = _LENGTHS
     return dict.fromkeys(outdated) | {name: value}
+
+
+def word(value: Any) -> str:
+    """A choice as a setting's list shows it."""
+    return _WORDS[value] if value is None or isinstance(value, bool) else str(value)
 
 
 def title(name: str) -> str:
@@ -142,10 +156,14 @@ def describe(design: DesignEditor, defaults: Mapping[str, Any]) -> list[Field]:
     for name, default in defaults.items():
         value = design.settings.get(name, default)
         origin: Origin = "set" if name in design.settings else "default"
-        field = fields.describe(named(name), value, origin, title(name))
-        described.append(
-            field | {"text": str(value)} if isinstance(_ALL[name].kind, Text) else field
-        )
+        attribute = named(name)
+        field = fields.describe(attribute, value, origin, title(name))
+        if isinstance(attribute.kind, Text):
+            field["text"] = str(value)
+        elif options := _options(attribute):
+            field["options"], field["help"] = list(options), attribute.help
+            field["text"] = word(value)
+        described.append(field)
     return described
 
 

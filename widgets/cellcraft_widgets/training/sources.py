@@ -135,7 +135,7 @@ def _as_field(name: str, value: Any) -> str:
     """An option of `data.load` as the tab has it."""
     if isinstance(value, list):
         return f"“{written_names(value)}” in the {settings.title(name)} field"
-    return f"{settings.title(name)} set to “{value}”"
+    return f"{settings.title(name)} set to “{settings.word(value)}”"
 
 
 def written_names(names: list[str]) -> str:
