@@ -1,8 +1,9 @@
-"""Make the pictures of the designer in docs/images, by training a network in JupyterLab.
+"""Make the pictures of the designer in docs/images, by training two networks in JupyterLab.
 
 python -m scripts.make_screenshots
 """
 
+import re
 import tempfile
 from pathlib import Path
 
@@ -11,45 +12,68 @@ from playwright.sync_api import expect
 from tests.browser import jupyter
 from tests.browser.canvas import Canvas
 
-IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
+ROOT = Path(__file__).resolve().parents[1]
+IMAGES = ROOT / "docs" / "images"
 
-NETWORK = """
-import cellcraft as cc
-
+DECODER = """
+designer.close()
 cc.set_seed(0)
-design = cc.Design("FashionNet")
-design.add("Conv2d", name="stem", out_channels=16, stride=2)
-inside = [design.add(name) for name in ("Conv2d", "ReLU", "Add")]
-design.connect("stem", "add")
-design.repeat(design.group(inside, "Residual"), 3)
-design.add("Flatten")
-design.add("Dense", name="scores", out_channels=10)
-design.add_note("Each block learns what to add to its input.", (-290, 330))
-design.configure(learning_rate=0.001, epochs=4)
+text = cc.data.python_manual(context=32)
+gpt = cc.templates.gpt(text.tokenizer.size, context=32, width=64, layers=2)
+gpt.configure(steps=1500, learning_rate=0.005)
 """
 
 
+def pytorch_module(notebook):
+    """The README's first example, edited and trained on the canvas."""
+    example = re.search(r"```python\n(.*?)\n```", (ROOT / "README.md").read_text("utf-8"), re.S)[1]
+    definitions, cell = example.rsplit("\n\n\n", 1)
+    notebook.execute(f"import torch; torch.manual_seed(0)\n{definitions}")
+    notebook.run(cell)
+    notebook.execute("designer.design.configure(learning_rate=0.001, epochs=3)")
+    canvas = Canvas(notebook)
+    canvas.root.evaluate("root => root.style.height = '900px'")
+    canvas.focus()
+    canvas.select("1.act")
+    canvas.answer("Alt+Shift+Y", "gelu")
+    expect(canvas.inspector).to_contain_text("GELU")
+    canvas.train()
+    canvas.focus()
+    canvas.press("0")
+    canvas.select("1.conv")
+    expect(canvas.inspector).to_contain_text("Receptive field")
+    expect(canvas.toast).to_have_count(0)
+    canvas.page.mouse.move(0, 0)
+    canvas.page.locator(".jp-CodeCell").first.screenshot(path=IMAGES / "designer.png")
+
+
+def decoder(notebook):
+    """A GPT in the dark theme, reading a prompt."""
+    notebook.use_theme("Dark")
+    notebook.execute(DECODER)
+    notebook.run('cc.Designer(gpt, path="gpt.design.json", data=text.split(0.05))')
+    canvas = Canvas(notebook)
+    canvas.root.evaluate("root => root.style.height = '980px'")
+    canvas.button("Train").click()
+    expect(canvas.root.get_by_label("Training status")).to_contain_text("Finished", timeout=300_000)
+    inside = canvas.tab("Inside")
+    inside.get_by_label("Prompt").fill("raises an excep")
+    expect(inside.locator(".cc-chances > div").first).to_have_text(re.compile(r"^t\d"))
+    canvas.focus()
+    canvas.press("0")
+    canvas.page.mouse.move(0, 0)
+    canvas.root.screenshot(path=IMAGES / "designer-dark.png")
+
+
 def main():
-    IMAGES.mkdir(exist_ok=True)
     with (
         tempfile.TemporaryDirectory() as home,
         jupyter.serve(Path(home)) as server,
         jupyter.chromium() as browser,
     ):
-        notebook = jupyter.Notebook(browser, server, scale=1.5, size=(1500, 1250))
-        notebook.execute(NETWORK)
-        notebook.run('cc.Designer(design, path="fashion.design.json")')
-        canvas = Canvas(notebook)
-        canvas.root.evaluate("root => root.style.height = '980px'")
-        canvas.train()
-        canvas.focus()
-        canvas.press("0")
-        canvas.select("blocks.0.conv2d")
-        expect(canvas.inspector).to_contain_text("Receptive field")
-        canvas.page.mouse.move(0, 0)
-        for theme, name in (("Light", "designer.png"), ("Dark", "designer-dark.png")):
-            notebook.use_theme(theme)
-            canvas.root.screenshot(path=IMAGES / name)
+        notebook = jupyter.Notebook(browser, server, scale=1.5, size=(1500, 1300))
+        pytorch_module(notebook)
+        decoder(notebook)
 
 
 if __name__ == "__main__":
