@@ -1,8 +1,9 @@
-"""Make the files in notebooks/models, which lessons 8 and 9 open.
+"""Make the files in notebooks/models, which lessons 8, 9 and 14 open.
 
     python -m scripts.make_lesson_models
 
 One small network learns the first five kinds of clothing, and is written for Caffe and for ONNX.
+Another learns all ten, and is written for ONNX and as the weights of a PyTorch module.
 """
 
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import cellcraft as cc
+from cellcraft.lessons.pretrained import WARDROBE_PICTURES, untrained_wardrobe
 
 FOLDER = Path(__file__).resolve().parents[1] / "notebooks" / "models"
 
@@ -70,6 +72,15 @@ def trained() -> cc.Design:
     return design
 
 
+def write_wardrobe() -> None:
+    cc.set_seed(0)
+    design, (train, test) = untrained_wardrobe(), cc.data.fashion_mnist()
+    settings = {"epochs": 12, "learning_rate": 0.004, "schedule": "cosine"}
+    print(cc.Trainer(design, train[:WARDROBE_PICTURES], test, threads=1, **settings).train())
+    print(design.export(FOLDER / "wardrobe.onnx"))
+    cc.save_checkpoint(design.cell, FOLDER / "wardrobe.safetensors")
+
+
 def prototxt() -> str:
     lines = ['name: "Garments"', 'input: "x"', "input_shape { dim: 1 dim: 1 dim: 28 dim: 28 }"]
     bottom = "x"
@@ -109,3 +120,4 @@ if __name__ == "__main__":
     (FOLDER / "garments.prototxt").write_text(prototxt())
     (FOLDER / "garments.caffemodel").write_bytes(caffemodel(network))
     (FOLDER / "deviation.pbtxt").write_text(GRAPH_DEF)
+    write_wardrobe()

@@ -10,6 +10,8 @@ from IPython.display import DisplayHandle, display
 from cellcraft.api.design import Design
 
 REDRAW_AFTER_SECONDS = 3.0
+MOST_NODES, TALLEST = 20, 600
+"""Notebook 7 crops a cell whose outputs are tall, and the designer with them."""
 HINT = "Run this cell to open the designer."
 STYLE = """<style>
 .jp-OutputArea:has(.cellcraft-still) .jp-OutputArea-output.jupyter-widgets:not(:has(*)) {
@@ -45,11 +47,10 @@ class StillPicture:
         self._is_shown = False
 
     def _bundle(self) -> dict[str, str]:
-        bundle = self._design._repr_mimebundle_()
+        bundle = self._design._repr_mimebundle_(MOST_NODES)
         picture = base64.b64encode(bundle.get("image/svg+xml", "").encode()).decode()
-        image = (
-            f'<img alt="The network" src="data:image/svg+xml;base64,{picture}">' if picture else ""
-        )
+        source = f'src="data:image/svg+xml;base64,{picture}"'
+        image = f'<img alt="The network" style="max-height:{TALLEST}px" {source}>' * bool(picture)
         start = f'<div class="cellcraft-still" data-channel="{self._channel}">'
         return bundle | {"text/html": f"{start}{STYLE}<p>{HINT}</p>{image}</div>"}
 

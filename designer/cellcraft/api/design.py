@@ -247,12 +247,13 @@ class Design(DesignEditor):
 
         return obstacles(self)
 
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+    def _repr_mimebundle_(self, most: int = MAX_NODES_SHOWN, **_: object) -> dict[str, str]:
+        """Boxes are closed, as far as it takes to show at `most` so many nodes."""
         bundle = {"text/plain": repr(self)}
         nodes = self.nodes
         for depth in (None, 2, 1, 0):
             shown = [info for info in nodes if depth is None or _level(info) <= depth]
-            if len(shown) <= MAX_NODES_SHOWN:
+            if len(shown) <= (MAX_NODES_SHOWN if depth == 0 else most):
                 return bundle | {"image/svg+xml": self.picture("svg", depth).decode()}
         return bundle
 

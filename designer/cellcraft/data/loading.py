@@ -1,7 +1,7 @@
 """One door for every source of data."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -86,7 +86,8 @@ def load(
         text=text,
     )  # fmt: skip
     trained = Encoding() if like is None else like.encoding
-    first, earlier = next(iter(trained.steps), None), getattr(like, "read_with", {})
+    first = next(iter(trained.steps), None)
+    earlier: Mapping[str, Any] = getattr(like, "read_with", {"label": trained.label or None})
     if isinstance(first, Window):
         raise InvalidValueError(
             "That is a series. Read more of it with cc.data.series: a trained network gets it in "

@@ -4,6 +4,7 @@ from cellcraft.lessons import checks
 from cellcraft.lessons.course import EXERCISES, other_garments, which_came_first
 from cellcraft.lessons.exercise import Check, Exercise
 from cellcraft.lessons.grading import grade
+from cellcraft.lessons.pretrained import seasons, upside_down
 
 __all__ = [
     "EXERCISES",
@@ -12,5 +13,7 @@ __all__ = [
     "checks",
     "grade",
     "other_garments",
+    "seasons",
+    "upside_down",
     "which_came_first",
 ]

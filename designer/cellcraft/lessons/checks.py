@@ -1,7 +1,9 @@
 """Ready-made checks. Each takes a `hint`, which should point the way and not give the answer."""
 
 import math
+import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,17 +11,23 @@ import numpy as np
 from cellcraft.api.design import Design
 from cellcraft.catalogue.registry import NODE_TYPES, suggestion
 from cellcraft.data.aligning import as_trained
+from cellcraft.data.loading import load
 from cellcraft.design.document.instances import NodeInfo
 from cellcraft.design.document.node_types import STRUCTURAL
 from cellcraft.design.operators.registry import NAMESPACES, OPERATOR_TYPES, load_namespace
+from cellcraft.inside import scores as task_scores
 from cellcraft.lessons.exercise import Check, ExerciseError
+from cellcraft.model import Model
+from cellcraft.model.datasets import meet
 from cellcraft.nn.activations import ACTIVATIONS
 from cellcraft_kernel.arguments import check_count, check_number
 from cellcraft_kernel.data.conversion import converted
 from cellcraft_kernel.data.dataset import Dataset
+from cellcraft_kernel.data.tasks import NEXT_TOKEN, task_of
 from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_kernel.graph import Array, format_shape, substitute
 from cellcraft_kernel.graph.dims import symbols_in
+from cellcraft_kernel.training.scoring import ERRORS, SHARES, Score
 
 __all__ = [
     "accuracy",
@@ -28,6 +36,7 @@ __all__ = [
     "has_parameter",
     "parameters_at_most",
     "runs",
+    "score",
     "shape",
 ]
 
@@ -35,6 +44,7 @@ MISSPELT = 0.8
 """How alike a name is to a type's, from 0 to 1, to be taken for a slip."""
 MAX_MULTIPLY_ADDS = 2 * 10**9
 """For one sample. A costlier network is not run, so that one submission cannot hold up the rest."""
+SCORES = sorted({*SHARES, *ERRORS, "AUC", "R²"})
 
 
 def in_use(design: Design) -> list[NodeInfo]:
@@ -148,7 +158,7 @@ def accuracy(data: Callable[[], Any], at_least: float, hint: str = "Train it.") 
     check_number("at_least", at_least, 0, 1)
 
     def test(design: Design) -> tuple[bool, str]:
-        samples, right = _as_trained(design, _teachers(data)), 0
+        samples, right = _as_trained(design, _teachers(data, design)), 0
         if design.summary().multiply_adds > MAX_MULTIPLY_ADDS:
             return False, "it is too large to be checked"
         for start in range(0, len(samples), 250):
@@ -164,11 +174,43 @@ def accuracy(data: Callable[[], Any], at_least: float, hint: str = "Train it.") 
     return Check(goal, test, hint, is_slow=True)
 
 
-def _teachers(data: Callable[[], Any]) -> Dataset:
+def score(data: Callable[[], Any], name: str, limit: float, hint: str = "Train it.") -> Check:
+    """Check that a score of the data's task, such as "MAE" or "IoU", is `limit` or better.
+
+    `data` returns a Dataset, or the path of a file or folder, which is read as the design's
+    training data was. A language model that can see the future fails.
+    """
+    if name not in SCORES:
+        raise InvalidValueError(f"A score is one of {', '.join(SCORES)}, not {name!r}.")
+    wanted = Score(name, check_number("limit", limit, 0, 1 if name in SHARES else math.inf))
+
+    def test(design: Design) -> tuple[bool, str]:
+        design.require_runnable()
+        samples, model = _teachers(data, design), Model(design)
+        if design.summary().multiply_adds > MAX_MULTIPLY_ADDS:
+            return False, "it is too large to be checked"
+        if meet(model.session, samples).misfit:
+            return False, "it was trained for other data"
+        if task_of(samples) is NEXT_TOKEN and model.generator.sees_future:
+            return False, "it can see the future"
+        if (found := task_scores(model, samples).get(name)) is None:
+            return False, f"it has no {name}"
+        return found.merit >= wanted.merit, f"it has {found.as_text(found.value)}"
+
+    shown = f"{100 * limit:g}%" if name in SHARES else f"{limit:g}"
+    goal = f"Its {name} on unseen samples is at {'most' if name in ERRORS else 'least'} {shown}"
+    return Check(goal, test, hint, is_slow=True)
+
+
+def _teachers(data: Callable[[], Any], design: Design) -> Dataset:
     try:
         samples = converted(data())
     except Exception as error:
         raise ExerciseError(str(error)) from error
+    if isinstance(samples, str | os.PathLike):
+        if not Path(samples).exists():
+            raise ExerciseError(f"Its data, {samples}, does not exist.")
+        return load(samples, like=design)
     if not isinstance(samples, Dataset):
         raise ExerciseError(f"Its data must be a Dataset, not {type(samples).__name__}.")
     return samples

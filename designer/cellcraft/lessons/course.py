@@ -1,4 +1,4 @@
-"""The exercises of the notebooks."""
+"""The exercises of the notebooks. Those of the last four have a module each."""
 
 from collections import Counter
 from typing import Any
@@ -9,36 +9,24 @@ from cellcraft import data, templates
 from cellcraft.api.design import Design
 from cellcraft.bundled import MODELS
 from cellcraft.design.document.instances import NodeInfo
-from cellcraft.lessons import checks
+from cellcraft.lessons import checks, drawing, pretrained, tables, writing
 from cellcraft.lessons.exercise import Check, Exercise
+from cellcraft.lessons.starts import as_new, chain
 
 
 def _fashion_test() -> Any:
     return data.fashion_mnist()[1]
 
 
-def _chain(name: str, shape: tuple[int, ...], *nodes: tuple[str, str, dict[str, Any]]) -> Design:
-    design = Design(name)
-    design.set("x", shape=("N", *shape))
-    for type_name, node_name, attributes in nodes:
-        design.add(type_name, node_name, **attributes)
-    return _as_new(design)
-
-
-def _as_new(design: Design) -> Design:
-    """The design without its history, so that undo does not show how it was made."""
-    return Design.from_state(design.state)
-
-
 def _two_points() -> Design:
-    design = _chain("Distance", (3,))
+    design = chain("Distance", (3,))
     design.rename("x", "a")
     design.add("Input", "b", shape=("N", 3), loose=True)
-    return _as_new(design)
+    return as_new(design)
 
 
 def _unnamed_layers() -> Design:
-    return _chain(
+    return chain(
         "Net",
         (3, 16, 16),
         ("Conv2d", "first", {"out_channels": 8}),
@@ -57,20 +45,20 @@ def _broken_lenet() -> Design:
     design.set("fc1", in_channels=400)
     design.set("fc3", out_channels=100)
     design.configure(fixes=False)
-    return _as_new(design)
+    return as_new(design)
 
 
 def _eight_sigmoids() -> Design:
     layers = [("Dense", "dense", {"out_channels": 32}), ("Sigmoid", "sigmoid", {})]
-    design = _chain("Deep", (2,), *layers)
+    design = chain("Deep", (2,), *layers)
     design.repeat(design.group(["dense", "sigmoid"], "Layer"), 8)
     design.add("Dense", "scores", out_channels=2)
     design.configure(optimizer="Momentum")  # Adam would scale the tiny gradients up.
-    return _as_new(design)
+    return as_new(design)
 
 
 def _plain_stack() -> Design:
-    return _chain(
+    return chain(
         "Clothes",
         (1, 28, 28),
         ("Conv2d", "stem", {"out_channels": 8, "stride": 2}),
@@ -107,7 +95,7 @@ def which_came_first(count: int = 2500, steps: int = 12) -> tuple[Any, Any]:
 
 
 def _order_blind() -> Design:
-    return _chain(
+    return chain(
         "WhichCameFirst",
         (12, 4),
         ("Dense", "embed", {"out_channels": 16}),
@@ -236,7 +224,12 @@ EXERCISES: dict[str, Exercise] = {
         "Teach attention order",
         "Make the network able to tell which of A and B came first, and train it.",
         [
-            checks.has("TransformerEncoderLayer", "MultiheadAttention", hint="Keep the attention."),
+            checks.has(
+                "TransformerEncoderLayer",
+                "MultiheadAttention",
+                "SelfAttention",
+                hint="Keep the attention.",
+            ),
             checks.has("LSTM", "GRU", at_least=0, at_most=0, hint="Do it without recurrence."),
             Check(
                 "Its answer depends on the order of the steps",
@@ -283,4 +276,8 @@ EXERCISES: dict[str, Exercise] = {
         ],
         templates.lenet5,
     ),
+    "bicycles": tables.BICYCLES,
+    "honest-gpt": writing.HONEST_GPT,
+    "vae": drawing.VAE,
+    "adapters": pretrained.ADAPTERS,
 }

@@ -2,6 +2,7 @@
 
 import cellcraft as cc
 from cellcraft import nn
+from cellcraft.bundled import TABLES
 
 
 def learn(design, data, epochs, rate=0.002):
@@ -73,3 +74,32 @@ def new_head(design):
     design.freeze("conv2")
     design.add("Dense", out_channels=5)
     learn(design, cc.lessons.other_garments()[0], 20)
+
+
+def bicycles(design):
+    options = {"label": "Price", "ignore": ["Advert", "Fee"], "missing": "fill"}
+    table = cc.data.load(TABLES / "bicycles.csv", **options)
+    trainer = cc.Trainer(design, *table.split(normalize=True), epochs=30)
+    trainer.fit_network()
+    trainer.train()
+
+
+def honest_gpt(design):
+    design.add("CausalSelfAttention", "causal", after="attention")
+    design.remove("attention")
+    block = design.group(["norm1", "causal", "add1", "norm2", "up", "down", "add2"], "Block")
+    design.repeat(block, 2)
+    cc.Trainer(design, cc.data.python_manual(32).split(0.1)[0], steps=600).train()
+
+
+def vae(design):
+    design.add("GaussianLatent", "latent", after="mean")
+    design.add("Dense", "log_variance", out_channels=16, loose=True)
+    design.connect("encoder", "log_variance")
+    design.connect("log_variance", "latent")
+    cc.Trainer(design, cc.data.fashion_mnist()[0].reconstruction(), epochs=3).train()
+
+
+def adapters(design):
+    design.adapt(rank=5)
+    cc.Trainer(design, cc.lessons.upside_down()[0], epochs=30).train()
