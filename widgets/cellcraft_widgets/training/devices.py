@@ -7,14 +7,8 @@ from cellcraft_kernel.errors import InvalidValueError
 from cellcraft_widgets.protocol.training import DeviceChoice
 
 IN_BFLOAT16 = "CPU in bfloat16"
-GAIN = (
-    "This processor multiplies bfloat16 twice as fast, so large layers train sooner. Sums and "
-    "weights stay float32."
-)
-NO_GAIN = (
-    "This processor trains no faster in bfloat16, which takes a recent AMD one. It would go on "
-    "multiplying in float32."
-)
+GAIN = "Products are up to twice as fast here. Sums and weights stay float32."
+NO_GAIN = "Training is no faster on this processor, so it stays in float32."
 
 
 def choices() -> list[DeviceChoice]:
