@@ -107,7 +107,7 @@ def test_voila(browser, tmp_path):
     write_notebook(tmp_path / "app.ipynb", CELL, EXERCISE)
     options = ("--no-browser", "--Voila.ip=127.0.0.1", "--theme=dark")
     with served(browser, tmp_path, [sys.executable, "-m", "voila", "app.ipynb", *options]) as host:
-        # Voilà gives the kernel four seconds to list its widgets, which a busy machine can miss.
+        # On a busy machine, Voilà sometimes gives up on the widgets before they have loaded.
         host.page.on("console", lambda said: "model not found" in said.text and host.page.reload())
         edit_and_train(host, tmp_path, "dark")
 
