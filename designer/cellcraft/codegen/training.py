@@ -12,7 +12,7 @@ from cellcraft.codegen.syntax import literal, text_of
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.weights.meaning import OPTIMIZER_NAMES, TrainedLoss
 from cellcraft_kernel.data.tasks import TASKS
-from cellcraft_kernel.graph import Symbolic
+from cellcraft_kernel.graph import Symbolic, TensorDesc
 
 _RECORDED = SETTINGS | {
     "optimizer": Attribute(Choice(*OPTIMIZER_NAMES.values()), "", name="optimizer"),
@@ -39,6 +39,8 @@ class Training:
     momentum: float
     output: str
     """What picks the output that the loss is of, or is: `[0]`, or nothing for the only one."""
+    rebuilds: bool
+    """Whether each sample is its own label."""
 
     @classmethod
     def of(cls, design: DesignEditor, predicting: Predicting) -> "Training":
@@ -63,7 +65,8 @@ class Training:
             trained = TrainedLoss(recipe.loss, {"axis": -1} if of_tokens else LOSSES[recipe.loss])
         is_named = trained.is_output and trained.name in names
         index = names.index(trained.name) if is_named else predicting.output_index or 0
-        return cls(recipe, trained, momentum, f"[{index}]" * (len(names) > 1))
+        output = f"[{index}]" * (len(names) > 1)
+        return cls(recipe, trained, momentum, output, task is TASKS["reconstruct"])
 
     @property
     def arguments(self) -> Mapping[str, Any]:
@@ -107,14 +110,13 @@ def training_sections(training: Training, predicting: Predicting, learner: str) 
     """`learner` is the target's definition of the function of that name."""
     recipe, encoding = training.recipe, predicting.encoding
     reads_text = bool(predicting.decoder and encoding.tokenizer)
-    rebuilds = encoding.task == "reconstruct"
     length = f"steps={recipe.steps}" if recipe.steps else f"epochs={recipe.epochs}"
     given = "text" if reads_text else "inputs, labels=None"
     is_alone = training.loss.is_output and len(predicting.inputs) == 1
-    if not (reads_text or rebuilds or is_alone):
+    if not (reads_text or training.rebuilds or is_alone):
         given = "inputs, labels"
     own = ", loss_fn" * training.has_own_loss
-    flag = ", prepared=False" * (predicting.has_answers and not reads_text)
+    flag = ", prepared=None" * (predicting.has_answers and not reads_text)
     columns = _windows(predicting) if reads_text else _columns(training, predicting, is_alone)
     per_epoch = "len(ids) / context" if reads_text else "len(columns[0])"
     times = f" * {recipe.accumulation}" * (recipe.accumulation > 1)
@@ -143,7 +145,7 @@ def _description(predicting: Predicting, reads_text: bool, takes_raw: bool) -> s
     if reads_text:
         return "Train further on a text, as the design was trained."
     if takes_raw:
-        return "Train further on raw samples and labels, unless they are `prepared` already."
+        return "Train further on raw samples and labels, or on arrays that are `prepared` already."
     several = " The inputs are a list of arrays." * (len(predicting.inputs) > 1)
     return f"Train on arrays, with a sample in each row.{several}"
 
@@ -162,6 +164,24 @@ def _windows(predicting: Predicting) -> list[str]:
     ]
 
 
+def _settling(first: str, desc: TensorDesc) -> list[str]:
+    """Lines that settle `prepared`, so that what the network takes is not prepared again."""
+    kinds = "iu" if desc.dtype.kind in "iu" else "f"
+    sizes = "".join(
+        f" and array.shape[{axis}] == {size}"
+        for axis, size in enumerate(desc.shape[:2])
+        if axis and isinstance(size, int)
+    )
+    return [
+        "    if prepared is None:  # A list or a DataFrame is raw.",
+        f'        is_array = hasattr({first}, "dtype")',
+        f"        array = np.asarray({first} if is_array else None)",
+        f'        prepared = array.dtype.kind in "{kinds}" and array.ndim == {desc.rank}{sizes}',
+        "        if prepared:",
+        '            print("The arrays count as prepared. If they are raw, pass prepared=False.")',
+    ]
+
+
 def _columns(training: Training, predicting: Predicting, is_alone: bool) -> list[str]:
     """Lines that make `columns`: the network's inputs, and then any labels."""
     encoding, output, descs = predicting.encoding, predicting.output, predicting.inputs
@@ -169,8 +189,11 @@ def _columns(training: Training, predicting: Predicting, is_alone: bool) -> list
     several = len(descs) - loss.is_output > 1
     if predicting.has_answers:
         raw = "[prepare(inputs[0]), *inputs[1:]]" if several else "prepare(inputs)"
+        lines += _settling("inputs[0]" if several else "inputs", descs[0])
         lines += ["    if not prepared:", f"        inputs = {raw}"]
-        if encoding.classes and encoding.task != "segment":
+        if training.rebuilds:
+            lines.append("        labels = None")
+        elif encoding.classes and encoding.task != "segment":
             lines += [
                 "        if set(map(str, labels)) <= set(CLASSES):  # Or else they are indices.",
                 "            labels = [CLASSES.index(str(label)) for label in labels]",
@@ -186,8 +209,8 @@ def _columns(training: Training, predicting: Predicting, is_alone: bool) -> list
     lines.append(f"    columns = [{', '.join(arrays)}]")
     if is_alone:
         return lines
-    if encoding.task == "reconstruct":
-        labels = "columns[0]"
+    if training.rebuilds:
+        labels = 'columns[0] if labels is None else np.asarray(labels, "float32")'
     elif loss.is_output:
         labels = f'np.asarray(labels, "{descs[-1].dtype.name}")'
     elif loss.one_hot and output:

@@ -27,7 +27,7 @@ from cellcraft_kernel.graph.dims import symbols_in
 from cellcraft_kernel.operators.attention import Attending
 
 BATCH_SIZES = (1, 3)
-OTHER_SIZES = (32, 224)
+OTHER_SIZES = (32, 224, 8, 2)
 """What a symbolic size that is not on the first axis is: the first of these that will do."""
 RANDOM_TYPES = ("onnx.Random", "onnx.Bernoulli", "onnx.Multinomial", "onnx.Dropout")
 ROUNDING = ("Round", "Quantize")
@@ -109,12 +109,13 @@ def trials(
             raise InvalidValueError(f"inputs must be a dict of an array for each of {list(descs)}.")
         inputs = {name: to_array(given[name]).astype(desc.dtype) for name, desc in descs.items()}
         return [run(design, inputs, pinned)]
-    for size in OTHER_SIZES[:-1]:
+    errors = []
+    for size in OTHER_SIZES:
         try:
             return [run(design, inputs, pinned) for inputs in _seeded(descs, size)]
-        except CellcraftError:
-            continue
-    return [run(design, inputs, pinned) for inputs in _seeded(descs, OTHER_SIZES[-1])]
+        except CellcraftError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def _seeded(descs: Mapping[str, TensorDesc], other_size: int) -> Iterator[dict[str, Array]]:

@@ -304,3 +304,39 @@ def test_code_that_computes_something_else_is_not_written(tmp_path, monkeypatch)
     with pytest.raises(cc.CellcraftError, match="was not written: run in PyTorch"):
         designs.chain("Sin").export(tmp_path / "net.py", "torch")
     assert not list(Path(tmp_path).iterdir())
+
+
+def test_train_does_not_prepare_the_networks_own_arrays_again(tmp_path, capsys):
+    raw = np.random.default_rng(0).normal(500, 100, (16, 2)).astype("float32")
+    prices = raw.sum(1, keepdims=True)
+    data, design = cc.data.load(raw, prices).normalize(), cc.templates.mlp((2,), 1)
+    cc.Trainer(design, data, epochs=1, batch_size=16).train()
+    design.export(tmp_path / "net.py", training=True, check=False)
+    module, found = runpy.run_path(str(tmp_path / "net.py")), []
+    for given, options in (
+        ((data.inputs, data.labels), {"prepared": True}),
+        ((data.inputs, data.labels), {}),
+        ((raw, prices), {"prepared": False}),
+        ((raw.tolist(), prices), {}),
+    ):
+        module["train"](net := module["load"](), *given, **options)
+        found.append(module["predict"](net, raw))
+    np.testing.assert_allclose(found[1:], [found[0]] * 3, rtol=1e-4)
+    assert capsys.readouterr().out.count("count as prepared") == 1
+
+
+@pytest.mark.parametrize("is_trained", [False, True])
+def test_a_network_that_rebuilds_its_inputs_trains_without_labels(is_trained, tmp_path):
+    raw = np.random.default_rng(0).normal(5, 2, (8, 6)).astype("float32")
+    design = cc.templates.vae((6,), 2)
+    if is_trained:
+        cc.Trainer(design, cc.data.load(raw).normalize().reconstruction(), epochs=1).train()
+    design.export(tmp_path / "net.py", training=True, check=False)
+    module = runpy.run_path(str(tmp_path / "net.py"))
+    module["train"](net := module["load"](), raw.tolist(), epochs=1)
+    (before,), (after,) = (designs.outputs(each, [raw]) for each in (module["load"](), net))
+    assert 0 < np.abs(after - before).max() < np.inf
+
+
+def test_a_decoder_with_a_short_context_is_checked(tmp_path):
+    assert cc.templates.gpt(5, 16, 8, 1, 2).export(tmp_path / "net.py").checked_with == "Cellcraft"
