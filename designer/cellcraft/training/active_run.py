@@ -199,9 +199,12 @@ class ActiveRun(Callback):
         watching = [*filter(None, [stage.scorer]), self, *callbacks]
         model.loop.train(epochs, Batches(stage.train, None, None), watching, steps, test)
         self._tick()
-        if not (self._is_finite and self._guard.check(now=True)):
+        is_good = self._is_finite and self._guard.check(now=True)
+        diagnosis = None if is_good else self._guard.recover()
+        del self._guard  # Its snapshots are several times the size of the weights.
+        if diagnosis:
             self.forget_figures()
-            self.examiner.diagnoses = [diagnosis := self._guard.recover()]
+            self.examiner.diagnoses = [diagnosis]
             self.state, self.message = "failed", str(diagnosis)
             return False
         if self.is_test_due:

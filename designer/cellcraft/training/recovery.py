@@ -14,6 +14,8 @@ from cellcraft_kernel.training.run_context import Callback, RunContext
 
 COST_SHARE = 0.01
 """Snapshots are spaced so that they take at most this share of the time."""
+MOST_BYTES_TWICE = 2**28
+"""Of a larger snapshot only one is kept."""
 
 
 class Snapshot:
@@ -25,6 +27,7 @@ class Snapshot:
         self._updates = model.state.require_updater().updates
         self._pending = model.state.virtual.pending
         self._arrays = {weight: weight.array for weight in model.state.changing_weights()}
+        self.size = sum(array.nbytes for array in self._arrays.values())
         self.is_finite = all(np.isfinite(array).all() for array in self._arrays.values())
 
     def restore(self) -> None:
@@ -58,7 +61,8 @@ class Guard:
         snapshot = Snapshot(self._model)
         self._due = started + (time.monotonic() - started) / COST_SHARE
         if snapshot.is_finite and snapshot.position.step > self._newer.position.step:
-            self._older, self._newer = self._newer, snapshot
+            self._older = self._newer if snapshot.size <= MOST_BYTES_TWICE else snapshot
+            self._newer = snapshot
         return snapshot.is_finite
 
     def _advance(self, steps: int) -> bool:

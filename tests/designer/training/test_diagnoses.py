@@ -1,4 +1,5 @@
 import argparse
+import gc
 from functools import partial
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 
 import cellcraft as cc
 from cellcraft import nn, ops
+from cellcraft.training.recovery import Snapshot
 from tests.designer.training.stacks import SPIRALS, same, stack, trainer, weights
 
 
@@ -173,3 +175,20 @@ def test_a_gradient_that_large_steps_made_vanish_is_not_blamed_on_the_activation
     (diagnosis,) = run.diagnoses
     assert diagnosis.kind == "vanishing"
     assert "lower the learning rate" in diagnosis.remedy
+
+
+def test_a_run_that_has_halted_holds_no_snapshots():
+    trainer = cc.Trainer(cc.templates.mlp((2,), 2), cc.data.moons(), epochs=1)
+    gc.collect()
+    before = sum(type(each) is Snapshot for each in gc.get_objects())
+    trainer.train()
+    assert sum(type(each) is Snapshot for each in gc.get_objects()) == before
+
+
+def test_a_model_too_large_for_two_snapshots_still_goes_back_from_a_nan(monkeypatch):
+    monkeypatch.setattr("cellcraft.training.recovery.MOST_BYTES_TWICE", 0)
+    data, design = cc.data.moons(), cc.templates.mlp((2,), 2)
+    trainer = cc.Trainer(design, data, optimizer="SGD", learning_rate=1e6, loss="MSELoss")
+    record = trainer.train()
+    assert (record.state, "kept the weights after step" in record.message) == ("failed", True)
+    assert all(np.isfinite(each.asnumpy()).all() for each in design.parameters.values())
