@@ -8,7 +8,7 @@ from cellcraft.data.corpus import with_windows_of
 from cellcraft.data.labels import listed, spelling_key
 from cellcraft.data.texts import with_tokenizer
 from cellcraft_kernel.data.columns import Column, mapped
-from cellcraft_kernel.data.dataset import Dataset
+from cellcraft_kernel.data.dataset import Dataset, reworded
 from cellcraft_kernel.data.encoding import (
     GAP_CATEGORY,
     EncodeRow,
@@ -116,7 +116,9 @@ def with_trained_inputs(data: Dataset, trained: Encoding) -> Dataset:
 def _with_trained_tokens(data: Dataset, trained: Encoding, tokenizer: Tokenizer) -> Dataset:
     match data.encoding.steps[0], trained.steps[0]:
         case RowAsText() as own, RowAsText() as wanted if own != wanted:
-            if not (own.has_only_texts and wanted.has_only_texts):
+            if data.cells and own.row == wanted.row and own.texts == wanted.texts:
+                data = reworded(wanted, data)
+            elif not (own.has_only_texts and wanted.has_only_texts):
                 raise InvalidValueError("It took other columns, or other values, beside its text.")
     if data.tokenizer == tokenizer:
         return data
@@ -141,7 +143,7 @@ def _with_trained_labels(data: Dataset, trained: Encoding) -> Dataset:
         learned, given = ("numbers", "are classes") if own.classes else ("classes", "name none")
         raise InvalidValueError(f"It learned {learned}, and these labels {given}.")
     if data.labels is not None and own.classes != trained.classes:
-        places = _places(own.classes, trained.classes, "The class")
+        places = places_among(own.classes, trained.classes, "The class")
         if data.labels.dtype.kind == "f":
             raise InvalidValueError("It learned its classes in another order.")
         columns[-1] = _renumbered(data.labels, places)
@@ -201,7 +203,7 @@ def aligned(data: Dataset, like: Dataset) -> Dataset:
     if data.classes:
         known, twins = set(like.classes), {spelling_key(name): name for name in like.classes}
         names = tuple(n if n in known else twins.get(spelling_key(n), n) for n in data.classes)
-        columns[-1] = _renumbered(data.labels, _places(names, like.classes, "The class"))
+        columns[-1] = _renumbered(data.labels, places_among(names, like.classes, "The class"))
         if taken := [f"{a!r} as {b!r}" for a, b in zip(data.classes, names, strict=True) if a != b]:
             notes += (f"Read the class {listed(taken)}.",)
     encoding = data.encoding._replace(classes=like.classes, label_scale=None)
@@ -219,7 +221,7 @@ def _with_features(column: Column, own: EncodeRow, wanted: EncodeRow, places: li
         if wanted.fills and GAP_CATEGORY not in target.categories and source.categories:
             kept = [index for index in kept if source.categories[index] != GAP_CATEGORY]
         names = tuple(source.categories[index] for index in kept if source.categories)
-        moved = _places(names, target.categories, f"In {target.name}, the value") or kept
+        moved = places_among(names, target.categories, f"In {target.name}, the value") or kept
         sources += [own_starts[place] + index for index in kept]
         targets += [start + index for index in moved]
         shifts[start] = source.origin - target.origin
@@ -232,7 +234,7 @@ def _with_features(column: Column, own: EncodeRow, wanted: EncodeRow, places: li
     return mapped(column, arrange)
 
 
-def _places(names: tuple[str, ...], known: tuple[str, ...], subject: str) -> list[int]:
+def places_among(names: tuple[str, ...], known: tuple[str, ...], subject: str) -> list[int]:
     places = {name: place for place, name in enumerate(known)}
     if strange := [name for name in names if name not in places]:
         raise InvalidValueError(
@@ -257,5 +259,5 @@ def require_alike(train: Dataset, test: Dataset) -> None:
         if all(pair) and pair[0] != pair[1]:
             raise InvalidValueError(
                 f"The test data has other {noun} than the training data. Read it with "
-                "cc.data.load(…, like=train)."
+                f"cc.data.{'series' if ours.task == 'forecast' else 'load'}(…, like=train)."
             )

@@ -27,6 +27,10 @@ from cellcraft_kernel.graph import Array
 CELLS_AT_A_TIME = 200_000
 FEWEST_COUNTED = 20
 _CODE = re.compile(r"0\d{2,}")
+_DATE_NAME = re.compile(r"(?i:(.*[\W_])?(date|datum|fecha|datetime)([\W_].*)?)|.*[a-z]Date")
+_SERIAL_DATES = 10_000, 60_000
+"""A spreadsheet's numbers for the days of 1927 to 2064."""
+_SHORT_YEAR = re.compile(r"\d\d?([-/.])(\d\d?|[A-Za-z]{3})\1\d\d( .*)?")
 _TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum|average|mean):?")
 
 
@@ -108,6 +112,11 @@ class _Reader:
     def _refuse_free_text(self, texts: dict[Categories, dict[str, Any]], rows: int) -> None:
         if free := [f for f, own in texts.items() if len(own) > max(FEW_CATEGORIES, rows / 2)]:
             names, example = [field.name for field in free], max(texts[free[0]], key=bool)
+            if _SHORT_YEAR.fullmatch(example):
+                raise InvalidValueError(
+                    f"{self.sheet.title}, column {names[0]}: {example!r:.60} seems a date, but its "
+                    f"year needs four digits. Save it so, or leave {free[0].ignoring}."
+                )
             as_text = f", or read it as text with {spelled('text', names[:1])}"
             raise InvalidValueError(
                 f"{self.sheet.title}, column {listed(names)}: nearly every row has another text, "
@@ -269,7 +278,15 @@ class _Reader:
 
         steps = np.diff(codes[:FEWEST_COUNTED], axis=0)
         counts = (steps == 1).all(0) & [isinstance(field, Numbers) for field in self.inputs]
+        are_serial = [
+            isinstance(field, Numbers)
+            and _DATE_NAME.fullmatch(field.name)
+            and _SERIAL_DATES[0] <= low <= high <= _SERIAL_DATES[1]
+            for field, low, high in zip(self.inputs, self.low, self.high, strict=False)
+        ]
         notes = {
+            "Read as plain numbers, though they may be a spreadsheet's dates: {}. For their place "
+            "in the year and the week, give the cells a date's format.": named(are_serial),
             "Left out the unnamed column(s) number {}.": listed(
                 i + 1 for i in sorted(self.unnamed)
             ),

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cellcraft.data.aligning import places_among
 from cellcraft.data.coding import CodedTable, code_table
 from cellcraft.data.fields import Dates, Numbers
 from cellcraft.data.files import existing
@@ -43,28 +44,48 @@ def series(
     sheet: str | None = None,
     day_first: bool | None = None,
     stream: bool | None = None,
+    like: Dataset | None = None,
 ) -> Dataset:
     """Read a table over time, to forecast the next `horizon` values of the column `target`.
 
     The inputs are N×window×features: the target and the other columns in the last `window` rows.
     `time` names the column that orders the rows, or several that do so together. `missing="fill"`
     repeats the last value. `split()` keeps the order of time. The other options are `load`'s.
+    Test data that lies apart takes its target, window, horizon, columns and scale from `like`.
     """
     window, horizon = check_count("window", window), check_count("horizon", horizon)
     options = TableOptions.checked(
         "data.series", categories=categories, ignore=ignore, missing=missing, decimal=decimal,
         encoding=encoding, header=header, sheet=sheet, day_first=day_first,
     )  # fmt: skip
+    known = None if like is None else _window_of(like)
+    if like is not None and known:
+        options, time = options.like(like.read_with, None), time or like.read_with.get("time", ())
+        target, window, horizon = known.names[0], known.length, like.labels.shape[1]
     with _opened(path, replace(options, label=target)) as rows:
         columns = list(filter(None, rows.names))
         unused = [*options.ignore, *options.categories, *filter(None, [target])]
+        if known:
+            unused += known.names
+            unused += options.earlier.get("ignore", ())
         rows, time_parts = with_time(rows, column_list(time), unused)
         time_name = rows.names[0] if time_parts else ""
         table = code_table(rows, replace(options, has_labels=False, time=time_name))
-    dataset = _Series(table, rows.title, time_name, target).windows(window, horizon, stream)
+    whole = _Series(table, rows.title, time_name, target)
+    step = whole.take_columns_of(known) if known else whole.step(window)
+    dataset = whole.windows(step, horizon, stream)
+    if like is not None and like.encoding.input_scale:
+        dataset = dataset.normalize(like=like)
     dataset.read_with = {**table.read_with, "columns": columns, "time": time_parts}
     dataset.name = existing(path).resolve().name if isinstance(path, str | os.PathLike) else ""
     return dataset
+
+
+def _window_of(like: object) -> Window:
+    match like.encoding.steps if isinstance(like, Dataset) else ():
+        case [Window() as step, *_]:
+            return step
+    raise InvalidTypeError(f"`like` must be a Dataset from cc.data.series, not {like!r:.60}.")
 
 
 @contextmanager
@@ -137,7 +158,26 @@ class _Series:
         self._notes += notes
         return np.asarray(codes[order])
 
-    def _step(self, window: int) -> Window:
+    def take_columns_of(self, known: Window) -> Window:
+        """Put the columns in the order, and the categories in the numbering, of that step."""
+        own = [self._table.step.columns[place] for place in self._places]
+        places = [find_name([c.name for c in own], name, "column") for name in known.names]
+        if extra := listed(column.name for at, column in enumerate(own) if at not in places):
+            self._notes.append(f"Left out what the training data lacks: {extra}.")
+        self._codes = self._codes[:, places]
+        for codes, place, wanted in zip(self._codes.T, places, known.columns, strict=True):
+            now, subject = own[place], f"{self._title}, column {wanted.name}:"
+            if now.kind != wanted.kind and not (now.cycles and wanted.cycles):
+                raise InvalidValueError(f"{subject} it was {wanted.kind}, and is {now.kind} now.")
+            if now.categories:
+                is_filled = ~np.isnan(codes)
+                used, each = np.unique(codes[is_filled], return_inverse=True)
+                names = tuple(now.categories[int(code)] for code in used)
+                numbers = places_among(names, wanted.categories, f"{subject} the value")
+                codes[is_filled] = np.take(numbers, each)
+        return known
+
+    def step(self, window: int) -> Window:
         entries: dict[str, Any] = {
             name: tuple(own[place] for place in self._places) if own else ()
             for name, own in asdict(self._table.step).items()
@@ -147,8 +187,8 @@ class _Series:
         entries["fills"] = (0.0,) * len(entries["fills"])  # Only that there are some counts.
         return Window(**entries, length=window, time=self._time, time_day_first=self._day_first)
 
-    def windows(self, window: int, horizon: int, stream: bool | None) -> Dataset:
-        step, truth, notes = self._step(window), self._codes[:, 0], self._notes
+    def windows(self, step: Window, horizon: int, stream: bool | None) -> Dataset:
+        window, truth, notes = step.length, self._codes[:, 0], self._notes
         codes = carried_forward(self._codes)
         starts = np.arange(max(len(codes) - window - horizon + 1, 0))
         # A value that was filled in is no truth to learn or to be scored on.

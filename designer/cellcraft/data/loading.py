@@ -90,8 +90,7 @@ def load(
     earlier: Mapping[str, Any] = getattr(like, "read_with", {"label": trained.label or None})
     if isinstance(first, Window):
         raise InvalidValueError(
-            "That is a series. Read more of it with cc.data.series: a trained network gets it in "
-            "the scale that it learned."
+            "That is a series. Read more of it with cc.data.series(…, like=train)."
         )
     if like is not None:
         options = options.like(earlier, first)

@@ -16,13 +16,16 @@ IGNORED = -100
 """The label of a pixel that has no class, which losses and scores pass over."""
 WHITE, GREY = 255, 0x010101
 MOST_CLASSES = 200
+FEWEST_BLENDS, LEAST_DISTANCE = 12, 32
+"""Edges were smoothed if so many colours fill no area. The others must then differ by so much."""
 
 
 class MaskCoding(NamedTuple):
     """How a mask's pixels become classes."""
 
     reading: str
-    """As "index" into a palette, as "level" of grey, as "colour", or as "soft" black and white."""
+    """As "index" into a palette, as "level" of grey, as "colour", as the "nearest" colour, or as
+    "soft" black and white."""
     values: tuple[int, ...]
     """That of each class, in rising order."""
     void: int | None = None
@@ -34,10 +37,14 @@ class MaskCoding(NamedTuple):
         return tuple(self.spelled(value) if value else "background" for value in self.values)
 
     def spelled(self, value: int) -> str:
-        return f"#{value:06x}" if self.reading == "colour" else str(value)
+        return f"#{value:06x}" if self.reading in ("colour", "nearest") else str(value)
 
     def labels(self, image: Any, name: str) -> Array:
-        found = pixel_values(image, self.reading)
+        if self.reading == "nearest":
+            colours = [*self.values, *[self.void] * (self.void in range(2**24))]
+            found = _nearest(pixel_values(image, "colour"), np.array(colours))
+        else:
+            found = pixel_values(image, self.reading)
         places = np.searchsorted(self.values, found).clip(max=len(self.values) - 1)
         is_void = found == self.void
         if (strange := found[(np.array(self.values)[places] != found) & ~is_void]).size:
@@ -64,15 +71,53 @@ def pixel_values(image: Any, reading: str) -> Array:
     return np.where(is_level, colours // GREY, colours)
 
 
+def _channels(colours: Array) -> Array:
+    return np.stack([colours >> 16, colours >> 8 & WHITE, colours & WHITE], -1)
+
+
+def _nearest(found: Array, colours: Array) -> Array:
+    distinct, places = np.unique(found, return_inverse=True)
+    distances = np.square(_channels(distinct)[:, None] - _channels(colours)).sum(2)
+    return np.asarray(colours[distances.argmin(1)][places].reshape(found.shape))
+
+
+def _filling(found: Array) -> list[int]:
+    """The values that fill some square of 3×3 pixels, which the blends along an edge never do."""
+    is_inner = np.ones_like(found[2:, 2:], bool)
+    height, width = is_inner.shape
+    for down, right in np.ndindex(3, 3):
+        is_inner &= found[down : down + height, right : right + width] == found[1:-1, 1:-1]
+    return list(np.unique(found[1:-1, 1:-1][is_inner]).tolist())
+
+
+def _unblended(counts: Counter[int], filling: set[int]) -> list[int] | None:
+    """The colours that the masks were drawn in, if most of those found are blends of them."""
+    blends = len(counts) - len(filling)
+    is_mostly_filled = 2 * sum(counts[colour] for colour in filling) > counts.total()
+    if blends < max(FEWEST_BLENDS, 2 * len(filling)) or not is_mostly_filled:
+        return None
+    colours = np.array(sorted(filling))
+    distances = np.abs(_channels(colours)[:, None] - _channels(colours)).max(2)
+    if len(colours) < 2 or (distances < LEAST_DISTANCE).sum() > len(colours):
+        raise FileError(
+            f"The masks have {len(counts):,} or more different values, and most lie only along "
+            "edges. Save them as PNG, with one colour for each class and no smoothed edges."
+        )
+    return list(colours.tolist())
+
+
 def survey_masks(paths: list[Path], void: int | None) -> tuple[MaskCoding, list[str]]:
     """The coding that suits these masks, and notes on it. `void` is the user's word on that."""
     counts, palette, modes = Counter[int](), set[tuple[int, int]](), set[str]()
+    filling = set[int]()
     for path in paths:
         with opened_picture(path) as image:
             modes.add("I" if image.mode.startswith(DEEP_MODES) else image.mode)
             if image.mode == "F" and (np.asarray(image) % 1 != 0).any():
                 raise FileError(f"{path.name} has fractions, where a mask has a class's number.")
-            found = pixel_values(image, "colour").ravel()
+            pixels = pixel_values(image, "colour")
+            found = pixels.ravel()
+            filling.update(_filling(pixels))
             values, own = np.unique(found, return_counts=True)
             counts.update(dict(zip(values[:4096].tolist(), own.tolist(), strict=False)))
             if image.mode == "P":
@@ -84,6 +129,9 @@ def survey_masks(paths: list[Path], void: int | None) -> tuple[MaskCoding, list[
     notes = []
     if reading == "soft":
         notes.append("The masks have soft edges. Pixels over half white count as foreground.")
+    elif reading != "index" and "I" not in modes and (drawn := _unblended(counts, filling)):
+        reading, found_values = "nearest", drawn
+        notes.append("The masks have soft edges. Each pixel there takes the nearest colour.")
     if len(found_values) > MOST_CLASSES:
         raise FileError(
             f"The masks have {len(found_values):,} or more different {reading}s, which cannot all "
@@ -100,7 +148,9 @@ def survey_masks(paths: list[Path], void: int | None) -> tuple[MaskCoding, list[
         raise FileError(
             f"The masks need two classes, but have only: {listed(map(coding.spelled, others))}."
         )
-    kinds = {"index": "palette indices", "colour": "colours"}.get(reading, "grey levels")
+    kinds = {"index": "palette indices", "colour": "colours", "nearest": "colours"}.get(
+        reading, "grey levels"
+    )
     shown = listed(map(coding.spelled, coding.values))
     return coding, [f"The classes are the masks' {kinds}: {shown}.", *notes]
 
@@ -111,7 +161,7 @@ def _reading(
     """How the masks are best read, and the values that they then have."""
     if modes == {"I"}:
         return "level", sorted(counts)
-    channels = np.array([[c >> 16, c >> 8 & WHITE, c & WHITE] for c in counts])
+    channels = _channels(np.array(list(counts)))
     levels, weights = channels[:, 1], np.array(list(counts.values()))
     is_plain = (levels < WHITE // 8) | (levels > WHITE - WHITE // 8)
     has_blur = len(np.unique(levels[levels > 2 * WHITE // 3])) > 3

@@ -11,7 +11,14 @@ from cellcraft_kernel.data.augmentation import Augmentation, slid
 from cellcraft_kernel.data.columns import Column, Streamed, mapped, parts, subset
 from cellcraft_kernel.data.encoding import EncodeRow, Encoding, Standardize
 from cellcraft_kernel.data.gaps import Gaps, refilled, refitted
-from cellcraft_kernel.data.texts import fitted, token_rows
+from cellcraft_kernel.data.texts import (
+    Cells,
+    RowAsText,
+    fitted,
+    joined_rows,
+    token_rows,
+    with_ranges,
+)
 from cellcraft_kernel.data.tokenizers import Tokenizer, Vocabulary
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError, ShapeError
 from cellcraft_kernel.graph import Array, format_shape, next_key
@@ -48,6 +55,8 @@ class Dataset:
         """Whether each row continues the last, so that training can start anywhere between."""
         self.texts: Column | None = None
         """The text of each sample, where the inputs are the tokens of separate texts."""
+        self.cells: Cells | None = None
+        """The rows behind those texts, where other columns add words to them."""
         self.most_tokens = 0
         """The limit of the vocabulary that `split` is to take from the training part, if it is."""
         self._labelled, self.reconstructs = labels is not None, False
@@ -118,8 +127,8 @@ class Dataset:
         """A training part and a test part, at random, and with each class in both where it can be.
 
         Running text and series keep their order, and the test part is their end. The vocabulary of
-        separate texts, and the medians that fill gaps, come from the training part. With
-        `normalize`, both parts are scaled by its figures.
+        separate texts, the ranges of numbers beside them, and the medians that fill gaps come from
+        the training part. With `normalize`, both parts are scaled by its figures.
         """
         share, seed = check_number("test", test, below=1), check_count("seed", seed, 0)
         count = max(round(share * len(self)), share > 0)
@@ -137,6 +146,10 @@ class Dataset:
             case [EncodeRow() as step], Gaps(mask, is_final=False) if not self.reconstructs:
                 step = refitted(step, training.columns[0], mask)
                 training, testing = _filled_by(step, training), _filled_by(step, testing)
+        match self.encoding.steps, training.cells:
+            case [RowAsText() as row, _], Cells(values, is_final=False):
+                row = with_ranges(row, values)
+                training, testing = reworded(row, training), reworded(row, testing)
         if self.most_tokens and training.texts is not None:
             assert isinstance(self.tokenizer, Vocabulary)
             vocabulary = fitted(self.tokenizer, training.texts, self.most_tokens)
@@ -250,6 +263,7 @@ class Dataset:
         return self.with_fields(
             columns=[subset(column, rows) for column in self.columns],
             gaps=gaps,
+            cells=self.cells and self.cells._replace(values=subset(self.cells.values, rows)),
             texts=None if self.texts is None else subset(self.texts, rows),
             slides=self.slides and isinstance(rows, slice) and rows.step in (None, 1),
         )
@@ -278,6 +292,20 @@ def _filled_by(step: EncodeRow, data: Data) -> Data:
         columns=[refilled(step, data.columns[0], data.gaps.mask), *data.columns[1:]],
         encoding=data.encoding._replace(steps=(step,)),
         gaps=Gaps(data.gaps.mask, is_final=True),
+    )
+
+
+def reworded(step: RowAsText, data: Data) -> Data:
+    """A table with texts, whose numbers take their words from the ranges of `step`."""
+    assert data.cells
+    assert data.tokenizer
+    texts = joined_rows(step, data.cells.values)
+    rows = token_rows(texts, data.tokenizer, data.columns[0].shape[1])
+    return data.with_fields(
+        columns=[rows if data.is_streamed else rows[:], *data.columns[1:]],
+        encoding=data.encoding._replace(steps=(step, *data.encoding.steps[1:])),
+        texts=texts,
+        cells=Cells(data.cells.values, is_final=True),
     )
 
 

@@ -6,10 +6,13 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
-from cellcraft_kernel.data.columns import Column, Streamed
+import numpy as np
+
+from cellcraft_kernel.data.columns import Column, Streamed, mapped
 from cellcraft_kernel.data.encoding import GAP_CATEGORY, EncodeRow, frame_rows
+from cellcraft_kernel.data.gaps import median_rows
 from cellcraft_kernel.data.preprocessing import Transform
 from cellcraft_kernel.data.tokenizers import (
     PADDING,
@@ -19,8 +22,10 @@ from cellcraft_kernel.data.tokenizers import (
     most_common,
 )
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
+from cellcraft_kernel.graph import Array
 
 TEXTS_AT_A_TIME = 2048
+RANGES = 8
 
 
 class RowAsText(Transform):
@@ -83,6 +88,38 @@ class RowAsText(Transform):
                 words += [re.sub(r"\W+", "_", f"{column.name} {tag}")] * (tag != GAP_CATEGORY)
         texts = "\n".join(value for value in values if isinstance(value, str) and value)
         return " ".join([*words, texts])
+
+
+class Cells(NamedTuple):
+    """The rows that a RowAsText made into texts, so that other ranges can give other words."""
+
+    values: Column
+    """For each row and column, its text or its code."""
+    is_final: bool = False
+    """Whether the ranges are a training part's already."""
+
+
+def with_ranges(step: RowAsText, values: Column) -> RowAsText:
+    """The step with the ranges of these rows."""
+    some = values[median_rows(*values.shape)]
+    edges = tuple(
+        () if column.categories or column.name in step.texts else _edges(own.astype(np.float64))
+        for column, own in zip(step.row.columns, some.T, strict=True)
+    )
+    return replace(step, edges=edges)
+
+
+def _edges(values: Array) -> tuple[float, ...]:
+    """Ranges with equally many rows. A few different values get one each."""
+    values = values[~np.isnan(values)]
+    edges = np.unique(values)[1:]
+    if len(edges) >= RANGES:
+        edges = np.unique(np.quantile(values, np.arange(1, RANGES) / RANGES, method="higher"))
+    return tuple(edges.tolist())
+
+
+def joined_rows(step: RowAsText, values: Column) -> Column:
+    return mapped(values, lambda rows: np.array(list(map(step.joined, rows)), object))
 
 
 def each_text(texts: Column) -> Iterator[str]:

@@ -97,3 +97,11 @@ def test_the_order_of_day_and_month_is_not_guessed(table):
     assert table(lines, like=table([*lines, "13/02/1970,a"])).inputs[0, 0] == 31
     with pytest.raises(cc.CellcraftError, match="'02/13/1970' is not a date like the others"):
         table([*lines, "13/02/1970,a", "02/13/1970,a"])
+
+
+def test_dates_that_cannot_be_read_as_such_are_named(table):
+    serial = [f"{43831 + 3 * n},{40000 + 3 * n},{'yn'[n % 2]}" for n in range(20)]
+    notes = table(["SaleDate,Update,Paid", *serial]).notes
+    assert any("may be a spreadsheet's dates: SaleDate." in note for note in notes)
+    with pytest.raises(cc.CellcraftError, match="year needs four digits"):
+        table(["Day,Size,Paid", *(f"1/{n}/20,{n},{'yn'[n % 2]}" for n in range(1, 29))])

@@ -73,3 +73,18 @@ def test_what_has_no_partner_is_named(tmp_path):
     paletted(TRUTH[1].T).save(tmp_path / "masks" / "1.png")
     with pytest.raises(cc.CellcraftError, match=r"its mask 1\.png is 24×16"):
         cc.data.load(images, label="masks")
+
+
+def test_the_blends_along_coloured_edges_are_no_classes(tmp_path):
+    def smoothed(colours):
+        return lambda mask: Image.fromarray(colours[mask]).filter(
+            ImageFilter.GaussianBlur(0.35 + int(mask[2].argmax()) / 50)
+        )
+
+    data = cc.data.load(folders(tmp_path / "a", smoothed(COLOURS)), label="masks")
+    assert data.classes == ("background", "#008000", "#800000")
+    assert (data.labels == TRUTH).all()
+    assert any("nearest colour" in note for note in data.notes)
+    alike = np.array([[0, 0, 0], [200, 0, 0], [210, 0, 0]], np.uint8)
+    with pytest.raises(cc.CellcraftError, match="no smoothed edges"):
+        cc.data.load(folders(tmp_path / "b", smoothed(alike)), label="masks")

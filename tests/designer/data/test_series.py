@@ -85,3 +85,17 @@ def test_a_raw_history_of_any_form_gives_its_last_window():
         assert (alone.inputs == data.inputs[..., :1]).all()
     for windows in (alone.inputs[:4], alone.inputs[:4, :, 0]):
         assert (make_batch(windows, alone.encoding.steps, "x") == alone.inputs[:4]).all()
+
+
+def test_a_series_that_lies_apart_is_read_like_the_training_data(series):
+    skies = [("fog", "rain", "sun")[n % 3 if n < 30 else 1 + n % 2] for n in range(60)]
+    rows = [f"{row},{sky},x{n}" for n, (row, sky) in enumerate(zip(ROWS, skies, strict=True))]
+    train = series(rows, "Date,Temp,Sky,Id", horizon=2, ignore=["Id"]).normalize()
+    later = [f"{skies[n]},{n},{DAYS[n]},1" for n in range(40, 60)]
+    test = series(later, "Sky,Temp,Date,More", target=None, window=30, like=train)
+    assert test.encoding == train.encoding
+    np.testing.assert_allclose(test.inputs, train.inputs[40:])
+    np.testing.assert_allclose(test.labels, train.labels[40:])
+    assert "Left out what the training data lacks: More." in test.notes
+    with pytest.raises(cc.CellcraftError, match="'snow' is not in the training data"):
+        series([*later, "snow,60,2024-03-01,1"], "Sky,Temp,Date,More", like=train)

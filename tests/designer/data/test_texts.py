@@ -78,3 +78,20 @@ def test_a_trained_network_gets_texts_in_its_own_tokens(tmp_path):
     met = as_trained(cc.data.text(written(tmp_path, ["db" * 9]), 4), trained.encoding, None, None)
     assert met.data.inputs[0].tolist() == [3, 1, 3, 1]
     assert np.shares_memory(*met.data.columns)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_ranges_beside_a_text_are_the_training_parts_and_stay_so(tmp_path, stream):
+    rows = [{"price": n * n, "review": text} for n, text in enumerate(REVIEWS)]
+    lines = [f"{row['price']}\t{row['review']}\t{n}.5" for n, row in enumerate(rows)]
+    path = written(tmp_path, ["price\treview\tscore", *lines])
+    data = cc.data.load(path, text=["review"], stream=stream)
+    train, test = data.split(0.5)
+    learned, held_out = (part.labels.ravel().astype(int) for part in (train, test))
+    edges = np.quantile(learned**2, np.arange(1, 8) / 8, method="higher")
+    assert train.encoding.steps[0].edges[0] == tuple(edges) != data.encoding.steps[0].edges[0]
+    wanted = make_batch(rows, train.encoding.steps, "x")
+    assert (test.inputs[:] == wanted[held_out]).all()
+    met = as_trained(data, train.encoding, None, None)
+    assert not met.misfit
+    assert (met.data.inputs[:] == wanted).all()
