@@ -64,7 +64,8 @@ class Target:
     @cached_property
     def tiles(self) -> tuple[Tile, ...]:
         if self.lanes == 16:  # 32 registers
-            return Tile(6, 4), Tile(8, 3), Tile(8, 2), Tile(8, 1, takes_pairs=True), Tile(1, 4)
+            tall = Tile(6, 4), Tile(8, 3), Tile(8, 2), Tile(8, 1, takes_pairs=True)
+            return *tall, Tile(1, 8), Tile(1, 4)
         if self.is_arm:  # 32 too, but a row's number is multiplied from a register
             return Tile(6, 4), Tile(8, 2), Tile(8, 1, takes_pairs=True), Tile(1, 8), Tile(1, 4)
         return Tile(6, 2), Tile(8, 1), Tile(1, 8), Tile(1, 2)

@@ -170,7 +170,8 @@ def _transposed_penalties(program: Program, mask: View, is_boolean: bool) -> Vie
     *stack, queries, keys = range(len(mask.shape))
     with program.hoisted(mask.buffer.is_fixed):
         if is_boolean:
-            mask = strided.computed(program, np.where(term(mask), 0, -math.inf), mask)
+            penalty = term(np.where(term(mask), 0, -math.inf))
+            mask = strided.computed(program, penalty, mask)
         return strided.dense(program, mask, (*stack, keys, queries))
 
 
