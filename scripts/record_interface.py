@@ -26,6 +26,7 @@ from cellcraft.inside.reading import Reading
 from cellcraft.nn.layer import Layer
 from cellcraft.training.runs import Run, RunRecord
 from cellcraft_kernel.graph import OPERATORS
+from cellcraft_kernel.training.scoring import Score
 
 RECORD = Path(__file__).parents[1] / "tests" / "public_interface.txt"
 
@@ -35,7 +36,9 @@ IMPORTED_BY_PATH = {
         "Choice", "Either", "Flag", "Integer", "Kind", "Number", "TupleOf", "one_or", "optional",
     ],
 }  # fmt: skip
-RETURNED = [Change, Difference, ExportReport, Fix, Map, NodeInfo, Problem, Reading, Run, RunRecord]
+RETURNED = [
+    Change, Difference, ExportReport, Fix, Map, NodeInfo, Problem, Reading, Run, RunRecord, Score,
+]  # fmt: skip
 """Users get these and never make them, so their members are public and their modules are not."""
 
 ONLY = {
@@ -70,9 +73,13 @@ BETWEEN_PACKAGES = {
     Run: {"optimizer_state"},
     cc.Runs: {"keep_optimizer", "latest", "lock", "reserve"},
     cc.Trainer: {
-        "current_stage", "meeting", "put_away", "saving_trouble", "take_up", "trained_node", "work",
+        "current_stage", "meeting", "put_away", "saving_trouble", "take_up", "task",
+        "trained_node", "work",
     },
-    cc.data.Dataset: {"with_fields", "without_labels"},
+    cc.data.Dataset: {"modality", "task", "varies", "with_fields", "without_labels"},
+    cc.inside.Diagnosis: {"cause"},
+    cc.train.RunContext: {"labels", "predictions"},
+    Score: {"as_text", "merit"},
     cc.TensorDesc: {"check_size"},
 }  # fmt: skip
 """These lack an underscore only because another of the project's packages calls them."""

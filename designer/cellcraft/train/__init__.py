@@ -37,7 +37,6 @@ from cellcraft_kernel.training.metrics import (
     TopKCategoricalAccuracy,
 )
 from cellcraft_kernel.training.run_context import Callback
-from cellcraft_kernel.training.scoring import Score
 
 __all__ = [
     "F1",
@@ -67,7 +66,6 @@ __all__ = [
     "ReduceLROnPlateau",
     "RunContext",
     "RunStopped",
-    "Score",
     "TimeMonitor",
     "Top1CategoricalAccuracy",
     "Top5CategoricalAccuracy",

@@ -23,6 +23,9 @@ class Operator:
     In the default domain, names and meanings are those of ONNX's opset `OPSET`. What ONNX passes as
     a constant input (Reshape's shape, a reduction's axes) is an attribute here, and may hold
     symbolic sizes. Attributes are numbers, strings, booleans, None, or tuples of those.
+
+    A subclass with `abstract=True` stays out of `OPERATORS`, so no model file can name it. That is
+    for bases, and for the operators that only the compiler makes.
     """
 
     domain: ClassVar[str] = ""

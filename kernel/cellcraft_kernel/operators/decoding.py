@@ -47,7 +47,7 @@ class CachedProduct(Operator, abstract=True):
         return product(node.inputs[0].shape[:2]) * product(node.inputs[2].shape[1:]) // 2
 
 
-class CachedScores(CachedProduct):
+class CachedScores(CachedProduct, abstract=True):
     """Queries times keys: a score for each place of the cache, and 0 for those still to come."""
 
     def widths(self, capacity: int, features: int) -> tuple[int, int]:
@@ -60,7 +60,7 @@ class CachedScores(CachedProduct):
         return scores
 
 
-class CachedMix(CachedProduct):
+class CachedMix(CachedProduct, abstract=True):
     """Weights times values."""
 
     def widths(self, capacity: int, features: int) -> tuple[int, int]:

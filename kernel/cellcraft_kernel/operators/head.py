@@ -7,7 +7,7 @@ from cellcraft_kernel.operators.matrix import Gemm
 from cellcraft_kernel.operators.operands import check_shape
 
 
-class HeadCrossEntropy(Composite):
+class HeadCrossEntropy(Composite, abstract=True):
     """From x, labels, a weight of classes × features and perhaps a bias: the loss and gradients.
 
     The gradients are those of `seed × loss` for x, the weight and the bias. As the scores are no

@@ -31,9 +31,9 @@ class RunContext:
     validates: bool = False
     """Whether the run evaluates the model at the end of epochs."""
     stop_requested: bool = False
-    predictions: Array | None = None
+    predictions: Array | None = field(default=None, init=False)
     """Each step's first output, during `steps_end` of an evaluation."""
-    labels: Array | None = None
+    labels: Array | None = field(default=None, init=False)
     """The labels that go with `predictions`."""
 
     @property

@@ -76,8 +76,7 @@ def test_only_the_documented_operators_lack_a_kernel():
         for name, kind in OPERATORS.items()
         if kind not in LOWERINGS and not issubclass(kind, (*ELEMENTWISE, Composite))
     }
-    of_the_cache = {"CachedScores", "CachedMix"}  # On a card, generating reads the text again.
-    assert lacking == {"Custom", "CustomGradient", "ScatterElements", "ScatterND"} | of_the_cache
+    assert lacking == {"Custom", "CustomGradient", "ScatterElements", "ScatterND"}
 
 
 def test_the_support_check_names_the_node():
