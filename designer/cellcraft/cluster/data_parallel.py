@@ -21,9 +21,9 @@ from cellcraft_kernel.data.batches import Batches
 from cellcraft_kernel.devices.plan import StopFlag
 from cellcraft_kernel.errors import CellcraftError, UnsupportedError
 from cellcraft_kernel.graph import Array, constant
+from cellcraft_kernel.operators.losses import IGNORED
 from cellcraft_kernel.training.stepper import Stepper
 
-IGNORED = -100
 MOST_LOSSES = 4
 """Of one step, in a row."""
 Part: TypeAlias = Array | list[Array]

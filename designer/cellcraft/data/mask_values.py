@@ -11,9 +11,8 @@ from cellcraft.data.options import spelled
 from cellcraft_kernel.data.encoding import DEEP_MODES, opened_picture
 from cellcraft_kernel.errors import FileError
 from cellcraft_kernel.graph import Array
+from cellcraft_kernel.operators.losses import IGNORED
 
-IGNORED = -100
-"""The label of a pixel that has no class, which losses and scores pass over."""
 WHITE, GREY = 255, 0x010101
 MOST_CLASSES = 200
 FEWEST_BLENDS, LEAST_DISTANCE = 12, 32

@@ -12,7 +12,7 @@ import numpy as np
 
 from cellcraft.data.files import files_under, is_shown, refuse_folder
 from cellcraft.data.labels import listed
-from cellcraft.data.mask_values import IGNORED, MaskCoding, survey_masks
+from cellcraft.data.mask_values import MaskCoding, survey_masks
 from cellcraft.data.memory import settled
 from cellcraft.data.pictures import LARGEST_KEPT_SIDE, SUFFIXES, PictureOptions, picture_column
 from cellcraft.data.survey import Survey, upright_size
@@ -21,6 +21,7 @@ from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.data.encoding import Encoding, FitPicture, opened_picture
 from cellcraft_kernel.errors import FileError, InvalidTypeError
 from cellcraft_kernel.graph import Array
+from cellcraft_kernel.operators.losses import IGNORED
 
 _PICTURES = re.compile(r"(?i)(.*[-_ ]|jpeg|png)?(images?|imgs?)")
 _MASKS = re.compile(

@@ -1,6 +1,6 @@
 """Finding the parts of a network in its kernel graph, whatever it was drawn or written with."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 from cellcraft_kernel.compiler.dead_code import remove_dead_code
@@ -13,14 +13,6 @@ CHANNELS_FIRST = frozenset(
 CHANNELS_LAST = frozenset(("MatMul", "Gemm", "Gather", "LayerNormalization", "Attention"))
 MOST_STEPS_TO_VALUES = 4
 """Between a softmax and the product with the values there may be dropout, casts and a mask."""
-
-
-def descendants(graph: Graph, sources: Iterable[Value]) -> set[Value]:
-    """These values, and all that are computed from them."""
-    found = set(sources)
-    for node in graph.nodes:
-        found.update(() if found.isdisjoint(node.inputs) else node.outputs)
-    return found
 
 
 def address_of(node: Node) -> str:
@@ -40,7 +32,7 @@ class Site(NamedTuple):
 
 
 def attentions(graph: Graph) -> list[Site]:
-    users, flowing = graph.users(), descendants(graph, graph.inputs.values())
+    users, flowing = graph.users(), graph.descendants(graph.inputs.values())
     sites = []
     for node in graph.nodes:
         if isinstance(node.operator, Attention):
@@ -106,8 +98,8 @@ def narrows(graph: Graph, end: Value) -> list[Value]:
     """
     graph = remove_dead_code(Graph(graph.inputs, graph.nodes, {"": end}, clock=graph.clock))
     weights = (v for node in graph.nodes for v in node.inputs if isinstance(v, Weight))
-    learned = descendants(graph, (weight for weight in weights if weight.dtype.kind == "f"))
-    signal = learned & descendants(graph, graph.inputs.values())
+    learned = graph.descendants(weight for weight in weights if weight.dtype.kind == "f")
+    signal = learned & graph.descendants(graph.inputs.values())
     last_reader = {value: node for node in graph.nodes for value in node.inputs}
     found, alive = [], set[Value]()
     for node in graph.nodes:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from cellcraft.inside import anatomy
 from cellcraft.inside.parts import Part, part_of
 from cellcraft.inside.passes import as_model, model_like
 from cellcraft.inside.pictures import CLASS_COLOURS
@@ -113,7 +112,7 @@ def embedding_map(
 
 def table_of(part: Part) -> Weight | None:
     """The embedding table that a part looks the network's input up in."""
-    flowing = anatomy.descendants(part.graph, part.graph.inputs.values())
+    flowing = part.graph.descendants(part.graph.inputs.values())
     for node in part.nodes:
         table = node.inputs[0] if node.operator.name == "Gather" else None
         if isinstance(table, Weight) and table.desc.rank == 2 and node.inputs[1] in flowing:

@@ -22,7 +22,7 @@ class Part:
     @cached_property
     def inputs(self) -> list[Value]:
         """What it takes that the network's inputs decide, in the order in which it reads them."""
-        flowing = anatomy.descendants(self.graph, self.graph.inputs.values())
+        flowing = self.graph.descendants(self.graph.inputs.values())
         flowing -= {value for node in self.nodes for value in node.outputs}
         read = dict.fromkeys(value for node in self.nodes for value in node.inputs)
         return [value for value in read if value in flowing]
@@ -65,7 +65,7 @@ def part_of(model: Model, graph: Graph, node: str) -> Part:
     else:
         addresses = {each for each in known if each == name or each.startswith(f"{name}.")}
     nodes = [each for each in graph.nodes if anatomy.address_of(each) in addresses]
-    flowing = anatomy.descendants(graph, graph.inputs.values())
+    flowing = graph.descendants(graph.inputs.values())
     given = anatomy.given_by(graph, nodes)
     # A block may also compute a mask or a table for those after it, which is not its result.
     given = [value for value in given if value in flowing] or given

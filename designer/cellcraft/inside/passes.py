@@ -314,9 +314,8 @@ def _backward(
     graph: Graph, tape: list[Node], values: dict[Value, Value], start: Value, seed: Seed | None
 ) -> dict[Value, Array]:
     """The gradient for the inputs, the weights that learn, and whatever is computed from those."""
-    wanted = {*graph.inputs.values(), *(w for w in graph.used_weights() if w.trainable)}
-    for node in graph.nodes:
-        wanted.update(() if wanted.isdisjoint(node.inputs) else node.outputs)
+    learning = (weight for weight in graph.used_weights() if weight.trainable)
+    wanted = graph.descendants([*graph.inputs.values(), *learning])
     sources = [value for value in wanted if value.dtype.kind == "f"]
     upstream = constant(seed(start.array), start.dtype) if seed else full_like(start, 1)
     try:

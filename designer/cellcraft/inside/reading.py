@@ -173,7 +173,7 @@ class Reading:
         narrow = anatomy.narrows(graph, self._output)
         narrow = [value for value in narrow if value.shape[:-1] == (1, self._width)]
         narrow = [value for value in narrow if value.shape == narrow[0].shape]
-        flowing = anatomy.descendants(graph, narrow[:1])
+        flowing = graph.descendants(narrow[:1])
         skips = [
             index
             for index, node in enumerate(map(producers.__getitem__, narrow))

@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cellcraft.inside import anatomy
 from cellcraft.inside.parts import Part, part_of
 from cellcraft.inside.passes import as_model, model_like
 from cellcraft.inside.rewritten import Rewritten
@@ -119,7 +118,7 @@ def _no_such(noun: str, index: int, name: str, count: int) -> str:
 
 def _skipped(part: Part) -> Changes:
     changes: Changes = {}
-    reach = {value: anatomy.descendants(Graph(nodes=part.nodes), [value]) for value in part.inputs}
+    reach = {value: Graph(nodes=part.nodes).descendants([value]) for value in part.inputs}
     for output in part.outputs:
         sources = [value for value in part.inputs if output in reach[value]]
         if alike := [value for value in sources if value.desc == output.desc]:

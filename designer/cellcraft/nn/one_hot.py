@@ -5,7 +5,7 @@ from typing import Any
 from cellcraft.nn.cell import Cell
 from cellcraft.ops.tensor import Tensor
 from cellcraft_kernel.graph import located
-from cellcraft_kernel.operators.losses import LabelMask
+from cellcraft_kernel.operators.losses import IGNORED, LabelMask
 
 
 class OneHot(Cell):
@@ -17,5 +17,5 @@ class OneHot(Cell):
 
     def construct(self, scores: Tensor, labels: Tensor) -> Any:
         with located("loss_fn", type(self.loss_fn).__name__):
-            targets = LabelMask(-100)(scores.value, labels.value)
+            targets = LabelMask(IGNORED)(scores.value, labels.value)
             return self.loss_fn(scores, Tensor.wrap(targets))

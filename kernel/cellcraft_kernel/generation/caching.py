@@ -8,7 +8,7 @@ import numpy as np
 from cellcraft_kernel.compiler.decomposition import decomposed
 from cellcraft_kernel.compiler.folding import fixed_values
 from cellcraft_kernel.devices.plan import Plan
-from cellcraft_kernel.generation.decoder import LENGTH, Decoder, depending_on
+from cellcraft_kernel.generation.decoder import LENGTH, Decoder
 from cellcraft_kernel.generation.steps import step_graph
 from cellcraft_kernel.generation.time_axes import NoCacheError, timings
 from cellcraft_kernel.graph import Array, Graph, Value, Weight, symbol
@@ -34,7 +34,7 @@ class Steps:
         self.capacity, self.dtype, self._context = capacity, decoder.dtype, context
         self.prompt_rows = min(PROMPT_ROWS, capacity)
         graph = decoder.flexible or decoder.record(capacity)
-        varying = depending_on(graph, *graph.inputs.values())
+        varying = graph.descendants(graph.inputs.values())
         self._graph = decomposed(graph, keeps=lambda node: node.output not in varying)
         self._timings = timings(self._graph, symbol(LENGTH) if decoder.flexible else capacity)
         self._token_step = self._step(1)

@@ -123,7 +123,7 @@ class Decoder:
 def _table_limits(graph: Graph) -> Iterator[int]:
     """The length at which each table of positions or of masks runs out."""
     (tokens,) = graph.inputs.values()
-    varying = depending_on(graph, tokens)
+    varying = graph.descendants([tokens])
 
     def highest(indices: Value, length: int) -> int:
         part = remove_dead_code(Graph(graph.inputs, graph.nodes, {"indices": indices}))
@@ -147,14 +147,6 @@ def _table_limits(graph: Graph) -> Iterator[int]:
 
 def scores_name(outputs: list[str]) -> str:
     return "logits" if "logits" in outputs else outputs[0]
-
-
-def depending_on(graph: Graph, source: Value) -> set[Value]:
-    found = {source}
-    for node in graph.nodes:
-        if not found.isdisjoint(node.inputs):
-            found.update(node.outputs)
-    return found
 
 
 def _companion(name: str) -> str:

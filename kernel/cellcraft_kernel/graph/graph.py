@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -62,6 +63,14 @@ class Graph:
             for value in node.inputs:
                 users.setdefault(value, []).append(node)
         return users
+
+    def descendants(self, sources: Iterable[Value]) -> set[Value]:
+        """These values, and all that are computed from them."""
+        found = set(sources)
+        for node in self.nodes:
+            if not found.isdisjoint(node.inputs):
+                found.update(node.outputs)
+        return found
 
     def used_weights(self) -> list[Weight]:
         """Every weight that is read or updated, in order of first use."""

@@ -11,6 +11,9 @@ from cellcraft_kernel.errors import (
 from cellcraft_kernel.graph import INTERNAL, Array, Node, Operator, TensorDesc, Value, format_shape
 from cellcraft_kernel.operators.operands import check_same_floats, check_shape
 
+IGNORED = -100
+"""The usual label for a place that has no class, which losses and scores pass over."""
+
 
 class Labelled(Operator, abstract=True):
     """Takes scores (N×C×…) and labels (N×…), each a class from 0 or else `ignore_index`."""

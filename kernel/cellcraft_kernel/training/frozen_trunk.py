@@ -102,12 +102,8 @@ def _split(graph: Graph, inputs: int, changing: set[Weight]) -> tuple[Graph, Gra
     What passes between them has a row for each sample.
     """
     samples = dict(list(graph.inputs.items())[:inputs])
-    varying = set(samples.values())
-    unsettled = {*graph.inputs.values(), *changing, graph.clock} - varying
-    for node in graph.nodes:
-        for values in (varying, unsettled):
-            if not values.isdisjoint(node.inputs):
-                values.update(node.outputs)
+    varying = graph.descendants(samples.values())
+    unsettled = graph.descendants([*list(graph.inputs.values())[inputs:], *changing, graph.clock])
     batch = next(iter(samples.values())).shape[:1]
     wanted: set[Value] = {*graph.outputs.values(), *graph.updates.values()}
     features: list[Value] = []

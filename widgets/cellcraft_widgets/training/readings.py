@@ -108,7 +108,7 @@ class Readings:
 
 def _usual_node(model: Model, source: MapSource) -> str:
     graph = model.session.network.record(list(model.session.inputs.descs().values()), False)
-    flowing, producers = anatomy.descendants(graph, graph.inputs.values()), graph.producers()
+    flowing, producers = graph.descendants(graph.inputs.values()), graph.producers()
     if source == "table":
         nodes = [n for n in graph.nodes if isinstance(n.inputs[0] if n.inputs else None, Weight)]
         nodes = [n for n in nodes if n.operator.name == "Gather" and n.inputs[1] in flowing]
