@@ -166,7 +166,10 @@ def _loss_forms(state: TrainingState, loss: Network) -> list[list[TensorDesc]]:
     if batch:
         return [[*outputs, batch[-1]]]
     scores, forms = outputs[0], []
-    for guess in (TensorDesc(scores.shape[:1] + scores.shape[2:], np.int32), scores):
+    usual = (1, -1) if scores.rank > 2 else (1,)
+    axes = usual if loss.class_axis is None else (loss.class_axis,)
+    shapes = dict.fromkeys(scores.shape[:axis] + scores.shape[axis:][1:] for axis in axes)
+    for guess in (*(TensorDesc(shape, np.int32) for shape in shapes), scores):
         with contextlib.suppress(CellcraftError):
             loss.record([*outputs, guess], False)
             forms.append([*outputs, guess])

@@ -207,3 +207,13 @@ except cc.CellcraftError as error:
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_kill_or_a_full_disk_leaves_the_old_file_or_the_new(tmp_path):
     assert small.run_python(KILLED, tmp_path / "net.cellcraft").startswith("0.0 Cannot write")
+
+
+def test_a_model_of_tokens_that_is_saved_before_its_first_step_trains():
+    net, ids = nn.Embedding(5, 5), np.int32([[0, 1, 2], [2, 3, 4]])
+    optimizer, loss = nn.SGD(net.trainable_params(), 0.1), nn.CrossEntropyLoss(axis=-1)
+    model = cc.Model(net, loss, optimizer, inputs=[cc.TensorDesc(("N", 3), "int32")])
+    loaded = cc.Model.load(model.save())
+    for each in (model, loaded):
+        each.train_step(ids, ids)
+    small.assert_same_weights(model, loaded)
