@@ -8,8 +8,10 @@ import pytest
 import cellcraft as cc
 from cellcraft.training.sweeps import epoch_tasks
 from cellcraft.training.sweeps.space import Space
+from cellcraft.training.sweeps.study import Study
 from cellcraft.training.sweeps.trial import Trial, train_epoch
 from tests.designer.designs import chain
+from tests.designer.training import task_files
 
 DATA = cc.data.xor().split()
 WIDTHS = {"hidden.out_channels": [1, 24], "learning_rate": [1e-6, 0.02]}
@@ -204,10 +206,10 @@ def test_a_variant_too_large_for_a_worker_fails_alone_with_the_node_that_needs_m
 
 @pytest.mark.slow
 def test_a_variant_that_ends_its_worker_fails_alone(design, client, tmp_path, monkeypatch):
-    def deadly(data, saved, settings, inputs):
+    def deadly(data, saved, settings, *rest):
         if settings.batch_size == 13:
             os._exit(1)
-        return train_epoch(data, saved, settings, inputs)
+        return train_epoch(data, saved, settings, *rest)
 
     monkeypatch.setattr(epoch_tasks, "train_epoch", deadly)
     space = {"batch_size": [13, 16, 32]}
@@ -216,3 +218,70 @@ def test_a_variant_that_ends_its_worker_fails_alone(design, client, tmp_path, mo
     assert [run.record.state for run in good] == ["finished"] * 2
     assert bad.record.tags["values"] == {"batch_size": 13}
     assert "ended its worker 3 times in a row" in bad.record.message
+
+
+def without_workers(trial, data):
+    trial.advance(train_epoch(data, *trial.arguments))
+    return trial.record
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    monkeypatch.setattr("cellcraft.training.sweeps.trial.worker_context", lambda *_: cc.Context())
+
+
+def test_a_resumed_sweep_on_text_keeps_a_trial_that_beats_the_earlier_ones(
+    tmp_path, in_this_process
+):
+    data = cc.data.text(task_files.story(tmp_path), context=4)[:200].split()
+    size = data[0].tokenizer.size
+    design = chain(("Embedding", {"vocab_size": size, "embedding_size": size}), shape=("N", 4))
+    design.set("x", dtype="int32")
+    space, settings = Space(design, {"learning_rate": (1e-6, 0.1)}), {"epochs": 2}
+
+    def judged(study, rate, epochs):
+        trial = Trial(design, space, {"learning_rate": rate}, data, settings)
+        ticket = study.ask()
+        trial.record.tags = {"point": ticket.params}
+        for _ in range(epochs):
+            study.judge(ticket, without_workers(trial, data))
+        return trial.record
+
+    earlier = judged(Study(space, 0, True, []), 1e-3, 2)
+    states = [judged(Study(space, 0, True, [earlier] * 3), rate, 1).state for rate in (0.1, 1e-6)]
+    assert states == ["running", "pruned"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("read", "main"),
+    [
+        (lambda folder: cc.data.text(task_files.story(folder), context=8), "perplexity"),
+        (lambda folder: cc.data.series(task_files.weather(folder), "Temp", window=8), "MAE"),
+        (lambda folder: cc.data.load(task_files.spots(folder), label="masks"), "IoU"),
+        (lambda folder: cc.data.load(task_files.reviews(folder), label="mood"), "accuracy"),
+    ],
+)
+def test_each_task_is_swept_and_listed_by_its_own_score(read, main, client, tmp_path):
+    design, data = cc.Design(), read(tmp_path).split()
+    cc.Trainer(design, *data).use_template()
+    options = {"client": client, "runs": tmp_path / "runs", "steps": 3}
+    sweep = cc.sweep(design, {"learning_rate": [0.01]}, data, **options)
+    table, measured = sweep.table(), cc.inside.scores(sweep.best.open(), data[1])[main].value
+    assert table.columns[1] == main
+    assert float(table.rows[0][1]) == pytest.approx(measured, rel=2e-3)
+
+
+def test_a_trial_with_frozen_layers_is_scored_in_the_labels_own_units(in_this_process):
+    inputs = np.random.default_rng(0).normal(size=(100, 2)).astype("float32")
+    before, after = (
+        cc.data.load(inputs, inputs[:, :1] * factor).split(normalize=True) for factor in (1, 3)
+    )
+    hidden = {"name": "hidden", "out_channels": 4}
+    design = chain(("Dense", hidden), ("Dense", {"out_channels": 1}), shape=("N", 2))
+    cc.Trainer(design, *before, epochs=1).train()
+    design.freeze("hidden")
+    trial = Trial(design, Space(design, {"epochs": [1]}), {"epochs": 1}, after, {})
+    record = without_workers(trial, after)
+    measured = cc.inside.scores(trial.outcome(), after[1])["MAE"].value
+    assert record.scores["MAE"].value == pytest.approx(measured, rel=1e-4)

@@ -187,16 +187,19 @@ class Sweep:
     def table(self) -> Table:
         keys = [*self._space.choices, *self._space.intervals]
         rows: list[tuple[Any, ...]] = []
-        for run in self.trials:
+        trials = self.trials
+        main = next((name for run in trials for name in run.record.scores), "accuracy")
+        for run in trials:
             record, values = run.record, self._space.values_at(point_of(run.record))
-            figures = record.accuracy, record.loss, *(values[key] for key in keys)
+            known = {"accuracy": record.accuracy} | {n: s.value for n, s in record.scores.items()}
+            figures = known.get(main), record.loss, *(values[key] for key in keys)
             cells = [
                 "–" if v is None else decimal(v, 4) if type(v) is float else v for v in figures
             ]
             is_best = not rows and record.state == "finished"
             state = record.message or record.state + " (best)" * is_best
             rows.append((run.id, *cells, f"{record.parameters:,}", state))
-        return Table(("run", "accuracy", "loss", *keys, "parameters", "state"), rows)
+        return Table(("run", main, "loss", *keys, "parameters", "state"), rows)
 
     def _repr_html_(self) -> str:
         return self.table()._repr_html_()

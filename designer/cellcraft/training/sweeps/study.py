@@ -17,10 +17,17 @@ def score(loss: float | None, accuracy: float | None) -> float:
 
 
 def final_score(record: RunRecord) -> float:
-    """By IoU for pixels and by the loss for tokens, whose accuracy says little."""
+    """What trials are ranked by: IoU for pixels, and accuracy only where that is the main score."""
     if "IoU" in record.scores:
         return record.scores["IoU"].value
-    return score(record.loss, None if "perplexity" in record.scores else record.accuracy)
+    is_telling = "accuracy" in record.scores or not record.scores
+    return score(record.loss, record.accuracy if is_telling else None)
+
+
+def _judged(record: RunRecord) -> list[Any]:
+    """A trial's score after each epoch. The first release's trials have only their curves."""
+    noted = record.tags.get("judged")
+    return noted if isinstance(noted, list) else [score(*rest) for _, *rest in record.validation]
 
 
 def best_trials(runs: Iterable[Run]) -> set[int]:
@@ -61,9 +68,7 @@ class Study:
                 value=final_score(record),
                 params=point_of(record),
                 distributions=self._distributions,
-                intermediate_values={
-                    int(epoch): score(*rest) for epoch, *rest in record.validation
-                },
+                intermediate_values=dict(enumerate(_judged(record), 1)),
             )
             self._study.add_trial(remembered)
 
@@ -83,7 +88,9 @@ class Study:
 
     def judge(self, ticket: Any, record: RunRecord) -> None:
         if record.state != "failed":
-            ticket.report(final_score(record), len(record.validation))
+            epoch, now = len(record.validation), final_score(record)
+            record.tags["judged"] = [*_judged(record)[: epoch - 1], now]
+            ticket.report(now, epoch)
         if record.state == "running" and ticket.should_prune():
             record.state = "pruned"
 

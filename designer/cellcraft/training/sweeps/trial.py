@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from cellcraft.api.design import Design
 from cellcraft.cluster.shipment import worker_context
 from cellcraft.model import Model
-from cellcraft.model.datasets import KEPT
+from cellcraft.model.datasets import KEPT, to_measure
 from cellcraft.training.best import is_lower
 from cellcraft.training.fitting import terminals
 from cellcraft.training.runs import RunRecord
@@ -46,11 +46,12 @@ def train_epoch(
     model = Model.load(saved, context=worker_context(settings.device, settings.precision))
     before, task, learned = model.state.position.step, task_of(train), _Results()
     left = settings.budget and settings.budget - before
-    scorer = Scorer(lambda: task.tally(test, task.output_shape(train)))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # The record says if the loss diverged.
         warnings.filterwarnings("ignore", re.escape(KEPT))  # The scale of frozen layers.
         model.train(1, train, [learned], max_steps=left, progress=False)
+        test = to_measure(model.session, test)
+        scorer = Scorer(lambda: task.tally(test, task.output_shape(train)))
         tested = model.eval(test, [scorer] if baseline else [])
     results = learned.results | {"eval_loss": tested["loss"], "accuracy": tested.get("accuracy")}
     figures = {
