@@ -6,6 +6,7 @@ from typing import Any
 
 from cellcraft.catalogue import Attribute
 from cellcraft.catalogue.kinds import Choice, Flag, Integer, Number, one_or, optional
+from cellcraft.data import TOYS
 from cellcraft.data.texts import MOST_WORDS
 from cellcraft.design.editor import DesignEditor
 from cellcraft.design.operators.registry import Text
@@ -14,10 +15,6 @@ from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_widgets import fields
 from cellcraft_widgets.protocol.panels import Field, Origin
 
-TOYS = (
-    *("spirals", "moons", "circles", "xor", "wave", "sequences"),
-    *("python_manual", "opinions", "visitors"),
-)
 DATA_OF_TEMPLATES = {
     "gpt": "python_manual",
     "llama": "python_manual",

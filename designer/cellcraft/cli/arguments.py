@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import typer
 
 import cellcraft as cc
+from cellcraft.data.options import LISTS, listed_names
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_kernel.files import read_bytes
 
@@ -28,8 +29,6 @@ Reading = Annotated[
     list[str] | None,
     typer.Option("--read", help="An option of the data's reader, such as missing=fill."),
 ]
-LISTS = ("categories", "ignore", "text", "time")
-"""The readers' options that name several columns, between commas."""
 
 
 @contextmanager
@@ -94,12 +93,8 @@ def pairs(flag: str, entries: Iterable[str] | None) -> dict[str, Any]:
         if not sign:
             raise InvalidValueError(f"{flag} takes NAME=VALUE, not {entry!r:.60}.")
         name = name.strip().replace("-", "_")
-        found[name] = listed(text) if name in LISTS else _value(name, text)
+        found[name] = listed_names(text) if name in LISTS else _value(name, text)
     return found
-
-
-def listed(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def _value(name: str, text: str) -> Any:

@@ -5,24 +5,21 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from cellcraft import data
 from cellcraft.api.design import Design
 from cellcraft.catalogue import suggestion
-from cellcraft.cli.arguments import LISTS, listed, remark
+from cellcraft.cli.arguments import remark
 from cellcraft.data import Dataset
 from cellcraft.data.files import TEXT_SUFFIXES, RunningTextError
-from cellcraft.data.options import spelling
+from cellcraft.data.options import LISTS, listed_names, spelling
+from cellcraft.inside.modalities import READ_AS, SERIES, TABLE
 from cellcraft_kernel.data.published import FitAsPublished
 from cellcraft_kernel.errors import InvalidValueError
 
-TOYS = (
-    *("circles", "moons", "opinions", "python_manual", "sequences", "spirals", "visitors"),
-    *("wave", "xor"),
-)
 TEST_SHARE = 0.2
 
 
@@ -57,7 +54,7 @@ def training_data(
     options = _chosen_in_designer(design, source) | dict(given)
     share, seed = options.pop("test_share", TEST_SHARE), options.pop("split_seed", 0)
     flip, crop = options.pop("flip", False), options.pop("crop", 0)
-    is_built_in = source in (*TOYS, "fashion_mnist") and not Path(source).exists()
+    is_built_in = source in (*data.TOYS, "fashion_mnist") and not Path(source).exists()
     normalize = options.pop("normalize", not is_built_in)
     scale = {name: options.pop(name) for name in ("mean", "std") if name in options}
     if is_built_in and (options or test):
@@ -92,12 +89,15 @@ def _chosen_in_designer(design: Design, source: str) -> dict[str, Any]:
     elif settings.get("data", "fashion_mnist") != source:
         return {}
     known = {"test_share", "split_seed", "normalize", "flip", "crop", "mean", "std"}
-    for reader in (data.load, data.text, data.series) if settings.get("data") == "file" else ():
-        known.update(inspect.signature(reader).parameters)
+    if settings.get("data") == "file":
+        modality = READ_AS.get(str(settings.get("read_as")), TABLE)
+        known.update(inspect.signature(modality.read).parameters, ["read_as"])
+        known.update(["label"] * (modality is SERIES))
+        known.discard("target")  # Among the settings, that is what the network is to give.
     renamed = {"picture_size": "size", "deviation": "std"}
     chosen = {renamed.get(name, name): value for name, value in settings.items()}
     return {
-        name: listed(value) if name in LISTS and isinstance(value, str) else value
+        name: listed_names(value) if name in LISTS and isinstance(value, str) else value
         for name, value in chosen.items()
         if name in known and value not in (None, "")
     }
@@ -106,22 +106,21 @@ def _chosen_in_designer(design: Design, source: str) -> dict[str, Any]:
 def _read(
     design: Design, path: Path, given: Mapping[str, Any], like: Dataset | None = None
 ) -> Dataset:
-    """As running text, as a series, or as samples."""
+    """Read a file as running text, as a series, or as samples."""
     options, encoding = dict(given), design.encoding
+    named = READ_AS.get(str(options.pop("read_as", "")))
     first = next(iter(encoding.steps), None)
-    if encoding.task == "forecast" or options.keys() & {"window", "horizon"}:
+    if named is SERIES or encoding.task == "forecast" or {"window", "horizon"} & {*options}:
         options.setdefault("target", options.pop("label", encoding.label or None))
         if window := getattr(first, "length", None):
             options.setdefault("window", window)
         return call_reader(data.series, path, options)
     is_text = path.suffix.lower() in TEXT_SUFFIXES and "label" not in options
-    if not is_text and encoding.task != "next_token":
-        if like is not None or isinstance(first, FitAsPublished):
-            options["like"] = design if like is None else like
-        try:
-            return call_reader(data.load, path, options)
-        except RunningTextError:
-            options = dict(given)
+    if not (is_text or named) and encoding.task != "next_token":
+        has_model = like is not None or isinstance(first, FitAsPublished)
+        alike = {"like": design if like is None else like} if has_model else {}
+        with suppress(RunningTextError):
+            return call_reader(data.load, path, options | alike)
     if like is not None:
         options |= {"like": like, "context": like.columns[0].shape[1]}
     elif encoding.tokenizer and "tokens" not in options:

@@ -12,3 +12,9 @@ __all__ = [
     "Dataset", "circles", "fashion_mnist", "load", "moons", "opinions", "python_manual",
     "sequences", "series", "spirals", "text", "visitors", "wave", "xor",
 ]  # fmt: skip
+
+TOYS = (
+    "spirals", "moons", "circles", "xor", "wave", "sequences", "python_manual", "opinions",
+    "visitors",
+)  # fmt: skip
+"""The functions that give one Dataset, with no argument and no download."""

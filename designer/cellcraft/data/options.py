@@ -1,5 +1,6 @@
 """The options that a table is read with, and how a message spells one."""
 
+import csv
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -23,6 +24,8 @@ class Default(str):
 
 
 REFUSE, UTF_8 = Default("error"), Default("utf-8-sig")
+LISTS = ("categories", "ignore", "text", "time")
+"""The readers' options that name several columns. As text, the names stand between commas."""
 _CHOICES = {
     "task": Choice(None, "classification", "regression"),
     "missing": Choice("error", "drop", "fill"),
@@ -54,7 +57,7 @@ class TableOptions:
     step: EncodeRow | None = None
     """The training data's columns, which these are to become."""
     text_step: RowAsText | None = None
-    """The same, where some of them hold text."""
+    """The training data's columns, where some of them hold text."""
 
     @classmethod
     def checked(cls, caller: str, **given: Any) -> "TableOptions":
@@ -127,3 +130,15 @@ def spelling(speller: Speller) -> Iterator[None]:
         yield
     finally:
         _speller.reset(token)
+
+
+def written_names(names: list[str]) -> str:
+    """Names as one text, which `listed_names` reads back."""
+    quoted = ('"{}"'.format(n.replace('"', '""')) if "," in n or '"' in n else n for n in names)
+    return ", ".join(quoted)
+
+
+def listed_names(text: str) -> list[str]:
+    """The names between commas. One that has a comma stands in quotation marks."""
+    (names,) = csv.reader([" ".join(text.splitlines())], skipinitialspace=True)
+    return [name.strip() for name in names if name.strip()]

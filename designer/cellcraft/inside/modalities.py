@@ -212,6 +212,8 @@ TEXT, RUNNING_TEXT, SERIES = Texts(), RunningText(), Series()
 MODALITIES: dict[str, Modality] = {
     "array": ARRAY, "table": TABLE, "picture": PICTURE, "mask": MASK, "text": TEXT, "series": SERIES
 }  # fmt: skip
+READ_AS: dict[str, Modality] = {"running text": RUNNING_TEXT, "series": SERIES}
+"""The kinds that a user may have to name, by their names in the setting `read_as`."""
 
 
 def modality_of(data: Dataset) -> Modality:

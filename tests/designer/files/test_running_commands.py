@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 import cellcraft as cc
 from cellcraft.cli import app, lab_command
+from cellcraft.cli.reading import training_data
 from cellcraft_kernel.training.callbacks import Progress
 
 KINDS = ["=1+1", "007", "plain"]
@@ -170,3 +171,19 @@ def test_lab_writes_a_notebook_for_a_file_and_never_takes_over_another(monkeypat
     command("lab", "it's.onnx")
     assert served[-1][1] == "it-s.onnx-2.ipynb"
     assert "missing.onnx" in command("lab", "missing.onnx", "--json", status=2)["error"]
+
+
+@pytest.mark.parametrize(
+    ("chosen", "task", "sample"),
+    [
+        ({"read_as": "series", "label": "price", "ignore": '"a, b"'}, "forecast", (30, 1)),
+        ({"read_as": "running text", "label": "price", "context": 8}, "next_token", (8,)),
+        ({"label": "price", "window": 5, "target": "labels"}, "regress", (1,)),
+    ],
+)
+def test_a_file_is_read_as_the_data_tab_last_read_it(chosen, task, sample):
+    Path("prices.csv").write_text('"a, b",price\n' + "".join(f"{n},{n}.5\n" for n in range(99)))
+    design = cc.Design()
+    design.configure(data="file", data_path="prices.csv", **chosen)
+    train, _ = training_data(design, "prices.csv", None, {})
+    assert (train.task, train.inputs.shape[1:]) == (task, sample)

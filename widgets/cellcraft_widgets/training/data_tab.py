@@ -141,8 +141,8 @@ class DataTab:
         source, path, data = chosen["data"], chosen["data_path"], self._samples
         if source == "given":
             return ["data"]
-        named = {"series": modalities.SERIES, "running text": modalities.RUNNING_TEXT}
-        modality = modalities.modality_of(data) if data else named.get(chosen["read_as"])
+        named = modalities.READ_AS.get(chosen["read_as"])
+        modality = modalities.modality_of(data) if data else named
         is_own, has_text = source in ("file", "notebook"), isinstance(modality, modalities.Texts)
         is_folder = source == "file" and os.path.isdir(path)  # noqa: PTH112  (never raises)
         is_running, is_series = modality is modalities.RUNNING_TEXT, modality is modalities.SERIES

@@ -7,14 +7,13 @@ from typing import Any
 
 from cellcraft.data import Dataset
 from cellcraft.data.files import existing
-from cellcraft.data.options import TableOptions
+from cellcraft.data.options import TableOptions, listed_names, written_names
 from cellcraft.data.records import is_frame, sheet_of_frame
 from cellcraft.data.table_files import opened_table
 from cellcraft_kernel.data.encoding import EncodeRow, column_key
 from cellcraft_kernel.data.texts import RowAsText
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
 from cellcraft_widgets.protocol.data import PreviewColumn
-from cellcraft_widgets.training.sources import listed_names, written_names
 
 SHOWN_ROWS, SHOWN_COLUMNS, SHOWN_CHARACTERS = 8, 100, 80
 _OF_SAMPLES = {"input": "", "category": "categories", "text": "text", "label": "label"}

@@ -1,6 +1,5 @@
 """The data that a design's settings name, and the Python that gives the same."""
 
-import csv
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,10 +10,10 @@ import numpy as np
 from cellcraft import data
 from cellcraft.data import Dataset
 from cellcraft.data.files import RunningTextError
-from cellcraft.data.options import spelling
+from cellcraft.data.options import LISTS, listed_names, spelling, written_names
 from cellcraft.data.records import is_frame
 from cellcraft.design.editor import DesignEditor
-from cellcraft.inside.modalities import RUNNING_TEXT, SERIES, TABLE, Modality, modality_of
+from cellcraft.inside.modalities import READ_AS, RUNNING_TEXT, SERIES, TABLE, Modality, modality_of
 from cellcraft_kernel.data.conversion import Convertible, converted
 from cellcraft_kernel.data.published import FitAsPublished
 from cellcraft_kernel.data.tokenizers import Tokenize
@@ -103,7 +102,7 @@ def open_parts(chosen: Mapping[str, Any], given: Parts | None, design: DesignEdi
         lines = ["train, test = cc.data.fashion_mnist()"]
         is_due = normalize
     else:
-        if source in settings.TOYS:
+        if source in data.TOYS:
             whole, call = getattr(data, source)(), f"cc.data.{source}()"
         else:
             whole, call = _load(chosen, design)
@@ -138,18 +137,6 @@ def _as_field(name: str, value: Any) -> str:
     return f"{settings.title(name)} set to “{settings.word(value)}”"
 
 
-def written_names(names: list[str]) -> str:
-    """What `listed_names` reads."""
-    quoted = ('"{}"'.format(n.replace('"', '""')) if "," in n or '"' in n else n for n in names)
-    return ", ".join(quoted)
-
-
-def listed_names(text: str) -> list[str]:
-    """The names between commas. One that has a comma stands in quotation marks."""
-    (names,) = csv.reader([" ".join(text.splitlines())], skipinitialspace=True)
-    return [name.strip() for name in names if name.strip()]
-
-
 def source_of(chosen: Mapping[str, Any]) -> Any:
     """The path or the variable's value."""
     if chosen["data"] == "notebook":
@@ -160,7 +147,7 @@ def source_of(chosen: Mapping[str, Any]) -> Any:
 
 
 def _load(chosen: Mapping[str, Any], design: DesignEditor) -> tuple[Dataset, str]:
-    named = {"series": SERIES, "running text": RUNNING_TEXT}.get(chosen["read_as"])
+    named = READ_AS.get(chosen["read_as"])
     try:
         return _read(named or TABLE, chosen, design)
     except RunningTextError:
@@ -179,7 +166,7 @@ def _read(
         RUNNING_TEXT: (*settings.TOKEN_OPTIONS, "encoding"),
     }.get(modality, ("void", *settings.TOKEN_OPTIONS, *settings.TABLE_OPTIONS))
     options = {n: chosen[n] for n in offered if chosen[n] != settings.DATA[n].default}
-    for name in options.keys() & {"categories", "ignore", "text", "time"}:
+    for name in options.keys() & LISTS:
         options[name] = listed_names(options[name])
     if chosen["label"] and modality is not RUNNING_TEXT:
         options = {"target" if modality is SERIES else "label": chosen["label"]} | options
