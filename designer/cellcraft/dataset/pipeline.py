@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -13,6 +12,7 @@ import numpy as np
 from cellcraft.catalogue.absent import refuse
 from cellcraft.dataset.chance import Chance, drawing_from
 from cellcraft.dataset.config import pass_key
+from cellcraft.dataset.passes import Passes
 from cellcraft.dataset.rows import (
     Names,
     Row,
@@ -26,6 +26,7 @@ from cellcraft.dataset.rows import (
     through,
 )
 from cellcraft.dataset.samples import Samples, gathered
+from cellcraft.dataset.splitting import part_sizes
 from cellcraft_kernel.arguments import check_count, check_functions
 from cellcraft_kernel.data.conversion import Convertible
 from cellcraft_kernel.data.dataset import Dataset
@@ -294,7 +295,7 @@ class Stage(Convertible):
 
             return self._then(rows, size=len(numbers))
 
-        return tuple(map(part, np.split(order, np.cumsum(_part_sizes(sizes, total))[:-1])))
+        return tuple(map(part, np.split(order, np.cumsum(part_sizes(sizes, total))[:-1])))
 
     def apply(self, apply_func: Callable[[Stage], Stage]) -> Stage:
         return apply_func(self)
@@ -359,7 +360,7 @@ class Stage(Convertible):
         """Each row as a list. Its values are always copies."""
         stage = self if columns is None else self.project(columns)
         return Passes(
-            stage, lambda row: list(row if output_numpy else map(as_tensors, row)), num_epochs
+            stage.epoch, lambda row: list(row if output_numpy else map(as_tensors, row)), num_epochs
         )
 
     def create_dict_iterator(
@@ -369,7 +370,7 @@ class Stage(Convertible):
             values = row if output_numpy else map(as_tensors, row)
             return dict(zip(self._plan.columns, values, strict=True))
 
-        return Passes(self, named, num_epochs)
+        return Passes(self.epoch, named, num_epochs)
 
     def __iter__(self) -> Iterator[Any]:
         return self.create_tuple_iterator(num_epochs=1)
@@ -385,48 +386,7 @@ class Stage(Convertible):
             refuse("mindspore.dataset.Dataset", name, (), f"{type(self).__name__!r} object")
 
 
-class Passes:
-    """An iterator that starts again after each end, `num_epochs` times or else for ever."""
-
-    def __init__(self, stage: Stage, present: Callable[[Row], Any], num_epochs: int) -> None:
-        self._stage, self._present = stage, present
-        self._left = check_count("num_epochs", num_epochs, -1)
-        self._rows: Iterator[Row] | None = None
-
-    def __iter__(self) -> Passes:
-        return self
-
-    def __next__(self) -> Any:
-        if self._rows is None:
-            if not self._left:
-                raise InvalidValueError(
-                    "This iterator has made its num_epochs passes. Make another."
-                )
-            self._rows, self._left = self._stage.epoch(pass_key()), self._left - 1
-        if (row := next(self._rows, None)) is None:
-            self._rows = None
-            raise StopIteration
-        return self._present(row)
-
-
 def check_workers(count: int | None) -> None:
     """Check a number of workers. It is an upper bound, and one gives the same rows as any."""
     if count is not None:
         check_count("num_parallel_workers", count)
-
-
-def _part_sizes(sizes: Sequence[float], total: int) -> list[int]:
-    """The rows of each part. What rounding adds or leaves goes to the first that can take it."""
-    are_shares = all(isinstance(size, float) for size in sizes) and math.isclose(
-        sum(sizes), 1, abs_tol=1e-5
-    )
-    counts = [round(size * total) if are_shares else size for size in sizes]
-    if are_shares:
-        excess = sum(counts) - total
-        counts[next((i for i, count in enumerate(counts) if count > excess), 0)] -= excess
-    if sum(counts) != total or not all(isinstance(n, int | np.integer) and n > 0 for n in counts):
-        raise InvalidValueError(
-            f"Cannot split {total:,} rows into {sizes}. Give numbers above 0 that add up to "
-            f"{total:,}, or shares that add up to 1 and leave no part empty."
-        )
-    return [int(count) for count in counts]

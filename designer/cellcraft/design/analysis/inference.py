@@ -6,11 +6,11 @@ A fault is noted at its first cause. What lies downstream of it only has unknown
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import MISSING, dataclass
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from cellcraft.catalogue import suggestion
 from cellcraft.design.analysis.operator_nodes import describe_operator, name_weights, try_operator
+from cellcraft.design.analysis.resolving import following_size, resolve
 from cellcraft.design.document.instances import NodeInfo, Signal, SizeSource, expand
 from cellcraft.design.document.structure import (
     BLOCK,
@@ -25,14 +25,13 @@ from cellcraft.design.document.structure import (
     Document,
     Fixed,
     Link,
-    Mode,
     Node,
 )
 from cellcraft.design.operators.registry import find_operator, is_operator
 from cellcraft.design.probe import Probe, leaves, probe
 from cellcraft.design.weights.pool import is_frozen, tie_target
-from cellcraft_kernel.errors import CellcraftError, InvalidValueError, ShapeError
-from cellcraft_kernel.graph import MAX_NODES, Symbolic, TensorDesc, format_shape
+from cellcraft_kernel.errors import CellcraftError, ShapeError
+from cellcraft_kernel.graph import MAX_NODES, Symbolic, TensorDesc
 from cellcraft_kernel.graph.dims import symbols_in
 
 Inputs: TypeAlias = Mapping[str, tuple[Signal | Fixed | None, ...]]
@@ -244,7 +243,7 @@ class Inference:
 
     def _network_input(self, info: NodeInfo) -> Signal:
         try:
-            info.resolved = _resolve(info, None)
+            info.resolved = resolve(info, None)
             if info.resolved is None or info.resolved["shape"] is None:
                 raise ShapeError('needs a shape. Set it to something like ("N", 1, 28, 28).')
             desc = TensorDesc(info.resolved["shape"], info.resolved["dtype"])
@@ -272,7 +271,7 @@ class Inference:
             self._fault(shown, f"{info} needs a tensor, and not the number {lead.value}.")
         try:
             if info.resolved is None:
-                info.resolved = _resolve(info, first.desc if first else None)
+                info.resolved = resolve(info, first.desc if first else None)
         except CellcraftError as error:
             self._fault(shown, _explain(info, error))
         if info.resolved is None:
@@ -341,7 +340,7 @@ class Inference:
             if not (attribute.follows and first and first.desc and info.resolved):
                 continue
             try:
-                fitting = _follow(info, name, first.desc, info.resolved)
+                fitting = following_size(info, name, first.desc, info.resolved)
             except CellcraftError:
                 break
             if fitting != info.resolved[name]:
@@ -406,46 +405,6 @@ def _widen(inputs: Inputs, windows: Iterable[tuple[int, int]]) -> tuple[int, int
     for extent, stride in windows:
         size, jump = size + (extent - 1) * jump, jump * stride
     return size, jump
-
-
-def _resolve(info: NodeInfo, first: TensorDesc | None) -> dict[str, Any] | None:
-    """Every attribute's value, or None if one follows from an input that is unknown."""
-    declared = info.node_type.attributes
-    if not info.node_type.family:
-        raise InvalidValueError("is of a type that this version of Cellcraft does not have.")
-    for name in info.attributes.keys() - declared.keys():
-        raise InvalidValueError(f"has no attribute {name!r}.{suggestion(name, declared)}")
-    for name in info.node.inputs.keys() - {port.name for port in info.ports}:
-        raise InvalidValueError(f"has no input {name!r}.")
-    values, following = {}, []
-    for name, attribute in declared.items():
-        if name in info.attributes:
-            value = info.attributes[name]
-            values[name] = value if isinstance(value, Mode) else attribute.parse(value, info.type)
-        elif attribute.is_inferred:
-            following.append(name)
-        elif attribute.default is MISSING:
-            raise InvalidValueError(f"needs a value for {name}.")
-        else:
-            values[name] = attribute.default
-    if following and first is None:
-        return None
-    for name in following:
-        assert first is not None
-        values[name] = _follow(info, name, first, values)
-    return values
-
-
-def _follow(info: NodeInfo, name: str, first: TensorDesc, values: Mapping[str, Any]) -> Any:
-    attribute = info.node_type.attributes[name]
-    assert attribute.follows is not None
-    try:
-        return attribute.parse(attribute.follows.rule(first.shape, values), info.type)
-    except (IndexError, TypeError, ValueError) as error:
-        raise ShapeError(
-            f"cannot tell its {attribute.follows.noun} from an input of "
-            f"{format_shape(first.shape)}."
-        ) from error
 
 
 def _explain(info: NodeInfo, error: CellcraftError) -> str:
