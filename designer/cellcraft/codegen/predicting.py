@@ -119,6 +119,8 @@ def prepare(samples):
     def _predict(self) -> str:
         encoding, output = self.encoding, self.output
         rank = output.rank if output else 0
+        if encoding.task == "next_token" and encoding.tokenizer and self.decoder:
+            return self._predict_next_tokens(encoding.tokenizer.size)
         gives, answers = "the network's output", "outputs"
         if encoding.task == "segment" and rank > 2:
             gives, answers = "each pixel's index into CLASSES", "outputs.argmax(1)"
@@ -135,6 +137,17 @@ def predict(net, samples{others}):
     """For each raw sample, as `prepare` takes them, {gives}."""
     outputs = run(net, prepare(samples){others})
     return {answers}'''
+
+    def _predict_next_tokens(self, known: int) -> str:
+        """`predict` for prompts. A batch would keep a long one's start, and pad a short one."""
+        return f'''\
+def predict(net, samples):
+    """For each text, the likeliest token to follow its end."""
+    tokenizer, best = {self.tokenizer}, []
+    for ids in tokenizer.prompts(samples):
+        outputs = run(net, ids[None].astype("{self.inputs[0].dtype.name}"))
+        best.append(outputs[0, -1, :{known}].argmax())
+    return tokenizer.pieces(best)'''
 
     @property
     def tokenizer(self) -> str:
