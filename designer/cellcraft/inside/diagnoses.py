@@ -25,6 +25,7 @@ from cellcraft_kernel.errors import InvalidIndexError, InvalidValueError, ShapeE
 from cellcraft_kernel.graph import Array, Node, Value
 from cellcraft_kernel.graph.randomness import seeded
 from cellcraft_kernel.numerals import decimal
+from cellcraft_kernel.training.recipes import LOSS
 
 SAMPLES = 64
 GRADIENT_RATIO = 1000
@@ -159,7 +160,7 @@ def _flaw(array: Array | None) -> str:
 def _spoilt(seen: GraphPass) -> dict[Value, str]:
     """The flaws that reach the loss. The −∞ of a mask, which a softmax turns into 0, is none."""
     ends = seen.graph.outputs
-    ends = {"loss": ends["loss"]} if "loss" in ends else ends
+    ends = {LOSS: ends[LOSS]} if LOSS in ends else ends
     flaws = {value: flaw for value in ends.values() if (flaw := _flaw(seen.array_of(value)))}
     for node in reversed(seen.graph.nodes):
         if any(value in flaws for value in node.outputs):
