@@ -29,7 +29,7 @@ from cellcraft_widgets.questions import CODE_TARGETS
 from cellcraft_widgets.training.data_tab import DataTab
 
 OPSETS = range(13, OPSET + 1)
-"""Those that the dialog offers."""
+"""The opsets that the dialog offers."""
 PREPARED = "Prepared ONNX model"
 
 
@@ -48,7 +48,7 @@ EXPORTS: dict[str, Export] = {
     **{each.title: Export(each.suffix) for each in WRITERS if "target" not in each.options},
     "Design with its weights": Export(DESIGN_SUFFIX),
 }
-"""By their labels, in the order of the menu."""
+"""The exports by their labels, in the order of the menu."""
 
 
 def export_choices() -> list[ExportChoice]:

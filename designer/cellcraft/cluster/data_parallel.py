@@ -25,7 +25,7 @@ from cellcraft_kernel.operators.losses import IGNORED
 from cellcraft_kernel.training.stepper import Stepper
 
 MOST_LOSSES = 4
-"""Of one step, in a row."""
+"""How often in a row one step may be lost with its workers."""
 Part: TypeAlias = Array | list[Array]
 """A shard's rows of the columns that the workers hold, or else its samples themselves."""
 

@@ -35,7 +35,7 @@ def _made(name: str, tensor: str, *positional: str, **values: Any) -> str:
 
 
 def _loss_arguments(training: Training) -> dict[str, Any]:
-    """Those that are not our defaults, which are MindSpore's."""
+    """The loss's arguments that differ from our defaults, which are MindSpore's."""
     usual = getattr(nn, training.loss.name)()
     return {
         name: value for name, value in training.arguments.items() if value != getattr(usual, name)

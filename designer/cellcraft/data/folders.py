@@ -28,7 +28,7 @@ _HELD_OUT = re.compile(
 def read_folder(
     folder: Path, options: PictureOptions, tokens: TextOptions, encoding: str, stream: bool | None
 ) -> Dataset:
-    """It holds pictures or texts, whichever there are more of."""
+    """Read a folder as pictures or as texts, whichever it has more of."""
     pictures, strays = find_pictures(folder)
     count = sum(map(len, pictures.values()))
     if sum(map(_is_text, strays)) > count:

@@ -12,7 +12,7 @@ _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.txt", "voc
 
 
 def tokenizer_of_model(name: str, config: Any = None) -> Tokenize | None:
-    """None if the model has none that can be saved with a design. No code of the model's runs."""
+    """A published model's tokenizer, if a design can hold it. None of the model's code runs."""
     try:
         from transformers import AutoTokenizer
     except ImportError:

@@ -105,7 +105,7 @@ def _spread_over(count: int, most: int = MOST_SAMPLES) -> Array:
 
 
 def _batch_size(descs: list[TensorDesc], arrays: Batch) -> int:
-    """0 if the inputs share no first axis along which to cut them."""
+    """How many samples make a batch, or 0 if the inputs share no first axis to cut along."""
     declared, given = ({each.shape[:1] for each in group} for group in (descs, arrays))
     if len(declared) > 1 or len(given) > 1 or not descs[0].rank or descs[0].rank != arrays[0].ndim:
         return 0

@@ -13,7 +13,7 @@ PREFIX = "best."
 class BestWeights(NamedTuple):
     test: BestTest
     arrays: dict[str, Array]
-    """By the names that they have among the state that a run keeps to go on."""
+    """The weights, by their names in the state that a run keeps to go on."""
 
     @classmethod
     def of(cls, model: Model, test: BestTest) -> "BestWeights":
@@ -21,7 +21,7 @@ class BestWeights(NamedTuple):
 
     @classmethod
     def kept(cls, model: Model, test: BestTest, state: Mapping[str, Array]) -> "BestWeights | None":
-        """Those in the state of a run that was kept, if they are all there."""
+        """The best weights in the state of a run that was kept, if they are all there."""
         weights = _changing(model)
         if any(name not in state or state[name].shape != w.shape for name, w in weights.items()):
             return None

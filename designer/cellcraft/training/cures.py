@@ -23,7 +23,7 @@ RECTIFYING = {
     **dict.fromkeys(("Relu", "Relu6"), "LeakyRelu"),
     "onnx.Relu": "onnx.LeakyRelu",
 }
-"""As SQUASHING: for a type of node, the type that takes its place."""
+"""Like SQUASHING, it gives the type of node that takes each type's place."""
 HE = "he_uniform"
 
 

@@ -14,7 +14,7 @@ from cellcraft_kernel.training.scoring import Score
 
 Precision = Literal["float32", "float16", "int8"]
 MOST_TESTED = 2000
-"""Of a larger test part, about so many samples are taken, at even distances."""
+"""About how many samples of a larger test part are scored, taken at even distances."""
 
 
 class Measured(NamedTuple):

@@ -94,7 +94,7 @@ class Stage:
         return self.task.baseline(self.train, self.test or self.train)
 
     def scores(self) -> dict[str, Score]:
-        """Those of the latest test."""
+        """The scores of the latest test."""
         return scores_of(self.scorer.tally, self.baseline) if self.scorer else {}
 
     def changes_since(self, earlier: "Stage") -> WeightChanges:

@@ -41,7 +41,7 @@ def _with(function: Callable[..., Design], **arguments: Any) -> Template:
 
 
 def _for_vectors(data: Dataset, sample: tuple[int, ...], output: Any) -> Template | None:
-    """For a class, or a few numbers."""
+    """The template for answers that are a class, or a few numbers."""
     if len(output) != 1:
         return None
     if data.tokenizer:
@@ -66,7 +66,7 @@ _CHOICES: dict[Task, Callable[[Dataset, tuple[int, ...], Any], Template | None]]
         templates.forecaster, features=sample[1], horizon=output[0]
     ),
 }
-"""From the data, and the shapes of one sample's input and output."""
+"""What chooses each task's template, from the data and one sample's input and output shapes."""
 
 
 def template_for(data: Dataset) -> Template | None:

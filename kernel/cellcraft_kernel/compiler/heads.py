@@ -15,7 +15,7 @@ LARGE_VOCABULARY = 1024
 
 
 def fuse_heads(graph: Graph) -> Graph:
-    """It takes a graph without dead code, whose constants are folded."""
+    """The graph with its heads fused. It must have no dead code, and folded constants."""
     for node in graph.nodes:
         if isinstance(node.operator, SoftmaxCrossEntropyLoss):
             graph = _fused(graph, node, node.operator) or graph

@@ -43,7 +43,7 @@ class ClassTally(Tally):
 
 
 class TwoClassTally(ClassTally):
-    """Also keeps by how much each sample's second score leads, to rank them for the AUC."""
+    """A tally of two classes, which keeps each sample's lead of the second score for the AUC."""
 
     def __init__(self) -> None:
         super().__init__(2)

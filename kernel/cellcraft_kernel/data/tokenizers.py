@@ -252,7 +252,7 @@ class Tokenize(Tokenizer):
 
 
 def _unbroken(text: Any) -> str:
-    """Without halves of surrogate pairs, which the library refuses."""
+    """The text without halves of surrogate pairs, which the library refuses."""
     return checked_text(text).encode(errors="replace").decode()
 
 

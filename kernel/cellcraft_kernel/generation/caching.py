@@ -46,7 +46,7 @@ class Steps:
 
     @property
     def for_token(self) -> Plan:
-        """Its time goes on fetching weights, so it keeps them in bfloat16 while that is exact."""
+        """The plan for one token. To fetch less, its weights are bfloat16 while that is exact."""
         matrices = self._matrices
         versions = [matrix.version for matrix in matrices if isinstance(matrix, Weight)]
         if self._for_token is None or self._for_token[0] != versions:

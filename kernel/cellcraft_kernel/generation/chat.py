@@ -32,7 +32,7 @@ class Template(NamedTuple):
 
     @classmethod
     def learned(cls, render: Callable[[Messages], str]) -> "Template | None":
-        """From what `render` makes of some messages. None if it does not fill in fixed texts."""
+        """The template that `render` follows, or None if it does more than fill in fixed texts."""
 
         def gaps(*roles: str) -> list[str]:
             rest, found = render(_marked(roles)), []

@@ -81,7 +81,7 @@ class Decoder:
             self.context = longest or self._longest_accepted()
 
     def _longest_accepted(self) -> int:
-        """For code that checks the length itself: the last that it records without an error."""
+        """The longest text that records without an error, for code that checks the length."""
 
         def refuses(length: int) -> bool:
             try:

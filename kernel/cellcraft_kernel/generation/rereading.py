@@ -31,7 +31,7 @@ class Rereading:
         return rows_of(outputs[scores_name(list(outputs))], self.decoder.batch, len(tokens))
 
     def forget_plans(self) -> None:
-        """They would keep packed weights that a cache's steps may not need."""
+        """Drop the plans, which keep packed weights that a cache's steps may not need."""
         self._session.forget_steps()
 
     @cached_property

@@ -102,7 +102,7 @@ def _from_end(node: Node, axes: Axes) -> int:
 
 
 def _first_only(node: Node, axes: Axes, output: int | None) -> Timing | None:
-    """For an operator whose further inputs are the same for every token."""
+    """The Timing of an operator whose further inputs are the same for every token."""
     if output is None or axes[0] is None:
         return None
     return Timing(output, [axes[0], *[None] * len(axes[1:])])

@@ -35,7 +35,7 @@ class FrozenTrunk:
     def of(
         cls, step: CompiledStep, learning: Collection[Weight], columns: Sequence[Array]
     ) -> "FrozenTrunk | None":
-        """None unless that spares most of the step's work, and changes no result."""
+        """The step in two parts, if that spares most of its work and changes no result."""
         if not isinstance(step.source, Graph) or step.context.device.upper() != "CPU":
             return None
         graph = remove_dead_code(step.source)
@@ -74,7 +74,7 @@ class FrozenTrunk:
     def run_steps(
         self, feeds: Sequence[Feed], seed: int, first_step: int, stop: StopFlag
     ) -> list[Array]:
-        """As the whole step's plan would."""
+        """Run steps as the whole step's plan would, computing only the features that are new."""
         rows = feeds[0].rows
         if (versions := [weight.version for weight in self._weights]) != self._versions:
             self._is_known[:], self._versions = False, versions

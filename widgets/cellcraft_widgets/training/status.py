@@ -16,7 +16,7 @@ def epochs_done(record: RunRecord | None) -> float:
 
 
 def _budget(record: RunRecord) -> tuple[int, int] | None:
-    """Of a run that is measured in steps: its updates, and the batches that make each."""
+    """A run's updates and the batches that make each, if it is measured in steps."""
     steps, accumulation = (record.settings.get(name) for name in ("steps", "accumulation"))
     if type(steps) is int and type(accumulation) is int and steps and accumulation:
         return steps, accumulation

@@ -71,7 +71,7 @@ def input_figure(data: Dataset, batch: Array, label: str) -> Figure:
 
 
 def saliency_figure(data: Dataset, title: str, saliency: Picture) -> Figure:
-    """Of a vector or a window, the values that the score depends on most, by name."""
+    """Saliency as a picture, or for a vector or a window as bars of the values that count most."""
     sizes, steps = np.nan_to_num(saliency.array).ravel(), data.columns[0].shape[1]
     if data.modality == "series":
         features = results.feature_names(data)

@@ -46,13 +46,13 @@ def _with_changes(model: Model, changes: tuple[Change, ...]) -> Model:
 
 
 class WhatIf:
-    """Its changes last until they are ended or the network is edited. Training never sees them."""
+    """The parts that are muted, until that is ended or the network edited. Training ignores it."""
 
     def __init__(self, design: Design, state: SharedState, controls: Controls) -> None:
         self._design, self._state, self._controls = design, state, controls
         self.changes: tuple[Change, ...] = ()
         self._structure: object = None
-        """That of the network in which the changes were made."""
+        """The structure of the network in which the changes were made."""
         self._altered = lru_cache(maxsize=2)(_with_changes)
         self._own: tuple[object, Model] | None = None
         self._pacer, self._watch, self._tick = Pacer(), Watch(design, self._publish), 0
@@ -79,7 +79,7 @@ class WhatIf:
         return self._pacer.latest((key, self.changes), stage, dated, LIVE_SHARE)
 
     def about_model(self, key: Hashable, work: Callable[[Model, str], Answer]) -> Answer | None:
-        """As `about_stage`, but a design that has been trained needs no data."""
+        """An answer about the model, for which a design that has been trained needs no data."""
         if self._controls.is_running or not any(self._design.encoding):
             return self.about_stage(key, lambda stage, when: work(stage.model, when))
         return self._at_rest(lambda: work(self.plain_model(), ""))

@@ -47,7 +47,7 @@ def _is_stored(node: Node, stored: set[Value]) -> bool:
 
 
 def _settled(graph: Graph) -> Graph:
-    """Without identities, and with the results of stored nodes in their place."""
+    """The graph without identities, and with the results of stored nodes in their place."""
     known: dict[Value, Value] = {}
     nodes = []
     for node in graph.nodes:

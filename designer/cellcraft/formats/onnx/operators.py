@@ -36,8 +36,6 @@ from cellcraft_kernel.errors import (
 from cellcraft_kernel.graph import Array, Origin, Value, constant
 
 PREFIX = "onnx."
-OWN_ATTRIBUTES = ("opset", "outputs", "captures")
-"""What a node notes about itself, beside the operator's attributes."""
 NEVER_BORROWED = ("LSTM", "GRU", "RNN", "Loop", "Cast", "CastLike", "ConstantOfShape")
 """The reference ignores the recurrent options that the rules lack, stacks a Loop's outputs in the
 wrong shape, and has element types that the kernel has not."""

@@ -225,7 +225,7 @@ class _Rewriting:
         return self._restored[name]
 
     def _quantize_weight(self, node: NodeProto, place: int, spread: Spread | None) -> None:
-        """With the `spread` of its input, the node's bias becomes int32, as its sums are."""
+        """Store a node's weight as int8 and, given its input's `spread`, its bias as int32."""
         weight = Operand(node.input[place], self._fixed[node.input[place]])
         is_by_row = node.op_type == "Conv" or _attribute(node, "transB", 0)
         axis = 0 if is_by_row else 1
@@ -278,7 +278,7 @@ class _Rewriting:
 
 
 def _needed_nodes(nodes: list[NodeProto], needed: set[str]) -> Iterator[NodeProto]:
-    """From the last to the first. What they read is added to `needed`."""
+    """The nodes that make the `needed` tensors, last first. What they read joins `needed`."""
     for node in reversed(nodes):
         if not needed.isdisjoint(node.output):
             needed.update(messages.reads(node))

@@ -16,7 +16,7 @@ from cellcraft.training.sweeps.trial import Data, Epoch, Trial, train_epoch
 from cellcraft_kernel.errors import CellcraftError
 
 MOST_LOSSES = 3
-"""Of one epoch, in a row. All but the first are with no other trial running."""
+"""How often in a row an epoch may be lost with its worker. After the first time it runs alone."""
 
 
 class _Task(NamedTuple):

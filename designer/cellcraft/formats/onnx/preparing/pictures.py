@@ -160,7 +160,7 @@ def _deep_pictures(step: FitDeepPicture, start: Start) -> Raw:
 
 
 def _pictures(step: vision.Transform, start: Start) -> Raw:
-    """For MindSpore's steps. Only a Resize or a CenterCrop frees the height and the width."""
+    """The raw input of MindSpore's steps. Only a Resize or a CenterCrop frees its sides."""
     steps, sample = start.encoding.steps, list(start.desc.shape[1:])
     is_turned = any(isinstance(each, vision.HWC2CHW) for each in steps)
     *sides, channels = [*sample[1:], sample[0]] if is_turned else [*sample, 1][:3]

@@ -74,11 +74,11 @@ class Term:
         return zero.op("Range", self, one)
 
     def column(self) -> Term:
-        """With a last axis of size 1."""
+        """The term with a further last axis, of size 1."""
         return self.op("Unsqueeze", [-1])
 
     def required(self, holds: Term, otherwise: str) -> Term:
-        """The same, but a run stops unless all of `holds` is true.
+        """The term, in a run that stops unless all of `holds` is true.
 
         ONNX cannot raise an error. An index past the end does, and runtimes name the failing node.
         """
