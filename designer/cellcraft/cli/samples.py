@@ -11,11 +11,12 @@ from cellcraft.cli.arguments import remark
 from cellcraft.cli.reading import as_flags, call_reader
 from cellcraft.data import pictures
 from cellcraft.data.files import TEXT_SUFFIXES, existing, files_under
+from cellcraft.data.forecasting import last_window
 from cellcraft.data.options import UTF_8, TableOptions
 from cellcraft.data.sheets import opened_text
-from cellcraft.data.table_files import opened_table
 from cellcraft.model import Model
 from cellcraft_kernel.data.encoding import FitPicture
+from cellcraft_kernel.data.series import Window
 from cellcraft_kernel.errors import CellcraftError, FileError, InvalidValueError
 
 PICTURES_AT_ONCE = 256
@@ -74,13 +75,13 @@ def _batch(design: Design, model: Model, file: Path, options: Mapping[str, Any])
             decoder = model.generator.decoder
             return whole, decoder.arrays(model.generator.read(text)[-decoder.context :])
         return whole, [model.preprocess([text])]
-    if encoding.task == "forecast":
+    if isinstance(step := next(iter(encoding.steps), None), Window):
         usual = dict.fromkeys(("decimal", "header", "sheet", "day_first")) | {"encoding": UTF_8}
         given = usual | {name: options[name] for name in usual.keys() & options}
         chosen = TableOptions.checked("--read", categories=(), ignore=(), missing="error", **given)
-        with as_flags(), opened_table(file, chosen) as sheet:
-            rows = [dict(zip(sheet.names, row.cells, strict=False)) for row in sheet.rows]
-        return whole, [model.preprocess([rows])]
+        with as_flags():
+            history = last_window(file, step, chosen)[None]
+        return whole, [scale.forward(history) if (scale := encoding.input_scale) else history]
     samples = call_reader(data.load, file, {**options, "like": design})
     if options.get("missing") == "drop":
         remark("Rows with gaps are left out, so the rows' numbers count only the others.")

@@ -22,7 +22,7 @@ from cellcraft.data.times import order_of, with_time
 from cellcraft_kernel.arguments import as_array, check_count
 from cellcraft_kernel.data.columns import Streamed
 from cellcraft_kernel.data.dataset import Dataset
-from cellcraft_kernel.data.encoding import Encoding
+from cellcraft_kernel.data.encoding import Encoding, column_key
 from cellcraft_kernel.data.series import Window, carried_forward
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
 from cellcraft_kernel.graph import Array
@@ -79,6 +79,25 @@ def series(
     dataset.read_with = {**table.read_with, "columns": columns, "time": time_parts}
     dataset.name = existing(path).resolve().name if isinstance(path, str | os.PathLike) else ""
     return dataset
+
+
+def last_window(path: Any, known: Window, options: TableOptions) -> Array:
+    """The features of a table's latest rows, for a network that was trained with that step."""
+    with _opened(path, options) as rows:
+        time_name, wanted = "", set(map(column_key, known.names))
+        if known.time:
+            named = [name for name in rows.names if column_key(name) == column_key(known.time)]
+            rows, parts = with_time(rows, named, known.names)
+            time_name = rows.names[0] if parts else ""
+        options = replace(
+            options,
+            categories=[column.name for column in known.columns if column.categories],
+            ignore=[n for n in rows.names if n and n != time_name and column_key(n) not in wanted],
+            missing="fill",
+            day_first=known.time_day_first if options.day_first is None else options.day_first,
+        )
+        table = code_table(rows, replace(options, has_labels=False, time=time_name))
+    return _Series(table, rows.title, time_name, known.names[0]).last_window(known)
 
 
 def _window_of(like: object) -> Window:
@@ -176,6 +195,16 @@ class _Series:
                 numbers = places_among(names, wanted.categories, f"{subject} the value")
                 codes[is_filled] = np.take(numbers, each)
         return known
+
+    def last_window(self, known: Window) -> Array:
+        self.take_columns_of(known)
+        codes = (carried_forward(self._codes) if known.fills else self._codes)[-known.length :]
+        if len(codes) < known.length or np.isnan(codes).any():
+            raise InvalidValueError(
+                f"A forecast needs the last {known.length} rows of {listed(known.names)}, but "
+                f"{self._title} has {'gaps in them' if len(codes) == known.length else len(codes)}."
+            )
+        return known.expand(codes)
 
     def step(self, window: int) -> Window:
         entries: dict[str, Any] = {

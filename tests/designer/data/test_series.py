@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import cellcraft as cc
+from cellcraft.cli.samples import batches
 from cellcraft.design.weights.meaning import Meaning
 from cellcraft_kernel.data.preprocessing import make_batch
 
@@ -99,3 +100,14 @@ def test_a_series_that_lies_apart_is_read_like_the_training_data(series):
     assert "Left out what the training data lacks: More." in test.notes
     with pytest.raises(cc.CellcraftError, match="'snow' is not in the training data"):
         series([*later, "snow,60,2024-03-01,1"], "Sky,Temp,Date,More", like=train)
+
+
+def test_the_command_line_forecasts_from_a_file_as_training_read_it(series, tmp_path):
+    rows = [f"{2000 + n // 12};{n % 12 + 1};1.{n:03},5;{'ab'[n % 2]}" for n in range(30)]
+    data = series(rows[::-1], "Year;Month;Temp;Sky").normalize()
+    design = cc.templates.forecaster(3, 1, 4)
+    design.meaning = Meaning(data.encoding)
+    model = cc.Model(design)
+    ((_, (got,)),) = batches(design, model, [tmp_path / "series.csv"], {})
+    history = [{"Temp": 1000.5 + n, "Sky": "ab"[n % 2]} for n in range(30)]
+    np.testing.assert_allclose(got, model.preprocess([history]))
