@@ -95,9 +95,8 @@ def _all_open(design: Design) -> tuple[list[PageNode], list[DrawnWire]]:
     picture = Painter(design, design.root, folds, repeats, cards.Deck()).picture
     problems: dict[str, Problem | None] = defaultdict(lambda: None)
     for problem in reversed(design.problems):
-        info = design.node(problem.node_id) if problem.node_id else None
-        while info:
-            problems[info.id], info = problem, info.parent
+        for info in design.node(problem.node_id).lineage() if problem.node_id else ():
+            problems[info.id] = problem
     boxes, feeding = picture.layout.boxes, _feeding(picture)
 
     def closed(id: str) -> tuple[Card, Box]:

@@ -24,6 +24,15 @@ def terminals(design: DesignEditor, kind: str) -> list[NodeInfo]:
     return [info for info in design.root.children if info.kind == kind]
 
 
+def first_ends(design: DesignEditor) -> tuple[TensorDesc | None, TensorDesc | None]:
+    """What the first Input takes and the first Output gives, where that is known."""
+    takes, gives = (
+        next((end.outputs[0] for end in terminals(design, kind) if end.outputs), None)
+        for kind in ("input", "output")
+    )
+    return takes, gives
+
+
 def as_read_by(design: DesignEditor, data: Dataset) -> Dataset:
     """Bare N×T ids and labels are a class for each step, to a network that gives N×C×T."""
     gives = next(iter(design.outputs.values()), None)

@@ -8,7 +8,7 @@ from cellcraft import templates
 from cellcraft.api.design import Design
 from cellcraft.design.analysis.problems import Fix
 from cellcraft.design.editor import DesignEditor
-from cellcraft.training.fitting import terminals
+from cellcraft.training.fitting import first_ends
 from cellcraft.training.settings import SETTINGS
 from cellcraft_kernel.data import tasks
 from cellcraft_kernel.data.dataset import Dataset
@@ -85,10 +85,7 @@ def is_of_another_kind(design: DesignEditor, data: Dataset) -> bool:
 
     Sizes do not count, and neither does a network that reads its input through a Flatten.
     """
-    takes, gives = (
-        next((end.outputs[0] for end in terminals(design, kind) if end.outputs), None)
-        for kind in ("input", "output")
-    )
+    takes, gives = first_ends(design)
     first, wanted = data.columns[0], task_of(data).output_shape(data)
     if takes is None or gives is None:
         return False

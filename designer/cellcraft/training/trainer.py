@@ -19,7 +19,7 @@ from cellcraft.training.active_run import ActiveRun
 from cellcraft.training.basis import Basis
 from cellcraft.training.cures import Cure
 from cellcraft.training.examination import Examiner
-from cellcraft.training.fitting import as_read_by, improvements, terminals
+from cellcraft.training.fitting import as_read_by, first_ends, improvements, terminals
 from cellcraft.training.keeping import Keeper
 from cellcraft.training.obstacles import obstacles, size_advice
 from cellcraft.training.runs import Run, RunRecord, Runs
@@ -117,10 +117,7 @@ class Trainer:
         """The training and the test data, prepared, and in the design's Encoding if they fit it."""
         with self.design.lock:
             design, settings = self.design, self.settings
-            takes, gives = (
-                next((info.outputs[0] for info in terminals(design, kind) if info.outputs), None)
-                for kind in ("input", "output")
-            )
+            takes, gives = first_ends(design)
             key = design.encoding, takes, gives, settings, len(terminals(design, "input"))
             if self._met is None or self._met[0] != key:
                 train = self._prepared(self.train_data, settings)

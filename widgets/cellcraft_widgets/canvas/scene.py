@@ -92,7 +92,7 @@ class Scene:
     @action
     def reveal(self, node: str) -> Outcome:
         info = self.design.node(node)
-        around = [container.id for container in _ancestors(info)]
+        around = [container.id for container in info.lineage()[1:]]
         if self.scope.id not in around:
             self._step("")
         self._open = self._open | dict.fromkeys(around, True)
@@ -137,7 +137,7 @@ class Scene:
 
     def _outline(self, scope: NodeInfo) -> Outline:
         design = self.design
-        inside = [*reversed(_ancestors(scope)), scope] if scope.id else []
+        inside = scope.lineage()[::-1] if scope.id else []
         trail = [Crumb(id=info.id, name=info.name) for info in inside]
         return {
             "revision": self._revision,
@@ -157,11 +157,3 @@ def _is_imported(root: NodeInfo) -> bool:
     inner = [info for info in root.members.values() if info.kind not in TERMINALS]
     is_from_file = any(info.is_operator and "outputs" in info.node.metadata for info in inner)
     return is_from_file and all(info.is_operator or info.is_scope for info in inner)
-
-
-def _ancestors(info: NodeInfo) -> list[NodeInfo]:
-    found = []
-    while info.parent:
-        info = info.parent
-        found.append(info)
-    return found

@@ -12,7 +12,6 @@ from typing import Any
 from cellcraft.api.design import Design
 from cellcraft.codegen.recipe import BETAS
 from cellcraft.design.analysis.problems import Problem
-from cellcraft.design.document.instances import NodeInfo
 from cellcraft.inside import Diagnosis
 from cellcraft.training.basis import Basis
 from cellcraft.training.keeping import SavingPace
@@ -140,12 +139,9 @@ class Controls(Callback):
             info = self._trainer.trained_node(diagnosis.node)
         else:
             info = self._design.derived.by_address.get(diagnosis.node)
-        nodes, labels = [], [fix.label for fix in diagnosis.fixes]
-        while isinstance(info, NodeInfo):
-            nodes.append(info.id)
-            info = info.parent
+        labels = [fix.label for fix in diagnosis.fixes]
         return {
-            "nodes": nodes,
+            "nodes": [each.id for each in info.lineage()] if info else [],
             "message": diagnosis.message,
             "remedy": diagnosis.remedy,
             "fixes": labels * settings.offers_fixes(self._design),

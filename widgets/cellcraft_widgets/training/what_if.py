@@ -109,10 +109,8 @@ class WhatIf:
         self._state.update(inside={"altered": altered, "tick": self._tick})
 
     def _describe(self, change: Change) -> AlteredPart:
-        nodes, info = [], self._design.derived.by_address.get(change.node)
-        while info:
-            nodes.append(info.id)
-            info = info.parent
+        info = self._design.derived.by_address.get(change.node)
+        nodes = [each.id for each in info.lineage()] if info else []
         label = WORDS[change.kind].format(**change._asdict())
         return {"nodes": nodes, "kind": change.kind, "number": change.number, "label": label}
 

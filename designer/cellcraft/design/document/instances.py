@@ -232,6 +232,13 @@ class NodeInfo:
         first = self.signals[0] if self.signals else None
         return first.reach[0] if first and first.reach else None
 
+    def lineage(self) -> list[NodeInfo]:
+        """This node and the containers around it, innermost first."""
+        found = [self]
+        while parent := found[-1].parent:
+            found.append(parent)
+        return found
+
     def walk(self) -> list[NodeInfo]:
         """This node and all inside it, parents first."""
         found, pending = [], [self]
