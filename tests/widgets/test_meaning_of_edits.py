@@ -187,7 +187,8 @@ def test_a_composite_layer_is_looked_into_and_made_a_block(watch):
     assert view.ask("inspect", node=layer)["composite"]
     assert not view.ask("inspect", node=view.id("fc"))["composite"]
     assert view.ask("look_inside", node=layer, path=[])["composites"] == ["self_attn"]
-    assert "softmax" in view.ask("look_inside", node=layer, path=["self_attn"])["picture"]
+    attention = view.ask("look_inside", node=layer, path=["self_attn"])["picture"]
+    assert "ScaledDotProductAttention" in attention
     assert not view.design.can_undo
     view.ask("to_block", node=layer)
     assert view.card("layers.0.dense1")["type"] == "Dense"

@@ -222,7 +222,7 @@ def test_pictures_and_refusals_arrive_while_it_trains(linear):
     wait_until(lambda: linear.ask("results"))
     assert [each["title"] for each in linear.ask("results")] == ["Confusion", "Worst mistakes"]
     assert all(each["when"].startswith("at epoch ") for each in linear.ask("results"))
-    with pytest.raises(Refusal, match="No picture"):
+    with pytest.raises(Refusal, match="You have given no sample"):
         wait_until(lambda: linear.ask("try_sample", sample=None))
     linear.ask("stop")
     wait_until(lambda: linear.state["training"]["phase"] == "stopped")

@@ -36,7 +36,11 @@ def _with_template(design: DesignEditor, data: Dataset, misfit: Problem) -> Prob
     offer, is_other = template_fix(design, template), is_of_another_kind(design, data)
 
     def fixes() -> list[Fix]:
-        return [*misfit.fixes, offer] if is_other or not misfit.fixes else list(misfit.fixes)
+        # A fix that the Problems tab has too mends a slip in the drawing, and not its kind.
+        slips = {fix.label for problem in design.problems for fix in problem.fixes}
+        is_slip = any(fix.label in slips for fix in misfit.fixes)
+        is_wanted = not misfit.fixes or (is_other and not is_slip)
+        return [*misfit.fixes, offer] if is_wanted else list(misfit.fixes)
 
     return Problem(misfit.node, misfit.message, misfit.severity, fixes, misfit.node_id)
 

@@ -273,6 +273,7 @@ def test_any_names_of_nodes_give_a_design_and_code(names, tmp_path):
 def test_an_unknown_operator_stays_and_is_saved_again(tmp_path):
     parsed = graph("h = MatMul(x, W) u = own.Odd<k = 2>(h, b) y = Relu(u)", ROWS)
     parsed.opset_import.append(onnx.helper.make_opsetid("own", 1))
+    parsed.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("y", 1, ["N", "F"]))
     with pytest.warns(UserWarning, match="was not checked"):
         raised = opened(parsed).as_layers()
     assert steps(raised) == ["Dense", "onnx.Relu", "onnx.own.Odd"]

@@ -83,7 +83,10 @@ def _assembled(
     layers = arrange(program, steps, placing, stored.names)
     state = design_of(program)
     state.pool.meaning = design.meaning
-    return Raised(state._replace(document=_like(state.document, design.document)), layers)
+    document = _like(state.document, design.document)
+    if None in design.outputs.values():  # Only the file's header says what those are.
+        document = replace(document, metadata=design.document.metadata)
+    return Raised(state._replace(document=document), layers)
 
 
 def _like(document: Document, original: Document) -> Document:

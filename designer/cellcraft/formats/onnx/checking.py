@@ -11,6 +11,12 @@ from cellcraft_kernel.errors import UnsupportedError
 from cellcraft_kernel.graph import Origin
 
 _NODE_NAME = re.compile(r"node name: (.*?)\): |Name: (.*?) OpType")
+_NODE_TYPE = re.compile(r"op_type:(\w+)|OpType: (\w+)")
+
+
+class RejectedError(UnsupportedError):
+    node_type = ""
+    """That of the node which the checker objects to, if it names one."""
 
 
 def require_valid(model: ModelProto, origins: Mapping[str, Origin]) -> None:
@@ -34,9 +40,11 @@ def require_valid(model: ModelProto, origins: Mapping[str, Origin]) -> None:
         found = _NODE_NAME.search(str(error))
         origin = origins.get(found[1] or found[2]) if found else None
         reason = re.sub(r"^.*\): |\[\w+Error\] ", "", str(error).strip().splitlines()[0])
-        refusal = UnsupportedError(
+        refusal = RejectedError(
             f"{'is' if origin else 'The network is'} rejected by ONNX's checker in opset "
             f"{opsets_of(model).get('')}: {reason.rstrip('. '):.300}."
         )
         refusal.origin = origin
+        if typed := _NODE_TYPE.search(str(error)):
+            refusal.node_type = typed[1] or typed[2]
         raise refusal from error

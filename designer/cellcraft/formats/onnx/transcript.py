@@ -1,6 +1,6 @@
 """A design as a kernel Graph in which ONNX's own nodes are kept as they are, and not lowered."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -43,16 +43,19 @@ class Undescribed(Value):
         super().__init__(TensorDesc(()))
 
 
-def transcribe(design: DesignEditor, opset: int | None = None) -> tuple[Graph, dict[Value, str]]:
+def transcribe(
+    design: DesignEditor, opset: int | None = None, lowered: Collection[str] = ()
+) -> tuple[Graph, dict[Value, str]]:
     """The graph, and the names that its held tensors have. Unknown ONNX nodes are no obstacle.
 
-    Nodes of operators that came after `opset` are lowered like layers.
+    Nodes of operators that came after `opset`, or that are in `lowered`, are lowered like layers.
     """
     kept = {
         info.id
         for info in design.nodes
         if info.node.type.startswith(PREFIX)
         and info.block is design.document.root
+        and info.node.type.removeprefix(PREFIX) not in lowered
         and not (opset and came_after(info.node.type.removeprefix(PREFIX), opset))
     }
     if not kept:

@@ -20,7 +20,7 @@ from cellcraft.design.editor import DesignEditor
 from cellcraft.design.operators.constants import CONST
 from cellcraft.design.weights.meaning import PREFIX
 from cellcraft.formats.onnx import float16, messages
-from cellcraft.formats.onnx.checking import require_valid
+from cellcraft.formats.onnx.checking import RejectedError, require_valid
 from cellcraft.formats.onnx.messages import NEWEST, OnnxCall
 from cellcraft.formats.onnx.opsets import OLDEST, modern, nodes_of
 from cellcraft.formats.onnx.preparing import wrapping
@@ -29,7 +29,7 @@ from cellcraft.formats.onnx.spelling import Spelling
 from cellcraft.formats.onnx.transcript import Undescribed, transcribe
 from cellcraft_kernel.arguments import check_count
 from cellcraft_kernel.errors import FileError, UnsupportedError
-from cellcraft_kernel.graph import Array, Origin, Symbolic, Value
+from cellcraft_kernel.graph import Array, Graph, Origin, Symbolic, Value
 
 MAX_BYTES = 2**31 - 2**26
 MAX_INLINE_BYTES = 1024
@@ -60,15 +60,31 @@ class OnnxFile:
             opsets = sorted({own, *range(max(own, LOWEST), NEWEST + 1)})
         else:
             opsets = [check_count("opset", opset, OLDEST, NEWEST)]
-        graph, stems = transcribe(design, opsets[0] if opsets[0] < own else None)
-        self._spelling = Spelling(graph, stems, opsets[0], preparation.names if preparation else ())
+        self._prefers_external = bool(design.document.metadata.get("external_data"))
+        # A file's own node that runs, but that the checker rejects, is written as its arithmetic.
+        lowered: set[str] = set()
+        runnable = {i.type for i in design.nodes if i.probe and i.block is design.document.root}
+        while True:
+            graph, stems = transcribe(design, opsets[0] if opsets[0] < own else None, lowered)
+            self._spell(design, graph, stems, opsets[0])
+            if in_float16:
+                self._halve_weights()
+            try:
+                self._model = self._in_first_of(opsets)
+                return
+            except RejectedError as error:
+                if error.node_type in lowered or f"onnx.{error.node_type}" not in runnable:
+                    raise
+                lowered.add(error.node_type)
+
+    def _spell(
+        self, design: DesignEditor, graph: Graph, stems: dict[Value, str], opset: int
+    ) -> None:
+        taken = self._preparation.names if self._preparation else ()
+        self._spelling = Spelling(graph, stems, opset, taken)
         self._unread = {self._spelling.hold(array, name) for name, array in _unread(design)}
         self._fixed = set(_fixed_floats(design))
-        self._prefers_external = bool(design.document.metadata.get("external_data"))
         self._name, self._inputs, self._outputs = design.name, graph.inputs, graph.outputs
-        if in_float16:
-            self._halve_weights()
-        self._model = self._in_first_of(opsets)
 
     def _halve_weights(self) -> None:
         spelling, casts = self._spelling, []
