@@ -60,6 +60,18 @@ def test_lists_show_words_and_take_them_back(watch):
     assert "header" not in view.design.settings
 
 
+@pytest.mark.parametrize(
+    ("template", "can_fit", "offer"),
+    [("mlp", True, None), ("lenet5", False, "MLP")],
+)
+def test_fitting_is_offered_only_where_an_edit_helps(watch, template, can_fit, offer):
+    Path("a.csv").write_text("x,y,Kind\n" + "".join(f"{n},1,{'ab'[n % 2]}\n" for n in range(20)))
+    view = watch(getattr(cc.templates, template)())
+    configure(view, data="file", data_path="a.csv")
+    answer = view.ask("data")
+    assert (answer["canFit"], answer.get("template")) == (can_fit, offer)
+
+
 def test_options_stay_with_their_file(watch):
     PEOPLE.to_csv("a.csv", index=False)
     Path("b.csv").write_text("x,y,z,Kind\n" + "1,2,3,a\n2,3,4,b\n" * 5)

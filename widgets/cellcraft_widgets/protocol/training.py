@@ -59,6 +59,8 @@ class DataSheet(TypedDict):
     notice: str
     """How the data stands to what the network was trained for, if that is not the same."""
     problems: list[ListedProblem]
+    canFit: NotRequired[bool]
+    """Whether there is an edit that brings this network nearer to the data."""
     template: NotRequired[str]
     """The title of a template that is offered in place of a network of another kind."""
     figures: list[Figure]

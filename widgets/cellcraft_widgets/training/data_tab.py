@@ -15,6 +15,7 @@ from cellcraft.data.records import column_names, is_frame
 from cellcraft.data.table_files import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
 from cellcraft.inside import modalities, samples
 from cellcraft.inside.results import is_planar
+from cellcraft.training.obstacles import size_advice
 from cellcraft.training.suitable_template import TemplateFix
 from cellcraft.training.trainer import Trainer
 from cellcraft_kernel.errors import CellcraftError, InvalidValueError
@@ -234,6 +235,10 @@ class DataTab:
         )
         for problem in trainer.problems[:1]:
             answer["problems"] = [describe_problem(problem, with_fixes=False)]
+            fixes = (fix for each in trainer.problems for fix in each.fixes)
+            answer["canFit"] = any(not isinstance(fix, TemplateFix) for fix in fixes)
+            if not answer["canFit"]:
+                answer["problems"][0]["message"] += size_advice(self._design, train)
             if offers := [fix for fix in problem.fixes if isinstance(fix, TemplateFix)]:
                 answer["template"] = offers[0].title
         answer["notice"] = notice(trainer)

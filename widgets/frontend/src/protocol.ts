@@ -102,6 +102,7 @@ export type DataSheet = {
   fault: string;
   notice: string;
   problems: Array<ListedProblem>;
+  canFit?: boolean;
   template?: string;
   figures: Array<Figure>;
 };

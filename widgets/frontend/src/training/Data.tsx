@@ -40,16 +40,18 @@ export function Data() {
         {answer.problems.map((problem) => (
           <div className="cc-misfit" key={problem.message}>
             <ProblemRow problem={problem} />
-            <button
-              type="button"
-              className="cc-button"
-              onClick={() => {
-                editor.focus();
-                editor.send("fit_network", {});
-              }}
-            >
-              <WandSparkles /> Fit the network to the data
-            </button>
+            {answer.canFit && (
+              <button
+                type="button"
+                className="cc-button"
+                onClick={() => {
+                  editor.focus();
+                  editor.send("fit_network", {});
+                }}
+              >
+                <WandSparkles /> Fit the network to the data
+              </button>
+            )}
             {answer.template && (
               <button
                 type="button"
