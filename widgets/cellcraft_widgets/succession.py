@@ -53,7 +53,7 @@ def _joined(workbench: Workbench, opening: Opening, send: Send, data: Any) -> Wo
     workbench.attach(send, data)
     if opening.path and not workbench.autosave.file:
         workbench.autosave.keep(DesignFile(opening.path))
-    notice = "This is the network that is training, not the cell's source."
+    notice = "This is the network that was training when the cell ran, not the cell's source."
     offers = [Offer.of_source(opening.source, notice)] if opening.has_source else []
     workbench.autosave.tell(offers=offers)
     return workbench

@@ -179,9 +179,8 @@ def _pairs(folder: Path, masks: Path) -> tuple[list[tuple[Path, Path]], list[str
             f"No picture of {folder.name}, such as {pictures[0].name}, has one mask of its name in "
             f"{masks.name}, which has {listed((path.name for path in drawn), 3)}."
         )
-    notes = [
-        f"Each picture's mask is in {masks.name}, as {pairs[0][1].name} of {pairs[0][0].name}."
-    ]
+    picture, mask = (path.name for path in pairs[0])
+    notes = [f"The masks are in {masks.name}: the picture {picture} has the mask {mask}."]
     used = {path for pair in pairs for path in pair}
     for lack, names in (
         ("picture(s) without one mask", [path.name for path in pictures if path not in used]),

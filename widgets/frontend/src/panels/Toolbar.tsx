@@ -89,7 +89,7 @@ export function Toolbar() {
       <span className="cc-spacer" />
       <Compilation />
       <span className="cc-state cc-optional">{parameters.toLocaleString("en")} parameters</span>
-      <CommandButton id="device" labelled={device} className="cc-optional" />
+      <CommandButton id="device" labelled={device} className={device === "CPU" ? "cc-terse" : ""} />
       <CommandButton id={training ? "pause" : "train"} labelled className="cc-primary" />
       <CommandButton id="export" labelled className="cc-terse" />
       <CommandButton id="open" />

@@ -24,7 +24,7 @@ function Diagnoses() {
       <button type="button" onClick={() => node && goTo(editor, node)}>
         <Stethoscope role="img" aria-label="Diagnosis" />
         <span>
-          {message} <b>{remedy}</b>
+          {message} {!fixes.some((label) => remedy === `${label}.`) && <b>{remedy}</b>}
         </span>
       </button>
       {fixes.map((label) => (
