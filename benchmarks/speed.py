@@ -25,7 +25,7 @@ from workloads import WORKLOADS, count_flops
 
 TRAINED = tuple(WORKLOADS)
 INFERRED = ("mlp", "lenet5", "resnet8", "mobile", "encoder", "resnet18")
-COMPILED = (*INFERRED, "gpt", "gpt-long")
+COMPILED = INFERRED[:5]
 """Those that PyTorch also compiles, which takes it minutes for each until its cache has them."""
 PUBLISHED_INT8 = {"shufflenet": ("models/onnx/shufflenet_v2_int8.onnx", (1, 3, 224, 224))}
 """Files in the folder of other people's models, and the shapes of their inputs."""
@@ -109,7 +109,8 @@ def _contests(options: argparse.Namespace) -> dict[tuple[str, str], list[str]]:
             for workload in filter(options.workloads.__contains__, table.least):
                 entrants = contests.setdefault((table.job, workload), [])
                 wanted = [each for each in (table.ours, *table.peers) if each in options.only]
-                wanted = [each for each in wanted if "compile" not in each or workload in COMPILED]
+                compiles = workload in options.compile
+                wanted = [each for each in wanted if "compile" not in each or compiles]
                 entrants += [each for each in wanted if each not in entrants]
     return contests
 
@@ -185,6 +186,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("workloads", nargs="*", default=known, help=", ".join(known))
     parser.add_argument("--jobs", "--modes", nargs="+", choices=JOBS, default=JOBS)
     parser.add_argument("--only", nargs="+", choices=ENTRANTS, default=list(ENTRANTS))
+    parser.add_argument("--compile", nargs="*", default=COMPILED, help="what PyTorch compiles")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--rounds", type=int, default=6, help="turns that each contender gets")
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the ratios in")
