@@ -209,7 +209,8 @@ def test_a_narrower_export_is_measured_on_the_test_part_and_written_so(watch):
         "accuracy",
         accuracy.as_text(accuracy.value),
     )
-    view.ask("export", **how, precision="int8", name="net", replace=False)
+    outcome = view.ask("export", **how, precision="int8", name="net", replace=False)
+    assert "differs from the design's int8 copy by" in outcome["message"]
     assert found["rows"][1]["size"] == f"{Path('net.onnx').stat().st_size / 1000:.1f} kB"
 
 

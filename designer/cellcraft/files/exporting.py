@@ -57,6 +57,8 @@ class ExportReport:
     left_to_you: str | None = None
     """What was done to the training data, and is not part of the file's network."""
 
+    _original = "the design"
+
     def __repr__(self) -> str:
         *first, last = (file.name for file in self.files)
         parts = [f"Wrote {', '.join(first)}{' and ' * bool(first)}{last}."]
@@ -64,7 +66,7 @@ class ExportReport:
             writer = writer_of(self.files[0])
             verb = "Read back" if writer and writer.holds_only_weights else "Run"
             parts.append(
-                f"{verb} in {self.checked_with}, it differs from the design by at most "
+                f"{verb} in {self.checked_with}, it differs from {self._original} by at most "
                 f"{self.largest_difference:.1e}."
             )
         if self.unchecked_because:

@@ -41,6 +41,12 @@ def parts_of(trainer: Trainer) -> tuple[Dataset, Dataset | None]:
     return meeting.data, test
 
 
+class _Int8Report(ExportReport):
+    """The file was checked against a quantized copy, which itself differs from the design."""
+
+    _original = "the design's int8 copy"
+
+
 def export_in(
     design: Design, path: Path, precision: Precision, samples: Dataset | None, **options: Any
 ) -> ExportReport:
@@ -49,7 +55,7 @@ def export_in(
         return design.export(path, precision=precision, **options)
     if samples is None:
         raise InvalidValueError("int8 needs samples, which show what range each layer meets.")
-    return design.quantize(samples).export(path, **options)
+    return _Int8Report(**vars(design.quantize(samples).export(path, **options)))
 
 
 def tested_part(test: Dataset) -> Dataset:
