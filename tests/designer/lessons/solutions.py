@@ -89,7 +89,7 @@ def honest_gpt(design):
     design.remove("attention")
     block = design.group(["norm1", "causal", "add1", "norm2", "up", "down", "add2"], "Block")
     design.repeat(block, 2)
-    cc.Trainer(design, cc.data.python_manual(32).split(0.1)[0], steps=600).train()
+    cc.Trainer(design, cc.data.python_manual(32).split(0.1)[0], steps=800).train()
 
 
 def vae(design):
