@@ -257,7 +257,7 @@ def test_a_table_is_shown_by_its_names_and_in_its_units(watch):
     ]  # fmt: skip
     assert not answer["takesPictures"]
     wrong = sorted(row[:2] for row in view.ask("results")[-1]["rows"])
-    assert wrong == [["a, not b (100%)", "4000"], ["b, not a (100%)", "5000"]]
+    assert wrong == [["a, taken for b (100%)", "4000"], ["b, taken for a (100%)", "5000"]]
 
 
 def test_a_step_shows_the_numbers_that_its_caption_names(watch):

@@ -322,5 +322,5 @@ def of_curves(training: Curve, validation: Curve, seen: Pass) -> list[Diagnosis]
         f"Overfitting: the test loss was lowest ({decimal(best)}) at epoch {epoch:.0f} and is now "
         f"{decimal(checks[-1][1])}, while the training loss fell to {decimal(now)}."
     )
-    remedy = "Keep the best epoch. To do better than that, get more data, or add Dropout."
+    remedy = "Keep the best epoch. To do better than that, get more data, or use more Dropout."
     return [Diagnosis("overfitting", address, message, remedy, "length")]

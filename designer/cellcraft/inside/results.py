@@ -230,7 +230,9 @@ def mistakes_of(
     found.rows = wrong[np.argsort(chances[wrong, labels[wrong]], kind="stable")][:count].tolist()
     for row in found.rows:
         sample = data.columns[0][row]
-        caption = f"{classes[labels[row]]}, not {classes[said[row]]} ({chances[row].max():.0%})"
+        caption = (
+            f"{classes[labels[row]]}, taken for {classes[said[row]]} ({chances[row].max():.0%})"
+        )
         found.append(Picture(sample, sample_pixels(data, sample), caption))
     if data.tokenizer:
         found.texts = [text_of(data, row) for row in found.rows]

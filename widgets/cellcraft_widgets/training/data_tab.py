@@ -221,12 +221,12 @@ class DataTab:
             answer["figures"].append(figures.bars(title, items, is_planar(train) or has_masks))
         chosen = self._chosen()
         is_half_given = (chosen["mean"] is None) != (chosen["deviation"] is None)
-        labels = _LABELS.get(train.task, "numbers to predict")
+        labels, count = _LABELS.get(train.task, "numbers to predict"), len(train.classes)
         answer["summary"] = " ".join(
             [
                 f"{len(train):,} training and {len(test or ()):,} test samples of",
                 f"{modality.describe(train)},",
-                f"in {len(train.classes):,} classes." if train.classes else f"with {labels}.",
+                f"in {count:,} class{'es' * (count > 1)}." if count else f"with {labels}.",
                 *["It is streamed from disk."] * train.is_streamed,
                 *train.notes,
                 *["Mean and Deviation count only once both are given."] * is_half_given,
