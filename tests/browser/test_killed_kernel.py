@@ -79,5 +79,5 @@ def test_a_killed_run_is_reopened_exported_and_goes_on(open_designer, tmp_path):
     canvas.button("Go on with run 1").click()
     expect(status).to_contain_text("steps/s")
     canvas.button("Stop").click()
-    expect(status).to_contain_text("The test loss is")
+    expect(status).to_contain_text("The test MAE is")
     assert [(run.record.state, run.record.steps > steps) for run in runs] == [("stopped", True)]

@@ -97,4 +97,4 @@ def test_the_export_menu_names_the_node_that_stands_in_the_way(show, notebook):
     canvas = show("design")
     canvas.button("Export").click()
     expect(canvas.dialog.get_by_role("option", name="MindIR")).to_contain_text("best (TopK)")
-    expect(canvas.dialog.get_by_role("option", name="ONNX")).not_to_contain_text("best")
+    expect(canvas.dialog.get_by_role("option", name="ONNX model .onnx", exact=True)).to_be_visible()

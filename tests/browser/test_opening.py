@@ -77,7 +77,7 @@ def test_a_bundle_that_does_not_load_says_what_to_do(notebook):
         "from unittest import mock\n"
         "from cellcraft_widgets import bundle\n"
         "broken = {'designer.js': b'not ( JavaScript', 'designer.css': b''}\n"
-        "patch = mock.patch.object(bundle, '_files', lambda: broken); patch.start()"
+        "patch = mock.patch.object(bundle, 'files', lambda: broken); patch.start()"
     )
     try:
         notebook.run(CELL)

@@ -102,7 +102,7 @@ def test_a_table_is_mended_and_learned(show, notebook, tmp_path):
     expect(status).to_contain_text("row 4, column Length: the value is missing")
     choose(canvas, "Missing", "drop")
     expect(status).to_contain_text("240 training and 60 test samples of 4 features, in 2 classes")
-    expect(figure(canvas, "Samples")).to_contain_text("Soil=clay")
+    expect(figure(canvas, "Columns")).to_contain_text(re.compile(r"Soil\s*categories"))
     fit_to_data(canvas)
     shoot(canvas, tmp_path, "table")
     assert canvas.train() > 0.9
