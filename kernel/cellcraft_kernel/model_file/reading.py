@@ -132,6 +132,7 @@ class _Reader:
             [self.graph(graph) for graph in network.train],
             {name: self.weights[key] for name, key in network.weights.items()},
             [self.weights[key] for key in network.fixed],
+            network.class_axis,
         )
 
     def graph(self, graph: schema.Graph) -> Graph:

@@ -52,6 +52,7 @@ class Network(Part):
     fixed: list[str]
     eval: Annotated[list[Graph], Field(min_length=1)]
     train: list[Graph]
+    class_axis: int | None = None
 
 
 class StoredGroup(Part):

@@ -84,6 +84,7 @@ class _Writer:
             fixed=sorted(map(self.key, network.fixed_weights())),
             eval=graphs(False),
             train=graphs(True) if training else [],
+            class_axis=network.class_axis,
         )
 
     def graph(self, graph: Graph) -> schema.Graph:

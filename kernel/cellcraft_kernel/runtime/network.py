@@ -108,8 +108,9 @@ class GraphNetwork(Network):
         training: Sequence[Graph] = (),
         weights: Mapping[str, Weight] | None = None,
         fixed: Collection[Weight] = (),
+        class_axis: int | None = None,
     ) -> None:
-        self._fixed = set(fixed)
+        self._fixed, self.class_axis = set(fixed), class_axis
         self.graphs = {False: list(evaluating), True: list(training or evaluating)}
         self._weights = dict(evaluating[0].weights if weights is None else weights)
 

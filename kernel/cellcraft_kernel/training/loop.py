@@ -332,7 +332,7 @@ class _Run:
         state = self.stepper.state
         axis = state.loss.class_axis if state.loss else None
         if axis is None and outputs.shape[:-1] == labels.shape and labels.dtype.kind in "iu":
-            # A loss from a file, or one of the user's own, does not say where it takes them.
+            # A loss of the user's own, or from an older file, does not say where it takes them.
             is_unclear = outputs.shape[:2] + outputs.shape[3:] == labels.shape
             task = TASKS.get(state.session.inputs.encoding.task)
             axis = -1 if not is_unclear else task.class_axis if task else 1

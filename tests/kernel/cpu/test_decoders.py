@@ -112,7 +112,8 @@ def test_a_language_model_trains_without_python_or_its_scores(template):
         model.state.updater.clip_norm = 0.5
         curves.append([model.train_step(*tokens) for _ in range(3)])
     np.testing.assert_allclose(*curves, rtol=1e-4)
-    plan = model.stepper.prepare(True, tokens).plan
-    assert is_native(plan)
-    assert [value.shape for value in plan.graph.outputs.values()] == [()]
+    for each in (model, cc.Model.load(model.save())):
+        plan = each.stepper.prepare(True, tokens).plan
+        assert is_native(plan)
+        assert [value.shape for value in plan.graph.outputs.values()] == [()]
     assert model.predict(tokens[0]).shape == (2, 9, 1024)
