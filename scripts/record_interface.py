@@ -9,6 +9,7 @@ import inspect
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -112,7 +113,7 @@ def members(cls: type) -> Iterator[tuple[str, type]]:
         defined = [
             key
             for key, member in vars(base).items()
-            if isinstance(member, property) or callable(getattr(base, key, None))
+            if isinstance(member, property | cached_property) or callable(getattr(base, key, None))
         ]
         for key in {*declared, *defined} - seen - hidden:
             if not key.startswith("_") and (only is None or key in only):
