@@ -96,25 +96,25 @@ export function WriteView() {
     >
       <header>
         <Prompt />
-        {written?.isRunning ? (
-          <button
-            type="button"
-            className="cc-button"
-            aria-label="Stop writing"
-            onClick={() => editor.send("stop_writing", {})}
-          >
-            <Square /> Stop
-          </button>
-        ) : (
-          <button
-            type="button"
-            className="cc-button"
-            title="Continue the prompt (Ctrl+Enter)"
-            onClick={() => write(editor, chats)}
-          >
-            <PenLine /> Generate
-          </button>
-        )}
+        <button
+          type="button"
+          className="cc-button"
+          title="Continue the prompt (Ctrl+Enter)"
+          disabled={written?.isRunning}
+          onClick={() => write(editor, chats)}
+        >
+          <PenLine /> Generate
+        </button>
+        {/* A button of its own, so that a press just after the last token keeps the text. */}
+        <button
+          type="button"
+          className="cc-button"
+          aria-label="Stop writing"
+          disabled={!written?.isRunning}
+          onClick={() => editor.send("stop_writing", {})}
+        >
+          <Square /> Stop
+        </button>
       </header>
       <header>
         {Object.entries(FIELDS).map(([name, { label, help, min, step, empty }]) => (
