@@ -59,17 +59,23 @@ def local_cluster(workers: int) -> Any:
             f"least {LEAST_WORKER_BYTES // 2**20}. Use fewer workers, or free some memory."
         )
     cpu.warm()  # Otherwise every worker would compile the same kernels.
-    return require("distributed").LocalCluster(
-        n_workers=workers,
-        threads_per_worker=max(1, cpu.default_threads() // workers),
-        memory_limit=memory,
-        config=NEVER_SPILL,
-        processes=True,  # Without processes, Dask looks for an outside address.
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        worker_dashboard_address="127.0.0.1:0",
-        silence_logs=logging.CRITICAL,
-    )
+    try:
+        return require("distributed").LocalCluster(
+            n_workers=workers,
+            threads_per_worker=max(1, cpu.default_threads() // workers),
+            memory_limit=memory,
+            config=NEVER_SPILL,
+            processes=True,  # Without processes, Dask looks for an outside address.
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            worker_dashboard_address="127.0.0.1:0",
+            silence_logs=logging.CRITICAL,
+        )
+    except RuntimeError as error:
+        raise UnsupportedError(
+            "The local workers did not start. Each one imports the script that starts "
+            'it, so in a script, put this call under `if __name__ == "__main__":`.'
+        ) from error
 
 
 def default_workers() -> int:

@@ -1,5 +1,7 @@
 import os
 import re
+import subprocess
+import sys
 
 import numpy as np
 import psutil
@@ -285,3 +287,15 @@ def test_a_trial_with_frozen_layers_is_scored_in_the_labels_own_units(in_this_pr
     record = without_workers(trial, after)
     measured = cc.inside.scores(trial.outcome(), after[1])["MAE"].value
     assert record.scores["MAE"].value == pytest.approx(measured, rel=1e-4)
+
+
+@pytest.mark.end_to_end
+def test_a_script_without_a_main_guard_is_told_to_add_one(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import cellcraft as cc\n"
+        "design, data = cc.templates.mlp((2,), 2), cc.data.moons().split()\n"
+        "cc.sweep(design, {'learning_rate': [0.1]}, data, trials=1, workers=1)\n"
+    )
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
+    assert 'under `if __name__ == "__main__":`' in done.stderr.splitlines()[-1]
