@@ -1,6 +1,7 @@
 """A design with int8 weights and products, calibrated on samples and run beside the original."""
 
 import math
+import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -34,7 +35,10 @@ def quantize(design: DesignEditor, samples: Any) -> State:
     original = design.snapshot()
     original.require_runnable()
     original.merge_adapters()
-    model, batches = Model(original), _batches(original, samples)
+    model = Model(original)
+    if not isinstance(samples, Dataset) and model.has_preprocess() and _are_raw(samples):
+        samples = model.preprocess(samples)
+    batches = _batches(original, samples)
     expected = _outputs(model, batches[0])
     content = _as_onnx(original)
     floats, rewritten = _read(content, original), onnx.load_from_string(content)
@@ -76,6 +80,12 @@ def _read(content: bytes, design: DesignEditor) -> GraphImport:
 def _outputs(model: Model, batch: Batch) -> Batch:
     results = model.predict(*batch)
     return list(results) if isinstance(results, tuple) else [results]
+
+
+def _are_raw(samples: Any) -> bool:
+    """Whether they are a DataFrame, or a list of rows, texts or files. Numbers are prepared."""
+    first = samples[0] if isinstance(samples, list) and samples else None
+    return hasattr(samples, "columns") or isinstance(first, Mapping | str | os.PathLike)
 
 
 def _batches(design: DesignEditor, samples: Any) -> list[Batch]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cellcraft_kernel.arguments import look_up
+from cellcraft_kernel.data.dataset import Dataset
 from cellcraft_kernel.data.encoding import Encoding
 from cellcraft_kernel.data.preprocessing import Transform, make_batch
 from cellcraft_kernel.errors import InvalidTypeError, InvalidValueError
@@ -92,6 +93,11 @@ class Inputs:
         """From a sequence of raw samples for each input, the batch for it."""
         if not any((steps := self.steps()).values()):
             raise InvalidValueError("The model has no preprocessing. Give it some: set_preprocess.")
+        if any(isinstance(raw, Dataset) for raw in samples):
+            raise InvalidTypeError(
+                "A Dataset is prepared already. Give raw samples, such as rows, texts or files, "
+                "or give the Dataset to eval."
+            )
         names = check_input_count(list(self.descs()), len(samples))
         return [
             make_batch(raw, steps.get(name, ()), name)

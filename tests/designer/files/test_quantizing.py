@@ -5,6 +5,7 @@ import gzip
 import numpy as np
 import onnx
 import onnxruntime
+import pandas as pd
 import pytest
 from onnxruntime import quantization
 
@@ -70,6 +71,18 @@ def test_it_keeps_its_meaning_through_a_file(trained, tmp_path, name):
     np.testing.assert_array_equal(got, want)
     assert not reopened.problems
     assert b"QuantizeLinear" in reopened.picture()
+
+
+def test_raw_rows_are_prepared_as_the_training_data_was():
+    frame = pd.DataFrame(normal(60, 2) * [1000, 1] + [5000, 0], columns=["area", "slope"])
+    data = cc.data.load(frame.assign(dear=frame.area > 5000), label="dear").normalize()
+    design = cc.templates.mlp((2,), 2)
+    cc.Trainer(design, data, epochs=1).train()
+    want = design.quantize(data).run(data.inputs)["output"]
+    for raw in (frame, frame.to_dict("records")):
+        assert error(design.quantize(raw).run(data.inputs)["output"], want) < 1e-3
+    with pytest.raises(cc.CellcraftError, match="A Dataset is prepared already"):
+        cc.Model(design).predict_labels(data)
 
 
 def test_a_decoder_with_its_embedding(tmp_path):
