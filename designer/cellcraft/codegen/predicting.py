@@ -158,11 +158,10 @@ def predict(net, samples):
         tokenizer, context = self.encoding.tokenizer, decoder.context
         lines = [_GENERATE]
         if tokenizer:
-            start = 'tokenizer.encode("\\n")' if tokenizer.end is None else [tokenizer.end]
             lines += [
                 '    """The prompt and its continuation. Temperature 0 takes the likeliest."""',
                 f"    tokenizer = {self.tokenizer}",
-                f"    start = tokenizer.encode(prompt) or {start}",
+                f"    start = tokenizer.encode(prompt) or {tokenizer.empty_prompt()}",
                 "    ids, random = list(start), np.random.default_rng(seed)",
             ]
         else:

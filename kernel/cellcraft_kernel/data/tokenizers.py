@@ -74,6 +74,15 @@ class Tokenizer(Transform):
         """The text of each token, special ones included."""
         raise NotImplementedError
 
+    def empty_prompt(self) -> list[int]:
+        """What a text follows that begins from nothing: an end, a line break, or else token 0."""
+        if self.end is not None:
+            return [self.end]
+        try:
+            return self.encode("\n") or [0]
+        except InvalidValueError:
+            return [0]
+
     def limited(self, longest: int, is_fixed: bool = False) -> Self:
         """The same tokens, for a network that takes this many at once."""
         limits: dict[str, Any] = {"longest": longest, "is_fixed": is_fixed}

@@ -130,8 +130,7 @@ class Generator:
                     "The network has no tokenizer, so it cannot read a text. Train it on a text, "
                     "or give the prompt as a list of token ids."
                 )
-            start = tokenizer.encode("\n") if tokenizer.end is None else [tokenizer.end]
-            tokens = list(tokenizer.encode(prompt) or start or [0])
+            tokens = tokenizer.encode(prompt) or tokenizer.empty_prompt()
         else:
             ids = as_array(prompt, "A prompt that is not text")
             if not ids.size or ids.dtype.kind not in "iu" or ids.shape[:-1] not in ((), (1,)):

@@ -1,6 +1,7 @@
 """`generate` against the plainest loop that could do its job: predict, choose, append."""
 
 import math
+import runpy
 import warnings
 
 import numpy as np
@@ -200,6 +201,18 @@ def test_a_trained_model_continues_its_text_also_from_its_file(writer):
     )
     assert writer.generate("the", 30, 3.0, seed=4) != writer.generate("the", 30, 3.0, seed=5)
     assert len(writer.generate("", 5)) == 5 and writer.generate("the", 0) == "the"
+
+
+def test_a_text_of_one_line_is_continued_here_and_in_code(tmp_path):
+    (tmp_path / "gene.txt").write_text("ACGT" * 100)
+    data = cc.data.text(tmp_path / "gene.txt", context=8)
+    design = cc.templates.gpt(data.tokenizer.size, 8, 16, 1, 2)
+    cc.Trainer(design, data, steps=60, learning_rate=0.01, warmup_steps=5).train()
+    assert cc.Model(design).generate("CG", 6, 0) == "CGTACGTA"
+    assert (from_nothing := cc.Model(design).generate("", 6, 0)) in "ACGT" * 3
+    design.export(tmp_path / "net.py")
+    code = runpy.run_path(tmp_path / "net.py")
+    assert code["generate"](code["load"](), "", 6, 0) == from_nothing
 
 
 def test_generation_follows_an_edit():
