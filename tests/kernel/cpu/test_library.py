@@ -121,6 +121,7 @@ def test_the_cache_is_keyed_on_shared_sources_and_on_the_processor(tmp_path, mon
 def test_warming_everything_leaves_no_family_out(monkeypatch):
     for number in ("bfloat16", "bytes", "shorts"):
         monkeypatch.setattr(Target, f"multiplies_{number}", True)
+    monkeypatch.setattr(Target, "has_small_tiles", True)
     assert set(run_python("-c", FAMILIES_DECLARED).split()) == set(library.every_family())
 
 

@@ -6,6 +6,7 @@ from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
 from cellcraft_kernel.devices.cpu import CpuPlan
+from cellcraft_kernel.devices.cpu.target import host
 from cellcraft_kernel.devices.reference import ReferencePlan
 from cellcraft_kernel.errors import ShapeError
 from cellcraft_kernel.graph import OPERATORS, constant
@@ -24,7 +25,7 @@ from cellcraft_kernel.operators.recurrent import GRU, LSTM
 from cellcraft_kernel.operators.reductions import CumSum, ReduceMax, ReduceMean, ReduceMin
 from cellcraft_kernel.operators.resize import Resize
 from cellcraft_kernel.operators.shape import Reshape, Transpose
-from tests.kernel.cpu.comparison import check, normal, record
+from tests.kernel.cpu.comparison import check, normal, note_kernels, record
 
 seeded = settings(max_examples=40, derandomize=True, deadline=None, phases=[Phase.generate])
 batches = st.sampled_from([1, 2, 3, 5, 8])
@@ -367,3 +368,20 @@ def test_recurrent_layers(kind, batch, steps, inputs, hidden, threads, direction
     sides, rows = 1 + (direction == "bidirectional"), kind.gates * hidden
     weights = [normal(sides, *sizes) / 4 for sizes in [(rows, inputs), (rows, hidden), (2 * rows,)]]
     check(run, [normal(batch, steps, inputs), normal(batch, sides, hidden)], weights, threads)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("operator", "x", "weights"),
+    [
+        (MatMul(), (300, 49), (49, 37)),
+        (MatMul(), (5, 131, 70), (70, 530)),
+        (MatMul(), (64, 600), (600, 200)),
+        (MatMul(), (3, 2, 65, 40), (3, 2, 40, 33)),
+        (Conv((2, 2), (1, 1, 1, 1), (1, 1)), (3, 19, 15, 13), (35, 19, 3, 3)),
+    ],
+)
+def test_gradients_of_weights_across_copied_blocks(operator, x, weights, threads, monkeypatch):
+    used = note_kernels(monkeypatch)
+    check(operator, [normal(*x)], [normal(*weights)], threads)
+    assert ("transposed.product" in used) == host().has_small_tiles

@@ -42,6 +42,7 @@ def every_family() -> list[str]:
         "winograd.bfloat16": target.multiplies_bfloat16,
         "narrow.bytes": target.multiplies_bytes,
         "narrow.shorts": target.multiplies_shorts,
+        "transposed": target.has_small_tiles,
     }
     attention = ["attention.forward", "attention.backward", "attention.single"]
     others = [*attention, "decoding", "indices", "narrow.widened", "narrow.whole"]

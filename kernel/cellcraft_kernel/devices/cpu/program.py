@@ -9,7 +9,7 @@ import numpy as np
 
 from cellcraft_kernel.compiler.layout import Buffer, Sizes, View
 from cellcraft_kernel.devices.cpu.calls import Access, Argument, Call, Loop, Work
-from cellcraft_kernel.devices.cpu.records import BLOCK, MAX_INSTRUCTIONS
+from cellcraft_kernel.devices.cpu.records import BLOCK, LINE, MAX_INSTRUCTIONS
 from cellcraft_kernel.devices.cpu.schedule import Schedule, keeps_to_sample
 from cellcraft_kernel.errors import LimitError
 from cellcraft_kernel.graph import Array, Origin
@@ -39,6 +39,7 @@ class Program:
         self.canvases: dict[View, View] = {}
         """For an image that was written inside the border that its reader needs, the whole."""
         self._numbers: dict[float, View] = {}
+        self._scratches: dict[int, View] = {}
         self.fault = Access(self.allocate((1,), dtype=np.dtype(np.int64)))
         """Set by a kernel that meets a label or an index out of range, which ends the step."""
         self.registers = self.allocate((threads, MAX_INSTRUCTIONS * BLOCK))
@@ -63,6 +64,14 @@ class Program:
         if value not in self._numbers:
             self._numbers[value] = self.constant(np.array(value, FLOAT))
         return self._numbers[value]
+
+    def scratch(self, floats: int) -> Access:
+        """Room for each thread. No call leaves anything in it, so all calls share it."""
+        padded = -(-floats // LINE) * LINE
+        if padded not in self._scratches:
+            room = self._scratches[padded] = self.allocate((self.threads, padded))
+            room.buffer.is_fixed = False
+        return Access(self._scratches[padded], is_private=True)
 
     @contextlib.contextmanager
     def hoisted(self, is_fixed: bool) -> Iterator[None]:

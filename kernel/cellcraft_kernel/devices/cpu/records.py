@@ -70,6 +70,9 @@ MAX_INSTRUCTIONS = 64
 # In place of the size of a whole number: it is a float, as a truth value is.
 AS_FLOATS = 0
 
+# The block of `b` that the product of a transposed matrix copies at a time.
+COPIED_TERMS, COPIED_COLUMNS = 128, 512
+
 # The keys in a tile of attention's scores, whose columns are two vectors of queries.
 TILE_KEYS = 64
 # Attention's table has a row of offsets for each head. "number" counts the heads, and "member"

@@ -61,6 +61,11 @@ class Target:
     def multiplies_shorts(self) -> bool:
         return self.lanes == 8 or (self.lanes == 16 and self.has("avx512bw"))
 
+    @property
+    def has_small_tiles(self) -> bool:
+        """Whether a term has too few multiply-adds to hide a miss of the first-level cache."""
+        return self.tiles[0].vectors == 2
+
     @cached_property
     def tiles(self) -> tuple[Tile, ...]:
         if self.lanes == 16:  # 32 registers

@@ -12,7 +12,7 @@ from cellcraft_kernel.devices.cpu.lowering.context import LoweringContext, lower
 from cellcraft_kernel.devices.cpu.lowering.contraction import Finish
 from cellcraft_kernel.devices.cpu.lowering.terms import term
 from cellcraft_kernel.devices.cpu.program import FLOAT, Program
-from cellcraft_kernel.devices.cpu.records import HEAD_COLUMNS, LINE, TILE_KEYS
+from cellcraft_kernel.devices.cpu.records import HEAD_COLUMNS, TILE_KEYS
 from cellcraft_kernel.devices.cpu.target import host
 from cellcraft_kernel.graph import Node, Value
 from cellcraft_kernel.operators.attention import Attending, Attention, AttentionGradient
@@ -34,9 +34,9 @@ def attention(context: LoweringContext, node: Node, _: Finish) -> View:
     (queries, features), (keys, value_features) = heads.matrices
     width = 2 * host().lanes
     if 4 * queries <= width and not operator.ratio:
-        program.call("attention.single.forward", work, **arguments, scratch=_scratch(context, keys))
+        program.call("attention.single.forward", work, **arguments, scratch=program.scratch(keys))
     else:
-        scratch = _scratch(context, (TILE_KEYS + features + value_features) * width)
+        scratch = program.scratch((TILE_KEYS + features + value_features) * width)
         arguments |= heads.dropout()
         program.call("attention.forward.tiled", work, **arguments, scratch=scratch)
     return y
@@ -57,7 +57,7 @@ def attention_gradient(context: LoweringContext, node: Node, finish: Finish) -> 
     work, arguments = heads.arguments(given | slopes, written=3)
     (_, features), (_, value_features) = heads.matrices
     rows = 2 * TILE_KEYS + 2 * features + value_features + 1
-    scratch = _scratch(context, rows * 2 * host().lanes)
+    scratch = context.program.scratch(rows * 2 * host().lanes)
     context.program.call(
         "attention.backward.tiled", work, **arguments, **heads.dropout(), scratch=scratch
     )
@@ -173,12 +173,3 @@ def _transposed_penalties(program: Program, mask: View, is_boolean: bool) -> Vie
             penalty = term(np.where(term(mask), 0, -math.inf))
             mask = strided.computed(program, penalty, mask)
         return strided.dense(program, mask, (*stack, keys, queries))
-
-
-def _scratch(context: LoweringContext, floats: int) -> Access:
-    """Room for each thread. No call leaves anything in it, so all calls share it."""
-    program, padded = context.program, -(-floats // LINE) * LINE
-    if (_scratch, padded) not in context.saved:
-        room = context.saved[_scratch, padded] = program.allocate((program.threads, padded))
-        room.buffer.is_fixed = False
-    return Access(context.saved[_scratch, padded], is_private=True)

@@ -21,13 +21,17 @@ from cellcraft_kernel.devices.cpu.lowering import strided
 from cellcraft_kernel.devices.cpu.lowering.packing import FLOAT32, WIDENED, Arithmetic, packed
 from cellcraft_kernel.devices.cpu.lowering.terms import term
 from cellcraft_kernel.devices.cpu.program import Program
-from cellcraft_kernel.devices.cpu.records import LINE
+from cellcraft_kernel.devices.cpu.records import COPIED_COLUMNS, COPIED_TERMS, LINE
 from cellcraft_kernel.devices.cpu.target import DEPTHWISE, Tile, host
 
 A, B, C, BIAS = range(4)
 AHEAD = 2 * LINE
 BLOCK_FLOATS = 16384
 """How much of `b` to use for every row before moving on."""
+# With small tiles, a copy of an operand pays from so many rows, columns and terms.
+COPYING_ROWS, COPYING_COLUMNS, COPYING_TERMS = 32, 32, 64
+MOST_REPACKED = 2**20
+"""Floats in a weight that learns. A larger one is not copied at every step, to save memory."""
 
 
 class Finish(NamedTuple):
@@ -58,6 +62,18 @@ class Finish(NamedTuple):
             for v in (self.bias, self.factors)
         )
         return self._replace(bias=bias, factors=factors, addend=addend, gate=gate)
+
+    def arguments(self, steps: Sizes) -> dict[str, Argument]:
+        """For the micro-kernel. `steps` take each tensor from one item of work to the next."""
+        return {
+            "finishes": (self._replace(**_RESCALING) if self.factors else self) != PLAIN,
+            "scale": float(self.scale), "low": float(self.low), "high": float(self.high),
+            "bias": self.bias and Access(self.bias, steps[BIAS]),
+            "factors": self.factors and Access(self.factors, steps[BIAS]),
+            "rounding": self.rounding and np.array(self.rounding, np.float32).tobytes(),
+            "addend": self.addend and Access(self.addend, steps[C]),
+            "gate": self.gate and Access(self.gate, steps[C]),
+        }  # fmt: skip
 
     def apply(self, program: Program, result: View) -> View:
         """Apply the epilogue in a pass of its own, where the kernel could not."""
@@ -103,7 +119,9 @@ def contract(
     is_shared = program.is_large and b.buffer.is_fixed
     tile = DEPTHWISE if is_depthwise else _best_tile(rows, columns.size, is_shared)
     width = panel_stride = tile.vectors * host().lanes
-    wants_panels = b.buffer.is_fixed and columns.size > width and not is_depthwise
+    may_copy = host().has_small_tiles and arithmetic is FLOAT32 and not is_depthwise
+    is_worth_packing = b.buffer.is_fixed or (may_copy and _pays_to_repack(b, loops, rows))
+    wants_panels = is_worth_packing and columns.size > width and not is_depthwise
     if columns.strides[B] != 1 or wants_panels or arithmetic is WIDENED:
         b, loops, panel_stride = _pack(program, b, loops, columns, width)
     if arithmetic is WIDENED:
@@ -131,36 +149,64 @@ def contract(
             target = private(strided.partial_sums(program, c, zeroed=False))
     own = PLAIN if sums_samples else finish
     term_count = math.prod(loop.size for loop in terms)
-    blocks = 1 if own.factors else math.ceil(term_count * width / BLOCK_FLOATS)
-    # While the rows pass over one block of packed weights, the next block is prefetched.
-    is_streamed = panel_stride != width and rows > tile.rows
+    common: dict[str, Argument] = {
+        "a": Access(a, steps[A]), "b": Access(b, steps[B]), "c": target,
+        "batches": work.extent(batches), "columns": count, "accumulate": adds,
+        "column_limit": Linear(columns.size, per_first=-width * columns.is_divided),
+    }  # fmt: skip
     # The processor does not foresee terms that lie far apart.
     is_transposed = bool(row_loops) and row_loops[-1].strides[A] == 1 and rows > 2 * LINE
-    program.call(
-        arithmetic.prefix + tile.kernel, work,
-        a=Access(a, steps[A]), b=Access(b, steps[B]), c=target,
-        batches=work.extent(batches), batch_offsets=table(batches, A, B, C, BIAS),
-        rows=work.extent(row_loops), row_offsets=table(row_loops, A, C),
-        **_term_tables(work, terms, tile),
-        columns=count, panel_stride=panel_stride,
-        column_limit=Linear(columns.size, per_first=-width * columns.is_divided),
-        term_block=term_count if rows <= tile.rows else math.ceil(term_count / blocks),
-        prefetch_stride=min(LINE, math.ceil(width * tile.rows / rows)) * is_streamed,
-        a_ahead=AHEAD * is_transposed,
-        is_cold=term_count * tile.vectors >= 64, accumulate=adds,
-        finishes=(own._replace(**_RESCALING) if own.factors else own) != PLAIN,
-        scale=float(own.scale),
-        bias=own.bias and Access(own.bias, steps[BIAS]),
-        factors=own.factors and Access(own.factors, steps[BIAS]),
-        rounding=own.rounding and np.array(own.rounding, np.float32).tobytes(),
-        addend=own.addend and Access(own.addend, steps[C]),
-        gate=own.gate and Access(own.gate, steps[C]),
-        low=float(own.low), high=float(own.high),
-    )  # fmt: skip
+    is_plain = may_copy and own == PLAIN and panel_stride == width and not accumulate
+    if is_plain and is_transposed and _pays_to_copy(row_loops[-1].size, columns.size, term_count):
+        _call_transposed(program, work, batches, row_loops, terms, common)
+    else:
+        blocks = 1 if own.factors else math.ceil(term_count * width / BLOCK_FLOATS)
+        # While the rows pass over one block of packed weights, the next block is prefetched.
+        is_streamed = panel_stride != width and rows > tile.rows
+        program.call(
+            arithmetic.prefix + tile.kernel, work, **common,
+            batch_offsets=table(batches, A, B, C, BIAS),
+            rows=work.extent(row_loops), row_offsets=table(row_loops, A, C),
+            **_term_tables(work, terms, tile), panel_stride=panel_stride,
+            term_block=term_count if rows <= tile.rows else math.ceil(term_count / blocks),
+            prefetch_stride=min(LINE, math.ceil(width * tile.rows / rows)) * is_streamed,
+            a_ahead=AHEAD * is_transposed, is_cold=term_count * tile.vectors >= 64,
+            **own.arguments(steps),
+        )  # fmt: skip
     if target.is_private:
         strided.evaluate(program, [(c, strided.total(program, target.view))])
     if own != finish:
         strided.copy(program, c, finish.apply(program, c))
+
+
+def _pays_to_repack(b: View, loops: list[Loop], rows: int) -> bool:
+    """Whether `b` is like a weight that learns, and enough rows read it to pay for its panels."""
+    is_transposed = any(_is_row(loop) and loop.strides[A] == 1 for loop in loops)
+    is_weight = not b.buffer.is_batched and b.size <= min(b.buffer.size, MOST_REPACKED)
+    return is_weight and rows >= COPYING_ROWS and not is_transposed
+
+
+def _pays_to_copy(rows: int, columns: int, terms: int) -> bool:
+    return rows > COPYING_ROWS and columns >= COPYING_COLUMNS and terms >= COPYING_TERMS
+
+
+def _call_transposed(
+    program: Program,
+    work: Work,
+    batches: list[Loop],
+    rows: list[Loop],
+    terms: list[Loop],
+    common: dict[str, Argument],
+) -> None:
+    *runs, run = rows
+    program.call(
+        "transposed.product", work, **common,
+        scratch=program.scratch((COPIED_TERMS + 2) * (COPIED_COLUMNS + 3 * host().lanes)),
+        batch_offsets=table(batches, A, B, C),
+        runs=work.extent(runs), run_offsets=table(runs, A, C),
+        rows=work.extent([run]), c_row=run.strides[C],
+        terms=work.extent(terms), term_offsets=table(terms, A, B),
+    )  # fmt: skip
 
 
 def _contiguous(loops: list[Loop]) -> int | None:
