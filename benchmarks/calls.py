@@ -1,14 +1,16 @@
 """Where one workload's step spends its time, call by call, on one thread.
 
-    uv run python benchmarks/calls.py resnet8 [--infer]
+    uv run python benchmarks/calls.py resnet8 [--infer] [--precision bfloat16|int8]
 
 It replays the plan's own table from Python, and credits each call with its shortest time.
 """
 
 import argparse
 import ctypes
+import tempfile
 import time
 from collections import Counter
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -16,7 +18,8 @@ import numpy as np
 from cellcraft_kernel.devices.cpu.calls import Call, Linear
 from cellcraft_kernel.devices.cpu.linker import Linker
 from cellcraft_kernel.devices.cpu.thread_pool import Entry
-from in_cellcraft import build
+from in_cellcraft import build, load
+from speed import PUBLISHED_INT8, int8_file
 from workloads import WORKLOADS
 
 SIZES = (
@@ -45,13 +48,18 @@ def describe(call: Call, chunk: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("workload", choices=WORKLOADS)
+    parser.add_argument("workload", choices=[*WORKLOADS, *PUBLISHED_INT8])
     parser.add_argument("--infer", action="store_true")
-    parser.add_argument("--precision")
+    parser.add_argument("--precision", default="float32")
     parser.add_argument("--least", type=float, default=1, help="the least percentage to list")
     options = parser.parse_args()
-    settings = {"precision": options.precision} if options.precision else {}
-    (step,) = build(WORKLOADS[options.workload], not options.infer, 1, **settings)
+    if options.precision == "int8" or options.workload in PUBLISHED_INT8:
+        with tempfile.TemporaryDirectory() as folder:
+            path, shape = int8_file(options.workload, Path(folder))
+            step = load(path, np.random.default_rng(0).random(shape, np.float32), 1)
+    else:
+        precision = options.precision
+        (step,) = build(WORKLOADS[options.workload], not options.infer, 1, precision=precision)
     with mock.patch.object(Linker, "stretches", autospec=True, side_effect=Linker.stretches) as spy:
         step()
     linker, stages = spy.call_args.args

@@ -82,7 +82,7 @@ def measure(options: argparse.Namespace, threads: int, versions: dict[str, str])
             by_library: dict[str, list[str]] = {}
             for entrant in entrants:
                 by_library.setdefault(ENTRANTS[entrant].library, []).append(entrant)
-            file = _int8_file(workload, folder) if job == "int8" else None
+            file = int8_file(workload, folder) if job == "int8" else None
             for library, own in by_library.items():
                 if library not in contenders:
                     contenders[library] = Contender(library, threads)
@@ -121,7 +121,7 @@ def _published(name: str) -> Path:
     )
 
 
-def _int8_file(name: str, folder: Path) -> tuple[str, Sequence[int]]:
+def int8_file(name: str, folder: Path) -> tuple[str, Sequence[int]]:
     if name in PUBLISHED_INT8:
         return str(_published(name)), PUBLISHED_INT8[name][1]
     return str(quantized(WORKLOADS[name], folder)), (1, *WORKLOADS[name].sample)
