@@ -20,6 +20,9 @@ from cellcraft_kernel.devices.cpu.lowering.terms import Term, in_order, term
 from cellcraft_kernel.devices.cpu.program import Program
 from cellcraft_kernel.devices.cpu.records import BLOCK, LINE, Opcode
 
+MOST_INTERLEAVED = 3
+"""So few rows, such as a picture's colours, are copied into columns a number at a time."""
+
 
 def nest(
     program: Program, views: Sequence[View], guide: int, elements: int = 0
@@ -69,6 +72,8 @@ def copy(program: Program, target: View, source: View) -> None:
     if loops[-1].strides[1] > 1:
         # The kernel transposes squares whose rows are contiguous in the source.
         loops[:-1] = sorted(loops[:-1], key=lambda loop: loop.strides[1] == 1)
+        if loops[-1].size <= MOST_INTERLEAVED and loops[-2].size > LINE:
+            loops[-2:] = loops[-1], loops[-2]
     _move(program, "copy", work, loops, views)
 
 
