@@ -18,6 +18,7 @@ from cellcraft_kernel.errors import UnsupportedError
 
 Engine = Literal["dot", "nop2"]
 """The first lays a graph out. The second takes the positions that the graph has."""
+DEBIAN_PACKAGES = "libglib2.0-0 libxext6 libxrender1 libexpat1"
 
 
 class _Worker:
@@ -36,7 +37,7 @@ class _Worker:
                 assert process.stdin and process.stdout
                 pickle.dump((source, format, engine), process.stdin)
                 process.stdin.flush()
-                picture = bytes(pickle.load(process.stdout))
+                answer: bytes | str = pickle.load(process.stdout)
             except (OSError, EOFError, pickle.UnpicklingError):
                 self.stop()
                 raise UnsupportedError(
@@ -46,9 +47,14 @@ class _Worker:
             except BaseException:
                 self.stop()
                 raise
-            if is_large:
+            if is_large or isinstance(answer, str):
                 self.stop()
-            return picture
+            if isinstance(answer, str):
+                raise UnsupportedError(
+                    f"Graphviz cannot be loaded: {answer}. On Linux it needs GLib and X11's "
+                    f"libraries, which a slim container lacks: apt install {DEBIAN_PACKAGES}"
+                )
+            return answer
 
     def _started(self) -> subprocess.Popen[bytes]:
         if self.process is None or self.process.poll() is not None:

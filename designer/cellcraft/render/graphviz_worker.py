@@ -3,12 +3,12 @@
 import pickle
 import sys
 
-import pygraphviz
-from pygraphviz import graphviz as library
-
 
 def serve() -> None:
     """Answer each request on the standard input. Its end, or a failure, ends the process."""
+    import pygraphviz
+    from pygraphviz import graphviz as library
+
     while True:
         source, format, engine = pickle.load(sys.stdin.buffer)
         graph, context = pygraphviz.AGraph(string=source), library.gvContextWithBuiltins()
@@ -26,4 +26,8 @@ def serve() -> None:
 
 
 if __name__ == "__main__":
-    serve()
+    try:
+        serve()
+    except ImportError as error:
+        pickle.load(sys.stdin.buffer)
+        pickle.dump(str(error), sys.stdout.buffer)

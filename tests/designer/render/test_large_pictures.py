@@ -91,6 +91,14 @@ def test_a_crash_of_graphviz_is_an_error_and_the_next_picture_is_drawn(monkeypat
     assert design.picture() == expected
 
 
+def test_a_missing_system_library_is_named(monkeypatch, tmp_path):
+    (tmp_path / "pygraphviz.py").write_text("raise ImportError('no libgobject-2.0.so.0')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    worker.stop()
+    with pytest.raises(cc.CellcraftError, match=r"no libgobject.*apt install libglib"):
+        design_of("chain", 2).picture()
+
+
 def test_an_interrupt_ends_the_drawing_and_leaves_no_answer_for_the_next(monkeypatch):
     def interrupt(_):
         raise KeyboardInterrupt
