@@ -416,9 +416,13 @@ for number, expression in enumerate(expressions):
 np.savez("results.npz", **results)
 json.dump([failures, {name: signature(eval(name)) for name in names}], open("answers.json", "w"))
 """
-# The first is our own, and MindSpore takes the second through its **kwargs.
-UNDECLARED = (("Embedding", "padding_learns"), ("RNN", "nonlinearity"))
-OUR_OWN = ("GetItem", "IfTraining", "RMSNorm", "ScaledDotProductAttention")
+# The first two are our own, and MindSpore takes the third through its **kwargs.
+UNDECLARED = (("Dense", "adapter_rank"), ("Embedding", "padding_learns"), ("RNN", "nonlinearity"))
+OUR_OWN = (
+    "GetItem", "IfTraining", "RMSNorm", "ScaledDotProductAttention", "GaussianLatent",
+    "DiffusionNoise", "LearnedPositions", "SinusoidalPositions", "RotaryPositions", "SelfAttention",
+    "CausalSelfAttention", "GatedMLP",
+)  # fmt: skip
 SPELLED_IN_MINDSPORE = [each for each in NODE_TYPES.values() if each.name not in OUR_OWN]
 
 
