@@ -25,6 +25,7 @@ from cellcraft_kernel.graph import (
 )
 from cellcraft_kernel.graph.dims import symbols_in
 from cellcraft_kernel.operators.attention import Attending
+from cellcraft_kernel.runtime.context import Context
 
 BATCH_SIZES = (1, 3)
 OTHER_SIZES = (32, 224, 8, 2)
@@ -45,10 +46,13 @@ class Trial:
     rounds: bool
     """Whether it quantizes or has float16, where the least difference can become a whole step."""
     is_random: bool
+    graph: Graph | None
+    """What was run, unless the design cannot be recorded."""
 
 
 def run(design: DesignEditor, inputs: Mapping[str, Array], pinned: Pinned | None = None) -> Trial:
     cell, values = design.cell, [constant(array) for array in inputs.values()]
+    graph: Graph | None
     try:
         graph = record(cell, {n: v.desc for n, v in zip(inputs, values, strict=True)}, False)
         graph.updates = {}
@@ -57,6 +61,7 @@ def run(design: DesignEditor, inputs: Mapping[str, Array], pinned: Pinned | None
             results = list(replay(graph, values).values())
         is_random = any(graph.clock in node.inputs for node in graph.nodes)
     except TraceError:
+        graph = None
         with in_mode(False), Builder(execute=True) as tape:
             results = [each.value for each in flatten_outputs(cell(*map(Tensor.wrap, values)))]
         is_random = any(map(_draws, tape.graph.nodes))
@@ -77,6 +82,7 @@ def run(design: DesignEditor, inputs: Mapping[str, Array], pinned: Pinned | None
         [value.array for node in nodes for value in node.outputs],
         any(node.operator.name in ROUNDING or node.output.dtype == np.float16 for node in nodes),
         is_random,
+        graph,
     )
 
 
@@ -148,6 +154,14 @@ def allowance(want: Array, rounds: bool) -> float:
     if want.dtype.kind != "f" and not rounds:
         return 0
     return precision * float(np.abs(want[np.isfinite(want)].astype(np.float64)).max(initial=1))
+
+
+def own_spread(trial: Trial, output: str) -> float:
+    """How far the CPU device, which adds in another order, is from this output of the trial."""
+    if trial.graph is None:
+        return 0
+    results = Context("CPU").compile(trial.graph).run(list(trial.inputs.values()))
+    return difference(results[list(trial.outputs).index(output)], trial.outputs[output])
 
 
 def first_without_equal(trial: Trial, tensors: Iterable[Array], rounds: bool) -> Origin | None:

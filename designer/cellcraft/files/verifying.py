@@ -14,7 +14,10 @@ from cellcraft.files.opening import open_design
 from cellcraft.files.reference_run import Pinned, Trial
 from cellcraft.model import Model
 from cellcraft_kernel.errors import CellcraftError, FileError
-from cellcraft_kernel.graph import Array, Origin
+from cellcraft_kernel.graph import Array
+
+SPREADS = 3
+"""A file may be so many times further from the design than its two devices are from each other."""
 
 
 class Runner(NamedTuple):
@@ -74,18 +77,18 @@ def check_outputs(
             continue
         refusal = f"{path.name} was not written: run in {name},"
         found = [_compare(refusal, runner, *pair) for pair in zip(trials, results, strict=True)]
-        differences[name], drift = max(found, key=lambda each: each[0])
-        if drift:
-            excuses.append(f"in {name}, a rounding at {drift} goes the other way, and that grows.")
+        differences[name], excuse = max(found, key=lambda each: each[0])
+        if excuse:
+            excuses.append(f"in {name}, {excuse}")
     largest = max(differences.values(), default=None)
     return Verdict(" and ".join(differences) or None, largest, " ".join(excuses) or None)
 
 
 def _compare(
     refusal: str, runner: Runner, trial: Trial, results: Sequence[Any]
-) -> tuple[float, Origin | None]:
-    """The largest difference and, if that is large, the node whose rounding began it."""
-    largest, drift = 0.0, None
+) -> tuple[float, str]:
+    """The largest difference and, if that is large, how rounding explains it."""
+    largest, excuse = 0.0, ""
     for (name, want), got in zip(trial.outputs.items(), results, strict=True):
         gap = reference_run.difference(np.asarray(got), want)
         largest = max(largest, gap)
@@ -95,14 +98,21 @@ def _compare(
         culprit = reference_run.first_without_equal(trial, tensors, trial.rounds)
         # A wrong node is far off at once, while a rounding starts as one step.
         drift = reference_run.first_without_equal(trial, tensors, rounds=False)
-        if culprit is None or drift == culprit or gap == np.inf:
+        if culprit is not None and drift != culprit and gap < np.inf:
+            excuse = f"a rounding at {drift} goes the other way, and that grows."
+        elif gap <= SPREADS * (spread := reference_run.own_spread(trial, name)) < np.inf:
+            excuse = (
+                f"{name} differs by {gap:.2g}, and Cellcraft's own devices by {spread:.2g}. The "
+                "network magnifies rounding on these inputs, so pass real ones as inputs."
+            )
+        else:
             how = "in shape or in what is finite" if gap == np.inf else f"by {gap:.2g}"
             raise FileError(
                 f"{refusal} its output {name} differs from the design's {how}."
                 + (f" The first node that differs is {culprit}." if culprit else "")
                 + " To write it all the same, use design.export(path, check=False)."
             )
-    return largest, drift
+    return largest, excuse
 
 
 def as_design(path: Path, key: bytes | None) -> Runner:

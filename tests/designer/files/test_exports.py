@@ -131,6 +131,16 @@ def test_every_node_type_comes_back_from_onnx_as_code(tmp_path):
             )
 
 
+@pytest.mark.slow
+def test_a_network_that_magnifies_rounding_is_written_and_says_so(tmp_path):
+    reference.require_torch()
+    design = cc.Design.open(models.path_of("magika"))
+    report = design.export(tmp_path / "net.py", "torch")
+    assert "magnifies rounding" in report.unchecked_because
+    real = design.export(tmp_path / "net.py", "torch", inputs=models.recorded("magika")[0])
+    assert (real.checked_with, real.unchecked_because) == ("PyTorch", None)
+
+
 @pytest.mark.peer
 @pytest.mark.parametrize("peer", ["torch", "mindspore"])
 def test_imported_models_as_code_in_the_peer(peer, tmp_path):
