@@ -93,8 +93,9 @@ class Canvas:
         self.drag(centre(self.button(f"Add {name}")), point)
 
     def connect(self, source, target, port=0):
+        before = self.wire(source, target).count()
         self.drag(centre(self.port(source, "source")), centre(self.port(target, "target", port)))
-        expect(self.wire(source, target)).to_be_attached()
+        expect(self.wire(source, target)).to_have_count(before + 1)
 
     def fill(self, label, text):
         field = self.root.get_by_label(label, exact=True)
