@@ -100,7 +100,6 @@ export function WriteView() {
           type="button"
           className="cc-button"
           title="Continue the prompt (Ctrl+Enter)"
-          disabled={written?.isRunning}
           onClick={() => write(editor, chats)}
         >
           <PenLine /> Generate
@@ -110,7 +109,7 @@ export function WriteView() {
           type="button"
           className="cc-button"
           aria-label="Stop writing"
-          disabled={!written?.isRunning}
+          aria-disabled={!written?.isRunning}
           onClick={() => editor.send("stop_writing", {})}
         >
           <Square /> Stop
