@@ -17,6 +17,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from cellcraft_kernel.devices.cpu.target import host
 from chart import draw
 from contender import ENTRANTS, Contender, environment, python_with
 from in_onnxruntime import quantized
@@ -25,7 +26,7 @@ from workloads import WORKLOADS, count_flops
 
 TRAINED = tuple(WORKLOADS)
 INFERRED = ("mlp", "lenet5", "resnet8", "mobile", "encoder", "resnet18")
-COMPILED = INFERRED[:5]
+COMPILED = (*INFERRED, "gpt", "gpt-long")
 """Those that PyTorch also compiles, which takes it minutes for each until its cache has them."""
 PUBLISHED_INT8 = {"shufflenet": ("models/onnx/shufflenet_v2_int8.onnx", (1, 3, 224, 224))}
 """Files in the folder of other people's models, and the shapes of their inputs."""
@@ -43,8 +44,13 @@ class Table(NamedTuple):
     least: dict[str, float]
     """For each of its workloads, the ratio below which the command fails."""
 
+    def beside_float32(self) -> "Table":
+        """For a processor that gains nothing from narrow products, and must lose little."""
+        title, least = f"{self.title}, against our float32", dict.fromkeys(self.least, 0.9)
+        return self._replace(title=title, peers=("cellcraft",), least=least)
 
-TABLES = (
+
+TABLES: tuple[Table, ...] = (
     Table("Training in float32", "training", "cellcraft", TRAINERS, dict.fromkeys(TRAINED, 1.1)),
     Table(
         "Against eager PyTorch", "training", "cellcraft", ("torch",),
@@ -67,6 +73,8 @@ TABLES = (
         dict.fromkeys((*INFERRED, *PUBLISHED_INT8), 1.0),
     ),
 )  # fmt: skip
+if not host().multiplies_bfloat16:
+    TABLES = tuple(each.beside_float32() if "bf16" in each.ours else each for each in TABLES)
 JOBS = (*dict.fromkeys(table.job for table in TABLES), "decoding")
 
 Times = dict[tuple[str, str, int], dict[str, float]]
@@ -220,8 +228,9 @@ def main() -> int:
     if absent:
         print(f"Absent, and so not compared: {', '.join(absent)}.")
     everything = [each for results in tables for each in results]
-    if options.chart and everything:
-        bars = [(each.table.title, each.workload, each.threads, each.ratio) for each in everything]
+    charted = [each for each in everything if each.peer != "cellcraft"]
+    if options.chart and charted:
+        bars = [(each.table.title, each.workload, each.threads, each.ratio) for each in charted]
         options.chart.write_text(draw(bars), encoding="utf-8")
     return not all(decoded) or any(each.falls_short for each in everything)
 
