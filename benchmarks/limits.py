@@ -58,9 +58,12 @@ def _first_step() -> float:
 
 def startup() -> Iterator[Figure]:
     name = "Process start to the first lenet5 step"
-    yield Figure(f"{name}, warm cache", min(_first_step() for _ in range(3)), " s", 1.5)
-    with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, CELLCRAFT_CACHE=empty):
-        yield Figure(f"{name}, empty cache", _first_step(), " s", 15)
+    # Python keeps its bytecode, as it does for users.
+    with mock.patch.dict(os.environ, PYTHONDONTWRITEBYTECODE=""):
+        yield Figure(f"{name}, warm cache", min(_first_step() for _ in range(3)), " s", 1.5)
+        with tempfile.TemporaryDirectory() as empty:
+            os.environ["CELLCRAFT_CACHE"] = empty
+            yield Figure(f"{name}, empty cache", _first_step(), " s", 15)
 
 
 def eager() -> Iterator[Figure]:
@@ -89,9 +92,9 @@ def edits() -> Iterator[Figure]:
     yield Figure(
         "Planning resnet8's step after an edit, median", 1e3 * np.median(planning), " ms", 100
     )
-    yield Figure(
-        "Memory gained over 200 edits", max(resident[-20:]) - max(resident[:20]), " MB", 20
-    )
+    for_undo = 200 * 4 * design.summary().parameters / 2**20
+    gained = max(resident[-20:]) - max(resident[:20]) - for_undo
+    yield Figure("Memory gained over 200 edits, besides undo's trained weights", gained, " MB", 20)
 
 
 def memory() -> Iterator[Figure]:
