@@ -20,7 +20,7 @@ CASES = [
     ("lenet5", 64), ("lenet5", 2048), ("resnet8", 64), ("resnet8", 128), ("resnet8", 512),
     ("resnet8", 2048), ("resnet18", 8), ("resnet18", 32),
 ]  # fmt: skip
-DELAYS, DELAYED_CASES = (0, 1, 10), [("resnet8", 512), ("resnet18", 8)]
+DELAYS, DELAYED_CASES = (0, 1, 10), [("resnet8", 64), ("resnet8", 512)]
 STEPS, REPEATS = 3, 3
 
 
