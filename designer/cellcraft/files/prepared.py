@@ -110,7 +110,8 @@ class Prepared:
             (_, first), *rest = outputs.items()
             numbers = answer.as_numbers(*answer.expected(first))
             outputs = dict([*zip(self.preparation.after.declared, numbers, strict=True), *rest])
-        return replace(trial, inputs=dict(feeds), outputs=outputs, rounds=trial.rounds or rounds)
+        rounds = trial.rounds or rounds
+        return replace(trial, inputs=dict(feeds), outputs=outputs, rounds=rounds, graph=None)
 
     def _as_numbers(self, results: Sequence[Any]) -> list[Array]:
         answer, count = self.preparation.answer, len(self.preparation.after.declared)

@@ -47,7 +47,7 @@ class Trial:
     """Whether it quantizes or has float16, where the least difference can become a whole step."""
     is_random: bool
     graph: Graph | None
-    """What was run, unless the design cannot be recorded."""
+    """From the inputs to the outputs, if there is one: an eager or a prepared run has none."""
 
 
 def run(design: DesignEditor, inputs: Mapping[str, Array], pinned: Pinned | None = None) -> Trial:
