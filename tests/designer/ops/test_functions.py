@@ -432,7 +432,9 @@ def mindspore(tmp_path_factory):
     names = [each.python_name for each in SPELLED_IN_MINDSPORE]
     left_out = {NODE_TYPES[name].python_name for name in OUR_OWN} | {"ops.ResizeBilinear"}
     names += {f"ops.{name}" for name in ops.__all__} - left_out
-    (folder / "asked.json").write_text(json.dumps([ASKED, names]))
+    # MindSpore runs kernels in the background, so a missing one could fail the next case.
+    asked = ["x" if case in MINDSPORE_DIFFERS else case for case in ASKED]
+    (folder / "asked.json").write_text(json.dumps([asked, names]))
     np.savez(folder / "inputs.npz", **SINGLE)
     reference.run_in_peer("mindspore", PEER_SCRIPT, folder)
     failures, signatures = json.loads((folder / "answers.json").read_text())
