@@ -122,6 +122,8 @@ def test_a_tick_goes_when_the_weights_change():
     panel = ExercisePanel(Exercise("Weights", "Keep them.", [check]), design)
     panel.requests += 1
     assert "✓" in panel.feedback
+    panel._check(quick=True)  # One that was due before the click.
+    assert "✓" in panel.feedback
     design.parameters["scores.weight"].set_data(0)
     wait_until(lambda: "○" in panel.feedback)
     panel.close()

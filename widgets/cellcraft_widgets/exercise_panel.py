@@ -34,6 +34,7 @@ class ExercisePanel(anywidget.AnyWidget):
         self._exercise, self._design = exercise, design
         self._timer: threading.Timer | None = None
         self._checking = threading.Lock()
+        self._checked: tuple[int, Basis] | None = None
         self.observe(lambda _: self._check(quick=False), "requests")
         self._watch = Watch(design, self._check_soon)
         self._unsubscribe = design.subscribe(self._check_soon)
@@ -57,11 +58,16 @@ class ExercisePanel(anywidget.AnyWidget):
 
     def _check(self, quick: bool) -> None:
         with self._checking:
-            self.is_checking = not quick
-            basis = Basis.of(self._design)
-            try:
-                self.feedback = self._exercise.check(self._design, quick=quick)._repr_html_()
-            except Exception as error:  # A teacher's check may fail, and a thread would hide that.
-                self.feedback = f"The check itself failed: {html.escape(repr(error))}"
-            self.is_checking = False
+            revision, basis = self._design.revision, Basis.of(self._design)
+            # A quick check that was due before a click must not take that click's ticks away.
+            if not quick or self._checked != (revision, basis):
+                self.is_checking = not quick
+                self.feedback = self._feedback(quick)
+                self.is_checking, self._checked = False, (revision, basis)
             self._watch.start(basis)
+
+    def _feedback(self, quick: bool) -> str:
+        try:
+            return self._exercise.check(self._design, quick=quick)._repr_html_()
+        except Exception as error:  # A teacher's check may fail, and a thread would hide that.
+            return f"The check itself failed: {html.escape(repr(error))}"
