@@ -189,9 +189,9 @@ class Design(DesignEditor):
     def quantize(self, samples: Any) -> Self:
         """The network in eval mode as a new design of ONNX operators, whose products are int8.
 
-        `samples` show what range each layer meets: a Dataset, raw rows, texts or files, a prepared
-        array, or a tuple or dict with one for each input. Up to 512 are used. It warns if the
-        outputs change much on them.
+        `samples` show what range each layer meets: a Dataset; raw rows, texts or files; or a
+        prepared array, with a tuple or dict of them for several inputs. Up to 512 are used. It
+        warns if the outputs change much on them.
         """
         from cellcraft.files.quantizing import quantize
 

@@ -36,7 +36,7 @@ def quantize(design: DesignEditor, samples: Any) -> State:
     original.require_runnable()
     original.merge_adapters()
     model = Model(original)
-    if not isinstance(samples, Dataset) and model.has_preprocess() and _are_raw(samples):
+    if model.has_preprocess() and _are_raw(samples):
         samples = model.preprocess(samples)
     batches = _batches(original, samples)
     expected = _outputs(model, batches[0])
@@ -85,7 +85,8 @@ def _outputs(model: Model, batch: Batch) -> Batch:
 def _are_raw(samples: Any) -> bool:
     """Whether they are a DataFrame, or a list of rows, texts or files. Numbers are prepared."""
     first = samples[0] if isinstance(samples, list) and samples else None
-    return hasattr(samples, "columns") or isinstance(first, Mapping | str | os.PathLike)
+    is_frame = hasattr(samples, "columns") and not isinstance(samples, Dataset)
+    return is_frame or isinstance(first, Mapping | str | os.PathLike)
 
 
 def _batches(design: DesignEditor, samples: Any) -> list[Batch]:
